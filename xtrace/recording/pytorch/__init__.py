@@ -1,0 +1,1 @@
+"""Recording for PyTorch/XLA. These modules import torch only when they are called."""

@@ -1,0 +1,149 @@
+"""The one profiler session that a process can have, from its start to the saved capture.
+
+On TPU v2 and v3, PyTorch/XLA runs the training function in two threads of each process, so
+both reach `record()`. They share a session: the first starts it and the last stops it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import shutil
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from xtrace.manifest import Manifest
+from xtrace.recording import runs
+from xtrace.recording.errors import RecordingError, warn
+from xtrace.recording.framework import Board, Framework
+from xtrace.recording.logdir import Logdir
+from xtrace.recording.pytorch.scopes import FORWARD, scope_name
+
+_lock = threading.Lock()
+_current: Session | None = None
+
+
+class Session:
+    def __init__(self, framework: Framework, logdir: Logdir) -> None:
+        self.framework = framework
+        self.logdir = logdir
+        self.process = framework.process()
+        self.annotated = False
+        self.expects_modules = False
+        self.threads: set[threading.Thread] = set()
+        self.finished = threading.Event()
+        self.saved_at: float | None = None
+        logdir.prepare()
+        self._board: Board | None = None
+        self.run = runs.Run.new()
+        self._run_id = self.run.id
+        if self.process.world_size > 1:
+            self._join_peers()
+        self._staging = tempfile.mkdtemp(prefix="xtrace-")
+        try:
+            framework.start(self._staging)
+        except RuntimeError as error:
+            shutil.rmtree(self._staging)
+            raise RecordingError(
+                f"The profiler did not start ({error}). Stop any other capture in this process."
+            ) from error
+
+    def _join_peers(self) -> None:
+        # Hosts with a logdir each, on their own disks, cannot agree through it. Without an
+        # id their captures still merge, by time, once they are copied into one folder.
+        self._run_id = ""
+        try:
+            job_board = self.framework.board()
+            board = job_board or self.logdir.board()
+            self.run = runs.join(board, self.process.rank)
+        except Exception as error:  # Stores and file systems share no narrower base.
+            warn(
+                f"Rank {self.process.rank} could not agree on a run with its peers ({error})."
+                " Move the files of all ranks into one folder to merge them."
+            )
+            return
+        self._board = board
+        if job_board:
+            self._run_id = self.run.id
+
+    def finish(self) -> None:
+        try:
+            self._save(self._stop())
+            self.saved_at = time.monotonic()
+        finally:
+            self.finished.set()
+
+    def _stop(self) -> Path:
+        if self._board:
+            # The rank that hosts the store may have exited already.
+            with contextlib.suppress(Exception):
+                runs.end(self._board, self.run)
+        try:
+            self.framework.stop()
+            return max(Path(self._staging).rglob("*.xplane.pb"))
+        except (RuntimeError, ValueError) as error:
+            shutil.rmtree(self._staging, ignore_errors=True)
+            raise RecordingError(
+                f"The profiler wrote no capture ({error}). Check that nothing else stops it, and"
+                f" that {tempfile.gettempdir()} has space."
+            ) from error
+
+    def _save(self, capture: Path) -> None:
+        manifest = Manifest(
+            rank=self.process.rank,
+            world_size=self.process.world_size,
+            framework=self.framework.name,
+            run_id=self._run_id,
+            devices=self.process.devices,
+            versions=self.process.versions,
+            annotated=self.annotated,
+        )
+        try:
+            self.logdir.save(self.run.name, capture, manifest)
+        except Exception as error:  # Remote file systems raise classes of their own.
+            raise RecordingError(
+                f"{self.logdir.location}: the capture could not be saved ({error})."
+                f" Copy it from {capture}."
+            ) from error
+        marker = scope_name(FORWARD, ("",)).encode()
+        unnamed = self.expects_modules and not _mentions(capture, marker)
+        shutil.rmtree(self._staging, ignore_errors=True)
+        if unnamed:
+            warn(
+                "No op in the capture is named after a module of the model. Call the model inside"
+                " the block, on the XLA device and without torch.compile."
+            )
+
+
+def enter(framework: Framework, logdir: Logdir) -> Session:
+    """Starts the session, or joins the one that another thread has started."""
+    global _current
+    thread = threading.current_thread()
+    with _lock:
+        if _current is None:
+            _current = Session(framework, logdir)
+        elif thread in _current.threads or _current.logdir.location != logdir.location:
+            raise RecordingError(
+                f"This process is already recording into {_current.logdir.location}."
+                " End that recording first or, from another thread, pass the same logdir."
+            )
+        _current.threads.add(thread)
+        return _current
+
+
+def leave(session: Session, thread: threading.Thread) -> None:
+    global _current
+    with _lock:
+        session.threads.remove(thread)
+        if not session.threads:
+            _current = None
+            session.finish()
+
+
+def _mentions(path: Path, text: bytes) -> bool:
+    if not path.stat().st_size:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.find(text) >= 0
