@@ -6,6 +6,8 @@ Both are six training steps of a three-block transformer. In the wide one, the M
 `block_1` has twice the width, and nothing else differs.
 """
 
+# ruff: noqa: E402
+
 from __future__ import annotations
 
 import os
