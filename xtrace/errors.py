@@ -22,3 +22,7 @@ class UnreadableError(XtraceError):
 
 class ForeignFormatError(UnreadableError):
     """A file is intact, but in a format that another tool reads."""
+
+
+class NoCaptureError(UnreadableError):
+    """A file is of no kind that xtrace knows."""

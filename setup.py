@@ -1,0 +1,15 @@
+"""Builds the compiled kernels. They are optional: without a C compiler, xtrace runs on protobuf."""
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+extensions = cythonize(
+    [
+        Extension(f"xtrace.native.{name}", [f"xtrace/native/{name}.py"])
+        for name in ("_scan", "_sweep")
+    ]
+)
+for extension in extensions:
+    extension.optional = True  # set here because cythonize does not pass it on
+
+setup(ext_modules=extensions)

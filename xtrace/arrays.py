@@ -1,0 +1,83 @@
+"""Small array helpers that several layers share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints: TypeAlias = NDArray[np.int64]
+Codes: TypeAlias = NDArray[np.int32]
+Flags: TypeAlias = NDArray[np.bool_]
+Floats: TypeAlias = NDArray[np.float64]
+Array: TypeAlias = NDArray[Any]
+
+MISSING = -(2**63)
+PS_PER_US = 1e6
+
+
+def ints(values: Iterable[int] = ()) -> Ints:
+    return np.fromiter(values, np.int64)
+
+
+def flags(values: Iterable[object]) -> Flags:
+    return np.fromiter(map(bool, values), np.bool_)
+
+
+def join(parts: Sequence[Array], dtype: type = np.int64) -> Array:
+    """Concatenate, accepting no parts and not copying a single one."""
+    if len(parts) == 1:
+        return parts[0]
+    return np.concatenate(parts) if parts else np.empty(0, dtype)
+
+
+def sum_by(group: Array, values: Array, size: int) -> Array:
+    """Like `np.bincount` with weights, but exact for integers."""
+    sums = np.zeros((size, *values.shape[1:]), values.dtype)
+    np.add.at(sums, group, values)
+    return sums
+
+
+def distinct(*columns: Array) -> tuple[Codes, Ints]:
+    """Number the distinct rows in order of appearance; return each row's number and first rows."""
+    from pandas import factorize  # hashes where np.unique sorts; TPU captures never get here
+
+    codes = np.zeros(len(columns[0]), np.int64)
+    count = min(1, len(codes))
+    for column in columns:
+        if not len(column) or (column == column[0]).all():
+            continue
+        part, values = factorize(column)
+        if count > 1:
+            part, values = factorize(codes * len(values) + part)
+        codes, count = part.astype(np.int64, copy=False), len(values)
+    first = np.searchsorted(np.maximum.accumulate(codes), np.arange(count))
+    return codes.astype(np.int32), first.astype(np.int64)
+
+
+def compact(codes: Codes, size: int) -> tuple[Ints, Codes]:
+    """The codes in use, and `codes` renumbered as positions among them."""
+    in_use = np.zeros(size, bool)
+    in_use[codes] = True
+    used = np.flatnonzero(in_use)
+    return used, (np.cumsum(in_use, dtype=np.int32) - np.int32(1))[codes]
+
+
+def group_rows(group: Array) -> list[Ints]:
+    """The row numbers of each distinct value, in order of value."""
+    if not len(group):
+        return []
+    order = np.argsort(group, kind="stable").astype(np.int64, copy=False)
+    ordered = group[order]
+    return np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)
+
+
+def look_up(keys: Ints, values: Ints, wanted: Ints) -> Ints:
+    """The value at the first match of each wanted key, or MISSING."""
+    if not len(keys):
+        return np.full(len(wanted), MISSING)
+    order = np.argsort(keys, kind="stable")
+    rows = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
+    return np.where((keys[rows] == wanted) & (wanted != MISSING), values[rows], MISSING)

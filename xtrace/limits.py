@@ -1,0 +1,18 @@
+"""Bounds on input, all far above real use. Past them a file is refused or a value is cut."""
+
+MAX_UNPACKED_BYTES = 64 << 30
+MAX_JSON_BYTES = 4 << 30
+# Captures compress 5 to 50 times; deflate itself stops near 1000.
+MAX_COMPRESSION_RATIO = 500
+RATIO_APPLIES_FROM_BYTES = 64 << 20
+MAX_ARCHIVE_MEMBERS = 100_000
+MAX_PLANES = 10_000
+MAX_LINES_PER_PLANE = 100_000
+MAX_FIELDS_PER_PLANE = 20_000_000
+MAX_NAME_LENGTH = 16_384
+MAX_NAME_DEPTH = 128
+MAX_DEVICES = 1 << 20
+# 13 days from the capture's start, so that no sum of a start and a duration overflows.
+MAX_TIME_PS = 1 << 60
+# 20 hours for one event.
+MAX_DURATION_PS = 1 << 56

@@ -1,0 +1,337 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False
+"""Reads XPlane events and their metadata straight from the wire, without the GIL.
+
+Every read goes through `_varint` or `_field`, which return NULL rather than pass `end`.
+Text is returned as a span: its offset in the buffer times 2**24, plus its length. A length
+of 2**24 - 1 stands for any longer one, which is then found in the bytes before the text.
+"""
+
+import cython
+from cython import int as c_int
+from cython import longlong as i64
+from cython import p_const_uchar as Bytes
+from cython import ulonglong as u64
+from cython.cimports.libc.string import memcmp, memcpy
+
+# Where the wanted stats of each record go: one row of `values` and `types` per slot.
+Sink = cython.struct(
+    base=Bytes,
+    stat_ids=cython.pointer[i64],
+    slots=cython.pointer[i64],
+    wanted=i64,
+    values=cython.pointer[i64],
+    types=cython.p_uchar,
+    stride=i64,
+    known_texts=cython.pointer[i64],
+    known_mask=u64,
+)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _varint(at: Bytes, end: Bytes, out: cython.pointer[u64]) -> Bytes:
+    word: u64 = 0
+    shift: c_int = 0
+    if at < end and at[0] < 128:
+        out[0] = at[0]
+        return at + 1
+    if end - at >= 8:
+        # Times are 4 to 8 bytes long, so gather them without a branch per byte.
+        memcpy(cython.address(word), at, 8)
+        ones: u64 = 0x0101010101010101
+        stops: u64 = ~word & (ones << 7)
+        if stops:
+            used: u64 = stops ^ (stops - 1)
+            word &= used & ~(ones << 7)
+            low: u64 = 0x00FF00FF00FF00FF
+            word = (word & low) | ((word & ~low) >> 1)
+            low = 0x0000FFFF0000FFFF
+            word = (word & low) | ((word & ~low) >> 2)
+            low = 0x00000000FFFFFFFF
+            out[0] = (word & low) | ((word & ~low) >> 4)
+            return at + (((used & ones) * ones) >> 56)
+        word = 0
+    while at < end and shift < 70:
+        word |= cython.cast(u64, at[0] & 127) << shift
+        at += 1
+        if at[-1] < 128:
+            out[0] = word
+            return at
+        shift += 7
+    return cython.NULL
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _field(at: Bytes, end: Bytes, tag: cython.pointer[u64], value: cython.pointer[u64]) -> Bytes:
+    """Step over one field. For a nested one, `value` is the length of what was stepped over."""
+    at = _varint(at, end, tag)
+    if at == cython.NULL or tag[0] < 8:
+        return cython.NULL
+    wire_type: u64 = tag[0] & 7
+    if wire_type == 0:
+        return _varint(at, end, value)
+    if wire_type == 2:
+        at = _varint(at, end, value)
+        if at == cython.NULL or value[0] > cython.cast(u64, end - at):
+            return cython.NULL
+        return at + value[0]
+    if wire_type == 1 and end - at >= 8:
+        memcpy(value, at, 8)
+        return at + 8
+    if wire_type == 5 and end - at >= 4:
+        return at + 4
+    return cython.NULL
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _span(sink: cython.pointer[Sink], text: Bytes, length: u64) -> i64:
+    """The span of `text`, or of an equal text seen before, so that few spans need decoding."""
+    if length == 0:
+        return 0
+    span: i64 = ((text - sink.base) << 24) | min(length, 0xFFFFFF)
+    if sink.known_mask == 0 or length >= 0xFFFFFF:
+        return span
+    digest: u64 = length
+    multiplier: u64 = 0x1F3D5B79A3C59AC3
+    word: u64 = 0
+    i: u64 = 0
+    while i < length:
+        word = 0
+        if length - i >= 8:
+            memcpy(cython.address(word), text + i, 8)
+        else:
+            memcpy(cython.address(word), text + i, length - i)
+        digest = (digest ^ word) * multiplier
+        digest ^= digest >> 29
+        i += 8
+    for i in range(8):
+        cell: cython.pointer[i64] = sink.known_texts + ((digest + i) & sink.known_mask)
+        if cell[0] == 0:
+            cell[0] = span
+            break
+        same_length: cython.bint = cython.cast(u64, cell[0] & 0xFFFFFF) == length
+        if same_length and memcmp(sink.base + (cell[0] >> 24), text, length) == 0:
+            return cell[0]
+    return span
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _stat(sink: cython.pointer[Sink], at: Bytes, end: Bytes, row: i64) -> cython.bint:
+    """Store one XStat if it is wanted. Its type is the number of the field that held it."""
+    tag: u64 = 0
+    value: u64 = 0
+    stat_id: i64 = 0
+    held_tag: u64 = 0
+    held: u64 = 0
+    held_end: Bytes = at
+    while at < end:
+        at = _field(at, end, cython.address(tag), cython.address(value))
+        if at == cython.NULL:
+            return False
+        if tag == 8:
+            stat_id = value
+        elif tag in (17, 24, 32, 42, 50, 56, 66):
+            held_tag = tag
+            held = value
+            held_end = at
+    i: i64
+    for i in range(sink.wanted):
+        if sink.stat_ids[i] == stat_id and held_tag:
+            cell: i64 = sink.slots[i] * sink.stride + row
+            sink.types[cell] = held_tag >> 3
+            if held_tag & 7 == 2:
+                sink.values[cell] = _span(sink, held_end - held, held)
+            else:
+                sink.values[cell] = held
+            break
+    return True
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _row_of(keys: cython.pointer[i64], count: i64, key: i64) -> i64:
+    """Find `key` in sorted `keys`, which are nearly always consecutive. Absent is `count`."""
+    if count == 0:
+        return count
+    guess: u64 = cython.cast(u64, key) - cython.cast(u64, keys[0])
+    if guess < cython.cast(u64, count) and keys[guess] == key:
+        return guess
+    low: i64 = 0
+    high: i64 = count
+    while low < high:
+        middle: i64 = (low + high) >> 1
+        if keys[middle] < key:
+            low = middle + 1
+        else:
+            high = middle
+    return low if low < count and keys[low] == key else count
+
+
+@cython.cfunc
+def _sink(
+    base: Bytes, wanted: i64[:, ::1], values: i64[:, ::1], types: cython.uchar[:, ::1]
+) -> Sink:
+    sink = cython.declare(Sink)
+    sink.base = base
+    sink.stat_ids = cython.address(wanted[0, 0])
+    sink.slots = cython.address(wanted[1, 0])
+    sink.wanted = wanted.shape[1]
+    sink.values = cython.address(values[0, 0])
+    sink.types = cython.address(types[0, 0])
+    sink.stride = values.shape[1]
+    sink.known_texts = cython.NULL
+    sink.known_mask = 0
+    return sink
+
+
+def list_fields(data: cython.const[cython.uchar][::1], begin: i64, end: i64, out: i64[:, ::1]):
+    """List nested fields as (number, field start, content start, end) until `out` is full."""
+    base: Bytes = cython.address(data[0])
+    at: Bytes = base + begin
+    count: i64 = 0
+    tag: u64 = 0
+    value: u64 = 0
+    with cython.nogil:
+        while at < base + end and count < out.shape[0]:
+            out[count, 1] = at - base
+            at = _field(at, base + end, cython.address(tag), cython.address(value))
+            if at == cython.NULL:
+                break
+            if tag & 7 == 2:
+                out[count, 0] = tag >> 3
+                out[count, 2] = at - value - base
+                out[count, 3] = at - base
+                count += 1
+    return (-1 if at == cython.NULL else at - base), count
+
+
+def scan_kinds(
+    data: cython.const[cython.uchar][::1],
+    entries: i64[:, ::1],
+    wanted: i64[:, ::1],
+    heads: i64[:, ::1],
+    values: i64[:, ::1],
+    types: cython.uchar[:, ::1],
+):
+    """Read event metadata entries: key, name and display name to `heads`, and the wanted stats."""
+    base: Bytes = cython.address(data[0])
+    sink: Sink = _sink(base, wanted, values, types)
+    tag: u64 = 0
+    value: u64 = 0
+    row: i64
+    whole: cython.bint = True
+    with cython.nogil:
+        for row in range(entries.shape[0]):
+            at: Bytes = base + entries[row, 0]
+            end: Bytes = base + entries[row, 1]
+            while whole and at < end:
+                at = _field(at, end, cython.address(tag), cython.address(value))
+                if at == cython.NULL:
+                    whole = False
+                elif tag == 8:
+                    heads[0, row] = value
+                elif tag == 18:
+                    inner: Bytes = at - value
+                    while whole and inner < at:
+                        inner = _field(inner, at, cython.address(tag), cython.address(value))
+                        if inner == cython.NULL:
+                            whole = False
+                        elif tag == 18:
+                            heads[1, row] = _span(cython.address(sink), inner - value, value)
+                        elif tag == 34:
+                            heads[2, row] = _span(cython.address(sink), inner - value, value)
+                        elif tag == 42 and sink.wanted:
+                            whole = _stat(cython.address(sink), inner - value, inner, row)
+    return whole
+
+
+def scan_events(
+    data: cython.const[cython.uchar][::1],
+    begin: i64,
+    pause: i64,
+    end: i64,
+    row: i64,
+    keys: i64[::1],
+    keep: cython.uchar[::1],
+    wanted: i64[:, ::1],
+    known_texts: i64[::1],
+    kinds: c_int[::1],
+    times: i64[:, ::1],
+    values: i64[:, ::1],
+    types: cython.uchar[:, ::1],
+):
+    """Append a line's events from `row` on, until `pause` is passed or the columns are full.
+
+    `times` gets offset and duration; an aggregate's offset is INT64_MIN plus its occurrences.
+    `keep` has one more entry than `keys`, for events without metadata. Returns the position
+    (-1 if the bytes are broken), the next row, and the line's timestamp if it came by.
+    """
+    base: Bytes = cython.address(data[0])
+    sink: Sink = _sink(base, wanted, values, types)
+    sink.known_texts = cython.address(known_texts[0])
+    sink.known_mask = known_texts.shape[0] - 1
+    key_list: cython.pointer[i64] = cython.address(keys[0])
+    key_count: i64 = keys.shape[0]
+    unnamed: i64 = _row_of(key_list, key_count, 0)
+    at: Bytes = base + begin
+    tag: u64 = 0
+    value: u64 = 0
+    timestamp: i64 = 0
+    has_timestamp: cython.bint = False
+    whole: cython.bint = True
+    slot: i64
+    with cython.nogil:
+        while whole and at < base + pause and row < kinds.shape[0]:
+            at = _field(at, base + end, cython.address(tag), cython.address(value))
+            if at == cython.NULL:
+                whole = False
+                break
+            if tag == 24:
+                timestamp = value
+                has_timestamp = True
+            if tag != 34:
+                continue
+            inner: Bytes = at - value
+            kind: i64 = unnamed
+            offset: u64 = 0
+            duration: u64 = 0
+            has_stats: cython.bint = False
+            while whole and inner < at:
+                inner = _field(inner, at, cython.address(tag), cython.address(value))
+                if inner == cython.NULL:
+                    whole = False
+                elif tag == 34:
+                    if sink.wanted:
+                        has_stats = True
+                        whole = _stat(cython.address(sink), inner - value, inner, row)
+                elif tag == 8:
+                    kind = _row_of(key_list, key_count, value)
+                    if not keep[kind]:
+                        break
+                elif tag == 16:
+                    offset = value
+                elif tag == 24:
+                    duration = value
+                elif tag == 40:
+                    offset = (cython.cast(u64, 1) << 63) | min(value, 0x7FFFFFFF)
+            if keep[kind]:
+                kinds[row] = kind
+                times[0, row] = offset
+                times[1, row] = duration
+                row += 1
+            elif has_stats:
+                for slot in range(types.shape[0]):
+                    types[slot, row] = 0
+    return (at - base if whole else -1), row, (timestamp if has_timestamp else None)

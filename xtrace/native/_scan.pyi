@@ -1,0 +1,21 @@
+from xtrace.arrays import Array, Codes, Ints
+
+def list_fields(data: memoryview, begin: int, end: int, out: Ints) -> tuple[int, int]: ...
+def scan_kinds(
+    data: memoryview, entries: Ints, wanted: Ints, heads: Ints, values: Ints, types: Array
+) -> bool: ...
+def scan_events(
+    data: memoryview,
+    begin: int,
+    pause: int,
+    end: int,
+    row: int,
+    keys: Ints,
+    keep: Array,
+    wanted: Ints,
+    known_texts: Ints,
+    kinds: Codes,
+    times: Ints,
+    values: Ints,
+    types: Array,
+) -> tuple[int, int, int | None]: ...

@@ -1,0 +1,65 @@
+"""Numbers and names as people read them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def duration(microseconds: float, signed: bool = False) -> str:
+    """Three or four digits, in the unit that suits the value."""
+    if math.isnan(microseconds):
+        return "n/a"
+    size = abs(microseconds)
+    scale, unit = (1e6, "s") if size >= 999_500 else (1e3, "ms") if size >= 999.5 else (1, "us")
+    if 0 < size < 0.1:
+        scale, unit = 1e-3, "ns"
+    value = microseconds / scale
+    decimals = 0 if abs(value) >= 99.95 or not value else 1 if abs(value) >= 9.995 else 2
+    return f"{value:{'+' * signed}.{decimals}f} {unit}"
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    if math.isnan(share):
+        return "n/a"
+    smallest = 10.0**-decimals
+    return f"<{smallest:g}%" if 0 < 100 * share < smallest / 2 else f"{100 * share:.{decimals}f}%"
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def ranges(numbers: Iterable[int], most: int = 8) -> str:
+    """`0-3, 5`."""
+    runs: list[list[int]] = []
+    for number in sorted(set(numbers)):
+        if runs and runs[-1][1] == number - 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    return some([str(a) if a == b else f"{a}-{b}" for a, b in runs], most)
+
+
+def numbered(noun: str, numbers: Iterable[int]) -> str:
+    """`core 5`, or `cores 0-3, 5`."""
+    distinct = set(numbers)
+    return f"{noun}{'s' * (len(distinct) > 1)} {ranges(distinct)}"
+
+
+def some(names: Sequence[str], most: int = 4) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def printable(text: str) -> str:
+    """Text from a capture, with control characters spelled out so that no terminal obeys them."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def natural_key(name: str) -> list[tuple[str, int]]:
+    """Sorts `layer_2` before `layer_10`."""
+    return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d{0,18})", name)]
