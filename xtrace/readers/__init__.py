@@ -1,0 +1,44 @@
+"""One reader per format, chosen by content. A reader is a module with `sniff` and `read`."""
+
+from __future__ import annotations
+
+from xtrace.errors import NoCaptureError, UnreadableError
+from xtrace.readers import chrome_json, legacy, xplane
+from xtrace.readers.model import Capture
+from xtrace.readers.refusals import REFUSALS, RIEGELI
+from xtrace.sources.blob import Blob
+from xtrace.sources.content import Content
+
+_READERS = {"legacy": legacy, "json": chrome_json, "xplane": xplane}
+
+
+def format_of(blob: Blob) -> str:
+    """The name of the format, from the first bytes alone. Raises if there is no reader."""
+    head = blob.head()
+    if not head:
+        raise UnreadableError(
+            blob.name,
+            "the file is empty (a capture past 2 GiB is saved as 0 bytes)",
+            "Capture fewer steps, or copy the file again.",
+        )
+    for refusal in REFUSALS:
+        if refusal.matches(head):
+            raise refusal.error(blob.name, refusal.cause, refusal.remedy)
+    for name, reader in _READERS.items():
+        if reader.sniff(head):
+            return name
+    if blob.name.lower().endswith(".riegeli"):
+        raise RIEGELI.error(blob.name, RIEGELI.cause, RIEGELI.remedy)
+    raise NoCaptureError(
+        blob.name,
+        "it is not an XLA profiler capture",
+        "Give a .xplane.pb or .trace.json.gz file, or the folder that holds one.",
+    )
+
+
+def read(blob: Blob) -> tuple[Capture, Content]:
+    reader = _READERS[format_of(blob)]
+    content = blob.open()
+    capture: Capture = reader.read(content)
+    capture.damage[:0] = content.damage
+    return capture, content

@@ -1,0 +1,61 @@
+"""Reads the `.trace` protobuf of early profilers, which holds what `trace.json` holds."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+from xtrace.errors import UnreadableError
+from xtrace.readers import wire
+from xtrace.readers.event_list import FIELDS, Arguments, Event, planes_of
+from xtrace.readers.messages import BrokenBytes, decode, text
+from xtrace.readers.model import Capture
+from xtrace.sources.content import Content
+
+
+def sniff(head: bytes) -> bool:
+    """It begins with a map entry, whose value is a device, whose first field is its name."""
+    try:
+        entry = next(wire.fields(head, 0, len(head)), None)
+        if entry is None or (entry.number, entry.wire_type) != (1, wire.NESTED):
+            return False
+        for field in islice(wire.fields(head, entry.begin, min(entry.end, len(head))), 2):
+            if (field.number, field.wire_type) == (2, wire.NESTED):
+                device = head[field.begin : field.end][:200]
+                return device[:1] == b"\n" and (b"/device:" in device or b"/host:" in device)
+    except BrokenBytes:
+        pass
+    return False
+
+
+def read(content: Content) -> Capture:
+    capture = Capture("legacy", [])
+    whole = 0
+    try:
+        for field in wire.fields(content.data, 0, len(content.data)):
+            whole = field.end if field.end <= len(content.data) else whole
+    except BrokenBytes as error:
+        capture.damage.append(f"after {whole:,} bytes {error}")
+    try:
+        trace = decode("LegacyTrace", bytes(content.data[:whole]))
+    except BrokenBytes as error:
+        raise UnreadableError(content.name, str(error), "Copy the capture again.") from error
+    plane_names = {device.key: text(device.value.name) for device in trace.devices}
+    line_names = {
+        (device.key, resource.key): text(resource.value.name)
+        for device in trace.devices
+        for resource in device.value.resources
+    }
+    fields = {stat.encode(): field for stat, field in FIELDS.items()}
+    events = (
+        Event(
+            pid=event.device_id,
+            tid=event.resource_id,
+            name=text(event.name),
+            ts=event.timestamp_ps,
+            dur=event.duration_ps,
+            args=Arguments(**{fields[a.key]: text(a.value) for a in event.args if a.key in fields}),
+        )
+        for event in trace.trace_events
+    )
+    capture.planes = planes_of(events, plane_names, line_names, ps_per_unit=1)
+    return capture

@@ -1,0 +1,58 @@
+"""Files that are recognised only to say what they are and what to do instead."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from xtrace.errors import ForeignFormatError, UnreadableError
+
+_REPLACEMENT_CHARACTER = b"\xef\xbf\xbd"
+_KINETO_KEY = re.compile(rb'"(schemaVersion|deviceProperties)"\s*:|"cat"\s*:\s*"(cpu_op|kernel)"')
+
+
+class Refusal(NamedTuple):
+    matches: Callable[[bytes], bool]
+    error: type[UnreadableError]
+    cause: str
+    remedy: str
+
+
+def _is_mangled(head: bytes) -> bool:
+    """A text decoder replaces every byte it cannot read, the length of the first plane included."""
+    is_protobuf = head.startswith((b"\n", b"\r\n", b"\x1f")) and bool(
+        re.search(rb"[\x00-\x08]", head)
+    )
+    return is_protobuf and _REPLACEMENT_CHARACTER in head[:8]
+
+
+RIEGELI = Refusal(
+    lambda head: head.startswith(b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f"),
+    ForeignFormatError,
+    "it is a Riegeli record file (.xplane.riegeli), which xtrace does not read",
+    "Open it with XProf, or capture again as .xplane.pb.",
+)
+REFUSALS = (
+    Refusal(
+        lambda head: head.startswith(b"version https://git-lfs"),
+        UnreadableError,
+        "it is a Git LFS pointer, not the capture itself",
+        "Run `git lfs pull` in its repository.",
+    ),
+    Refusal(
+        _is_mangled,
+        UnreadableError,
+        "it went through a text decoder, which replaced bytes beyond repair",
+        "Copy the original again, as binary.",
+    ),
+    RIEGELI,
+    Refusal(
+        lambda head: (
+            head.lstrip(b"\xef\xbb\xbf \r\n\t")[:1] in b"{[" and bool(_KINETO_KEY.search(head))
+        ),
+        ForeignFormatError,
+        "it is a Kineto trace from PyTorch's own profiler, not an XLA capture",
+        "Open it with Holistic Trace Analysis (HTA) or Perfetto.",
+    ),
+)

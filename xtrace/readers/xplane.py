@@ -1,0 +1,115 @@
+"""Reads `.xplane.pb`, a serialized XSpace. Planes that are whole survive those that are not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import islice
+
+from xtrace import limits, native
+from xtrace.errors import UnreadableError
+from xtrace.readers import wire
+from xtrace.readers.messages import BrokenBytes, text
+from xtrace.readers.model import Capture, as_int
+from xtrace.readers.xplane_base import XPlane
+from xtrace.sources.content import Content
+
+_PLANE, _ERROR, _WARNING, _HOSTNAME = 1, 2, 3, 4
+_LONGEST_MESSAGE = 2000
+
+
+def sniff(head: bytes) -> bool:
+    """An XSpace has no magic number, but begins with a named plane or with a message."""
+    try:
+        first = next(wire.fields(head, 0, len(head)), None)
+        if first is None or first.wire_type != wire.NESTED:
+            return False
+        if first.number == _PLANE:
+            return _plane_name(head, first).isprintable() and bool(_plane_name(head, first))
+        is_text = text(head[first.begin : first.end]).replace("\n", "").isprintable()
+        return first.number in (_ERROR, _WARNING, _HOSTNAME) and is_text and _is_whole(head)
+    except BrokenBytes:
+        return False
+
+
+def _is_whole(head: bytes) -> bool:
+    return all(
+        field.number <= _HOSTNAME and field.wire_type == wire.NESTED
+        for field in wire.fields(head, 0, len(head))
+    )
+
+
+def _plane_name(data: bytes | memoryview, plane: wire.Field) -> str:
+    end = min(plane.end, len(data))
+    try:
+        for field in islice(wire.fields(data, plane.begin, end), 2):
+            if field.number == 2 and field.wire_type == wire.NESTED:
+                return text(bytes(data[field.begin : min(field.end, end, field.begin + 200)]))
+            if field.wire_type != wire.VARINT:
+                break
+    except BrokenBytes:
+        pass
+    return ""
+
+
+def read(content: Content) -> Capture:
+    data = content.data
+    capture = Capture("xplane", [])
+    planes: list[XPlane] = []
+    open_plane = _plane_reader()
+    try:
+        for count, field in enumerate(wire.fields(data, 0, len(data))):
+            if count > limits.MAX_PLANES:
+                raise UnreadableError(
+                    content.name,
+                    f"it holds more than {limits.MAX_PLANES:,} planes",
+                    "No profiler writes that many; copy the capture again.",
+                )
+            if field.wire_type != wire.NESTED:
+                continue
+            if field.end > len(data):
+                inside = f" inside plane {_plane_name(data, field)}" * (field.number == _PLANE)
+                capture.damage.append(f"it is cut off{inside}, after {len(data):,} bytes")
+                break
+            if field.number == _PLANE:
+                try:
+                    planes.append(open_plane(content, field.begin, field.end))
+                except BrokenBytes as error:
+                    capture.damage.append(f"plane {_plane_name(data, field)} is left out: {error}")
+                continue
+            message = text(bytes(data[field.begin : field.end][:_LONGEST_MESSAGE]))
+            if field.number in (_ERROR, _WARNING):
+                capture.warnings.append(message)
+            elif field.number == _HOSTNAME:
+                capture.hostname = capture.hostname or message
+    except BrokenBytes as error:
+        capture.damage.append(f"after {len(planes)} whole planes {error}")
+    capture.planes = list(planes)
+    _set_clock(capture, planes)
+    return capture
+
+
+def _plane_reader() -> Callable[[Content, int, int], XPlane]:
+    if native.is_enabled():
+        from xtrace.readers.xplane_scanned import ScannedPlane
+
+        return ScannedPlane
+    from xtrace.readers.xplane_decoded import DecodedPlane
+
+    return DecodedPlane
+
+
+def _set_clock(capture: Capture, planes: list[XPlane]) -> None:
+    """Find the capture's start. Lines count from it, except for some that count from 1970."""
+    for plane in planes:
+        if plane.name == "Task Environment":
+            capture.start_ns = as_int(plane.stats.get("profile_start_time")) or None
+            capture.stop_ns = as_int(plane.stats.get("profile_stop_time")) or None
+    reach_ns = limits.MAX_TIME_PS // 1000
+    far = [stamp for plane in planes for stamp in plane.timestamps_ns if stamp >= reach_ns]
+    epoch_ns = min(far, default=0)
+    if capture.start_ns is None:
+        capture.start_ns = epoch_ns or None
+    elif not far or abs(epoch_ns - capture.start_ns) < reach_ns:
+        epoch_ns = capture.start_ns
+    for plane in planes:
+        plane.epoch_ns = epoch_ns

@@ -1,0 +1,1 @@
+"""Finds the runs and their captures behind paths, URLs, archives and bytes."""
