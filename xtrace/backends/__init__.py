@@ -1,0 +1,112 @@
+"""Which events are ops, on which core, with which name.
+
+A device backend is a module with `claims(plane)` and `read(plane, catalog)`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+from xtrace.arrays import Flags
+from xtrace.backends import cpu, generic, gpu, host, tpu
+from xtrace.backends.host import Host
+from xtrace.backends.model import Timeline
+from xtrace.backends.ops import OpCatalog
+from xtrace.readers.messages import BrokenBytes
+from xtrace.readers.model import Capture, Plane
+
+_BACKENDS = (tpu, gpu, generic)
+
+Result = TypeVar("Result")
+
+
+@contextmanager
+def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """A pool that drops its waiting work on an error or Ctrl-C."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class CaptureScan:
+    """One pass over a capture. The host is read at once; a device plane only while it is used."""
+
+    def __init__(self, capture: Capture, threads: int) -> None:
+        self.capture = capture
+        self.catalog = OpCatalog(capture)
+        self.notes: list[str] = []
+        self.host = Host()
+        self._threads = threads
+        self._devices = [
+            (plane, backend)
+            for plane in capture.planes
+            if (backend := next((b for b in _BACKENDS if b.claims(plane)), None))
+        ]
+        with thread_pool(threads) as pool:
+            self._on_cpu = self._read_host(pool)
+
+    def run(
+        self, use: Callable[[Timeline], Result], only: Container[str] | None = None
+    ) -> list[Result]:
+        """Call `use` on the timeline of each core, or of those with the labels in `only`."""
+        on_cpu = [t for t in self._on_cpu if only is None or t.device.label in only]
+        wanted = [
+            i for i, (plane, _) in enumerate(self._devices) if only is None or plane.name in only
+        ]
+
+        def read_device(index: int) -> list[Result]:
+            plane, backend = self._devices[index]
+            try:
+                return [use(timeline) for timeline in backend.read(plane, self.catalog)]
+            except BrokenBytes as error:
+                self.capture.damage.append(f"plane {plane.name} is left out: {error}")
+                return []
+            finally:
+                plane.release()
+
+        with thread_pool(self._threads) as pool:
+            results = list(pool.map(use, on_cpu))
+            for found in pool.map(read_device, wanted):
+                results += found
+        self._note_the_unread()
+        return results
+
+    def _read_host(self, pool: ThreadPoolExecutor) -> list[Timeline]:
+        planes = list(filter(host.is_host, self.capture.planes))
+        devices_ran = any(line.has_events for plane, _ in self._devices for line in plane.lines)
+        timelines: list[Timeline] = []
+        op_kinds: dict[str, Flags] = {}
+        try:
+            for plane in planes:
+                if not cpu.holds_ops(plane, bool(self._devices)):
+                    continue
+                if devices_ran:
+                    self.notes.append(
+                        "Programs that ran on the CPU beside the devices are left out."
+                    )
+                else:
+                    found, op_kinds[plane.name] = cpu.read(plane, self.catalog, pool.map)
+                    timelines += found
+            self.host = host.read_host(planes, op_kinds)
+        except BrokenBytes as error:
+            self.capture.damage.append(f"the host's events are left out: {error}")
+        return timelines
+
+    def _note_the_unread(self) -> None:
+        for plane in self.capture.planes:
+            if plane.impossible_events:
+                self.capture.damage.append(
+                    f"{plane.impossible_events:,} events of {plane.name} have impossible times "
+                    "and are left out"
+                )
+            if _is_plug_in(plane) and any(line.has_events for line in plane.lines):
+                self.notes.append(f"{plane.name} is plug-in data, not a core, and is left out.")
+
+
+def _is_plug_in(plane: Plane) -> bool:
+    return plane.name.startswith(("/device:CUSTOM:", "/custom:"))

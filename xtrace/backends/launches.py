@@ -1,0 +1,68 @@
+"""Finds program launches where the capture has only op events: on GPU and CPU."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from xtrace.arrays import MISSING, Codes, Flags, Ints, distinct, flags, group_rows, ints, join
+from xtrace.backends.model import NO_PROGRAM, Launches, Timeline
+
+
+def find_launches(
+    timeline: Timeline,
+    variant: Codes,
+    link: Ints,
+    link_stat: str,
+    copies: dict[str, int] | None = None,
+) -> Launches:
+    """Launches by run id where events have one, else by how the ops repeat.
+
+    `variant` tells apart the kernels of one op. `copies` says for each program on how many
+    devices it runs, where those share the timeline.
+    """
+    programs = sorted({op.program for op in timeline.ops} - {NO_PROGRAM})
+    rows = {label: row for row, label in enumerate(programs)}
+    program = np.array([rows.get(op.program, -1) for op in timeline.ops], np.int32)[timeline.op]
+    runs_once = flags(op.runs_once for op in timeline.ops)
+    end = timeline.start + timeline.span
+    firsts, ends = [], []
+    for events in group_rows(program):
+        if program[events[0]] < 0:
+            continue
+        if link_stat == "run_id" and (link[events] != MISSING).all():
+            launch, first = distinct(link[events])
+            last_end = np.full(len(first), MISSING)
+            np.maximum.at(last_end, launch, end[events])
+        else:
+            devices = (copies or {}).get(programs[program[events[0]]], 1)
+            once = runs_once[timeline.op[events]]
+            first = _by_repetition(
+                variant[events], once, timeline.start[events], end[events], devices
+            )
+            last_end = np.maximum.reduceat(end[events], first)
+        firsts.append(events[first])
+        ends.append(last_end)
+    first = join(firsts)
+    order = np.argsort(first)
+    first = first[order]
+    start = timeline.start[first]
+    return Launches(programs, program[first], start, join(ends)[order], link[first], link_stat)
+
+
+def _by_repetition(variant: Codes, runs_once: Flags, start: Ints, end: Ints, devices: int) -> Ints:
+    """The first event of each launch of one program."""
+    candidates = np.flatnonzero(runs_once) if runs_once.any() else np.arange(len(variant))
+    counts = np.bincount(variant[candidates])
+    fewest = int(counts[counts > 0].min())
+    if not (counts % fewest).any():
+        # Every launch is whole, so the k-th begins where some op first runs for the k-th time.
+        rare = candidates[counts[variant[candidates]] == fewest]
+        by_op = rare[np.argsort(variant[rare], kind="stable")].reshape(-1, fewest)
+        first = by_op.min(axis=0)[:: devices if fewest % devices == 0 else 1]
+        return ints([0, *first[1:]])
+    # The capture cuts a launch. Take as first op the one that follows the longest pauses.
+    rare = candidates[counts[variant[candidates]] <= fewest + 2 * devices]
+    pause = np.append(0, start[1:] - np.maximum.accumulate(end)[:-1])
+    occurrences = (rare[rows] for rows in group_rows(variant[rare]))
+    anchor = max(occurrences, key=lambda rows: float(np.median(pause[rows])))
+    return np.unique(np.append(0, anchor[::devices]))

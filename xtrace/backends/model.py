@@ -1,0 +1,106 @@
+"""What every backend returns: for each core, its ops in time order."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from xtrace.arrays import Codes, Ints, ints
+from xtrace.intervals import Spans
+from xtrace.readers.hlo_groups import Groups
+from xtrace.scopes.model import OTHER, UNSCOPED
+
+NO_PROGRAM = "(none)"
+SPARSE_CORE = "sparsecore"
+
+
+class Collective(NamedTuple):
+    kind: str  # the opcode without `-start` or `-done`
+    is_done: bool = False
+    groups: Groups | None = None
+    channel: int | None = None
+    bytes: int | None = None  # that one device puts in
+
+
+class Op(NamedTuple):
+    program: str
+    op: str
+    name: str = ""
+    category: str = ""
+    module: str = UNSCOPED
+    phase: str = OTHER
+    source: str = ""
+    inferred: bool = False  # the module is not from the op's own name
+    shared: bool = False  # its members come from several modules
+    is_copy: bool = False
+    is_control_flow: bool = False
+    runs_once: bool = False  # per launch, as far as the HLO says
+    start_op: str = ""  # for the done of an async pair
+    collective: Collective | None = None
+    flops: int | None = None  # this and the next two are per execution
+    bytes: int | None = None
+    hbm_bytes: int | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        """Program ids are per-process counters on CPU and GPU, so the name is part of it."""
+        return self.program, self.op, self.name
+
+
+class Device(NamedTuple):
+    kind: str  # "tpu", "gpu", "cpu", "unknown" or SPARSE_CORE
+    label: str  # unique in its capture
+    ordinal: int | None = None  # None where ops name no device
+    global_id: int | None = None
+    model: str = ""
+    megacore: bool = False
+    peak_flops: float | None = None  # per second, as is the next
+    peak_hbm_bytes: float | None = None
+
+
+@dataclass
+class Launches:
+    """Executions of programs on one core, in time order."""
+
+    programs: list[str] = field(default_factory=list)
+    program: Codes = field(default_factory=lambda: np.empty(0, np.int32))
+    start: Ints = field(default_factory=ints)
+    end: Ints = field(default_factory=ints)
+    link: Ints = field(default_factory=ints)  # the id that the host's launch event has too
+    link_stat: str = "run_id"
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+
+class StepMarks(NamedTuple):
+    spans: Spans
+    number: Ints  # MISSING where the mark has none
+
+
+@dataclass
+class Timeline:
+    """Events by start, longer first on ties.
+
+    `start` and `span` place an event. `duration` and `self_time` are what it counts for: on TPU
+    they come from the device's own clock and can differ from `span`.
+    """
+
+    device: Device
+    ops: list[Op] = field(default_factory=list)
+    op: Codes = field(default_factory=lambda: np.empty(0, np.int32))
+    start: Ints = field(default_factory=ints)
+    span: Ints = field(default_factory=ints)
+    duration: Ints = field(default_factory=ints)
+    self_time: Ints = field(default_factory=ints)
+    launches: Launches = field(default_factory=Launches)
+    step_marks: StepMarks | None = None
+    lost: Spans = field(default_factory=Spans.none)  # where the profiler dropped events
+    has_dropped: bool = False
+    # Set for a core that runs one op at a time: its window, in the clock of `duration`.
+    serial_window: int | None = None
+    # Count, self and total time per op of events that the capture holds only as sums.
+    untimed: Ints | None = None
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,134 @@
+"""Describes each distinct op once, from its stats and from the program's HLO."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+from xtrace import scopes
+from xtrace.backends import collectives
+from xtrace.backends.model import NO_PROGRAM, Op
+from xtrace.readers.hlo import HloProgram, HloPrograms, join_label
+from xtrace.readers.messages import text
+from xtrace.readers.model import Capture
+from xtrace.scopes.model import OTHER, UNSCOPED, Scope
+
+COPY_OPCODES = {"copy", "copy-start", "copy-done"}
+CONTROL_FLOW_OPCODES = {"while", "call", "conditional"}
+_FORMATTING = {"copy", "reshape", "transpose"}
+# Members that do no work, and that the compiler shares between layers with one layer's name.
+_PASSIVE = {b"parameter", b"constant", b"broadcast", b"bitcast", b"tuple", b"get-tuple-element"}
+
+
+class OpCatalog:
+    """The ops and programs of one capture. Its cores share it, under `lock`."""
+
+    def __init__(self, capture: Capture) -> None:
+        self.hlo = HloPrograms(capture)
+        self.lock = threading.RLock()
+        self.known: dict[tuple[object, ...], Op] = {}
+        self.assigned_devices: dict[str, tuple[int, ...]] = {}  # of the programs that ran
+        self._labels: dict[tuple[int | None, str], str] = {}
+
+    def program(self, program_id: int | None, name: str) -> str:
+        """The label of a program that ran."""
+        label = self._labels.get((program_id, name))
+        if label is None:
+            with self.lock:
+                label = self._labels[program_id, name] = self._label(program_id, name)
+        return label
+
+    def _label(self, program_id: int | None, name: str) -> str:
+        if program_id is None:
+            return name or NO_PROGRAM
+        label = join_label(name or self.hlo.names.get(program_id, "program"), program_id)
+        if (hlo := self.hlo.get(program_id)) and hlo.devices:
+            self.assigned_devices[label] = hlo.devices
+        return label
+
+    def from_hlo(self, program_id: int | None, program_name: str, op: str, name: str = "") -> Op:
+        """An op that events name by instruction. `name` serves where the HLO has none."""
+        key = (program_id, program_name, op, name)
+        with self.lock:
+            if key not in self.known:
+                if program_id is None:
+                    program_id = self.hlo.id_of(program_name)
+                bare = Op(self.program(program_id, program_name), op)
+                hlo = self.hlo.get(program_id)
+                instruction = hlo and hlo.instruction(op)
+                if hlo and instruction:
+                    own_name = name if not instruction.metadata.op_name else ""
+                    self.known[key] = with_hlo(named(bare, own_name), hlo, instruction)
+                else:
+                    self.known[key] = named(bare, name)._replace(category="unknown")
+            return self.known[key]
+
+
+def named(op: Op, name: str, op_type: str = "") -> Op:
+    if not name and not op_type:
+        return op
+    module, phase, shared = scopes.parse(name, op_type)
+    return op._replace(name=name, module=module, phase=phase, shared=shared)
+
+
+def with_hlo(op: Op, program: HloProgram, instruction: Any) -> Op:
+    """Add what the instruction knows and the op's stats did not say."""
+    metadata, opcode = instruction.metadata, text(instruction.opcode)
+    if not op.name:
+        op = named(op, text(metadata.op_name), text(metadata.op_type))
+    members = {
+        _scope(member)
+        for member in program.members(instruction)
+        if member.metadata.op_name and member.opcode not in _PASSIVE
+    }
+    modules = {scope.module for scope in members}
+    if not op.name and len(modules) == 1 and UNSCOPED not in modules:
+        phases = {scope.phase for scope in members}
+        phase = phases.pop() if len(phases) == 1 else OTHER
+        op = op._replace(module=modules.pop(), phase=phase, inferred=True)
+    start = program.producer(instruction) if opcode.endswith("-done") or _is_done(op) else None
+    collective = collectives.from_hlo(program, instruction)
+    if collective and op.collective and not collective.groups:
+        collective = collective._replace(groups=op.collective.groups)
+    return op._replace(
+        category=op.category or _category(opcode, text(instruction.fusion_kind)),
+        source=op.source or program.source(instruction),
+        shared=op.shared or len(modules - {UNSCOPED}) > 1,
+        is_copy=opcode in COPY_OPCODES,
+        is_control_flow=opcode in CONTROL_FLOW_OPCODES,
+        runs_once=program.runs_once(instruction),
+        start_op=text(start.name) if start else op.start_op,
+        collective=collective or op.collective,
+    )
+
+
+def _is_done(op: Op) -> bool:
+    return op.collective is not None and op.collective.is_done
+
+
+def _scope(instruction: Any) -> Scope:
+    return scopes.parse(text(instruction.metadata.op_name), text(instruction.metadata.op_type))
+
+
+def _category(opcode: str, fusion_kind: str) -> str:
+    if opcode == "fusion":
+        return f"{fusion_kind.removeprefix('k').lower()} fusion".strip()
+    return "data formatting" if opcode in _FORMATTING else opcode
+
+
+def link_pairs(ops: list[Op]) -> list[Op]:
+    """Let the two halves of an async pair complete each other."""
+    dones = [row for row, op in enumerate(ops) if op.start_op]
+    rows = {(op.program, op.op): row for row, op in enumerate(ops)} if dones else {}
+    for row in dones:
+        done = ops[row]
+        start_row = rows.get((done.program, done.start_op))
+        if start_row is None:
+            continue
+        start = ops[start_row]
+        if start.collective and not done.collective:
+            done = ops[row] = done._replace(collective=start.collective._replace(is_done=True))
+        for target, taker, giver in ((row, done, start), (start_row, start, done)):
+            if not taker.name and taker.module == UNSCOPED != giver.module:
+                ops[target] = taker._replace(module=giver.module, phase=giver.phase, inferred=True)
+    return ops

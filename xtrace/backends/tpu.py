@@ -1,0 +1,169 @@
+"""TPU planes: one per TensorCore or SparseCore. Only the ops line is time; the rest overlaps it."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from xtrace import intervals, limits
+from xtrace.arrays import MISSING, Codes, Ints, compact, distinct, flags, ints, join
+from xtrace.backends import lines, tpu_ops
+from xtrace.backends.model import SPARSE_CORE, Device, Launches, Op, Timeline
+from xtrace.backends.ops import OpCatalog, link_pairs
+from xtrace.intervals import Spans
+from xtrace.readers.hlo import split_label
+from xtrace.readers.messages import BrokenBytes, decode
+from xtrace.readers.model import NAME, Events, Plane, as_int, as_text
+
+_PLANE = re.compile(r"/device:TPU:\d+(?P<sparse> SparseCore.*)?( \[\d+\])?$")
+_DEVICE_TIMES = ("device_offset_ps", "device_duration_ps")
+_DROP_MARKER = "Trace Buffers Dropped"
+
+
+def claims(plane: Plane) -> bool:
+    return bool(_PLANE.match(plane.name))
+
+
+def read(plane: Plane, catalog: OpCatalog) -> list[Timeline]:
+    timeline = Timeline(_device(plane))
+    timeline.lost = _lost(plane)
+    timeline.has_dropped = len(timeline.lost.start) > 0 or lines.is_set(plane, "dropped_traces")
+    op_lines = lines.named(plane, "XLA Ops", "Sparse Core Ops")
+    events = lines.in_time_order(plane, op_lines, (*_DEVICE_TIMES, "self_duration_ps"))
+    if not len(events) and not events.aggregates:
+        return [timeline]
+    timeline.launches, program_ids = _launches(plane, catalog)
+    timeline.step_marks = lines.step_marks(plane, lines.named(plane, "Steps"))
+    timeline.start, timeline.span = events.start, events.duration
+    device_start, timeline.duration = _device_times(events)
+    timeline.self_time = intervals.self_times(device_start, timeline.duration)
+    timeline.serial_window = _window(device_start, timeline)
+    del device_start
+
+    summed = events.aggregates
+    kind = join([events.kind, summed.kind]) if summed else events.kind
+    ops, op = _ops(plane, catalog, kind, timeline, program_ids)
+    timeline.ops, timeline.op = link_pairs(_with_starts(plane, ops)), op[: len(events)]
+    if summed:
+        timeline.untimed = summed.sums(op[len(events) :], len(ops))
+    return [timeline]
+
+
+def _device(plane: Plane) -> Device:
+    details, global_id = plane.stats.get("core_details"), None
+    is_sparse = "SparseCore" in plane.name
+    if isinstance(details, bytes) and not is_sparse:
+        try:
+            global_id = decode("CoreDetails", details).global_core_id
+        except BrokenBytes:
+            global_id = None
+    return Device(
+        SPARSE_CORE if is_sparse else "tpu",
+        plane.name,
+        lines.ordinal_in(plane.name),
+        global_id,
+        lines.first_text(plane, "device_type_string"),
+        lines.is_set(plane, "has_megacore"),
+        lines.positive(plane.stats.get("peak_teraflops_per_second"), 1e12),
+        lines.positive(plane.stats.get("peak_hbm_bw_gigabytes_per_second"), 1e9),
+    )
+
+
+def _lost(plane: Plane) -> Spans:
+    events = lines.in_time_order(plane, lines.named(plane, "XLA TraceMe"))
+    kinds = np.unique(events.kind)
+    markers = kinds[flags(label == _DROP_MARKER for label in plane.labels(kinds))]
+    events = events.take(np.isin(events.kind, markers))
+    return Spans(events.start, events.start + events.duration).union()
+
+
+def _device_times(events: Events) -> tuple[Ints, Ints]:
+    """Start and duration by the device's clock, for the events that have both."""
+    if not all(stat in events.stats for stat in _DEVICE_TIMES) or not len(events):
+        return events.start, events.duration
+    start, duration = (events.stats.pop(stat) for stat in _DEVICE_TIMES)
+    # Read as unsigned, MISSING and negative values are too large as well.
+    unsigned_start, unsigned_duration = start.view(np.uint64), duration.view(np.uint64)
+    if (
+        unsigned_start.max() < limits.MAX_TIME_PS
+        and unsigned_duration.max() < limits.MAX_DURATION_PS
+    ):
+        return start, duration
+    has_both = (unsigned_start < limits.MAX_TIME_PS) & (unsigned_duration < limits.MAX_DURATION_PS)
+    return np.where(has_both, start, events.start), np.where(has_both, duration, events.duration)
+
+
+def _window(device_start: Ints, timeline: Timeline) -> int:
+    if not len(device_start):
+        return 0
+    first, last = int(device_start.min()), int((device_start + timeline.duration).max())
+    if marks := timeline.step_marks:
+        # The marks are in the events' own clock, so add only how far they stick out there.
+        first -= max(int(timeline.start[0] - marks.spans.start[0]), 0)
+        last += max(int(marks.spans.end.max() - (timeline.start + timeline.span).max()), 0)
+    return last - first
+
+
+def _launches(plane: Plane, catalog: OpCatalog) -> tuple[Launches, list[int | None]]:
+    modules = lines.named(plane, "XLA Modules", "Sparse Core Modules")
+    events = lines.in_time_order(plane, modules, ["run_id"])
+    kinds, kind = np.unique(events.kind, return_inverse=True)
+    (names,) = plane.kind_values([NAME], kinds)
+    parsed = [split_label(as_text(name)) for name in names]
+    ids = {catalog.program(program_id, name): program_id for name, program_id in parsed}
+    rows = {label: row for row, label in enumerate(ids)}
+    program = ints(rows[catalog.program(program_id, name)] for name, program_id in parsed)[kind]
+    end = events.start + events.duration
+    link = events.stat("run_id").copy()
+    return Launches(list(ids), program.astype(np.int32), events.start, end, link), list(
+        ids.values()
+    )
+
+
+def _ops(
+    plane: Plane, catalog: OpCatalog, kind: Codes, timeline: Timeline, launched: list[int | None]
+) -> tuple[list[Op], Codes]:
+    launches = timeline.launches
+    names = {
+        key: split_label(label)[0] for key, label in zip(launched, launches.programs, strict=True)
+    }
+    kinds, op = compact(kind, plane.kind_count)
+    program_ids = list(map(as_int, plane.kind_values(["program_id"], kinds)[0]))
+    if None in program_ids and len(launches):
+        # JSON drops the program id, so take that of the launch around each event.
+        launch = np.full(len(kind), -1)
+        launch[: len(timeline.start)] = Spans(launches.start, launches.end).holding(timeline.start)
+        lacks_id = flags(program_id is None for program_id in program_ids)[op]
+        around = np.where((launch >= 0) & lacks_id, launches.program[launch], MISSING)
+        stated, (op, first) = op, distinct(op, around)
+        kinds = kinds[stated[first]]
+        program_ids = [
+            program_ids[row] if program == MISSING else launched[program]
+            for row, program in zip(stated[first].tolist(), around[first].tolist(), strict=True)
+        ]
+    return tpu_ops.describe(plane, kinds, program_ids, names, catalog), op
+
+
+def _with_starts(plane: Plane, ops: list[Op]) -> list[Op]:
+    """Where a done's operand does not name its start, the async line names both."""
+    unpaired = [
+        row
+        for row, op in enumerate(ops)
+        if op.collective and op.collective.is_done and not op.start_op
+    ]
+    if not unpaired:
+        return ops
+    events = lines.in_time_order(plane, lines.named(plane, "Async XLA Ops"), texts=["hlo_op"])
+    first = distinct(events.kind, events.stat("hlo_op"))[1]
+    texts, program_ids = plane.kind_values([NAME, "program_id"], events.kind[first])
+    starts = {
+        (as_int(program_id), plane.string(done)): tpu_ops.instruction_name(as_text(text))
+        for text, program_id, done in zip(
+            texts, program_ids, events.stat("hlo_op")[first].tolist(), strict=True
+        )
+    }
+    for row in unpaired:
+        op = ops[row]
+        ops[row] = op._replace(start_op=starts.get((split_label(op.program)[1], op.op), ""))
+    return ops

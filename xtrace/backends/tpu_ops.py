@@ -1,0 +1,94 @@
+"""TPU ops, whose facts are in the event metadata and whose name there is their HLO text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from xtrace import scopes
+from xtrace.arrays import Ints
+from xtrace.backends import collectives
+from xtrace.backends.model import Op
+from xtrace.backends.ops import CONTROL_FLOW_OPCODES, COPY_OPCODES, OpCatalog, with_hlo
+from xtrace.readers.messages import BrokenBytes, decode
+from xtrace.readers.model import LABEL, NAME, Plane, Value, as_int, as_text
+
+_FACTS = (
+    *(NAME, "hlo_category", "tf_op", "source"),
+    *("model_flops", "flops", "bytes_accessed", "memory_access_breakdown"),
+)
+_INSTRUCTION = re.compile(r"%?([^\s=]+) = ")
+_OPCODE = re.compile(r"[\]})] ([a-z][\w-]*)\(")
+_OPERAND = re.compile(r"%([\w.-]+)")
+_HBM = 1
+
+
+def instruction_name(label: str) -> str:
+    """A display name as it is; without one, the name that the HLO text begins with."""
+    found = _INSTRUCTION.match(label) if " = " in label else None
+    return found[1] if found else label
+
+
+def describe(
+    plane: Plane,
+    kinds: Ints,
+    program_ids: Sequence[int | None],
+    program_names: dict[int | None, str],
+    catalog: OpCatalog,
+) -> list[Op]:
+    """The op of each kind. Cores mostly run the same ops, so few are new after the first core."""
+    labels, symbols = plane.kind_values([LABEL, "symbol_id"], kinds)
+    keys = list(zip(program_ids, labels, symbols, strict=True))
+    with catalog.lock:
+        new = [row for row, key in enumerate(keys) if key not in catalog.known]
+        for row, *facts in zip(new, *plane.kind_values(_FACTS, kinds[new]), strict=True):
+            program_id = program_ids[row]
+            program = catalog.program(program_id, program_names.get(program_id, ""))
+            op = _from_facts(program, instruction_name(as_text(labels[row])), facts)
+            hlo = catalog.hlo.get(program_id)
+            if hlo and (instruction := hlo.instruction(op.op)):
+                op = with_hlo(op, hlo, instruction)
+            catalog.known[keys[row]] = op
+        return [catalog.known[key] for key in keys]
+
+
+def _from_facts(program: str, op: str, facts: list[Value]) -> Op:
+    hlo_text, category, name, source = map(as_text, facts[:4])
+    model_flops, flops, size = map(as_int, facts[4:7])
+    found = _OPCODE.search(hlo_text)
+    opcode = found[1] if found else category
+    result, rest = (hlo_text[: found.start() + 1], hlo_text[found.end() :]) if found else ("", "")
+    operand = _OPERAND.search(rest) if opcode.endswith("-done") else None
+    flops = model_flops or flops if flops is not None else model_flops
+    if opcode == "custom-call" and not flops:
+        flops = size = None  # the compiler cannot see into a kernel that states no cost
+    name = name if name != ":" else ""
+    scope = scopes.parse(name)
+    return Op(
+        program,
+        op,
+        name,
+        category or opcode or "unknown",
+        scope.module,
+        scope.phase,
+        source,
+        shared=scope.shared,
+        is_copy=opcode in COPY_OPCODES,
+        is_control_flow=opcode in CONTROL_FLOW_OPCODES,
+        start_op=operand[1] if operand else "",
+        collective=collectives.from_text(op, opcode, category, result, rest),
+        flops=flops,
+        bytes=size,
+        hbm_bytes=_hbm_bytes(facts[7], size),
+    )
+
+
+def _hbm_bytes(breakdown: Value, size: int | None) -> int | None:
+    """`bytes_accessed` includes on-chip memory, which HBM's peak says nothing about."""
+    if size is None or not breakdown or not isinstance(breakdown, bytes):
+        return size
+    try:
+        accesses = decode("MemoryAccesses", breakdown).accesses
+    except BrokenBytes:
+        return size
+    return sum(access.bytes_accessed for access in accesses if access.memory_space == _HBM)
