@@ -1,0 +1,48 @@
+"""Which part of the model takes the device's time, is every core here, and why is the step slow?
+
+>>> trace = xtrace.load("logs/")
+>>> trace.modules()
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from xtrace.errors import XtraceError
+from xtrace.tables import TABLES
+
+if TYPE_CHECKING:
+    from xtrace.loading import load, runs
+    from xtrace.recording import Recording, annotate, record
+    from xtrace.trace import Trace, diff
+
+__version__ = "0.1.0"
+__all__ = [
+    "TABLES",
+    "Recording",
+    "Trace",
+    "XtraceError",
+    "annotate",
+    "diff",
+    "load",
+    "record",
+    "runs",
+]
+
+# Imported on first use, so that `xtrace --help` and `xtrace.record` do not wait for pandas.
+_HOMES = {
+    **dict.fromkeys(("load", "runs"), "loading"),
+    **dict.fromkeys(("Recording", "annotate", "record"), "recording"),
+    **dict.fromkeys(("Trace", "diff"), "trace"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'xtrace' has no attribute {name!r}")
+    return getattr(import_module(f"xtrace.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""From a view of the run to tables and figures. Nothing here prints or draws."""

@@ -1,0 +1,102 @@
+"""How many cores the trace has, how many the job had, and by what evidence."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from xtrace.merge.model import Core, Merged
+from xtrace.merge.view import View, remembered
+
+_MOST_TPU_CORES = 20_000
+
+
+class Census(NamedTuple):
+    found: int | None  # None where ops name no device
+    expected: int | None
+    evidence: str = ""
+    missing_ids: tuple[int, ...] = ()  # where they can be told
+    absent_ranks: tuple[int, ...] = ()
+    world_size: int = 0
+
+
+class _Evidence(NamedTuple):
+    devices: int
+    source: str
+    ids: frozenset[int] | None = None
+
+
+@remembered
+def census(view: View) -> Census:
+    """Of the whole run, whatever is selected."""
+    merged = view.merged
+    manifests = [capture.manifest for capture in merged.captures if capture.manifest]
+    world_size = max((manifest.world_size for manifest in manifests), default=0)
+    absent = tuple(sorted(set(range(world_size)) - {manifest.rank for manifest in manifests}))
+    if world_size <= len(merged.captures):  # a rank whose manifest is lost is still here
+        absent = ()
+    if any(core.summary.device.ordinal is None for core in merged.cores):
+        return Census(None, None, absent_ranks=absent, world_size=world_size)
+    cores = [core for core in merged.cores if core.computed]
+    found = len(cores)
+    width = 2 if any(core.summary.device.megacore for core in cores) else 1
+    evidence = _infer(merged, cores)
+    if merged.declared_cores is not None:
+        expected, source = merged.declared_cores, "you declared them"
+        ids = evidence.ids if evidence and evidence.devices * width == expected else None
+        absent = absent if found < expected else ()
+    else:
+        if not evidence and not (absent and cores):
+            return Census(found, None, absent_ranks=absent, world_size=world_size)
+        expected, source, ids = evidence or (0, "", None)
+        expected = max(expected * width, found)
+        by_ranks = found + len(absent) * -(-found // max(len(manifests), 1))
+        if absent and expected <= found:
+            expected, source, ids = by_ranks, "the recording's manifests", None
+    missing = _missing_ids(merged, cores, ids, expected, width) if found < expected else ()
+    return Census(found, expected, source, missing, absent, world_size)
+
+
+def _infer(merged: Merged, cores: list[Core]) -> _Evidence | None:
+    """The best evidence first. A later one wins only by implying more devices."""
+    if not cores:
+        return None
+    ran = {op.program for op in merged.ops if not op.is_copy}
+    assigned = frozenset(
+        device
+        for capture in merged.captures
+        for program, devices in capture.assigned_devices.items()
+        if program in ran
+        for device in devices
+    )
+    grouped = [op.collective.groups for op in merged.ops if op.collective and op.collective.groups]
+    candidates = [
+        _Evidence(len(assigned), "the programs' device assignments", assigned),
+        _Evidence(max((groups.device_count for groups in grouped), default=0), "replica groups"),
+        _Evidence(
+            max(c.host.launched_devices for c in merged.captures), "the host's launch events"
+        ),
+    ]
+    best = max(candidates, key=lambda evidence: evidence.devices)
+    return best if best.devices else _from_global_ids(merged, cores)
+
+
+def _from_global_ids(merged: Merged, cores: list[Core]) -> _Evidence | None:
+    """TPU cores count from 0, so a block that starts later shows that others come before."""
+    ids = sorted(core.id for core in (*merged.cores, *merged.empty_cores))
+    is_block = ids[0] > 0 and ids[-1] - ids[0] == len(ids) - 1 and ids[-1] < _MOST_TPU_CORES
+    if not (merged.has_global_ids and cores[0].summary.device.kind == "tpu" and is_block):
+        return None
+    return _Evidence(max(core.device_id for core in cores) + 1, "global core ids, at the least")
+
+
+def _missing_ids(
+    merged: Merged, cores: list[Core], devices: frozenset[int] | None, expected: int, width: int
+) -> tuple[int, ...]:
+    if not merged.has_global_ids and (len(merged.captures) > 1 or devices is None):
+        return ()
+    if devices is None:
+        wanted = set(range(min(expected, _MOST_TPU_CORES)))
+    else:
+        wanted = {device * width + half for device in devices for half in range(width)}
+    present = {core.id for core in cores}
+    return tuple(sorted(wanted - present)) if present <= wanted else ()

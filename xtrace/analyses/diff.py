@@ -1,0 +1,121 @@
+"""Compares two runs by module and phase, so that renumbered ops change nothing."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from xtrace.analyses.frames import frame
+from xtrace.analyses.hierarchy import hierarchy
+from xtrace.analyses.modules import by_phase, module_rows, own_time_by_step
+from xtrace.analyses.steps import step_time, steps
+from xtrace.arrays import Floats
+from xtrace.errors import XtraceError
+from xtrace.merge.view import View
+from xtrace.reduce.model import SELF
+from xtrace.scopes import PHASES
+from xtrace.tables import DIFF
+
+# Noise is this many standard errors of the difference.
+_NOISE_WIDTH = 2.5
+_MAD_TO_DEVIATION = 1.4826
+_MEDIAN_ERROR = 1.2533  # the standard error of a median, over that of a mean
+_ROUNDING = 1e-9
+
+
+class StepChange(NamedTuple):
+    """Median periods in microseconds; NaN where a trace has none."""
+
+    old: float
+    new: float
+    noise: float  # NaN without two periods on each side
+
+    @property
+    def relative(self) -> float:
+        return self.new / self.old - 1 if self.old > 0 else math.nan
+
+    @property
+    def is_noise(self) -> bool:
+        return abs(self.new - self.old) <= self.noise
+
+    def exceeds(self, threshold: float) -> bool:
+        return self.relative > threshold + _ROUNDING and not self.is_noise
+
+
+def step_change(old: View, new: View) -> StepChange:
+    medians, errors = [], []
+    for view in (old, new):
+        table, time = steps(view), step_time(view)
+        periods = table.period_us[table.complete].dropna().to_numpy()
+        medians.append(time.median if time else math.nan)
+        spread = np.median(np.abs(periods - medians[-1])) if len(periods) > 1 else math.nan
+        errors.append(_MEDIAN_ERROR * _MAD_TO_DEVIATION * spread / math.sqrt(len(periods) or 1))
+    return StepChange(medians[0], medians[1], _NOISE_WIDTH * math.hypot(*errors))
+
+
+def has_steps(view: View) -> bool:
+    return any(times.per_step is not None for times in view.core_times)
+
+
+def diff(old: View, new: View) -> pd.DataFrame:
+    per_step = has_steps(old) and has_steps(new)
+    before, after = _side(old, per_step).align(_side(new, per_step), join="outer", axis=0)
+    added, removed = before.total.isna().to_numpy(), after.total.isna().to_numpy()
+    noise = _NOISE_WIDTH * np.hypot(before.error.where(~added, 0), after.error.where(~removed, 0))
+    before, after = before.fillna(0), after.fillna(0)
+    delta = after - before
+    is_same = delta.total.abs() <= np.fmax(noise, _ROUNDING * before.total)
+    status = np.select(
+        [added, removed, is_same, delta.total > 0],
+        ["added", "removed", "unchanged", "slower"],
+        "faster",
+    )
+    columns = {
+        "module": delta.index.tolist(),
+        "depth": [path.count("/") for path in delta.index],
+        "old": before.total,
+        "new": after.total,
+        "delta": delta.total,
+        "self_delta": delta.own,
+        **{f"{phase}_delta": delta[phase] for phase in PHASES},
+        "noise": noise,
+        "status": status.tolist(),
+        "basis": ["step" if per_step else "capture"] * len(delta),
+    }
+    table = frame(DIFF, columns)
+    return table.iloc[np.argsort(-table.self_delta_us.abs().to_numpy(), kind="stable")].reset_index(
+        drop=True
+    )
+
+
+def _side(view: View, per_step: bool) -> pd.DataFrame:
+    tree, rows = hierarchy(view), module_rows(view)
+    cores = max(sum(core.computed for core in view.cores), 1)
+    per_op = view.times.per_step if per_step else view.times.op_times[:, SELF] / cores
+    columns = {
+        "total": tree.total(per_op),
+        "own": tree.own(per_op),
+        **dict(zip(PHASES, by_phase(view, per_op).T, strict=True)),
+        "error": _standard_errors(view) if per_step else np.full(len(tree), np.nan),
+    }
+    index = pd.Index([tree.paths[row] for row in rows.tolist()], dtype=object)
+    return pd.DataFrame({name: values[rows] for name, values in columns.items()}, index=index)
+
+
+def _standard_errors(view: View) -> Floats:
+    """Of each module's mean time per step."""
+    unknown = np.full(len(hierarchy(view)), np.nan)
+    complete = steps(view).complete.to_numpy()
+    if complete.sum() < 2:
+        return unknown
+    try:
+        own = own_time_by_step(view)[1][:, complete]
+    except XtraceError:  # the files are gone, but the means are known without them
+        return unknown
+    errors: Floats = hierarchy(view).with_submodules(own).std(axis=1, ddof=1) / np.sqrt(
+        own.shape[1]
+    )
+    return errors

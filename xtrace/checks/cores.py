@@ -1,0 +1,150 @@
+"""Is every core here, and for the whole time?"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from xtrace.analyses.census import Census, census
+from xtrace.checks.finding import Finding
+from xtrace.checks.framework import JAX, PYTORCH, framework
+from xtrace.merge.model import Merged
+from xtrace.merge.view import View
+from xtrace.readers.hlo import split_label
+from xtrace.wording import count, numbered, some
+
+SHORT_SHARE = 0.75
+SHORT_BY_LAUNCHES = 2  # either end of a capture may cut off one
+_LEAST_PROGRAM_SHARE = 0.05
+_ONE_PROCESS_PER_CHIP = (
+    "PyTorch/XLA runs one process per chip, and a profiler sees only its own process. Capture in "
+    "every process, with xtrace.record(), or with xp.start_server(port, only_on_master=False) on "
+    "a port each and xp.trace() on all of them. Or use SPMD mode, where one process owns the chips."
+)
+
+
+def host_only(view: View) -> Iterator[Finding]:
+    merged = view.merged
+    if merged.cores:
+        return
+    message = "No device op is in the capture, only host events."
+    if merged.empty_cores:
+        message += f" It lists {count(len(merged.empty_cores), 'device')}, all empty."
+    if limits := _limits(merged):
+        remedy = f"The profile options ask for this ({limits}). Capture again without them."
+    elif any(core.summary.device.kind == "gpu" for core in merged.empty_cores):
+        remedy = (
+            "If the GPUs were working, their tracer (CUPTI or ROCtracer) did not start: look for it "
+            "with `xtrace check --log`. Otherwise capture while steps run."
+        )
+    else:
+        remedy = (
+            "Capture in the process that owns the devices, while steps run, and wait for them "
+            "before stopping (jax.block_until_ready, xm.wait_device_ops). On a pod, capture on the "
+            "workers. Older XLA versions record no ops on CPU."
+        )
+    yield Finding("host-only", message, remedy)
+
+
+def missing_cores(view: View) -> Iterator[Finding]:
+    merged, tally = view.merged, census(view)
+    lacks_cores = tally.expected is not None and (tally.found or 0) < tally.expected
+    if not merged.cores or not (lacks_cores or tally.absent_ranks):
+        return
+    parts = []
+    if lacks_cores:
+        evidence = "as declared" if merged.declared_cores else f"going by {tally.evidence}"
+        parts.append(
+            f"Only {tally.found} of {tally.expected} cores ran ops in the trace, {evidence}."
+        )
+    if tally.absent_ranks:
+        parts.append(
+            f"There is no capture of {numbered('rank', tally.absent_ranks)} of {tally.world_size}."
+        )
+    silent = _silent(merged, tally)
+    if absent := set(tally.missing_ids) - silent:
+        parts.append(f"Absent: {numbered('core', absent)}.")
+    if silent:
+        parts.append(f"In the capture, but with no compute op: {numbered('core', silent)}.")
+    working = {core.capture for core in merged.cores}
+    if idle := [c.hostname for i, c in enumerate(merged.captures) if i not in working]:
+        parts.append(f"No device op from {some(idle)}.")
+    yield Finding(
+        "missing-cores", " ".join(parts), _remedy(view, tally, bool(silent and not absent))
+    )
+
+
+def _silent(merged: Merged, tally: Census) -> set[int]:
+    """The missing cores that do have a plane."""
+    listed = {core.id for core in (*merged.empty_cores, *merged.cores) if not core.computed}
+    if tally.missing_ids:
+        return listed & set(tally.missing_ids)
+    return listed if len(listed) == (tally.expected or 0) - (tally.found or 0) else set()
+
+
+def _limits(merged: Merged) -> str:
+    return ", ".join(sorted({limit for c in merged.captures for limit in c.deliberate_limits}))
+
+
+def _remedy(view: View, tally: Census, all_are_silent: bool) -> str:
+    merged = view.merged
+    on_purpose = f"If you traced a subset on purpose, pass --expect-cores {tally.found}."
+    if limits := _limits(merged):
+        return f"The profile options ask for a subset ({limits}). {on_purpose}"
+    if tally.absent_ranks:
+        return "Copy every rank's files into the folder, or see why that rank did not finish recording."
+    if merged.problems or any(capture.damage for capture in merged.captures):
+        return (
+            "They may be in what is damaged. Mend that first, and give the captures of all hosts."
+        )
+    if all_are_silent:
+        return (
+            "The profiler saw these cores but recorded no work on them. Check that no other "
+            f"profiler holds them, and capture again for several whole steps. {on_purpose}"
+        )
+    first = merged.cores[0]
+    cores_here = sum(core.capture == first.capture for core in merged.cores)
+    kind, written_by = first.summary.device.kind, framework(view)
+    if kind == "tpu" and cores_here <= 2 and written_by != JAX:
+        pod = " On a pod, do so on every host." * ((tally.expected or 0) > 8)
+        return f"{_ONE_PROCESS_PER_CHIP}{pod} {on_purpose}"
+    start = "xp.start_trace" if written_by == PYTORCH else "jax.profiler.start_trace"
+    return (
+        f"Each process, so each host, writes its own capture. Call xtrace.record() or {start} in "
+        f"all of them, and give xtrace the folder that holds all their files. {on_purpose}"
+    )
+
+
+def short_core(view: View) -> Iterator[Finding]:
+    launches: dict[str, dict[int, int]] = defaultdict(lambda: defaultdict(int))
+    time: dict[str, int] = defaultdict(int)
+    for core in view.merged.cores:
+        own = core.summary.launches
+        assigned = view.merged.captures[core.capture].assigned_devices
+        counts = np.bincount(own.program, minlength=len(own.programs))
+        times = np.bincount(own.program, own.end - own.start, len(own.programs))
+        for label, number, spent in zip(own.programs, counts.tolist(), times.tolist(), strict=True):
+            # A program for one device is shared with nobody, whatever it is called.
+            if number and len(assigned.get(label, ())) != 1:
+                launches[split_label(label)[0]][core.id] += number
+                time[split_label(label)[0]] += spent
+    for name in sorted(time, key=time.__getitem__, reverse=True):
+        most = max(launches[name].values())
+        short = {
+            core: number
+            for core, number in launches[name].items()
+            if number <= SHORT_SHARE * most and most - number >= SHORT_BY_LAUNCHES
+        }
+        if short and time[name] >= _LEAST_PROGRAM_SHARE * sum(time.values()):
+            fewest, several = min(short.values()), len(set(short.values())) > 1
+            yield Finding(
+                "short-core",
+                f"The record of {numbered('core', short)} is short: {'as few as ' * several}"
+                f"{count(fewest, 'launch', 'launches')} of {name}, against {most} on other cores. "
+                "Sums over cores are too low; times per step are not affected.",
+                "Its trace buffer filled up, or its capture began late or ended early. Capture "
+                "fewer steps, and start and stop all hosts at the same step.",
+            )
+            return

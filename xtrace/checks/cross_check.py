@@ -1,0 +1,86 @@
+"""Compares each op's self time with XProf's, so that users can verify xtrace on their hardware."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from xtrace.arrays import PS_PER_US
+from xtrace.backends.model import SPARSE_CORE
+from xtrace.checks.finding import Finding
+from xtrace.errors import XtraceError
+from xtrace.merge.model import Merged
+from xtrace.readers.hlo import split_label
+from xtrace.reduce.model import SELF, CaptureSummary
+from xtrace.wording import count, some
+
+_TOLERANCE = 1e-6
+_ROUNDING_US = 1e-3
+
+
+def cross_check(merged: Merged) -> tuple[list[Finding], list[str]]:
+    """Findings where the two differ, and notes on what was compared."""
+    findings, notes, compared = [], [], 0
+    for capture in merged.captures:
+        theirs = xprof_self_times(capture) if capture.format == "xplane" else None
+        if not theirs:
+            notes.append(
+                f"XProf gives no op times for {capture.blob.name}, so it is not cross-checked."
+            )
+            continue
+        ours: Counter[tuple[int | None, str]] = Counter()
+        for core in capture.cores:
+            for op, time in zip(core.ops, core.op_times[:, SELF].tolist(), strict=True):
+                if core.device.kind != SPARSE_CORE:
+                    ours[split_label(op.program)[1], op.op] += time
+        # xtrace spreads a command buffer over the ops inside it.
+        keys = [key for key in theirs if not key[1].startswith("command_buffer")]
+        compared += len(keys)
+        differing = [
+            f"{key[1]} ({ours[key] / PS_PER_US:.3f} us, XProf {theirs[key]:.3f} us)"
+            for key in keys
+            if abs(ours[key] / PS_PER_US - theirs[key]) > _TOLERANCE * theirs[key] + _ROUNDING_US
+        ]
+        if differing:
+            findings.append(
+                Finding(
+                    "xprof-mismatch",
+                    f"{capture.blob.name}: {len(differing)} of {count(len(keys), 'op')} differ from "
+                    f"XProf: {some(differing, 3)}.",
+                    "Trust neither for these ops, and report the capture to xtrace's maintainers.",
+                )
+            )
+    if compared and not findings:
+        notes.append(
+            f"The self time of all {count(compared, 'op')} that XProf lists equals XProf's."
+        )
+    return findings, notes
+
+
+def xprof_self_times(capture: CaptureSummary) -> dict[tuple[int | None, str], float] | None:
+    """By program id and op, in microseconds."""
+    try:
+        from xprof.convert import raw_to_tool_data
+    except ImportError as error:
+        raise XtraceError(
+            "The cross-check needs XProf. Run `pip install tensorboard-plugin-profile`."
+        ) from error
+    with tempfile.TemporaryDirectory() as scratch:  # XProf writes beside its input
+        copy = Path(scratch, "host.xplane.pb")
+        copy.write_bytes(capture.blob.open().data)
+        encoded, _ = raw_to_tool_data.xspace_to_tool_data(
+            [str(copy)], "hlo_stats", {"use_saved_result": False}
+        )
+    if not encoded:
+        return None
+    table = json.loads(encoded)
+    names = [column["id"] for column in table["cols"]]
+    times: dict[tuple[int | None, str], float] = {}
+    for cells in table["rows"]:
+        row = {name: cell and cell.get("v") for name, cell in zip(names, cells["c"], strict=False)}
+        if row.get("core_type") != "SparseCore":
+            key = split_label(f"({row['program_id']})")[1], row["hlo_op_name"]
+            times[key] = times.get(key, 0.0) + row["total_self_time"]
+    return times

@@ -1,0 +1,43 @@
+"""One thing wrong with a capture or a run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+SEVERITIES = {
+    **dict.fromkeys(
+        (
+            *("damaged-capture", "host-only", "missing-cores", "short-core", "dropped-events"),
+            *("xprof-mismatch", "device-busy", "p2p-unsupported", "runtime-crash"),
+            *("transfer-hang", "no-events-collected", "cupti-unavailable", "neuron-unavailable"),
+        ),
+        "error",
+    ),
+    **dict.fromkeys(
+        ("no-scopes", "straggler", "host-stall", "input-bound", "recompile", "unmatched-transfer"),
+        "warning",
+    ),
+}
+
+
+class Finding(NamedTuple):
+    code: str
+    message: str
+    remedy: str
+
+    @property
+    def severity(self) -> str:
+        return SEVERITIES[self.code]
+
+    def record(self) -> dict[str, str]:
+        return {
+            "code": self.code,
+            "severity": self.severity,
+            "message": self.message,
+            "remedy": self.remedy,
+        }
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: list(SEVERITIES).index(finding.code))

@@ -1,0 +1,31 @@
+"""Which framework wrote a trace, so that remedies can speak its language."""
+
+from __future__ import annotations
+
+from collections import Counter
+from itertools import islice
+
+from xtrace import scopes
+from xtrace.merge.view import View, remembered
+
+PYTORCH, JAX, TENSORFLOW, UNKNOWN = "pytorch", "jax", "tensorflow", ""
+NAMES = {PYTORCH: "PyTorch/XLA", JAX: "JAX", TENSORFLOW: "TensorFlow", UNKNOWN: ""}
+_ENOUGH_NAMES = 200
+
+
+@remembered
+def framework(view: View) -> str:
+    merged = view.merged
+    for capture in merged.captures:
+        if capture.manifest:
+            return JAX if "jax" in capture.manifest.framework.lower() else PYTORCH
+        if capture.framework:
+            return capture.framework
+    if any(op.program.startswith("SyncTensorsGraph") for op in merged.ops):
+        return PYTORCH
+    votes: Counter[str] = Counter()
+    for name in islice(filter(None, (op.name for op in merged.ops)), _ENOUGH_NAMES):
+        dialect = scopes.dialect_of(*scopes.split_type(name))
+        if dialect != JAX or "jit(" in name or "pmap(" in name:
+            votes[dialect] += 1
+    return votes.most_common(1)[0][0] if votes else UNKNOWN

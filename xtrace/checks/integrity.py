@@ -1,0 +1,67 @@
+"""Is everything that the profiler saw in the files?"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from xtrace.arrays import PS_PER_US
+from xtrace.checks.finding import Finding
+from xtrace.merge.view import View
+from xtrace.reduce.capture import COPY_AGAIN
+from xtrace.sources.runs import stem
+from xtrace.wording import duration, numbered, some
+
+DROP_WARNING = re.compile(r"dropped|buffers? (is |are )?(full|overflow)", re.IGNORECASE)
+
+
+def damaged_capture(view: View) -> Iterator[Finding]:
+    merged = view.merged
+    for problem in merged.problems:
+        folder, _, name = problem.name.rpartition("/")
+        stand_ins = (
+            capture.blob.file_name
+            for capture in merged.captures
+            if capture.blob.folder == folder and name.startswith(f"{stem(capture.blob)}.")
+        )
+        rest = next(stand_ins, "the other files")
+        message = f"{problem.name}: {problem.cause}. The report rests on {rest}."
+        yield Finding("damaged-capture", message, problem.remedy)
+    for capture in merged.captures:
+        if capture.damage:
+            message = (
+                f"{capture.blob.name}: {some(capture.damage)}. The report rests on the remainder."
+            )
+            yield Finding("damaged-capture", message, COPY_AGAIN)
+
+
+def dropped_events(view: View) -> Iterator[Finding]:
+    merged = view.merged
+    if cores := [core for core in (*merged.cores, *merged.empty_cores) if core.summary.has_dropped]:
+        marked = sum(core.summary.marked_lost for core in cores) / PS_PER_US
+        yield Finding(
+            "dropped-events",
+            f"The profiler dropped events on {numbered('core', (core.id for core in cores))}"
+            f"{f' for at least {duration(marked)}' * bool(marked)}. "
+            "That stretch counts as neither busy nor idle.",
+            "The trace buffer was full. Capture fewer steps; if SparseCores ran, trace fewer of "
+            "them (tpu_num_sparse_cores_to_trace).",
+        )
+    warnings = {
+        text: None for c in merged.captures for text in c.warnings if DROP_WARNING.search(text)
+    }
+    if warnings:
+        yield Finding(
+            "dropped-events",
+            f"The profiler warns: {some([text[:300] for text in warnings], 2)}",
+            "Capture fewer steps. On GPU, raise gpu_max_activity_api_events and "
+            "gpu_max_callback_api_events in the profile options.",
+        )
+    if capped := [capture for capture in merged.captures if capture.event_cap]:
+        yield Finding(
+            "dropped-events",
+            f"{some([capture.blob.name for capture in capped])}: exactly {capped[0].event_cap:,} "
+            "events, the cap at which the profiler stops writing JSON. Later events are missing.",
+            "Use the .xplane.pb of this capture, which has no cap, or raise "
+            "TF_PROFILER_TRACE_VIEWER_MAX_EVENTS.",
+        )

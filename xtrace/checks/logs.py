@@ -1,0 +1,109 @@
+"""Searches a run's log for the known signatures, in constant memory.
+
+The text is squeezed first: spacing, line breaks and their JSON escapes are removed from both the
+log and the phrases, so that wrapping and escaping make no difference.
+"""
+
+from __future__ import annotations
+
+import codecs
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import IO
+
+from xtrace.checks.finding import Finding
+from xtrace.checks.log_signatures import SIGNATURES, Signature
+from xtrace.errors import UnreadableError
+from xtrace.sources.listing import list_source
+
+_CHUNK_BYTES = 4 << 20
+# Ranks interleave, so the parts of one report can lie this far apart.
+_NEAR_BYTES = 64 << 10
+_SQUEEZED_OUT = b" \t\r\n\\"
+_ESCAPES = (b"\\n", b"\\r", b"\\t")
+_QUOTED_LENGTH = 160
+
+
+def check_logs(paths: Iterable[str]) -> list[Finding]:
+    """Each cause once, with the first place where it matched."""
+    found: dict[str, Finding] = {}
+    for path in paths:
+        with _open(path) as stream:
+            for lines_before, window in _windows(stream):
+                squeezed = _squeeze(window)
+                for signature in SIGNATURES:
+                    if signature.code not in found and (end := _match(signature, squeezed)):
+                        place = _place(window, end, lines_before)
+                        message = f"{signature.message} Matched in {path}, {place}"
+                        found[signature.code] = Finding(signature.code, message, signature.remedy)
+    return list(found.values())
+
+
+def _open(path: str) -> AbstractContextManager[IO[bytes]]:
+    if path == "-":
+        return nullcontext(sys.stdin.buffer)
+    listing = list_source(path, 0)
+    if not listing.is_single_file:
+        raise UnreadableError(path, "it is a folder or an archive, not a log", "Give the log file.")
+    return listing.blobs[0].unpacked()
+
+
+def _chunks(stream: IO[bytes]) -> Iterator[bytes]:
+    """As UTF-8. PowerShell redirects to UTF-16."""
+    chunk = stream.read(_CHUNK_BYTES)
+    is_wide = chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    decoder = codecs.getincrementaldecoder("utf-16")("replace")
+    while chunk:
+        yield decoder.decode(chunk).encode() if is_wide else chunk
+        chunk = stream.read(_CHUNK_BYTES)
+
+
+def _windows(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    """Overlapping pieces of the log, each with the number of lines before it."""
+    lines_before, tail = 0, b""
+    for chunk in _chunks(stream):
+        window = tail + chunk
+        yield lines_before, window
+        tail = window[-2 * _NEAR_BYTES :]
+        lines_before += window.count(b"\n", 0, len(window) - len(tail))
+
+
+def _squeeze(text: bytes) -> bytes:
+    if b"\\" in text:
+        for escape in _ESCAPES:
+            text = text.replace(escape, b"")
+        text = text.replace(b"\\u0027", b"'")
+    return text.translate(None, _SQUEEZED_OUT)
+
+
+def _match(signature: Signature, squeezed: bytes) -> int:
+    """Where in the squeezed text the first match ends, or 0."""
+    near = [_squeeze(phrase.encode()) for phrase in signature.near]
+    ends = []
+    for phrase in (_squeeze(phrase.encode()) for phrase in signature.phrases):
+        at = squeezed.find(phrase)
+        if at < 0 or (near and not any(other in squeezed for other in near)):
+            continue
+        searched = 0
+        while at >= 0:
+            begin, end = max(at - _NEAR_BYTES, searched), at + _NEAR_BYTES
+            if not near or any(squeezed.find(other, begin, end) >= 0 for other in near):
+                ends.append(at + len(phrase))
+                break
+            searched = end - max(map(len, near))
+            at = squeezed.find(phrase, at + 1)
+    return min(ends, default=0)
+
+
+def _place(window: bytes, squeezed_end: int, lines_before: int) -> str:
+    low, high = 0, len(window)
+    while low < high:  # the shortest beginning of the window that holds the match
+        middle = (low + high) // 2
+        low, high = (
+            (middle + 1, high) if len(_squeeze(window[:middle])) < squeezed_end else (low, middle)
+        )
+    line = lines_before + window.count(b"\n", 0, low) + 1
+    begin = max(window.rfind(b"\n", 0, low) + 1, low - _QUOTED_LENGTH)
+    quoted = window[begin : low + 40].partition(b"\n")[0].decode(errors="replace")
+    return f"line {line}: {quoted.strip().lstrip(chr(0xFEFF))}"

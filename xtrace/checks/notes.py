@@ -1,0 +1,95 @@
+"""What a reader should know that is no fault: what was inferred, left out or cannot be known."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from xtrace.analyses.census import census
+from xtrace.analyses.host import capture_length
+from xtrace.arrays import PS_PER_US
+from xtrace.checks.integrity import DROP_WARNING
+from xtrace.checks.scopes import scope_notes
+from xtrace.checks.speed import counted_compiles
+from xtrace.merge.view import View
+from xtrace.reduce.model import SELF
+from xtrace.wording import count, duration, numbered, percent, some
+
+_LEAST_SILENCE_PS = 10**12
+_LEAST_SILENT_SHARE = 0.25
+_NOTEWORTHY_OUTSIDE_SHARE = 0.1
+
+
+def notes(view: View) -> list[str]:
+    merged = view.merged
+    found = [*merged.notes, *(note for capture in merged.captures for note in capture.notes)]
+    for source in (_cores, _formats, scope_notes, _steps, _silence):
+        found += source(view)
+    return list(dict.fromkeys(found))
+
+
+def _cores(view: View) -> Iterator[str]:
+    merged, tally = view.merged, census(view)
+    if tally.found is None:
+        devices = max(
+            (len(d) for c in merged.captures for d in c.assigned_devices.values()), default=1
+        )
+        summed = f" Its times are sums over {devices} devices." * (devices > 1)
+        yield f"The ops name no device, so they share one core and cores are not checked.{summed}"
+    elif merged.declared_cores is not None and tally.found > merged.declared_cores:
+        yield f"The trace has {tally.found} cores, more than the {merged.declared_cores} declared."
+    if copying := [core.id for core in merged.cores if not core.computed]:
+        yield f"Only copies ran on {numbered('core', copying)}: in the times, but not among the cores found."
+    if merged.sparse_cores:
+        time = sum(int(core.op_times[:, SELF].sum()) for core in merged.sparse_cores) / PS_PER_US
+        yield (
+            f"{count(len(merged.sparse_cores), 'SparseCore')} worked for {duration(time)} beside the "
+            "cores. That is in no total; see the table sparse_ops."
+        )
+
+
+def _formats(view: View) -> Iterator[str]:
+    captures = view.merged.captures
+    if any(capture.format != "xplane" for capture in captures):
+        what = (
+            "JSON" if any(capture.format == "json" for capture in captures) else "A legacy .trace"
+        )
+        yield (
+            f"{what} has no HLO, peaks, global core ids or start time, and on CPU no scopes. "
+            "The .xplane.pb has them."
+        )
+    warnings = {
+        text: None for c in captures for text in c.warnings if not DROP_WARNING.search(text)
+    }
+    if warnings:
+        yield f"The profiler reports: {some([text[:300] for text in warnings], 2)}"
+    for capture in captures:
+        if sum(item.in_steps for item in capture.host.compiles) > len(counted_compiles(capture)):
+            yield "The first step compiles because annotating renames the ops. That is no recompile."
+
+
+def _steps(view: View) -> Iterator[str]:
+    summaries = [core.summary for core in view.merged.cores if core.summary.steps.complete.any()]
+    inside = sum(int(summary.step_self_time.sum()) for summary in summaries)
+    outside = 1 - inside / view.times.all_self_time if inside else 0
+    if outside >= _NOTEWORTHY_OUTSIDE_SHARE:
+        yield (
+            f"{percent(outside)} of op time lies outside the complete steps. "
+            "It is in shares and totals, but not in times per step."
+        )
+
+
+def _silence(view: View) -> Iterator[str]:
+    for capture in view.merged.captures:
+        events = sorted(capture.host.last_events, key=lambda event: -event.end)
+        ends = [core.last for core in capture.cores] + [event.end for event in events[:1]]
+        length = capture_length(capture)
+        silence = length - max(ends, default=np.nan)
+        if silence >= max(_LEAST_SILENCE_PS, _LEAST_SILENT_SHARE * length) and events:
+            yield (
+                f"The capture of {capture.hostname} ends in {duration(silence / PS_PER_US)} of "
+                f"silence, after {events[0].label} on {events[0].thread}. A call that never returned "
+                "leaves no event; the table threads has each thread's last one."
+            )
+            return

@@ -1,0 +1,1 @@
+"""The reduced captures of one run as a whole, and selections from it."""

@@ -1,0 +1,100 @@
+"""Reduces the files of one process. `reduce_files` is what runs on a worker."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from xtrace import readers
+from xtrace.backends import CaptureScan
+from xtrace.backends.model import Timeline
+from xtrace.errors import UnreadableError
+from xtrace.readers.messages import BrokenBytes, decode, text
+from xtrace.readers.model import Capture
+from xtrace.reduce.core import reduce_core
+from xtrace.reduce.host import reduce_host
+from xtrace.reduce.idle import HostCauses
+from xtrace.reduce.model import CaptureSummary, CoreSummary
+from xtrace.sources.blob import Blob
+from xtrace.sources.runs import CaptureFiles, stem
+
+COPY_AGAIN = "Copy the file again from where it was written."
+
+
+class Outcome(NamedTuple):
+    summary: CaptureSummary | None
+    problems: list[UnreadableError]
+
+
+def reduce_files(files: CaptureFiles, threads: int) -> Outcome:
+    """The first of the files that is usable, and what was wrong with those before it."""
+    problems: list[UnreadableError] = []
+    for blob in files.blobs:
+        try:
+            summary = reduce_capture(blob, threads)
+        except UnreadableError as error:
+            problems.append(error)
+            continue
+        except BrokenBytes as error:
+            problems.append(UnreadableError(blob.name, str(error), COPY_AGAIN))
+            continue
+        except MemoryError:
+            remedy = "Use a machine with more memory, or `--jobs 1`."
+            problems.append(UnreadableError(blob.name, "it does not fit in memory", remedy))
+            continue
+        if summary.damage and not any(core.has_ops for core in summary.cores):
+            # Calling this capture host-only would blame the profiler for a bad copy.
+            problems.append(UnreadableError(blob.name, "; ".join(summary.damage), COPY_AGAIN))
+            continue
+        summary.manifest = files.manifest
+        return Outcome(summary, problems)
+    return Outcome(None, problems)
+
+
+def reduce_capture(blob: Blob, threads: int) -> CaptureSummary:
+    capture, content = readers.read(blob)
+    scan = CaptureScan(capture, threads)
+    causes = HostCauses(scan.host)
+
+    def use(timeline: Timeline) -> CoreSummary:
+        core = reduce_core(timeline, scan.host.links, causes)
+        scan.notes.extend(timeline.notes)
+        return core
+
+    cores = scan.run(use)
+    is_jax = any("jax_version" in plane.stats for plane in capture.planes)
+    return CaptureSummary(
+        blob,
+        content.digest(),
+        capture.format,
+        capture.hostname or stem(blob),
+        capture.start_ns,
+        capture.stop_ns,
+        cores,
+        reduce_host(scan.host, causes, cores),
+        scan.catalog.assigned_devices,
+        _deliberate_limits(capture),
+        "jax" if is_jax else "",
+        capture.warnings,
+        sorted(set(capture.damage)),
+        sorted(set(scan.notes)),
+        capture.event_cap,
+    )
+
+
+def _deliberate_limits(capture: Capture) -> list[str]:
+    limits = []
+    for plane in capture.planes:
+        encoded = plane.stats.get("profile_options")
+        if not isinstance(encoded, bytes):
+            continue
+        try:
+            options = decode("ProfileOptions", encoded)
+        except BrokenBytes:
+            continue
+        if options.version and not options.device_tracer_level:
+            limits.append("device_tracer_level=0")
+        for entry in options.advanced_configuration:
+            key, value = text(entry.key), text(entry.value.text) or entry.value.number
+            if key.endswith("num_chips_to_profile_per_task") or value == "TRACE_ONLY_HOST":
+                limits.append(f"{key}={value}")
+    return limits

@@ -1,0 +1,107 @@
+"""Reduces one core's timeline."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from xtrace import intervals
+from xtrace.arrays import MISSING, Flags, Ints, ints, sum_by
+from xtrace.backends.host_links import HostLinks
+from xtrace.backends.model import Timeline
+from xtrace.intervals import Spans
+from xtrace.reduce.arrivals import find_arrivals
+from xtrace.reduce.idle import HostCauses
+from xtrace.reduce.model import SELF, CoreSummary, Steps
+from xtrace.reduce.steps import completeness, find_steps
+
+_SHORTEST_GAP_PS = 1_000_000  # shorter ones are the device's own, and too many to list
+_LEAST_SKEW_PS = 50_000_000
+
+
+def reduce_core(timeline: Timeline, links: HostLinks, causes: HostCauses) -> CoreSummary:
+    launches, size = timeline.launches, len(timeline.start)
+    linked = links.link(launches, timeline.device.ordinal)
+    steps = find_steps(timeline, linked)
+    arrivals, exposed = find_arrivals(timeline, steps)
+
+    bounds = np.unique(np.concatenate([[0, size], steps.first_event, steps.end_event]))
+    swept = intervals.sweep(timeline.start, timeline.span, bounds, _SHORTEST_GAP_PS)
+    if len(steps):
+        segment = np.searchsorted(bounds, steps.first_event)
+        steps.start = timeline.start[steps.first_event]
+        steps.end, steps.busy = swept.reach[segment], swept.busy[segment]
+        # Summing one row further lets NO_STEP, which is -1, land there.
+        in_collectives = sum_by(arrivals.step, arrivals.time, len(steps) + 1)[:-1]
+        steps.compute = np.add.reduceat(timeline.self_time, bounds[:-1])[segment] - in_collectives
+        steps.communication = sum_by(arrivals.step, exposed, len(steps) + 1)[:-1]
+        steps.lost = timeline.lost.overlap(steps.start, np.append(steps.start[1:], steps.end[-1]))
+        steps.complete = completeness(steps.end_event - steps.first_event, steps.lost > 0)
+
+    op_times = tally_events(timeline, 0, size)
+    step_self_time = op_times[:, SELF].copy()
+    for begin, end in event_ranges(steps, steps.complete, size, inside=False):
+        step_self_time -= tally_events(timeline, begin, end)[:, SELF]
+
+    first, last = (int(timeline.start[0]), int(swept.reach[-1])) if size else (0, 0)
+    lost = int(timeline.lost.overlap(*swept.gaps).sum())
+    busy, window = int(swept.busy.sum()), last - first - lost
+    if timeline.serial_window is not None:
+        busy = int(op_times[:, SELF].sum())
+        window = max(timeline.serial_window - lost, busy)
+    if timeline.untimed is not None:
+        op_times += timeline.untimed
+        timeline.notes.append(
+            "Some ops are in the capture only as sums. They count for ops and modules, "
+            "but not for steps, idle time or timelines."
+        )
+
+    skew = _clock_skew(timeline, linked.issued)
+    in_programs = Spans(launches.start, launches.end).union()
+    first_events = np.searchsorted(timeline.start, launches.start)
+    return CoreSummary(
+        timeline.device,
+        timeline.ops,
+        op_times,
+        step_self_time,
+        replace(launches, link=ints()),
+        steps.of_events(first_events),
+        steps,
+        arrivals,
+        causes.charge(swept.gaps, in_programs, timeline.lost, steps, skew),
+        busy,
+        window,
+        lost,
+        int((timeline.lost.end - timeline.lost.start).sum()),
+        timeline.has_dropped,
+        first,
+        last,
+    )
+
+
+def tally_events(timeline: Timeline, begin: int, end: int) -> Ints:
+    columns = (timeline.op[begin:end], timeline.self_time[begin:end], timeline.duration[begin:end])
+    return intervals.tally(*columns, len(timeline.ops))
+
+
+def event_ranges(steps: Steps, chosen: Flags, size: int, inside: bool = True) -> list[list[int]]:
+    """The events of the chosen steps, or all others, as few ranges."""
+    edges = np.stack(Spans(steps.first_event[chosen], steps.end_event[chosen]).union(), 1).ravel()
+    if not inside:
+        edges = np.concatenate([[0], edges, [size]])
+    ranges: list[list[int]] = edges.reshape(-1, 2).tolist()
+    return ranges
+
+
+def _clock_skew(timeline: Timeline, issued: Ints) -> int:
+    """No launch runs before the host issues it. If one seems to, the clocks differ by that much."""
+    known = issued != MISSING
+    skew = int((issued[known] - timeline.launches.start[known]).max(initial=0))
+    if skew < _LEAST_SKEW_PS or timeline.device.kind == "cpu":
+        return 0
+    timeline.notes.append(
+        "The device's clock is behind the host's: launches seem to run before they are issued. "
+        "Idle time is charged to host work after correcting for that, so its causes are approximate."
+    )
+    return skew

@@ -1,0 +1,258 @@
+"""Every public table and column, declared once. `docs/tables.md` is generated from this."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Column(NamedTuple):
+    name: str
+    unit: str  # "us", "share", "FLOP/s", ..., or "text", "integer" or "flag"
+    meaning: str
+    optional: bool = False  # an integer that can be unknown
+
+
+class Table(NamedTuple):
+    row: str
+    columns: tuple[Column, ...]
+    rescans: bool = False
+
+
+def _us(name: str, meaning: str) -> Column:
+    return Column(f"{name}_us", "us", meaning)
+
+
+def _text(name: str, meaning: str) -> Column:
+    return Column(name, "text", meaning)
+
+
+def _integer(name: str, meaning: str, optional: bool = False) -> Column:
+    return Column(name, "integer", meaning, optional)
+
+
+_CORE = _integer("core", "Global id where every capture has one, else numbered by host and ordinal")
+_HOST = _text("host", "Host name, else the name of the capture's file")
+_MODULE = _text("module", "Path in the model, or `(unscoped)`")
+_DEPTH = _integer("depth", "0 for the outermost level")
+_PROGRAM = _text("program", "`name(id)`; `(none)` for GPU work outside XLA")
+_OP = _text("op", "Instruction name")
+_CATEGORY = _text("category", "Kind of op, such as `convolution fusion`")
+_PHASE = _text("phase", "`forward`, `backward`, `recompute` or `other`")
+_STEP = _integer("step", "The capture's own step number where it has one, else counted from 0")
+_IN_STEP = _integer("step", "Missing outside the steps", optional=True)
+_COUNT = _integer("count", "Executions; on GPU, kernels")
+_START = _us("start", "From the start of the earliest capture")
+_SHARE = Column("share", "share", "Of all op self time on the selected cores and steps")
+_PER_STEP = _us("per_step", "Mean per core over complete steps; NaN without one")
+_EFFICIENCY = (
+    Column("flops_per_s", "FLOP/s", "Per core, over the ops that state their cost"),
+    Column("bytes_per_s", "B/s", "Bytes accessed in any memory, likewise"),
+    Column("peak_flops_share", "share", "Of the core's peak FLOP/s"),
+    Column("peak_bandwidth_share", "share", "HBM traffic, of the core's peak HBM bandwidth"),
+    _text("bound", "`compute` or `memory`, whichever is nearer its peak; missing if unknown"),
+)
+_PHASE_NAMES = ("forward", "backward", "recompute", "other")
+
+TABLES = {
+    "modules": Table(
+        "module, ancestors and `(unscoped)` included, in tree order with the heaviest first",
+        (
+            _MODULE,
+            _DEPTH,
+            _us("self", "Self time of the module's own ops"),
+            _us("total", "The same with submodules, as are all columns below but the last"),
+            *(_us(phase, f"Time in phase `{phase}`") for phase in _PHASE_NAMES),
+            _PER_STEP,
+            _SHARE,
+            _us("compute", "Time outside collectives"),
+            _us("communication", "Time in collectives"),
+            *_EFFICIENCY,
+            _us("self_per_step", "`per_step_us` without submodules"),
+        ),
+    ),
+    "ops": Table(
+        "op of a program, by self time",
+        (
+            _PROGRAM,
+            _OP,
+            _CATEGORY,
+            _text("name", "The op's name as the capture has it"),
+            _MODULE,
+            _PHASE,
+            _COUNT,
+            _us("self", "Without the ops nested inside"),
+            _us("total", "With them"),
+            _PER_STEP,
+            _SHARE,
+            _text("source", "`file:line`, where the capture has it"),
+            Column("inferred", "flag", "The module is from its members, its partner or its kernel"),
+            Column("shared", "flag", "Its members come from several modules"),
+            Column("flops", "FLOP", "Per execution on one core; NaN if not recorded"),
+            Column("bytes", "B", "Accessed per execution on one core; NaN if not recorded"),
+            *_EFFICIENCY,
+        ),
+    ),
+    "programs": Table(
+        "program",
+        (
+            _PROGRAM,
+            _integer("count", "Launches"),
+            _us("total", "From start to end of each launch; op time where launches are unknown"),
+            _us("p50", "Median launch"),
+            _us("p99", "99th percentile launch"),
+            _us("op", "Self time of its selected ops"),
+        ),
+    ),
+    "cores": Table(
+        "core that ran an op",
+        (
+            _CORE,
+            _HOST,
+            _text("kind", "`tpu`, `gpu`, `cpu` or `unknown`"),
+            _us("busy", "While at least one op ran"),
+            _us("idle", "The rest of the window"),
+            _us("window", "From its first op to its last, without `lost_us`"),
+            _us("lost", "Where the profiler dropped events"),
+            _us("compute", "Op self time outside collectives"),
+            _us("communication", "Op self time in collectives"),
+            _integer("launches", "Program launches"),
+            _integer("steps", "Complete steps"),
+            Column("computed", "flag", "False if it only copied, and so does not count as found"),
+            _text("device", "The model, where the capture names it"),
+            _text("plane", "Where it is in its capture"),
+            _text("capture", "The capture's file"),
+        ),
+    ),
+    "steps": Table(
+        "step; times are means over the cores that have it",
+        (
+            _STEP,
+            _us("period", "From its start to the next step's; NaN for the last"),
+            _us("busy", "While at least one op ran"),
+            _us("idle", "The rest of the period"),
+            Column("complete", "flag", "No core has it cut off or with dropped events"),
+            _START,
+            _us("compute", "Busy time that is not `communication_us`"),
+            _us("communication", "In collectives, with no compute beside them"),
+            _integer("cores", "How many cores have it"),
+        ),
+    ),
+    "collectives": Table(
+        "collective op; an async pair is one row, named by its start",
+        (
+            _OP,
+            _text("kind", "`all-reduce`, `all-gather`, `send`, ..."),
+            _MODULE,
+            _us("exposed", "With no compute beside it on the core"),
+            _us("wait", "Beyond the time of the group's last core; NaN without two of a group"),
+            _us("transfer", "Its time on the core without `wait_us`"),
+            _us("overlapped", "In flight while the core did other work"),
+            _PROGRAM,
+            _PHASE,
+            _COUNT,
+            _integer("bytes", "That one device puts in per execution", optional=True),
+            _integer("group_size", "Devices per replica group", optional=True),
+        ),
+    ),
+    "idle": Table(
+        "cause",
+        (
+            _text("cause", "What the host was doing, or the name of the user's annotation"),
+            _us("idle", "Summed over cores"),
+            _text(
+                "kind", "`annotation`, `compile`, `transfer`, `dispatch`, `device` or `unexplained`"
+            ),
+            _PER_STEP,
+            Column("share", "share", "Of all idle time"),
+        ),
+    ),
+    "findings": Table(
+        "finding, errors first",
+        (
+            _text("code", "See the page on findings"),
+            _text("severity", "`error` or `warning`"),
+            _text("message", "What is wrong, with numbers"),
+            _text("remedy", "What to do"),
+        ),
+    ),
+    "core_modules": Table(
+        "core and module",
+        (
+            _CORE,
+            _MODULE,
+            _DEPTH,
+            _us("total", "With submodules"),
+            _PER_STEP,
+            _us("communication", "The part of `total_us` in collectives"),
+        ),
+    ),
+    "step_modules": Table(
+        "step and module; times are means over the cores that have the step",
+        (_STEP, _MODULE, _DEPTH, _us("self", "Without submodules"), _us("total", "With them")),
+        rescans=True,
+    ),
+    "sparse_ops": Table(
+        "op on the SparseCores, which run beside the cores and count in no other table",
+        (_PROGRAM, _OP, _CATEGORY, _MODULE, _PHASE, _COUNT, _us("self", "Summed over SparseCores")),
+    ),
+    "threads": Table(
+        "host thread",
+        (
+            _HOST,
+            _text("thread", "Its name"),
+            _text("last_event", "The last event that ended on it, Python frames aside"),
+            _us("last", "When that was, from the start of the earliest capture"),
+            _us("silence", "From then to the end of the capture; NaN if that is not recorded"),
+        ),
+    ),
+    "events": Table(
+        "execution of an op, by core and start",
+        (
+            *(_CORE, _PROGRAM, _OP, _MODULE, _PHASE, _IN_STEP, _START),
+            _us("duration", "On TPU by the device's own clock, as in all other tables"),
+            _us("self", "Without the ops nested inside"),
+            _us("end", "On the timeline; on TPU it can differ from start plus duration"),
+        ),
+        rescans=True,
+    ),
+    "tracks": Table(
+        "span on a name-scope track",
+        (
+            *(_CORE, _DEPTH, _MODULE, _START),
+            _us("duration", "From its first op's start to its last op's end"),
+            _PHASE,
+            _IN_STEP,
+            _integer("ops", "Op executions under it"),
+        ),
+        rescans=True,
+    ),
+    "annotations": Table(
+        "span on the host: steps, annotations, compiles, transfers and dispatch",
+        (
+            _HOST,
+            _text("thread", "Its name"),
+            _text("name", "The event's name"),
+            _text("kind", "`step`, `annotation`, `compile`, `transfer` or `dispatch`"),
+            _DEPTH,
+            _START,
+            _us("duration", "Its length"),
+        ),
+        rescans=True,
+    ),
+}
+
+DIFF = Table(
+    "module of either trace, by the change of its self time; times are per core",
+    (
+        _MODULE,
+        _us("old", "With submodules; 0 if the module is new"),
+        _us("new", "With submodules; 0 if the module is gone"),
+        _us("delta", "New less old"),
+        _us("self_delta", "The same without submodules"),
+        *(_us(f"{phase}_delta", f"The part of `delta_us` in `{phase}`") for phase in _PHASE_NAMES),
+        _us("noise", "How large `delta_us` can be by step-to-step spread alone; NaN if unknown"),
+        _text("status", "`added`, `removed`, `slower`, `faster` or `unchanged` (within noise)"),
+        _text("basis", "`step`, or `capture` if a trace has no complete step"),
+        _DEPTH,
+    ),
+)
