@@ -1,0 +1,143 @@
+"""The options that commands share, and the loading that they steer."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from xtrace_cli.progress import show_progress
+
+if TYPE_CHECKING:
+    from xtrace import Trace
+
+Command = Callable[..., None]
+_RANGE = re.compile(r"\s*(\d{1,18})(?:\s*-\s*(\d{1,18}))?\s*")
+_LONGEST_RANGE = 10_000_000
+
+
+def _numbers(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[int] | None:
+    numbers: list[int] = []
+    for part in ",".join(texts).split(",") if texts else ():
+        found = _RANGE.fullmatch(part)
+        if not found or not 0 <= int(found[2] or found[1]) - int(found[1]) < _LONGEST_RANGE:
+            raise click.BadParameter(f"{part!r} is not a number or a range such as 2-5.")
+        numbers += range(int(found[1]), int(found[2] or found[1]) + 1)
+    return numbers or None
+
+
+_OPTIONS = (
+    click.option("--run", metavar="NAME", help="Which run of a logdir. Default: the newest."),
+    click.option(
+        "--expect-cores",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="How many cores the job had, instead of the inferred number.",
+    ),
+    click.option("--topology", metavar="SLICE", help="The same as a TPU slice, such as v3-8."),
+    click.option("--module", metavar="REGEX", help="Only modules whose path matches."),
+    click.option(
+        "--core", multiple=True, callback=_numbers, metavar="0,2-5", help="Only these cores."
+    ),
+    click.option(
+        "--step", multiple=True, callback=_numbers, metavar="0,2-5", help="Only these steps."
+    ),
+    click.option(
+        "--phase",
+        multiple=True,
+        type=click.Choice(["forward", "backward", "recompute", "other"]),
+        metavar="PHASE",
+        help="Only forward, backward, recompute or other.",
+    ),
+    click.option("--program", multiple=True, metavar="NAME", help="Only this program."),
+    click.option(
+        "--jobs", type=click.IntRange(min=1), metavar="N", help="Read N captures at once."
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Read the captures on this dask cluster."),
+)
+
+paths_argument = click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+format_option = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["text", "json", "csv", "markdown"]),
+    default="text",
+    help="How to print the result.",
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class TraceOptions:
+    run: str | None
+    expect_cores: int | None
+    topology: str | None
+    module: str | None
+    core: list[int] | None
+    step: list[int] | None
+    phase: tuple[str, ...]
+    program: tuple[str, ...]
+    jobs: int | None
+    scheduler: str | None
+
+    def load(self, paths: Sequence[str]) -> Trace:
+        """The trace at `paths`, with the filters applied."""
+        from xtrace.loading import load
+        from xtrace.loading.workers import dask_client
+
+        with ExitStack() as stack:
+            client = stack.enter_context(dask_client(self.scheduler)) if self.scheduler else None
+            trace = load(
+                paths,
+                self.run,
+                self.expect_cores,
+                self.topology,
+                jobs=self.jobs,
+                executor=client,
+                progress=stack.enter_context(show_progress()),
+            )
+        return self.select(trace)
+
+    def select(self, trace: Trace) -> Trace:
+        from xtrace.trace import view_of
+
+        filters = (self.module, self.core, self.step, self.phase or None, self.program or None)
+        if all(value is None for value in filters):
+            return trace
+        trace = trace.select(*filters)
+        view = view_of(trace)
+        if view.merged.cores and not view.times.op_times.any():
+            note(f"No op passes the filter ({view.selection.describe()}).")
+        return trace
+
+
+def trace_options(command: Command) -> Command:
+    """Add the shared options, which the command receives as `options`."""
+
+    @functools.wraps(command)
+    def gathered(**given: Any) -> None:
+        shared = {field.name: given.pop(field.name) for field in dataclasses.fields(TraceOptions)}
+        command(options=TraceOptions(**shared), **given)
+
+    decorated: Command = gathered
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def note(text: str, label: str = "note") -> None:
+    from xtrace.wording import printable
+
+    click.echo(f"{label}: {printable(text)}", err=True)
+
+
+def warn_of(trace: Trace, prefix: str = "") -> None:
+    """For output that has no place for findings, so that nobody reads it unwarned."""
+    for row in trace.findings().itertuples():
+        note(f"{prefix}{row.code}: {row.message}", str(row.severity))
+    for text in trace.notes:
+        note(prefix + text)

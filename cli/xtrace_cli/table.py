@@ -1,0 +1,90 @@
+"""`xtrace table`."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING
+
+import click
+
+from xtrace.tables import TABLES
+from xtrace_cli.options import (
+    TraceOptions,
+    format_option,
+    note,
+    paths_argument,
+    trace_options,
+    warn_of,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_WIDEST_CELL = 100
+
+
+@click.command(epilog=f"NAME is one of: {', '.join(TABLES)}.")
+@click.argument("name", type=click.Choice(list(TABLES)), metavar="NAME")
+@paths_argument
+@click.option("--columns", metavar="A,B", help="Only these columns, in this order.")
+@click.option("--limit", type=click.IntRange(min=0), metavar="N", help="Only the first N rows.")
+@trace_options
+@format_option
+def table(
+    name: str,
+    paths: tuple[str, ...],
+    columns: str | None,
+    limit: int | None,
+    options: TraceOptions,
+    output_format: str,
+) -> None:
+    """Print one table. Times are in microseconds."""
+    known = [column.name for column in TABLES[name].columns]
+    chosen = list(dict.fromkeys(map(str.strip, columns.split(",")))) if columns else known
+    if unknown := [column for column in chosen if column not in known]:
+        message = f"{name} has no column {unknown[0]!r}. It has: {', '.join(known)}."
+        raise click.BadParameter(message, param_hint="--columns")
+    trace = options.load(paths)
+    rows = trace.table(name)[chosen]
+    if name != "findings":
+        warn_of(trace)
+    if limit is not None and limit < len(rows):
+        note(f"Showing {limit:,} of {len(rows):,} rows.")
+        rows = rows.head(limit)
+    print_table(rows, output_format)
+
+
+def print_table(rows: pd.DataFrame, output_format: str) -> None:
+    from xtrace.reports import tabular
+
+    if output_format == "csv":
+        for chunk in tabular.csv_chunks(rows):
+            click.echo(chunk, nl=False)
+    elif output_format == "json":
+        separator = "[\n"
+        for part in tabular.chunks(rows) if len(rows) else ():
+            click.echo(separator + ",\n".join(map(json.dumps, tabular.records(part))), nl=False)
+            separator = ",\n"
+        click.echo("\n]" if len(rows) else "[]")
+    elif output_format == "markdown":
+        click.echo(tabular.to_markdown(rows))
+    else:
+        _print_aligned(rows)
+
+
+def _print_aligned(rows: pd.DataFrame) -> None:
+    import pandas as pd
+
+    from xtrace.reports import tabular
+    from xtrace.wording import printable
+
+    records = tabular.records(rows)
+    columns = []
+    for name in map(str, rows.columns):
+        cells = [name, *(printable(tabular.cell(record[name])) for record in records)]
+        width = min(
+            max(map(len, cells)), _WIDEST_CELL
+        )  # longer cells stick out rather than lose text
+        align = str.rjust if pd.api.types.is_numeric_dtype(rows[name]) else str.ljust
+        columns.append([align(cell, width) for cell in cells])
+    click.echo("\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True)))
