@@ -1,0 +1,138 @@
+"""How the cores compare with each other, and which of them are there at all."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from xtrace.analyses.breakdown import per_core
+from xtrace.analyses.census import census
+from xtrace.analyses.cores import cores
+from xtrace.analyses.frames import ratio
+from xtrace.analyses.hierarchy import hierarchy
+from xtrace.analyses.steps import step_time, steps
+from xtrace.analyses.stragglers import straggler
+from xtrace.arrays import PS_PER_US, Floats, flags, sum_by
+from xtrace.merge.view import View, remembered
+
+# A module is judged against at least this share of a core's compute, so that jitter in a tiny
+# one does not outshine a real straggler.
+_LEAST_SCALE = 0.02
+
+
+class Matrix(NamedTuple):
+    """Microseconds, one column per core. NaN where a core has no value."""
+
+    rows: list[str]
+    cores: list[int]
+    time: Floats
+    median: Floats  # per row, over the cores that compute
+    excess: Floats  # over the median, as a share of it
+    left_out: int  # rows
+
+
+class Slot(NamedTuple):
+    core: int | None  # None where the id of a missing core cannot be told
+    state: str  # "ran", "straggler", "dropped", "copies" or "missing"
+    busy: float = np.nan  # as a share of the core's window
+
+
+class Split(NamedTuple):
+    """Of one core's time, in microseconds."""
+
+    per_step: bool
+    compute: float
+    communication: float
+    idle: float
+
+
+def module_matrix(view: View, most: int) -> Matrix:
+    """All compute, then the heaviest modules' own compute.
+
+    Collectives are left out: the others wait for a straggler in them, which would hide it.
+    """
+    tree = hierarchy(view)
+    own = np.zeros((len(tree), len(view.cores)))
+    for column, (core, time) in enumerate(zip(view.cores, per_core(view), strict=True)):
+        compute = time * ~view.merged.is_collective[core.op_rows]
+        own[:, column] = sum_by(tree.of_op[core.op_rows], compute, len(tree)) + 0 * time.sum()
+    weight = np.nan_to_num(own).max(axis=1, initial=0)
+    rows = np.argsort(-weight, kind="stable")[: int((weight > 0).sum())]
+    time = np.vstack([own.sum(axis=0), own[rows[:most]]])
+    names = ["", *(tree.paths[row] for row in rows[:most].tolist())]
+    return _against_median(view, names, time, len(rows[most:]))
+
+
+def step_matrix(view: View, most: int) -> Matrix:
+    """Compute per complete step, whatever the filters on ops. Of many steps, every n-th."""
+    numbers = steps(view).step.to_numpy()
+    time = np.full((len(numbers), len(view.cores)), np.nan)
+    for column, core in enumerate(view.cores):
+        chosen = view.step_mask(core) & core.summary.steps.complete
+        rows = np.searchsorted(numbers, core.step_numbers[chosen])
+        time[rows, column] = core.summary.steps.compute[chosen] / PS_PER_US
+    stride = max(-(-len(numbers) // most), 1)
+    names = list(map(str, numbers[::stride].tolist()))
+    return _against_median(view, names, time[::stride], len(numbers) - len(names))
+
+
+def _against_median(view: View, rows: list[str], time: Floats, left_out: int) -> Matrix:
+    computed = flags(core.computed for core in view.cores)
+    median = pd.DataFrame(time[:, computed]).median(axis=1).to_numpy(float)
+    scale = np.fmax(median, _LEAST_SCALE * np.nan_to_num(median).max(initial=0))
+    excess = ratio(time - median[:, None], scale[:, None])
+    excess[:, ~computed] = np.nan
+    return Matrix(rows, [core.id for core in view.cores], time, median, excess, left_out)
+
+
+@remembered
+def core_splits(view: View) -> pd.DataFrame:
+    """The `cores` table, with each window as `compute`, exposed `communication` and `idle`."""
+    table = cores(view)
+    exposed = [
+        core.summary.arrivals.exposed[view.in_steps(core, core.summary.arrivals.step)].sum()
+        for core in view.cores
+    ]
+    communication = np.minimum(np.array(exposed) / PS_PER_US, table.busy_us)
+    return table.assign(
+        compute=table.busy_us - communication,
+        communication=communication,
+        idle=table.idle_us,
+        busy_share=ratio(table.busy_us.to_numpy(), table.window_us.to_numpy()),
+    )
+
+
+def split(view: View) -> Split | None:
+    """Where a step goes; without a timed step, where the window of a mean core goes."""
+    time = step_time(view)
+    if time and not np.isnan(time.mean):
+        return Split(True, time.compute, time.communication, time.idle)
+    table = core_splits(view)
+    table = table[table.computed]
+    if not table.window_us.sum():
+        return None
+    return Split(False, *map(float, table[["compute", "communication", "idle"]].mean()))
+
+
+def slots(whole: View) -> dict[str | None, list[Slot]]:
+    """Every core that the job had, by host. Missing ones are under None unless it is known."""
+    tally, slow = census(whole), straggler(whole)
+    found: dict[str | None, list[Slot]] = defaultdict(list)
+    for core, busy in zip(whole.cores, core_splits(whole).busy_share.tolist(), strict=True):
+        state = "straggler" if slow and core in slow.cores else "ran"
+        if core.summary.has_dropped or core.summary.lost:
+            state = "dropped"
+        found[core.host].append(Slot(core.id, state if core.computed else "copies", busy))
+    hosts = {core.id: core.host for core in whole.merged.empty_cores}
+    copying = {core.id for core in whole.cores if not core.computed}
+    for core_id in tally.missing_ids:
+        if core_id not in copying:
+            found[hosts.get(core_id)].append(Slot(core_id, "missing"))
+    unnamed = (tally.expected or 0) - (tally.found or 0) - len(tally.missing_ids)
+    if unnamed > 0:
+        found[None] += [Slot(None, "missing")] * min(unnamed, 100_000)
+    order = sorted(found, key=lambda host: host is None)
+    return {host: sorted(found[host], key=lambda s: (s.core is None, s.core)) for host in order}

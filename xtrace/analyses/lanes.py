@@ -1,0 +1,121 @@
+"""The rows of a timeline: spans that do not overlap, arranged for lookups by time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from xtrace.analyses.events import core_tracks
+from xtrace.arrays import Array, Codes, Flags, Ints, group_rows
+from xtrace.backends.host import Host
+from xtrace.backends.model import Timeline
+from xtrace.merge.model import Core
+from xtrace.merge.view import View
+from xtrace.scopes import PHASES
+
+STEP, PROGRAM, SCOPE, OP, LOST, HOST = "step", "program", "scope", "op", "lost", "host"
+_MOST_LEVELS = 8
+_MOST_HOST_THREADS = 12
+_ROUNDING_PS = 2000  # neighbours can overlap by this much in a capture without being nested
+
+
+class Lane(NamedTuple):
+    """Spans in time order, in picoseconds of their capture's clock.
+
+    By kind, `key` is a step's row, a program, `module * len(PHASES) + phase`, one of the core's
+    own ops, or a host label. `source` is the span's row where it came from; for a scope, that of
+    its first op.
+    """
+
+    kind: str
+    label: str
+    level: int
+    start: Ints
+    covered: Ints  # the summed length of the spans before each, and of all
+    key: Codes
+    source: Codes
+
+    def length(self, rows: Array) -> Ints:
+        lengths: Ints = self.covered[rows + 1] - self.covered[rows]
+        return lengths
+
+
+def core_lanes(whole: View, core: Core, timeline: Timeline) -> list[Lane]:
+    """From the top: steps, launches, name scopes by depth, and ops by nesting."""
+    steps, launches = core.summary.steps, core.summary.launches
+    lanes = [
+        _lane(STEP, "Steps", 0, steps.start, steps.end, np.arange(len(steps))),
+        _lane(LOST, "Dropped", 0, *timeline.lost, np.zeros(len(timeline.lost.start))),
+        _lane(PROGRAM, "Programs", 0, launches.start, launches.end, launches.program),
+    ]
+    phase = whole.merged.op_phase[core.op_rows]
+    for depth, track in enumerate(core_tracks(whole, core, timeline)):
+        key = track.module * len(PHASES) + phase[timeline.op[track.first_event]]
+        lanes.append(_lane(SCOPE, "Modules", depth, track.start, track.end, key, track.first_event))
+    end = timeline.start + timeline.span
+    for level, rows in enumerate(stack(timeline.start, end)):
+        lanes.append(
+            _lane(OP, "Ops", level, timeline.start[rows], end[rows], timeline.op[rows], rows)
+        )
+    return [lane for lane in lanes if len(lane.start)]
+
+
+def host_lanes(host: Host) -> tuple[list[Lane], int]:
+    """The lanes of the threads with the most spans, and how many threads are left out."""
+    threads = sorted(group_rows(host.thread), key=len, reverse=True)
+    lanes = []
+    for own in threads[:_MOST_HOST_THREADS]:
+        name = host.threads[host.thread[own[0]]]
+        for level, stacked in enumerate(stack(host.start[own], host.end[own])):
+            rows = own[stacked]
+            lanes.append(
+                _lane(HOST, name, level, host.start[rows], host.end[rows], host.label[rows], rows)
+            )
+    return lanes, len(threads[_MOST_HOST_THREADS:])
+
+
+def stack(start: Ints, end: Ints) -> Iterator[Ints]:
+    """Give each span the first level that is free when it starts. The last takes all the rest."""
+    rows = np.arange(len(start))
+    end = end - np.minimum((end - start) // 16, _ROUNDING_PS)
+    for _ in range(_MOST_LEVELS - 1):
+        if not len(rows):
+            return
+        fits = _first_fit(start, end)
+        yield rows[fits]
+        rows, start, end = rows[~fits], start[~fits], end[~fits]
+    if len(rows):
+        yield rows
+
+
+def _first_fit(start: Ints, end: Ints) -> Flags:
+    fits: Flags = np.append(True, start[1:] >= np.maximum.accumulate(end)[:-1])
+    if fits.all():
+        return fits
+    # Follow each fitting span to the first that starts after it, doubling the stride each round.
+    size = len(start)
+    after = np.append(np.maximum(np.searchsorted(start, end), np.arange(1, size + 1)), size)
+    fits = np.append(fits, True)
+    while not fits[reached := after[fits]].all():
+        fits[reached] = True
+        after = after[after]
+    return fits[:-1]
+
+
+def _lane(
+    kind: str,
+    label: str,
+    level: int,
+    start: Ints,
+    end: Ints,
+    key: Array,
+    source: Ints | None = None,
+) -> Lane:
+    length = end - start
+    np.minimum(length[:-1], np.diff(start), out=length[:-1])
+    covered = np.zeros(len(start) + 1, np.int64)
+    np.cumsum(length.clip(0), out=covered[1:])
+    rows = np.arange(len(start)) if source is None else source
+    return Lane(kind, label, level, start, covered, key.astype(np.int32), rows.astype(np.int32))
