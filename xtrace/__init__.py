@@ -13,6 +13,7 @@ from xtrace.errors import XtraceError
 from xtrace.tables import TABLES
 
 if TYPE_CHECKING:
+    from xtrace import plots
     from xtrace.loading import load, runs
     from xtrace.recording import Recording, annotate, record
     from xtrace.trace import Trace, diff
@@ -26,6 +27,7 @@ __all__ = [
     "annotate",
     "diff",
     "load",
+    "plots",
     "record",
     "runs",
 ]
@@ -39,6 +41,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module("xtrace.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'xtrace' has no attribute {name!r}")
     return getattr(import_module(f"xtrace.{_HOMES[name]}"), name)

@@ -1,0 +1,165 @@
+"""Where the steps and the cores spend their time, and how the cores differ."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from xtrace.analyses import balance, breakdown
+from xtrace.analyses.steps import steps as step_table
+from xtrace.merge.view import View
+from xtrace.plots import colours, style
+from xtrace.plots.module_figures import NO_OPS, NO_STEPS, step_title
+from xtrace.plots.style import Spec
+from xtrace.wording import duration
+
+_MOST_STEPS = 300
+_MOST_CELLS = 8000
+_MOST_LABELLED_CORES = 12
+_FULL_COLOUR_EXCESS = 0.25
+# Clear in the middle, so that only a core that differs has a colour, on any background.
+_SCALE = [
+    [0, "rgba(79,131,232,0.85)"],
+    [0.46, "rgba(128,140,160,0.12)"],
+    [0.54, "rgba(128,140,160,0.12)"],
+    [1, "rgba(235,75,65,0.9)"],
+]
+
+
+def steps(view: View) -> Spec:
+    table = step_table(view)
+    if table.empty:
+        return style.empty(NO_STEPS)
+    table = table.assign(length=table.period_us.fillna(table.busy_us))
+    table, stride = breakdown.slowest_of_each(table, "length", _MOST_STEPS)
+    parts = table.rename(columns={f"{part}_us": part for part in colours.ACTIVITIES})
+    titles = [
+        f"<b>Step {step}</b>{'' if whole else ' (incomplete)'}<br>"
+        + ("the last, so it has no period" if math.isnan(period) else f"period {duration(period)}")
+        for step, whole, period in zip(table.step, table.complete, table.period_us, strict=True)
+    ]
+    opacity = [1 if whole else 0.45 for whole in table.complete]
+    return _stacked(parts, "step", step_title(stride), titles, opacity)
+
+
+def cores(view: View) -> Spec:
+    table = balance.core_splits(view)
+    if table.empty:
+        return style.empty("No core ran an op.")
+    titles = [
+        f"<b>Core {core}</b> on {style.text(host)}"
+        for core, host in zip(table.core, table.host, strict=True)
+    ]
+    return _stacked(table, "core", "core", titles, 1)
+
+
+def _stacked(table: pd.DataFrame, by: str, noun: str, titles: list[str], opacity: Any) -> Spec:
+    parts = table[list(colours.ACTIVITIES)]
+    scale, unit = style.unit(parts.sum(axis=1))
+    numbers = list(map(str, table[by]))
+    hover = [
+        title
+        + "".join(f"<br>{part} {duration(time)}" for part, time in zip(parts, row, strict=True))
+        for title, row in zip(titles, parts.to_numpy().tolist(), strict=True)
+    ]
+    bars = [
+        {
+            "type": "bar",
+            "name": part,
+            "x": numbers,
+            "y": (parts[part] / scale).tolist(),
+            "customdata": numbers,
+            "marker": {"color": colour, "opacity": opacity},
+            "hoverinfo": "text",
+            "hovertext": hover,
+        }
+        for part, colour in colours.ACTIVITIES.items()
+    ]
+    return style.figure(
+        bars,
+        barmode="stack",
+        bargap=style.bar_gap(len(numbers)),
+        showlegend=True,
+        xaxis=style.number_axis(noun, len(numbers)),
+        yaxis=style.time_axis(unit),
+    )
+
+
+def heat_map(view: View, modules: int = 20) -> Spec:
+    if not view.times.op_times.any():
+        return style.empty(NO_OPS)
+    matrix = balance.module_matrix(view, max(min(modules, _MOST_CELLS // len(view.cores)), 1))
+    names = [style.text(path) or "All compute" for path in matrix.rows]
+    cells = _cells(matrix, [f"<b>{name}</b>" for name in names])
+    cells["customdata"] = [[path] for path in matrix.rows]
+    if len(matrix.cores) <= _MOST_LABELLED_CORES:
+        cells["text"] = [list(map(duration, row)) for row in matrix.time.tolist()]
+        cells |= {"texttemplate": "%{text}", "textfont": {"size": 11, "color": colours.TEXT}}
+    ticks = [
+        f'{style.text(path, 42)} <span style="color:{colours.module_colour(path)}">■</span>'
+        for path in matrix.rows[1:]
+    ]
+    rows = style.axis(
+        tickvals=list(range(len(names))),
+        ticktext=["<b>All compute</b>", *ticks],
+        autorange="reversed",
+        showgrid=False,
+        zeroline=False,
+    )
+    title = "core" + f" ({matrix.left_out:,} lighter modules not shown)" * bool(matrix.left_out)
+    return style.figure(
+        [cells], xaxis=style.number_axis(title, len(matrix.cores), side="top"), yaxis=rows
+    )
+
+
+def step_heat_map(view: View) -> Spec:
+    most = max(min(120, _MOST_CELLS // max(len(view.cores), 1)), 1)
+    matrix = balance.step_matrix(view, most)
+    if pd.isna(matrix.time).all():
+        return style.empty("No step is complete." if matrix.rows else NO_STEPS)
+    cells = _cells(matrix, [f"<b>Step {step}</b>" for step in matrix.rows])
+    cells |= {"y": matrix.rows, "showscale": False, "ygap": 2 * (len(matrix.rows) <= 40)}
+    title = "step" + " (a sample)" * bool(matrix.left_out)
+    return style.figure(
+        [cells],
+        xaxis=style.number_axis("core", len(matrix.cores)),
+        yaxis=style.number_axis(title, 2 * len(matrix.rows), autorange="reversed"),
+    )
+
+
+def _cells(matrix: balance.Matrix, titles: list[str]) -> Spec:
+    def hover(title: str, core: int, time: float, median: float) -> str:
+        if math.isnan(time):
+            return f"{title}<br>core {core}: no complete step"
+        change = duration(time - median, signed=True)
+        return f"{title}<br>core {core}: {duration(time)}<br>{change} against the median core"
+
+    limit, gap = _FULL_COLOUR_EXCESS, 2 * (len(matrix.cores) <= 64)
+    return {
+        "type": "heatmap",
+        "x": list(map(str, matrix.cores)),
+        "z": matrix.excess.round(4).tolist(),
+        "zmin": -limit,
+        "zmax": limit,
+        "xgap": gap,
+        "ygap": 2,
+        "colorscale": _SCALE,
+        "colorbar": {
+            "thickness": 8,
+            "len": 170,
+            "lenmode": "pixels",
+            "outlinewidth": 0,
+            "y": 1,
+            "yanchor": "top",
+            "ypad": 0,
+            "tickvals": [-limit, 0, limit],
+            "ticktext": [f"{-limit:.0%}", "median", f"{limit:+.0%}"],
+        },
+        "hoverinfo": "text",
+        "hovertext": [
+            [hover(title, core, time, median) for core, time in zip(matrix.cores, row, strict=True)]
+            for title, row, median in zip(titles, matrix.time.tolist(), matrix.median, strict=True)
+        ],
+    }

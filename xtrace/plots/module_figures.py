@@ -1,0 +1,157 @@
+"""The module tree as an icicle, and the selected ops' time by core and by step."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import pandas as pd
+
+from xtrace.analyses import breakdown
+from xtrace.merge.view import View
+from xtrace.plots import colours, style
+from xtrace.plots.style import Spec
+from xtrace.wording import duration, percent
+
+_MOST_BOXES = 700
+_MOST_STEPS = 400
+_LEAST_SHARE_OF_A_LEVEL = 0.02
+NO_OPS = "No op passes the filters."
+NO_STEPS = "No steps were found."
+
+
+def icicle(view: View, module: str = "", levels: int = 5) -> Spec:
+    """Opens at `module`, or at its parent if it has no submodules, and outlines it."""
+    table = breakdown.module_times(view)
+    if table.empty:
+        return style.empty(NO_OPS if view.merged.cores else "No op ran on a device.")
+    paths = table.module
+    top = module if paths.str.startswith(f"{module}/").any() else module.rpartition("/")[0]
+    if not (paths == top).any():
+        top = ""
+    is_near = [f"{p}/".startswith(f"{top}/") or top.startswith(f"{p}/") for p in paths.tolist()]
+    shown = breakdown.heaviest(table[is_near] if top else table, _MOST_BOXES)
+    whole = breakdown.totals(view)
+    names = ["", *shown.module.tolist()]
+    ids = {path: str(row) for row, path in enumerate(names)}
+    times = [whole["time"], *shown.time.tolist()]
+    shares = [whole["share"], *shown.share.tolist()]
+    # What is left out stays in its parent's remainder, so every box keeps its true size.
+    inside: Counter[str] = Counter()
+    for path, time in zip(names[1:], times[1:], strict=True):
+        inside[path.rpartition("/")[0]] += time  # type: ignore[assignment]
+    basis = breakdown.basis(view)
+    trace = {
+        "type": "icicle",
+        "ids": list(ids.values()),
+        "parents": ["", *(ids[path.rpartition("/")[0]] for path in names[1:])],
+        "labels": [style.text(path.rpartition("/")[2] or "All", 20) for path in names],
+        "values": [max(time - inside[path], 0) for path, time in zip(names, times, strict=True)],
+        "text": [
+            f"{duration(t)} · {style.text(percent(s))}" for t, s in zip(times, shares, strict=True)
+        ],
+        "hovertext": [
+            f"<b>{style.text(path) or 'All modules'}</b><br>{duration(time)} {basis}"
+            f"<br>{style.text(percent(share, 1))} of all op time"
+            for path, time, share in zip(names, times, shares, strict=True)
+        ],
+        "customdata": names,
+        "level": ids[top],
+        "maxdepth": _useful_levels(shown, top, levels),
+        "branchvalues": "remainder",
+        "hoverinfo": "text",
+        "textinfo": "label+text",
+        "textposition": "top left",
+        "textfont": {"color": colours.INK, "size": 12},
+        "marker": {
+            "colors": list(map(colours.module_colour, names)),
+            "line": {
+                "color": colours.INK,
+                "width": [2 * (path == module != top) for path in names],
+            },
+        },
+        "leaf": {"opacity": 1},
+        "tiling": {"pad": 1.5},
+        "pathbar": {"visible": bool(top), "thickness": 20, "textfont": {"color": colours.INK}},
+    }
+    margin = {"l": 0, "r": 0, "t": 26 if top else 0, "b": 0}
+    return style.figure([trace], margin=margin, uniformtext={"minsize": 10, "mode": "hide"})
+
+
+def _useful_levels(shown: pd.DataFrame, top: str, most: int) -> int:
+    """Leaves no room for levels that hold only slivers."""
+    above = top.count("/") if top else -1
+    below = shown[shown.depth > above].groupby("depth").time.sum()
+    useful = int((below >= _LEAST_SHARE_OF_A_LEVEL * below.max()).sum())
+    return max(min(useful + 1, most), 2)
+
+
+def by_core(view: View, colour: str = colours.ACTIVITIES["compute"]) -> Spec:
+    table = breakdown.by_core(view)
+    if not view.times.op_times.any():
+        return style.empty(NO_OPS)
+    scale, unit = style.unit(table.compute + table.communication)
+    cores, basis = list(map(str, table.core)), breakdown.basis(view).removeprefix("per core ")
+    bars = [
+        {
+            "type": "bar",
+            "name": part,
+            "x": cores,
+            "y": (table[part] / scale).tolist(),
+            "customdata": cores,
+            "marker": {"color": fill},
+            "hoverinfo": "text",
+            "hovertext": [
+                f"<b>Core {core}</b><br>{duration(time)} of {part} {basis}"
+                for core, time in zip(cores, table[part], strict=True)
+            ],
+        }
+        for part, fill in (
+            ("compute", colour),
+            ("communication", colours.ACTIVITIES["communication"]),
+        )
+        if table[part].any()
+    ]
+    unknown = [
+        {"x": row, "y": 0, "yanchor": "bottom", "text": "n/a", "showarrow": False}
+        for row, is_unknown in enumerate(table[["compute", "communication"]].isna().any(axis=1))
+        if is_unknown
+    ]
+    return style.figure(
+        bars,
+        barmode="stack",
+        bargap=style.bar_gap(len(cores)),
+        showlegend=bool(table.communication.any()),
+        annotations=unknown,
+        xaxis=style.number_axis("core", len(cores)),
+        yaxis=style.time_axis(unit),
+    )
+
+
+def by_step(view: View, colour: str = colours.ACTIVITIES["compute"]) -> Spec:
+    table, stride = breakdown.slowest_of_each(breakdown.by_step(view), "time", _MOST_STEPS)
+    if table.empty:
+        return style.empty(NO_STEPS)
+    scale, unit = style.unit(table.time)
+    steps = list(map(str, table.step))
+    bar = {
+        "type": "bar",
+        "x": steps,
+        "y": (table.time / scale).tolist(),
+        "customdata": steps,
+        "marker": {"color": colour, "opacity": [1 if whole else 0.4 for whole in table.complete]},
+        "hoverinfo": "text",
+        "hovertext": [
+            f"<b>Step {step}</b>{'' if whole else ' (incomplete)'}<br>{duration(time)} per core"
+            for step, time, whole in zip(steps, table.time, table.complete, strict=True)
+        ],
+    }
+    return style.figure(
+        [bar],
+        bargap=style.bar_gap(len(steps)),
+        xaxis=style.number_axis(step_title(stride), 2 * len(steps) if len(steps) > 12 else 1),
+        yaxis=style.time_axis(unit),
+    )
+
+
+def step_title(stride: int) -> str:
+    return "step" if stride == 1 else f"step (the slowest of every {stride})"

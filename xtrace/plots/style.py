@@ -1,0 +1,99 @@
+"""What the figures share. A figure is built as a plain dict, which costs no validation."""
+
+from __future__ import annotations
+
+import html
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from xtrace.plots import colours
+from xtrace.wording import printable
+
+Spec = dict[str, Any]
+
+_FONT = "Inter, system-ui, -apple-system, 'Segoe UI', Roboto, 'Helvetica Neue', Arial, sans-serif"
+_MOST_TICKS = 16
+
+
+def text(name: str, most: int = 110) -> str:
+    """A name from a capture, which Plotly would otherwise read as HTML or TeX."""
+    return html.escape(shorten(printable(name), most), quote=False).replace("$", "&#36;")
+
+
+def shorten(name: str, most: int) -> str:
+    """Keeps the end of a path, and the start of a long last name."""
+    if len(name) <= most:
+        return name
+    levels = name.split("/")
+    while len(levels) > 1 and len("/".join(levels)) > most - 2:
+        del levels[0]
+    kept = "…/" * (len(levels) <= name.count("/")) + "/".join(levels)
+    return kept if len(kept) <= most else kept[: most - 1] + "…"
+
+
+def unit(microseconds: Iterable[float]) -> tuple[float, str]:
+    """The divisor and the unit that suit the largest of these."""
+    largest = max((abs(value) for value in microseconds if not math.isnan(value)), default=0)
+    return (1e6, "s") if largest >= 1e6 else (1e3, "ms") if largest >= 1e3 else (1, "us")
+
+
+def axis(**options: Any) -> Spec:
+    return {
+        "gridcolor": colours.GRID,
+        "zerolinecolor": colours.GRID,
+        "automargin": True,
+        "fixedrange": True,
+        "ticklabelstandoff": 4,
+        **options,
+    }
+
+
+def time_axis(unit_name: str, **options: Any) -> Spec:
+    return axis(ticksuffix=f" {unit_name}", nticks=6, exponentformat="none", **options)
+
+
+def number_axis(noun: str, size: int, **options: Any) -> Spec:
+    """Cores or steps, side by side whatever their numbers."""
+    title = {"text": noun, "standoff": 4}
+    stride = max(-(-size // _MOST_TICKS), 1)
+    return axis(type="category", title=title, showgrid=False, dtick=stride, **options)
+
+
+def bar_gap(bars: int) -> float:
+    """Keeps a few bars from growing as wide as the figure, and many from vanishing."""
+    return 0.7 if bars <= 2 else 0.45 if bars <= 6 else 0.25 if bars <= 80 else 0
+
+
+def figure(data: list[Spec], **layout: Any) -> Spec:
+    shared = {
+        "template": {"layout": {"title": {"x": 0}}},
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "font": {"family": _FONT, "size": 11, "color": colours.TEXT},
+        "margin": {"l": 8, "r": 8, "t": 8, "b": 8},
+        "showlegend": False,
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
+        "hovermode": "closest",
+        "hoverlabel": {
+            "bgcolor": "#1d2533",
+            "bordercolor": "#3a465a",
+            "align": "left",
+            "font": {"family": _FONT, "size": 12, "color": "#f2f5fa"},
+        },
+    }
+    return {"data": data, "layout": shared | layout}
+
+
+def empty(reason: str) -> Spec:
+    """A figure that says why it has nothing to show."""
+    note = {
+        "text": reason,
+        "showarrow": False,
+        "xref": "paper",
+        "yref": "paper",
+        "x": 0.5,
+        "y": 0.5,
+    }
+    hidden = {"visible": False, "fixedrange": True}
+    return figure([], annotations=[note], xaxis=hidden, yaxis=hidden)

@@ -1,0 +1,114 @@
+"""One window of the timeline as a figure, aggregated to pixels like the dashboard's."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+from xtrace.analyses import lanes, timeline
+from xtrace.arrays import PS_PER_US
+from xtrace.errors import XtraceError
+from xtrace.merge.view import View
+from xtrace.plots import colours, style
+from xtrace.plots.style import Spec
+from xtrace.wording import count, duration, percent
+
+_MOST_CORES = 8
+_MOST_BOXES = 30_000
+_LANE_PIXELS = 18
+_KIND_COLOURS = {
+    lanes.STEP: "#9db4dc",
+    lanes.PROGRAM: "#c3cad6",
+    lanes.LOST: "#f08c86",
+}
+
+
+def span_colour(kind: str, name: timeline.Name) -> str:
+    if kind == lanes.HOST:
+        return colours.module_colour(name.label.replace("/", " "))
+    return _KIND_COLOURS.get(kind) or colours.module_colour(name.module)
+
+
+def window(view: View, whole: View, start_us: float | None, end_us: float | None) -> Spec:
+    extent = timeline.extent(view)
+    if extent is None:
+        return style.empty("Nothing ran on the selected cores and steps.")
+    begin = extent[0] if start_us is None else round(start_us * PS_PER_US)
+    end = extent[1] if end_us is None else round(end_us * PS_PER_US)
+    if end <= begin:
+        raise XtraceError(
+            f"The window ends before it starts. The ops run from {extent[0] / PS_PER_US:.0f} to "
+            f"{extent[1] / PS_PER_US:.0f} us; give start_us and end_us within that."
+        )
+    cores = view.cores[:_MOST_CORES]
+    captures = {core.capture for core in cores} or {0}
+    groups = [
+        group
+        for group in timeline.groups(view).values()
+        if (group.core in cores if group.core else group.capture in captures)
+    ]
+    built, focus = timeline.LaneStore(whole).get(groups), timeline.Focus(view)
+    columns = min(600, _MOST_BOXES // max(sum(len(one.lanes) for one in built), 1))
+    scale, unit = style.unit([(end - begin) / PS_PER_US])
+    bars: dict[str, list[Any]] = defaultdict(list)
+    ticks: dict[float, str] = {}
+    y = 0.0
+    for one in built:
+        title = f"Core {one.group.core.id}" if one.group.core else "Host"
+        for position, boxes in timeline.window(focus, one, begin, end, columns).items():
+            lane = one.lanes[position]
+            if lane.level == 0:
+                ticks[y] = f"<b>{title}</b>  " * (position == 0) + style.text(lane.label, 24)
+            for start, length, row, spans, fill, is_lit in zip(
+                *(column.tolist() for column in boxes), strict=True
+            ):
+                name = timeline.name(whole, one, lane, int(lane.key[row]))
+                seen = (min(start + length, end) - max(start, begin)) / (end - begin)
+                about = duration(length / PS_PER_US)
+                if spans > 1:
+                    about = f"and others: {count(spans, 'span')} cover {percent(fill)} of {about}"
+                bars["base"].append(start / PS_PER_US / scale)
+                bars["x"].append(length / PS_PER_US / scale)
+                bars["y"].append(y)
+                bars["text"].append(style.text(name.label, 40) if seen > 0.025 else "")
+                lines = (
+                    f"<b>{style.text(name.label)}</b>",
+                    style.text(name.module),
+                    style.text(about),
+                )
+                bars["hovertext"].append("<br>".join(filter(None, lines)))
+                bars["color"].append(span_colour(lane.kind, name))
+                bars["opacity"].append(round(0.35 + 0.65 * fill, 2) if is_lit else 0.12)
+            y += 1
+        y += 0.6
+    marker = {"color": bars.pop("color", []), "opacity": bars.pop("opacity", [])}
+    trace = {
+        **bars,
+        "type": "bar",
+        "orientation": "h",
+        "width": 0.92,
+        "marker": marker | {"line": {"width": 0}},
+        "hoverinfo": "text",
+        "textposition": "inside",
+        "insidetextanchor": "start",
+        "textangle": 0,
+        "textfont": {"color": colours.INK, "size": 10},
+    }
+    left_out = f"The first {len(cores)} of {len(view.cores)} cores" * (cores != view.cores)
+    limits = [time / PS_PER_US / scale for time in (begin, end)]
+    return style.figure(
+        [trace],
+        height=round(70 + _LANE_PIXELS * y),
+        barmode="overlay",
+        uniformtext={"minsize": 9, "mode": "hide"},
+        xaxis=style.time_axis(
+            unit, range=limits, side="top", fixedrange=False, title={"text": left_out}
+        ),
+        yaxis=style.axis(
+            tickvals=list(ticks),
+            ticktext=list(ticks.values()),
+            range=[y - 1, -0.6],
+            showgrid=False,
+            zeroline=False,
+        ),
+    )
