@@ -15,6 +15,7 @@ from xtrace_cli.check import check
 from xtrace_cli.diff import diff
 from xtrace_cli.summarize import summarize
 from xtrace_cli.table import table
+from xtrace_cli.view import view
 
 _INTERRUPTED = 130
 
@@ -41,7 +42,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[summarize, check, table, diff],
+    commands=[summarize, check, table, diff, view],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(xtrace.__version__, prog_name="xtrace")

@@ -1,1 +1,9 @@
-"""The dashboard behind `xtrace view`."""
+"""The dashboard behind `xtrace view`.
+
+>>> xtrace_dash.show("logs/")  # in a notebook
+"""
+
+from xtrace_dash.notebook import show
+from xtrace_dash.server import Dashboard
+
+__all__ = ["Dashboard", "show"]

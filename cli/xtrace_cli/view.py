@@ -1,0 +1,103 @@
+"""`xtrace view`."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from xtrace_cli.options import TraceOptions, note, paths_argument, trace_options, warn_of
+
+if TYPE_CHECKING:
+    from xtrace import Trace
+
+
+@click.command()
+@paths_argument
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help="Listen on this port. Default: 6116, or the next free one.",
+)
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@click.option("--compare", metavar="PATH", help="The baseline of the Compare view.")
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    metavar="ADDRESS",
+    help="Listen on this address instead of 127.0.0.1. There is no login.",
+)
+@click.option(
+    "--allow-host",
+    multiple=True,
+    metavar="NAME",
+    help="Also answer to this host name, such as that of a proxy.",
+)
+@click.option("--url-prefix", default="/", metavar="/PATH/", help="Serve under this path.")
+@trace_options
+def view(
+    paths: tuple[str, ...],
+    port: int | None,
+    no_browser: bool,
+    compare: str | None,
+    host: str,
+    allow_host: tuple[str, ...],
+    url_prefix: str,
+    options: TraceOptions,
+) -> None:
+    """Open the dashboard: overview, modules, timeline, cores and comparison.
+
+    The filters set its first view, and can be changed there.
+    """
+    from xtrace_dash.library import open_library
+    from xtrace_dash.query import Filters, format_numbers
+    from xtrace_dash.server import Dashboard, listen
+
+    unfiltered = dataclasses.replace(
+        options, module=None, core=None, step=None, phase=(), program=()
+    )
+
+    def load(sources: Sequence[Any], run: str | None) -> Trace:
+        return dataclasses.replace(unfiltered, run=run).load(sources)
+
+    filters = Filters(
+        format_numbers(options.core or ()),
+        format_numbers(options.step or ()),
+        ",".join(options.phase),
+        options.module or "",
+        ",".join(options.program),
+    )
+    with listen(host, port) as listener:  # before the load, so that a busy port fails at once
+        library = open_library(paths, options.run, load)
+        if compare:
+            library.add_baseline(compare, load)
+        warn_of(library.run("").select(filters))
+        with Dashboard(library, listener, url_prefix, [host, *allow_host], filters.search()) as app:
+            click.echo(app.url)
+            if not app.is_local:
+                note(f"Anyone who can reach {host} can read these captures.", "warning")
+            elif "SSH_CONNECTION" in os.environ:
+                tunnel = f"ssh -L {app.port}:127.0.0.1:{app.port}"
+                note(f"To open it on your own machine, connect with `{tunnel}`.")
+            note("Ctrl-C stops it.", "serving")
+            if not no_browser:
+                _open_browser(app.url)
+            try:
+                app.wait()
+            except KeyboardInterrupt:
+                click.echo(err=True)
+
+
+def _open_browser(url: str) -> None:
+    import webbrowser
+
+    # Without a display, a text browser would take over the terminal.
+    has_display = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
+    if has_display or sys.platform != "linux":
+        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()

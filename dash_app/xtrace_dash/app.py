@@ -1,0 +1,125 @@
+"""The Dash app: its page, and callbacks that are functions of the tab's URL alone."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from dash import Dash, Input, Output, State
+from flask import abort, request
+
+from xtrace.errors import XtraceError
+from xtrace_dash import api, guard, shell, widgets
+from xtrace_dash.library import Library
+from xtrace_dash.pages import PAGES, modules
+from xtrace_dash.query import Query
+
+_log = logging.getLogger(__name__)
+_ICON = (
+    "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E"
+    "%3Cpath fill='%234f83e8' d='M0 1h16v4H0z'/%3E%3Cpath fill='%2335b0a0' d='M0 6h10v4H0z'/%3E"
+    "%3Cpath fill='%23f0a03c' d='M0 11h5v4H0z'/%3E%3C/svg%3E"
+)
+_INDEX = (
+    '<!DOCTYPE html><html lang="en"><head>{%metas%}<title>{%title%}</title>'
+    f'<link rel="icon" href="{_ICON}">'
+    "{%css%}</head><body>{%app_entry%}{%config%}{%scripts%}{%renderer%}</body></html>"
+)
+_BUSY = [(Output("progress", "className"), "busy", "")]
+
+
+def create_app(library: Library, prefix: str = "/") -> Dash:
+    # What is spelled out here would otherwise be taken from DASH_* environment variables.
+    app = Dash(
+        __name__,
+        assets_folder=str(Path(__file__).parent / "assets"),
+        assets_external_path="",
+        include_assets_files=True,
+        routes_pathname_prefix="/",
+        requests_pathname_prefix=prefix,
+        serve_locally=True,
+        compress=False,
+        enable_mcp=False,
+        shared_storage=None,
+        suppress_callback_exceptions=True,
+        add_log_handler=False,
+        index_string=_INDEX,
+        title="xtrace",
+        update_title="",
+    )
+    app.server.debug = False
+    app.layout = shell.layout(library)
+    app.server.register_blueprint(api.blueprint(library))
+    _add_callbacks(app, library)
+    app.server.before_request(_refuse_unknown_paths)
+    app.server.after_request(guard.finisher(app.csp_hashes()))
+    return app
+
+
+def _add_callbacks(app: Dash, library: Library) -> None:
+    app.clientside_callback(
+        "() => window.xtrace.start()", Output("query", "data"), Input("app", "id")
+    )
+    for name in shell.CONTROLS:
+        app.clientside_callback(
+            f"value => window.xtrace.controlChanged('{name}', value)",
+            Input(f"control-{name}", "value"),
+            prevent_initial_call=True,
+        )
+
+    @app.callback(
+        Output("facts", "children"),
+        Output("findings", "children"),
+        Output("page", "children"),
+        Input("query", "data"),
+        running=_BUSY,
+        prevent_initial_call=True,
+    )
+    def show_page(given: dict[str, str]) -> tuple[Any, Any, Any]:
+        query = Query.parse(given)
+        try:
+            run = library.run(query.run)
+        except XtraceError as error:
+            return None, None, widgets.failure(str(error), {"run": ""}, "Back to the first run")
+        page = _explained(lambda: PAGES[query.view](library, query))
+        return shell.facts(run, query), shell.findings(run, query), page
+
+    @app.callback(
+        Output("icicle", "children"),
+        Output("module-details", "children"),
+        Input("chosen", "data"),
+        running=_BUSY,
+        prevent_initial_call=True,
+    )
+    def show_module(given: dict[str, str]) -> tuple[Any, Any]:
+        query = Query.parse(given)
+        return (
+            _explained(lambda: modules.icicle(library.run(query.run), query)),
+            _explained(lambda: modules.details(library.run(query.run), query)),
+        )
+
+    # On its own, because it alone needs the single events, and the rest should not wait for them.
+    @app.callback(Output("by-step", "children"), Input("by-step-query", "data"))
+    def show_steps(given: dict[str, str]) -> Any:
+        query = Query.parse(given)
+        return _explained(lambda: modules.by_step(library.run(query.run), query))
+
+
+def _explained(render: Callable[[], Any]) -> Any:
+    try:
+        return render()
+    except XtraceError as error:
+        return widgets.failure(str(error), widgets.NO_FILTERS, "Clear the filters")
+    except Exception as error:
+        _log.exception("xtrace could not draw a view")
+        return widgets.failure(
+            f"This is a bug in xtrace ({type(error).__name__}). The terminal has the details."
+        )
+
+
+def _refuse_unknown_paths() -> None:
+    """Dash would answer any path with the page."""
+    if request.url_rule and request.url_rule.rule == "/<path:path>":
+        abort(404)

@@ -1,0 +1,126 @@
+// The tab's state, which is its URL, and helpers for the other scripts. Loaded first, by name.
+(() => {
+  "use strict";
+  const FILTERS = ["core", "step", "phase", "module", "program"];
+  const PAGE_KEYS = ["view", "run", "base", ...FILTERS];
+  const VIEWS = ["overview", "modules", "timeline", "cores", "compare"];
+  const xtrace = (window.xtrace = { VIEWS });
+  const root = document.documentElement;
+  const setProps = (id, props) => window.dash_clientside.set_props(id, props);
+  let shown = null; // the state that the page was last asked for
+
+  xtrace.state = () => Object.fromEntries(new URLSearchParams(location.search));
+  xtrace.view = () => (VIEWS.includes(xtrace.state().view) ? xtrace.state().view : "modules");
+
+  // Changes parts of the URL. An empty value removes its part.
+  xtrace.go = (changes, { replace = false } = {}) => {
+    const before = xtrace.state();
+    const next = { ...before, ...changes };
+    const moved = ["run", "step"].some((key) => (next[key] || "") !== (before[key] || ""));
+    if (moved && !("t" in changes)) next.t = "";
+    const search = new URLSearchParams(Object.entries(next).filter(([, value]) => value));
+    if (String(search) === String(new URLSearchParams(before))) return;
+    const text = String(search).replaceAll("%2C", ",").replaceAll("%2F", "/");
+    history[replace ? "replaceState" : "pushState"](null, "", location.pathname + (text && `?${text}`));
+    follow();
+  };
+
+  function follow() {
+    const state = xtrace.state();
+    const differs = (key) => (state[key] || "") !== (shown[key] || "");
+    const isNewPage = PAGE_KEYS.some(differs);
+    const isNewNode = differs("node");
+    shown = state;
+    if (isNewPage) {
+      showControls(state);
+      setProps("query", { data: state });
+    } else if (isNewNode && xtrace.view() === "modules") {
+      // Until the page has arrived there is nothing to update, so ask for all of it again.
+      setProps(document.getElementById("icicle") ? "chosen" : "query", { data: state });
+      xtrace.tree.reveal();
+    }
+  }
+
+  function showControls(state) {
+    const phases = (state.phase || "").split(",");
+    root.dataset.page = xtrace.view();
+    root.dataset.filtered = FILTERS.some((key) => state[key]);
+    for (const tab of document.querySelectorAll("[data-view]")) {
+      tab.setAttribute("aria-current", tab.dataset.view === xtrace.view());
+    }
+    for (const chip of document.querySelectorAll("[data-phase]")) {
+      chip.setAttribute("aria-pressed", phases.includes(chip.dataset.phase));
+    }
+    for (const key of ["core", "step", "module", "program"]) {
+      setProps(`control-${key}`, { value: state[key] || "" });
+    }
+    setProps("control-run", { value: state.run || firstRun() });
+    setProps("control-base", { value: state.base || null });
+    document.title = `${state.run || firstRun()} · ${xtrace.view()} · xtrace`;
+  }
+
+  const firstRun = () => document.getElementById("app").dataset.first;
+
+  xtrace.start = async () => {
+    while (!document.getElementById("clear")) await new Promise((done) => setTimeout(done, 10));
+    shown = xtrace.state();
+    showControls(shown);
+    window.addEventListener("popstate", follow);
+    return shown;
+  };
+
+  xtrace.controlChanged = (key, value) => {
+    const text = (value || "").trim();
+    const current = xtrace.state()[key] || (key === "run" ? firstRun() : "");
+    if (shown && text !== current.trim()) xtrace.go({ [key]: text });
+  };
+
+  // The address of one of our own routes, under the tab's run and filters.
+  xtrace.url = (route, extra = {}) => {
+    const prefix = JSON.parse(document.getElementById("_dash-config").textContent).requests_pathname_prefix;
+    const parts = Object.entries({ ...xtrace.state(), ...extra }).filter(([, v]) => v !== "" && v != null);
+    return `${prefix}api/${route}?${new URLSearchParams(parts)}`;
+  };
+
+  xtrace.fetch = async (route, extra, options) => {
+    const reply = await fetch(xtrace.url(route, extra), options).catch(() => null);
+    if (!reply) throw new Error("The server does not answer. Start xtrace view again, then reload.");
+    const body = await reply.json().catch(() => ({}));
+    if (!reply.ok) throw new Error(body.error || `The server failed (${reply.status}). See its terminal.`);
+    return body;
+  };
+
+  // Children that are strings become text, never markup.
+  xtrace.element = (tag, props = {}, ...children) => {
+    const made = Object.assign(document.createElement(tag), props);
+    made.append(...children.filter((child) => child != null));
+    return made;
+  };
+
+  // The same digits and units as the command line.
+  xtrace.duration = (us, signed = false) => {
+    const size = Math.abs(us);
+    const [scale, unit] =
+      size >= 999500 ? [1e6, "s"] : size >= 999.5 ? [1e3, "ms"] : size > 0 && size < 0.1 ? [1e-3, "ns"] : [1, "us"];
+    const value = size / scale;
+    const digits = value >= 99.95 || !value ? 0 : value >= 9.995 ? 1 : 2;
+    return `${us < 0 ? "-" : signed ? "+" : ""}${value.toFixed(digits)} ${unit}`;
+  };
+
+  const remembered = (theme) => {
+    try {
+      if (theme) localStorage.setItem("xtrace-theme", theme);
+      return localStorage.getItem("xtrace-theme");
+    } catch {
+      return theme; // a notebook's frame may have no storage
+    }
+  };
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  const setTheme = (theme) => {
+    root.dataset.theme = theme || (system.matches ? "dark" : "light");
+    window.dispatchEvent(new Event("xtrace-theme"));
+  };
+  xtrace.toggleTheme = () => setTheme(remembered(root.dataset.theme === "dark" ? "light" : "dark"));
+  system.addEventListener("change", () => setTheme(remembered()));
+  setTheme(remembered());
+})();

@@ -1,0 +1,66 @@
+// What clicks and keys do outside the timeline and the tables.
+(() => {
+  "use strict";
+  const { xtrace } = window;
+
+  function togglePhase(phase) {
+    const chosen = new Set((xtrace.state().phase || "").split(",").filter(Boolean));
+    if (!chosen.delete(phase)) chosen.add(phase);
+    xtrace.go({ phase: [...chosen].join(",") });
+  }
+
+  document.addEventListener("click", ({ target }) => {
+    const menu = document.querySelector(".menu[open]");
+    if (menu && !target.closest(".menu > summary")) menu.open = false;
+    const source = target.closest("[data-go], [data-view], [data-phase], [data-csv], #theme");
+    if (!source) return;
+    const { go, view, phase, csv } = source.dataset;
+    if (go) xtrace.go(JSON.parse(go));
+    else if (view) xtrace.go({ view });
+    else if (phase) togglePhase(phase);
+    else if (csv) xtrace.element("a", { href: xtrace.url(`table/${csv}.csv`), download: "" }).click();
+    else xtrace.toggleTheme();
+  });
+
+  document.addEventListener("keydown", (event) => {
+    if (event.target.closest("input, [role=listbox]") || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (xtrace.VIEWS[event.key - 1]) xtrace.go({ view: xtrace.VIEWS[event.key - 1] });
+    else if (event.key === "Escape" && xtrace.view() === "modules") xtrace.go({ node: "" });
+    else if (event.key === "/") {
+      document.querySelector("#page .search input")?.select();
+      event.preventDefault();
+    }
+  });
+
+  function pointClicked(plot, point) {
+    const kind = plot.closest("[data-click]").dataset.click;
+    const value = Array.isArray(point.pointIndex) ? point.data.customdata?.[point.pointIndex[0]][0] : point.customdata;
+    if (kind === "node") xtrace.go({ view: "modules", node: value });
+    else if (kind === "core" || kind === "step") xtrace.go({ [kind]: value });
+  }
+
+  // The server draws the next level, so Plotly's own zoom is called off.
+  function boxClicked(point) {
+    const path = point.customdata || "";
+    const parent = path.slice(0, Math.max(path.lastIndexOf("/"), 0));
+    xtrace.go({ node: path === xtrace.state().node ? parent : path });
+    return false;
+  }
+
+  document.addEventListener("pointerover", ({ target }) => {
+    const plot = target.closest?.("[data-click] .js-plotly-plot");
+    if (!plot?.on || plot.xtraceEvents === plot._ev) return;
+    plot.xtraceEvents = plot._ev;
+    plot.on("plotly_click", ({ points }) => pointClicked(plot, points[0]));
+    plot.on("plotly_icicleclick", ({ points }) => boxClicked(points[0]));
+  });
+
+  // Once a view is on the screen, let the server read the events that later ones will need.
+  const prepared = new Set();
+  new MutationObserver(() => {
+    const run = xtrace.state().run || "";
+    if (prepared.has(run) || !document.querySelector("#page .ag-row")) return;
+    prepared.add(run);
+    setTimeout(() => xtrace.fetch("prepare", {}, { method: "POST" }).catch(() => prepared.delete(run)), 500);
+  }).observe(document.body, { childList: true, subtree: true });
+})();

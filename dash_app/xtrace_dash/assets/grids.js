@@ -1,0 +1,90 @@
+// How the tables' cells look. React shows every name as text.
+(() => {
+  "use strict";
+  const { xtrace } = window;
+  const functions = (window.dashAgGridFunctions ||= {});
+  const components = (window.dashAgGridComponentFunctions ||= {});
+  const h = (...parts) => window.React.createElement(...parts);
+
+  const scaled = (value, units) => {
+    const power = Math.min(Math.max(Math.floor(Math.log10(value || 1) / 3), 0), units.length - 1);
+    return `${Number((value / 1000 ** power).toPrecision(3))} ${units[power]}`;
+  };
+  const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
+  const FORMATS = {
+    time: (us) => (us ? xtrace.duration(us) : "0"),
+    change: (us) => (us ? xtrace.duration(us, true) : "0"),
+    percent,
+    integer: (number) => number.toLocaleString("en"),
+    bytes: (bytes) => scaled(bytes, ["B", "kB", "MB", "GB", "TB"]),
+    bandwidth: (bytes) => scaled(bytes, ["B/s", "kB/s", "MB/s", "GB/s", "TB/s"]),
+    flops: (flops) => scaled(flops, ["", "k", "M", "G", "T", "P"]),
+  };
+  functions.xtraceFormat = (kind, value) => (value == null ? "n/a" : FORMATS[kind](value));
+
+  functions.xtraceTheme = (theme) =>
+    theme.withParams({
+      accentColor: "var(--accent)",
+      backgroundColor: "var(--card)",
+      foregroundColor: "var(--text)",
+      borderColor: "var(--line)",
+      browserColorScheme: "inherit",
+      cellHorizontalPadding: 7,
+      fontFamily: "inherit",
+      fontSize: 12,
+      dataFontSize: 12,
+      headerBackgroundColor: "var(--card)",
+      headerColumnResizeHandleColor: "transparent",
+      headerFontSize: 11,
+      headerFontWeight: 600,
+      headerTextColor: "var(--muted)",
+      iconSize: 12,
+      rowBorder: { color: "var(--faint-line)" },
+      rowHoverColor: "var(--hover)",
+      spacing: 4,
+      wrapperBorder: false,
+      wrapperBorderRadius: 0,
+    });
+
+  const swatch = (background) => h("span", { className: "swatch", style: { background } });
+  // Too long a path loses its start, not its end.
+  const tail = (text) => h("span", { className: "tail" }, h("bdi", null, text));
+
+  components.Path = ({ value }) => h("span", { className: "cell" }, tail(value));
+
+  components.ModuleName = ({ value, data }) =>
+    h(
+      "span",
+      { className: "cell pointer", "data-go": JSON.stringify({ view: "modules", node: value }) },
+      swatch(data.colour),
+      tail(value),
+    );
+
+  components.PhaseName = ({ value }) => h("span", { className: "cell" }, swatch(`var(--${value})`), value);
+
+  components.Status = ({ value }) => h("span", { className: `status ${value}` }, value);
+
+  components.ShareBar = ({ value, data }) => {
+    const style = { width: `${100 * Math.min(value || 0, 1)}%`, background: data.colour || "var(--accent)" };
+    return h(
+      "span",
+      { className: "cell share" },
+      h("span", { className: "meter" }, h("span", { style })),
+      functions.xtraceFormat("percent", value),
+    );
+  };
+
+  components.TreeName = ({ value, data }) => {
+    const { tree } = xtrace;
+    const name = value.slice(value.lastIndexOf("/") + 1);
+    const twist = !tree.hasChildren(value) ? "" : tree.isOpen(value) ? "open" : "closed";
+    const marks = `${tree.isChosen(value) ? "chosen" : ""} ${tree.matches(value) ? "match" : ""}`;
+    return h(
+      "span",
+      { className: `cell tree-name ${marks}`, style: { paddingLeft: 11 * Math.min(data.depth, 12) } },
+      h("span", { className: `twist ${twist}` }),
+      swatch(data.colour),
+      h("span", { className: "name" }, name),
+    );
+  };
+})();

@@ -1,0 +1,129 @@
+// The timeline's mouse and keys.
+(() => {
+  "use strict";
+  const { xtrace } = window;
+  const { SIZES } = xtrace.timelineDraw;
+  const CLICK_PIXELS = 4;
+
+  function position(event, canvas) {
+    const { left, top } = canvas.getBoundingClientRect();
+    return [event.clientX - left, event.clientY - top];
+  }
+
+  // `begin` returns what to do as the pointer moves, and when it is let go.
+  function onDrag(canvas, begin) {
+    canvas.addEventListener("pointerdown", (down) => {
+      if (down.button !== 0) return;
+      const { move, end } = begin(down);
+      const done = new AbortController();
+      let hasMoved = false;
+      const listen = (type, handler) => canvas.addEventListener(type, handler, { signal: done.signal });
+      canvas.setPointerCapture(down.pointerId);
+      listen("pointermove", (event) => {
+        hasMoved ||= Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY) > CLICK_PIXELS;
+        if (hasMoved) move(event);
+      });
+      listen("pointerup", (event) => (done.abort(), end(hasMoved, event)));
+      listen("pointercancel", () => done.abort());
+    });
+  }
+
+  function bindCanvas(line) {
+    const { canvas, scroller } = line;
+    const timeAt = (event) => line.toTime(position(event, canvas)[0]);
+    onDrag(canvas, (down) => {
+      const [x, y] = position(down, canvas);
+      const [from, to, scrolled, start] = [line.from, line.to, scroller.scrollTop, timeAt(down)];
+      const selects = down.shiftKey || y < SIZES.ruler;
+      return {
+        move(event) {
+          const shift = ((down.clientX - event.clientX) * (to - from)) / line.pixels;
+          if (selects) line.measured = [start, timeAt(event)];
+          else scroller.scrollTop = scrolled + down.clientY - event.clientY;
+          line.show(from + (selects ? 0 : shift), to + (selects ? 0 : shift));
+        },
+        end(hasMoved) {
+          const range = line.measured?.sort((a, b) => a - b);
+          line.measured = null;
+          if (range) line.show(...range);
+          else if (!hasMoved) line.click(line.at(x, y));
+        },
+      };
+    });
+    canvas.addEventListener("dblclick", (event) => {
+      const { start, length } = line.at(...position(event, canvas)) || {};
+      if (start != null) line.fit(start, length);
+    });
+    canvas.addEventListener("pointermove", (event) =>
+      line.panel.hover(event.buttons ? null : line.at(...position(event, canvas)), event),
+    );
+    canvas.addEventListener("pointerleave", () => line.panel.hover(null));
+    canvas.addEventListener(
+      "wheel",
+      (event) => {
+        const [dx, dy] = [event.deltaX, event.deltaY].map((delta) => delta * (event.deltaMode ? 16 : 1));
+        line.panel.hover(null);
+        if (event.ctrlKey || event.metaKey) line.zoom(Math.exp(Math.max(Math.min(dy, 50), -50) / 100), timeAt(event));
+        else if (event.shiftKey || Math.abs(dx) > Math.abs(dy)) line.pan((dx || dy) / line.pixels);
+        else return; // the browser scrolls the lanes
+        event.preventDefault();
+      },
+      { passive: false },
+    );
+  }
+
+  function bindMinimap(line) {
+    const [first, last] = line.frame.whole;
+    const timeAt = (event) =>
+      first + ((position(event, line.minimap)[0] - SIZES.gutter) / (line.minimap.clientWidth - SIZES.gutter)) * (last - first);
+    onDrag(line.minimap, (down) => {
+      const [from, to, start] = [line.from, line.to, timeAt(down)];
+      const slides = from < start && start < to && to - from < 0.9 * (last - first);
+      return {
+        move(event) {
+          const now = timeAt(event);
+          if (slides) line.show(from + now - start, to + now - start);
+          else line.show(Math.min(start, now), Math.max(start, now));
+        },
+        end: (hasMoved) => hasMoved || line.show(start - (to - from) / 2, start + (to - from) / 2),
+      };
+    });
+  }
+
+  function bindKeys(line, signal) {
+    const scroll = (pixels) => () => (line.scroller.scrollTop += pixels);
+    const byKey = {
+      "+": () => line.zoom(0.5),
+      "=": () => line.zoom(0.5),
+      "-": () => line.zoom(2),
+      0: () => line.show(...line.frame.home),
+      f: () => line.chosen && line.fit(line.chosen.start, line.chosen.length),
+      n: () => line.scrollToNext(1),
+      p: () => line.scrollToNext(-1),
+      Escape: () => line.choose(null),
+      ArrowLeft: () => line.pan(-0.15),
+      ArrowRight: () => line.pan(0.15),
+      ArrowUp: scroll(-60),
+      ArrowDown: scroll(60),
+    };
+    // By position, so that they sit together on any keyboard layout.
+    const byPlace = {
+      KeyW: () => line.zoom(0.7, line.panel.pointedTime),
+      KeyS: () => line.zoom(1 / 0.7, line.panel.pointedTime),
+      KeyA: byKey.ArrowLeft,
+      KeyD: byKey.ArrowRight,
+    };
+    const pressed = (event) => {
+      const hasModifier = event.ctrlKey || event.metaKey;
+      let act = hasModifier || event.altKey ? null : byKey[event.key] || byPlace[event.code];
+      if (event.target.closest("input, [role=listbox]")) act = null;
+      if (hasModifier && event.key === "f") act = () => line.panel.input.select();
+      if (!act) return;
+      event.preventDefault();
+      act();
+    };
+    document.addEventListener("keydown", pressed, { signal });
+  }
+
+  xtrace.timelineInput = (line, signal) => (bindCanvas(line), bindMinimap(line), bindKeys(line, signal));
+})();

@@ -1,0 +1,111 @@
+"""Sortable tables. Rows travel as numbers, and `assets/grids.js` formats them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+from dash_ag_grid import AgGrid
+
+from xtrace.plots.colours import module_colour
+from xtrace.reports.tabular import records
+from xtrace.wording import printable
+
+_MOST_BYTES = 1_000_000
+_BYTES_PER_CELL = 24
+_FORMATS = ("time", "change", "percent", "integer", "bytes", "flops", "bandwidth")
+_RENDERERS = {
+    "tree": "TreeName",
+    "module": "ModuleName",
+    "share": "ShareBar",
+    "phase": "PhaseName",
+    "status": "Status",
+    "path": "Path",
+}
+
+
+class Column(NamedTuple):
+    field: str
+    title: str
+    kind: str = "text"  # or one of _FORMATS or _RENDERERS
+    width: int = 76  # the least; columns of text grow
+    about: str = ""
+
+
+def affordable_rows(table: pd.DataFrame, columns: int) -> int:
+    """How many rows of a table with a `module` column keep the reply small."""
+    longest = table.module.str.len().quantile(0.9) if len(table) else 0
+    return int(_MOST_BYTES / (_BYTES_PER_CELL * (columns + 6) + 1.2 * longest))
+
+
+def known(table: pd.DataFrame, columns: Sequence[Column]) -> list[Column]:
+    """Without the columns in which nothing is known."""
+    return [c for c in columns if c.field not in table or table[c.field].notna().any()]
+
+
+def grid(
+    name: str,
+    table: pd.DataFrame,
+    columns: Sequence[Column],
+    extra: Sequence[str] = (),
+    options: Mapping[str, Any] | None = None,
+    **props: Any,
+) -> AgGrid:
+    """`extra` are fields that have no column, but that a renderer reads."""
+    wanted = dict.fromkeys([*(column.field for column in columns), *extra])
+    rows = records(table[[field for field in wanted if field in table]])
+    for row in rows:
+        for field, value in row.items():
+            if isinstance(value, float):
+                row[field] = float(f"{value:.6g}")
+            elif isinstance(value, str) and field != "module":
+                row[field] = printable(value[:300])
+        if "module" in row:
+            row["colour"] = module_colour(row["module"])
+    return AgGrid(
+        id=name,
+        rowData=rows,
+        columnDefs=list(map(_definition, columns)),
+        defaultColDef={"sortable": True, "resizable": True, "suppressMovable": True},
+        dashGridOptions={
+            "theme": {"function": "xtraceTheme(themeQuartz)"},
+            "rowHeight": 24,
+            "headerHeight": 26,
+            "animateRows": False,
+            "enableCellTextSelection": True,
+            "enableBrowserTooltips": True,
+            "suppressFieldDotNotation": True,
+            **(options or {}),
+        },
+        style={"height": "100%", "width": "100%"},
+        **props,
+    )
+
+
+def _definition(column: Column) -> dict[str, Any]:
+    found: dict[str, Any] = {
+        "field": column.field,
+        "headerName": column.title,
+        "headerTooltip": column.about or column.title,
+        "cellDataType": False,
+        "minWidth": column.width,
+        "width": column.width,
+    }
+    if column.kind in _RENDERERS:
+        found["cellRenderer"] = _RENDERERS[column.kind]
+    if column.kind in _FORMATS:
+        found["valueFormatter"] = {"function": f"xtraceFormat('{column.kind}', params.value)"}
+        found["type"] = "rightAligned"
+        found["cellClass"] = ["ag-right-aligned-cell", "number"]
+        found["cellClassRules"] = {"faint": "!params.value"}
+        if column.kind == "change":
+            found["cellClassRules"] |= {
+                "slower": "params.value > 0 && params.data.status != 'unchanged'",
+                "faster": "params.value < 0 && params.data.status != 'unchanged'",
+            }
+    if column.kind in (*_FORMATS, "share"):
+        found["sortingOrder"] = ["desc", "asc", None]
+    if column.kind in ("text", "tree", "module", "path"):
+        found |= {"flex": column.width, "tooltipField": column.field}
+    return found

@@ -1,0 +1,152 @@
+"""The runs that a dashboard was started with. A request can name one of these and nothing else.
+
+What is kept here depends on the files and the arguments alone, so tabs cannot affect each other.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+
+import xtrace
+from xtrace import Trace, XtraceError
+from xtrace.analyses import timeline
+from xtrace.analyses.breakdown import subtree_pattern
+from xtrace.sources.listing import Source
+from xtrace.trace import view_of, whole_of
+from xtrace.wording import printable, some
+from xtrace_dash.query import Filters, parse_numbers
+
+Loader = Callable[[Sequence[Source], str | None], Trace]
+_KEPT_RUNS = 3  # besides the first
+_KEPT_SELECTIONS = 32
+
+
+class Run:
+    def __init__(self, trace: Trace) -> None:
+        self.trace, self.whole = trace, whole_of(trace)
+        self.whole.merged.keeps_events |= timeline.fits_in_memory(self.whole)
+        self.lanes = timeline.LaneStore(self.whole)
+        self.select = lru_cache(_KEPT_SELECTIONS)(self._select)
+        self.focus = lru_cache(_KEPT_SELECTIONS)(self._focus)
+        self._reading = threading.Lock()
+
+    def read_events(self) -> None:
+        """Call before a rescan, so that requests that arrive together share one."""
+        if self.whole.merged.keeps_events:
+            with self._reading:
+                self.whole.map_timelines(lambda *_: None)
+
+    def prepare(self) -> None:
+        """Do now what the first zoom or step filter would otherwise wait for."""
+        if timeline.fits_in_memory(self.whole):
+            self.read_events()
+            for group in timeline.groups(self.whole).values():
+                self.lanes.get([group])
+
+    def within(self, filters: Filters, module: str) -> Trace:
+        """One module with its submodules, under the filters."""
+        return self.select(filters, module) if module else self.select(filters)
+
+    def _select(self, filters: Filters, module: str = "") -> Trace:
+        if module:
+            return self.select(filters).select(module=subtree_pattern(module))
+        if not filters:
+            return self.trace
+        if filters.step:
+            self.read_events()
+        return self.trace.select(
+            filters.module or None,
+            parse_numbers("core", filters.core),
+            parse_numbers("step", filters.step),
+            filters.phase.split(",") if filters.phase else None,
+            filters.program.split(",") if filters.program else None,
+        )
+
+    def _focus(self, filters: Filters, text: str) -> timeline.Focus:
+        return timeline.Focus(view_of(self.select(filters)), text)
+
+
+class Library:
+    def __init__(self, name: str, trace: Trace) -> None:
+        self.first = printable(name)
+        self.baseline = ""  # what Compare starts with
+        self._loaders: dict[str, Callable[[], Trace]] = {self.first: lambda: trace}
+        self._runs = {self.first: Run(trace)}
+        self._loading = threading.Lock()
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._loaders)
+
+    def add(self, name: str, load: Callable[[], Trace]) -> str:
+        unique, number = printable(name), 1
+        while unique in self._loaders:
+            unique = f"{printable(name)} ({(number := number + 1)})"
+        self._loaders[unique] = load
+        return unique
+
+    def run(self, name: str) -> Run:
+        name = name or self.first
+        if name not in self._loaders:
+            raise XtraceError(
+                f"This dashboard has no run {name!r}. It has: {some(self.names, 6)}. "
+                "To see another, start `xtrace view` with its path."
+            )
+        if found := self._runs.get(name):
+            return found
+        with self._loading:
+            if name not in self._runs:
+                run = Run(self._loaders[name]())
+                for old in list(self._runs)[1:][: -_KEPT_RUNS + 1]:
+                    del self._runs[old]
+                self._runs[name] = run
+            return self._runs[name]
+
+    def base_of(self, name: str, wanted: str) -> str:
+        """The run to compare with: the wanted one, the given baseline, or the next older one."""
+        name, names = name or self.first, self.names
+        if wanted:
+            return wanted
+        if self.baseline not in ("", name):
+            return self.baseline
+        at = names.index(name)
+        return next(iter(names[at + 1 :] + names[:at][::-1]), "")
+
+    def add_baseline(self, baseline: Trace | Source, load: Loader) -> None:
+        """Reads it at once, so that a wrong path fails at the start."""
+        if isinstance(baseline, Trace):
+            trace, name = baseline, baseline.run or "baseline"
+        else:
+            trace, name = load([baseline], None), _name(baseline)
+        self.baseline = self.add(name, lambda: trace)
+
+
+def open_library(sources: Sequence[Source], run: str | None, load: Loader) -> Library:
+    """The run that other commands would read, and every other run in the same places."""
+    trace = load(sources, run)
+    if len(sources) == 1:
+        names = xtrace.runs(sources[0])
+        library = Library(trace.run or _name(sources[0]), trace)
+        # Older runs first, so that the next one in the list is the natural baseline.
+        at = names.index(trace.run) if trace.run in names else 0
+        for name in names[at + 1 :] + names[:at]:
+            library.add(name, partial(load, sources, name))
+        return library
+    read = [capture.blob.name for capture in whole_of(trace).merged.captures]
+    library = Library(trace.run or read[0], trace)
+    for source in sources:
+        names = xtrace.runs(source)
+        is_merged = any(name.startswith(_name(source)) for name in read)
+        for name in names if len(names) > 1 or not is_merged else ():
+            label = _name(source) if len(names) == 1 else f"{_name(source)}: {name}"
+            library.add(label, partial(load, [source], name if len(names) > 1 else None))
+    return library
+
+
+def _name(source: Source) -> str:
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source).removeprefix("./").rstrip("/") or "/"
+    return "bytes"

@@ -1,0 +1,69 @@
+"""Every core that the job had, by host. A missing one is a hole."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dash import html
+
+from xtrace.analyses import balance
+from xtrace.analyses.census import census
+from xtrace.merge.view import View
+from xtrace.wording import count, numbered, percent, printable
+from xtrace_dash import widgets
+
+_MOST_CELLS = 2048
+_MOST_LARGE_CELLS = 32
+_STATES = {
+    "ran": "ran ops",
+    "straggler": "the others wait for it",
+    "dropped": "events were dropped",
+    "copies": "only copied",
+    "missing": "not in the trace",
+}
+_WORDS = {"straggler": "slow", "dropped": "dropped", "copies": "copies", "missing": "missing"}
+
+
+def core_grid(whole: View) -> list[Any]:
+    hosts, tally = balance.slots(whole), census(whole)
+    total = sum(map(len, hosts.values()))
+    room, rows = _MOST_CELLS, []
+    # When there are too many to draw, the holes come first.
+    for host in sorted(hosts, key=lambda host: host is not None and total > _MOST_CELLS):
+        shown = hosts[host][: min(room, _MOST_CELLS // 2)]
+        room -= len(shown)
+        if shown:
+            name = "no capture" if host is None else printable(host)
+            label = html.Span(name, className="host" + " absent" * (host is None), title=name)
+            rows.append(html.Div([label, html.Div(list(map(_cell, shown)))], className="host-row"))
+    states = {slot.state for slots in hosts.values() for slot in slots}
+    legend: list[Any] = [
+        html.Span([html.Span(className=f"core key {state}"), meaning])
+        for state, meaning in _STATES.items()
+        if state in states and states != {"ran"}
+    ]
+    if left_out := total - (_MOST_CELLS - room):
+        legend.append(html.Span(f"{count(left_out, 'more core')} not drawn."))
+    if tally.absent_ranks:
+        legend.append(html.Span(f"No capture of {numbered('rank', tally.absent_ranks)}."))
+    if tally.found is None:
+        legend.append(html.Span("Ops name no device, so the cores cannot be told apart."))
+    elif tally.expected is None:
+        legend.append(html.Span("How many cores the job had is unknown, so none shows as missing."))
+    size = "large" if total <= _MOST_LARGE_CELLS else "small"
+    return [html.Div(rows, className=f"core-grid {size}"), html.Div(legend, className="legend")]
+
+
+def _cell(slot: balance.Slot) -> Any:
+    number = "?" if slot.core is None else str(slot.core)
+    parts = [html.B(number), html.Span(_WORDS.get(slot.state) or percent(slot.busy))]
+    title = f"Core {number}: {_STATES[slot.state]}"
+    if slot.state == "missing":
+        return html.Div(parts, className="core missing", title=title)
+    return widgets.action(
+        parts,
+        {"core": number},
+        className=f"core {slot.state}",
+        title=f"{title}, busy {percent(slot.busy)}. Click to filter.",
+        style={"--busy": f"{100 * slot.busy:.0f}%" if slot.busy == slot.busy else "0%"},
+    )

@@ -1,0 +1,104 @@
+"""The small parts that views are made of. React shows every string given here as text."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from dash import dcc, html
+
+from xtrace.checks.finding import Finding
+from xtrace.plots.style import Spec
+from xtrace.wording import printable
+from xtrace_dash.query import Filters
+
+NO_FILTERS = asdict(Filters())
+_GRAPH_CONFIG: Any = {"displayModeBar": False, "doubleClick": False, "showTips": False}
+
+
+def data(**values: str) -> dict[str, Any]:
+    """`data-*` attributes, which the scripts in `assets` act on."""
+    return {f"data-{name}": value for name, value in values.items()}
+
+
+def go(**changes: str) -> dict[str, Any]:
+    """Makes a click on the element change these parts of the URL."""
+    return data(go=json.dumps(changes))
+
+
+def action(label: Any, changes: Mapping[str, str], **props: Any) -> html.Button:
+    return html.Button(label, **{"className": "button", **props}, **go(**changes))
+
+
+def csv(table: str) -> html.Button:
+    return html.Button("CSV", className="button small download", **data(csv=table))
+
+
+def swatch(colour: str) -> html.Span:
+    return html.Span(className="swatch", style={"background": colour})
+
+
+def card(title: Any, body: Any, hint: str = "", *tools: Any, area: str = "") -> html.Section:
+    head = [html.H2(title), html.Span(hint, className="hint", title=hint), *tools]
+    return html.Section(
+        [html.Div(head, className="card-head"), html.Div(body, className="card-body")],
+        className=f"card {area}",
+    )
+
+
+def graph(figure: Spec, click: str = "") -> html.Div:
+    """`click` names what a click on a point chooses: a `core`, a `step` or a `node`."""
+    if not figure["data"] and figure["layout"].get("annotations"):
+        return note(figure["layout"]["annotations"][0]["text"])
+    drawn = dcc.Graph(
+        figure=figure, config=_GRAPH_CONFIG, responsive=True, style={"height": "100%"}
+    )
+    return html.Div(drawn, className="graph", **data(click=click))
+
+
+def tile(label: str, value: str, detail: str, colour: str = "", tone: str = "") -> html.Div:
+    return html.Div(
+        [
+            html.Div([swatch(colour) if colour else None, label], className="tile-label"),
+            html.Div(value, className="tile-value"),
+            html.Div(printable(detail), className="tile-detail", title=printable(detail)),
+        ],
+        className=f"tile {tone}",
+    )
+
+
+def meter(share: float, colour: str) -> html.Span:
+    width = f"{100 * min(max(share, 0), 1):.2f}%" if share == share else "0"
+    return html.Span(html.Span(style={"width": width, "background": colour}), className="meter")
+
+
+def note(text: str) -> html.Div:
+    return html.Div(printable(text), className="note")
+
+
+def blank(title: str, reason: str, *extras: Any, tone: str = "") -> html.Div:
+    """In place of a view that has nothing to show."""
+    return html.Div([html.H2(title), html.P(printable(reason)), *extras], className=f"blank {tone}")
+
+
+def failure(reason: str, changes: Mapping[str, str] | None = None, label: str = "") -> html.Div:
+    remedy = [action(label, changes)] if changes else []
+    return blank("This cannot be shown", reason, *remedy, tone="failure")
+
+
+def badge(finding: Finding, prefix: str = "") -> html.Span:
+    return html.Span(f"{prefix}{finding.severity}: {finding.code}", className="badge")
+
+
+def finding_line(finding: Finding, prefix: str = "") -> html.Details:
+    """Opens to show the remedy."""
+    message = html.Span(printable(finding.message), className="message")
+    return html.Details(
+        [
+            html.Summary([badge(finding, prefix), message, html.Span("Remedy", className="link")]),
+            html.P(printable(finding.remedy)),
+        ],
+        className=f"finding-line {finding.severity}",
+    )
