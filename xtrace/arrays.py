@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from xtrace import native
+
 Ints: TypeAlias = NDArray[np.int64]
 Codes: TypeAlias = NDArray[np.int32]
 Flags: TypeAlias = NDArray[np.bool_]
@@ -57,12 +59,17 @@ def distinct(*columns: Array) -> tuple[Codes, Ints]:
     return codes.astype(np.int32), first.astype(np.int64)
 
 
-def compact(codes: Codes, size: int) -> tuple[Ints, Codes]:
-    """The codes in use, and `codes` renumbered as positions among them."""
-    in_use = np.zeros(size, bool)
-    in_use[codes] = True
-    used = np.flatnonzero(in_use)
-    return used, (np.cumsum(in_use, dtype=np.int32) - np.int32(1))[codes]
+def compact(codes: Codes, size: int) -> Ints:
+    """Return the codes in use, and renumber `codes` in place as positions among them."""
+    rows = np.zeros(size, np.int32)
+    if native.is_enabled():
+        from xtrace.native import _sweep
+
+        _sweep.compact(codes, rows)
+        return np.flatnonzero(rows >= 0)
+    rows[codes] = 1
+    codes[:] = (np.cumsum(rows) - 1)[codes]
+    return np.flatnonzero(rows)
 
 
 def group_rows(group: Array) -> list[Ints]:

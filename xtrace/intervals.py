@@ -89,6 +89,15 @@ def parents(start: Ints, duration: Ints) -> Ints:
     return ints(found)
 
 
+def extent(start: Ints, duration: Ints) -> tuple[int, int]:
+    """The first start and the last end of one or more events."""
+    if not native.is_enabled():
+        return int(start.min()), int((start + duration).max())
+    from xtrace.native import _sweep
+
+    return _sweep.extent(start, duration)
+
+
 def tally(group: Codes, self_time: Ints, duration: Ints, size: int) -> Ints:
     """Count, self time and total time of each group, one row each."""
     if not native.is_enabled():

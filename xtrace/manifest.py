@@ -50,7 +50,14 @@ class Manifest:
             )
             if not 0 <= manifest.rank < manifest.world_size <= _MAX_WORLD_SIZE:
                 raise ValueError("rank out of range")
-        except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as e:
+        except (
+            ValueError,
+            TypeError,
+            KeyError,
+            AttributeError,
+            OverflowError,
+            RecursionError,
+        ) as e:
             raise UnreadableError(
                 name, "the manifest is damaged", "Copy it again, or delete it."
             ) from e

@@ -132,7 +132,7 @@ class Trace:
 
     def annotations(self) -> pd.DataFrame:
         """The host's steps, annotations, compiles and transfers. Reads the files again."""
-        return host.annotations(self._view)
+        return host.spans(self._view)
 
     def table(self, name: str) -> pd.DataFrame:
         """Any of the tables above, by name."""

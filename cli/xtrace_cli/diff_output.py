@@ -105,9 +105,7 @@ def print_text(comparison: Comparison) -> None:
     for row in comparison.shown:
         cells = [f"{cell:>{_CELL}}" for cell in _cells(row)]
         changes = ("".join(cells[2:4]), _STYLES.get(row["status"], "dim"))
-        screen.line(
-            fit(row["module"], width, keep_end=True), *cells[:2], changes, (cells[4], "dim")
-        )
+        screen.line(fit(row["module"], width, kept_start=0), *cells[:2], changes, (cells[4], "dim"))
     screen.paragraph("", comparison.footer, style="dim")
     for side, findings in comparison.findings.items():
         screen.findings(findings, f" ({side})")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import gc
 import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -86,10 +87,13 @@ class TraceOptions:
 
     def load(self, paths: Sequence[str]) -> Trace:
         """The trace at `paths`, with the filters applied."""
-        from xtrace.loading import load
-        from xtrace.loading.workers import dask_client
-
         with ExitStack() as stack:
+            # Imports and op tables are many objects and no garbage: spare them the collector.
+            gc.disable()
+            stack.callback(gc.enable)
+            from xtrace.loading import load
+            from xtrace.loading.workers import dask_client
+
             client = stack.enter_context(dask_client(self.scheduler)) if self.scheduler else None
             trace = load(
                 paths,

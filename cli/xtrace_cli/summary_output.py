@@ -82,7 +82,7 @@ def _print_tree(screen: Screen, summary: Summary) -> None:
         bar = "█" * (halves // 2) + "▌" * (halves % 2)
         screen.line(
             (branch, "dim"),
-            (fit(_label(row), width - len(branch), keep_end=True), style),
+            (fit(_label(row), width - len(branch), kept_start=0.45), style),
             (f"{duration(row.time_us):>9}{percent(row.share, 1):>7} ", style),
             (f"{bar:{_BAR_CELLS}}", style or "cyan"),
             ("".join(f"{text:>{_PHASE_WIDTH}}" for text in _split(row, phases)), "dim"),

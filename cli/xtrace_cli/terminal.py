@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
@@ -44,7 +44,9 @@ class Screen:
 
     def paragraph(self, lead: str, text: str, lead_style: str = "", style: str = "") -> None:
         """`text`, wrapped and hanging from `lead`."""
-        lines = textwrap.wrap(printable(text), self.width - len(lead), break_on_hyphens=False)
+        lines = textwrap.wrap(
+            printable(text), self.width - len(lead), break_on_hyphens=False, break_long_words=False
+        )
         for position, content in enumerate(lines):
             self.line((" " * len(lead) if position else lead, lead_style), (content, style))
 
@@ -68,14 +70,12 @@ class Screen:
             self.paragraph("Note: ", note, "dim", "dim")
 
 
-def fit(text: str, width: int, keep_end: bool = False) -> str:
-    """Pad or cut to `width` cells."""
+def fit(text: str, width: int, kept_start: float = 1.0) -> str:
+    """Pad or cut to `width` cells. `kept_start` is the share of them that comes before the cut."""
     text = printable(text)
     if cell_len(text) > width:
-        text = text[-width:] if keep_end else text[:width]
-        while text and cell_len(text) > width - 1:
-            text = text[1:] if keep_end else text[:-1]
-        text = f"…{text}" if keep_end else f"{text}…"
+        start = set_cell_size(text, round((width - 1) * kept_start))
+        text = f"{start}…{set_cell_size(text[::-1], width - 1 - cell_len(start))[::-1]}"
     return text + " " * (width - cell_len(text))
 
 

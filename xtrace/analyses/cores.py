@@ -61,9 +61,9 @@ def _by_cause(core: Core, chosen: Flags, idle: float) -> Floats:
     charged = core.summary.idle
     times = sum_by(charged.cause[chosen], charged.time[chosen], len(charged.causes)).astype(float)
     if times.sum() > idle:  # gaps are in the host's clock, and a TPU's idle time in its own
-        return times * (idle / times.sum())
-    # The rest is in gaps too short to list, or on TPU between a step line's ends and the ops.
-    times[0] += idle - times.sum()
+        times *= idle / times.sum()
+    else:  # the rest is in gaps too short to list, or between a step line's ends and the ops
+        times[0] += idle - times.sum()
     return times
 
 

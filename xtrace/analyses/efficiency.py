@@ -33,7 +33,8 @@ def leaf_work(view: View) -> Floats:
     """`work` without loops and other containers, whose costs include those of their bodies."""
     times = view.times.op_times
     is_control_flow = flags(op.is_control_flow for op in view.merged.ops)
-    return work(view) * ((times[:, SELF] == times[:, TOTAL]) & ~is_control_flow)[:, None]
+    is_leaf = (times[:, SELF] == times[:, TOTAL]) & ~is_control_flow
+    return np.where(is_leaf[:, None], work(view), 0.0)
 
 
 def rates(view: View, summed_work: Floats) -> dict[str, Any]:

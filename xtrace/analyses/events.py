@@ -147,5 +147,7 @@ def _categories(values: Sequence[str], rows: Ints) -> pd.Categorical:
     """`values[rows]`, stored once per distinct value."""
     is_used = np.zeros(len(values), bool)
     is_used[rows] = True
-    codes, names = pd.factorize(np.where(is_used, np.array(values, object), None), sort=True)
+    used = np.array(values, object)
+    used[~is_used] = None
+    codes, names = pd.factorize(used, sort=True)
     return pd.Categorical.from_codes(codes.astype(np.int32)[rows], pd.Index(names))

@@ -35,7 +35,8 @@ def frame_of_rows(table: Table, rows: Iterable[Mapping[str, Any]]) -> pd.DataFra
 def ratio(numerator: Array, denominator: Array | float) -> Floats:
     """NaN, not zero or infinity, where there is nothing to divide by."""
     result = np.full(np.shape(numerator), np.nan)
-    return np.divide(numerator, denominator, out=result, where=np.asarray(denominator) > 0)
+    np.divide(numerator, denominator, out=result, where=np.asarray(denominator) > 0)
+    return result
 
 
 def _series(column: Column, values: Any) -> Any:

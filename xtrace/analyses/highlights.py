@@ -98,7 +98,7 @@ def _heaviest_module(view: View, basis: _Basis) -> Iterator[tuple[float, str]]:
         limit = f", at {percent(rates['peak_flops_share'][0])} of peak FLOP/s"
     elif rates["bound"][0] == "memory":
         limit = f", at {percent(rates['peak_bandwidth_share'][0])} of peak HBM bandwidth"
-    yield float(own[row]), f"Most compute is in {_short(tree.paths[row])}{limit}."
+    yield float(own[row]), f"{_short(tree.paths[row])} has the most own time{limit}."
 
 
 def _recompute(view: View, basis: _Basis) -> Iterator[tuple[float, str]]:

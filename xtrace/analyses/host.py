@@ -53,7 +53,7 @@ def threads(view: View) -> pd.DataFrame:
     return frame_of_rows(TABLES["threads"], rows)
 
 
-def annotations(view: View) -> pd.DataFrame:
+def spans(view: View) -> pd.DataFrame:
     parts = []
     for index in _captures(view):
         host = rescan.host_of(view.merged, index)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -58,7 +59,7 @@ def programs(view: View) -> pd.DataFrame:
             label = launches.programs[launches.program[chosen[rows[0]]]]
             lengths[label].append(launches.end[chosen[rows]] - launches.start[chosen[rows]])
     op_time = self_time_by(view, "program")
-    listed = []
+    listed: list[dict[str, Any]] = []
     for label in op_time if view.selection.filters_ops else {**op_time, **lengths}:
         times = join(lengths.get(label, []))
         p50, p99 = np.percentile(times, [50, 99]) if len(times) else (np.nan, np.nan)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ LEAST_EXCESS = 0.10
 LEAST_SHARE_OF_STEPS = 0.8
 LEAST_STEPS = 3
 _LEAST_EXCESS_OVER_NOISE = 3
+_LEVEL_NUMBER = re.compile(r"(?<!\d)\d+(?=/|$)")
 
 
 class Straggler(NamedTuple):
@@ -88,7 +90,7 @@ def _noise(compute: Floats) -> float:
 
 
 def _where(merged: Merged, devices: list[list[Core]], slowest: int) -> tuple[str, float]:
-    """The module in whose own ops the device loses most."""
+    """The module in whose own ops the device loses most; `layer_*/mlp` if it does so in all alike."""
 
     def by_module(core: Core) -> Floats:
         summary = core.summary
@@ -98,4 +100,10 @@ def _where(merged: Merged, devices: list[list[Core]], slowest: int) -> tuple[str
 
     times = np.array([np.max([by_module(core) for core in cores], axis=0) for cores in devices])
     excess = times[slowest] - np.median(np.delete(times, slowest, axis=0), axis=0)
+    by_series: dict[str, float] = defaultdict(float)
+    for module, time in zip(merged.modules, excess.tolist(), strict=True):
+        by_series[_LEVEL_NUMBER.sub("*", module)] += time
+    series = max(by_series, key=by_series.__getitem__)
+    if by_series[series] > 2 * excess.max():
+        return series, by_series[series]
     return merged.modules[int(excess.argmax())], float(excess.max())

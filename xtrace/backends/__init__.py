@@ -17,6 +17,7 @@ from xtrace.backends.model import Timeline
 from xtrace.backends.ops import OpCatalog
 from xtrace.readers.messages import BrokenBytes
 from xtrace.readers.model import Capture, Plane
+from xtrace.wording import count
 
 _BACKENDS = (tpu, gpu, generic)
 
@@ -101,8 +102,7 @@ class CaptureScan:
         for plane in self.capture.planes:
             if plane.impossible_events:
                 self.capture.damage.append(
-                    f"{plane.impossible_events:,} events of {plane.name} have impossible times "
-                    "and are left out"
+                    f"{plane.name} has {count(plane.impossible_events, 'event')} with impossible times"
                 )
             if _is_plug_in(plane) and any(line.has_events for line in plane.lines):
                 self.notes.append(f"{plane.name} is plug-in data, not a core, and is left out.")

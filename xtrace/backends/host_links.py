@@ -33,6 +33,15 @@ class _Issuers(NamedTuple):
     mark: Ints
     start: Ints
 
+    def of(self, links: Ints) -> _Issuers:
+        """Those with one of these ids, earliest first. `self` is in order of id."""
+        links = np.unique(links)
+        first = np.searchsorted(self.link, links)
+        counts = np.searchsorted(self.link, links, "right") - first
+        rows = np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+        rows = rows[np.argsort(self.start[rows], kind="stable")]
+        return _Issuers(*(column[rows] for column in self))
+
 
 class HostLinks:
     def __init__(self, threads: list[Events]) -> None:
@@ -43,7 +52,7 @@ class HostLinks:
         self._issuers = {stat: _issuers(threads, marks, stat) for stat in LINK_STATS[:2]}
 
     def link(self, launches: Launches, ordinal: int | None) -> Linked:
-        issuers = self._issuers[launches.link_stat]
+        issuers = self._issuers[launches.link_stat].of(launches.link)
         # Run ids may count per device; correlation ids are unique.
         ours = np.isin(issuers.ordinal, [MISSING, MISSING if ordinal is None else ordinal])
         ours |= launches.link_stat != "run_id"
@@ -85,6 +94,10 @@ def _flow_keys(events: Events, stat: str) -> Ints:
 
 
 def _spread(threads: list[Events], marks: list[Ints]) -> None:
+    if not any("_c" in events.stats for events in threads):
+        for events, mark in zip(threads, marks, strict=True):
+            _spread_inward(events, mark)
+        return
     produced = [_flow_keys(events, "_p") for events in threads]
     consumed = [_flow_keys(events, "_c") for events in threads]
     changed = list(range(len(threads)))
@@ -120,12 +133,12 @@ def _spread_inward(events: Events, mark: Ints) -> None:
 
 
 def _issuers(threads: list[Events], marks: list[Ints], stat: str) -> _Issuers:
-    """The host events that have `stat`, earliest first."""
+    """The host events that have `stat`, in order of it."""
     parts = []
     for events, mark in zip(threads, marks, strict=True):
         rows = np.flatnonzero(events.stat(stat) != MISSING)
         columns = (events.stat(stat), events.stat("device_ordinal"), mark, events.start)
         parts.append([column[rows] for column in columns])
     merged = [join([part[column] for part in parts]) for column in range(4)]
-    order = np.argsort(merged[3], kind="stable")
+    order = np.argsort(merged[0], kind="stable")
     return _Issuers(*(column[order] for column in merged))

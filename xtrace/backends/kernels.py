@@ -64,11 +64,11 @@ def fill(timeline: Timeline, plane: Plane, events: Events, catalog: OpCatalog) -
         if len(rows) > len(timeline.ops):
             timeline.ops.append(op)
     link_pairs(timeline.ops)
-    op = ints(op_of_variant).astype(np.int32)[variant]
-    timeline.op, timeline.start = op[: len(events)], events.start
+    op_rows = ints(op_of_variant).astype(np.int32)[variant]
+    timeline.op, timeline.start = op_rows[: len(events)], events.start
     timeline.span = timeline.duration = timeline.self_time = events.duration
     if events.aggregates:
-        timeline.untimed = events.aggregates.sums(op[len(events) :], len(timeline.ops))
+        timeline.untimed = events.aggregates.sums(op_rows[len(events) :], len(timeline.ops))
     link = events.stat("correlation_id")
     timeline.launches = find_launches(timeline, variant[: len(events)], link, "correlation_id")
 

@@ -97,11 +97,12 @@ def _device_times(events: Events) -> tuple[Ints, Ints]:
 def _window(device_start: Ints, timeline: Timeline) -> int:
     if not len(device_start):
         return 0
-    first, last = int(device_start.min()), int((device_start + timeline.duration).max())
+    first, last = intervals.extent(device_start, timeline.duration)
     if marks := timeline.step_marks:
         # The marks are in the events' own clock, so add only how far they stick out there.
-        first -= max(int(timeline.start[0] - marks.spans.start[0]), 0)
-        last += max(int(marks.spans.end.max() - (timeline.start + timeline.span).max()), 0)
+        own_first, own_last = intervals.extent(timeline.start, timeline.span)
+        first -= max(own_first - int(marks.spans.start[0]), 0)
+        last += max(int(marks.spans.end.max()) - own_last, 0)
     return last - first
 
 
@@ -128,8 +129,8 @@ def _ops(
     names = {
         key: split_label(label)[0] for key, label in zip(launched, launches.programs, strict=True)
     }
-    kinds, op = compact(kind, plane.kind_count)
-    program_ids = list(map(as_int, plane.kind_values(["program_id"], kinds)[0]))
+    kinds, op = compact(kind, plane.kind_count), kind
+    program_ids = plane.kind_numbers("program_id", kinds)
     if None in program_ids and len(launches):
         # JSON drops the program id, so take that of the launch around each event.
         launch = np.full(len(kind), -1)

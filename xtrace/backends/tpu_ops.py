@@ -37,14 +37,15 @@ def describe(
     catalog: OpCatalog,
 ) -> list[Op]:
     """The op of each kind. Cores mostly run the same ops, so few are new after the first core."""
-    labels, symbols = plane.kind_values([LABEL, "symbol_id"], kinds)
-    keys = list(zip(program_ids, labels, symbols, strict=True))
+    (symbols,) = plane.kind_values(["symbol_id"], kinds)
+    keys = list(zip(program_ids, plane.kind_identities(kinds), symbols, strict=True))
     with catalog.lock:
         new = [row for row, key in enumerate(keys) if key not in catalog.known]
-        for row, *facts in zip(new, *plane.kind_values(_FACTS, kinds[new]), strict=True):
+        columns = plane.kind_values([LABEL, *_FACTS], kinds[new])
+        for row, label, *facts in zip(new, *columns, strict=True):
             program_id = program_ids[row]
             program = catalog.program(program_id, program_names.get(program_id, ""))
-            op = _from_facts(program, instruction_name(as_text(labels[row])), facts)
+            op = _from_facts(program, instruction_name(as_text(label)), facts)
             hlo = catalog.hlo.get(program_id)
             if hlo and (instruction := hlo.instruction(op.op)):
                 op = with_hlo(op, hlo, instruction)

@@ -16,7 +16,7 @@ from xtrace.merge.view import View
 from xtrace.reduce.model import SELF
 from xtrace.wording import count, duration, numbered, percent, some
 
-_LEAST_SILENCE_PS = 10**12
+_LEAST_SILENCE_PS = 2 * 10**12  # stopping the profiler alone can take a second
 _LEAST_SILENT_SHARE = 0.25
 _NOTEWORTHY_OUTSIDE_SHARE = 0.1
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from xtrace import native
 from xtrace.errors import ForeignFormatError, UnreadableError, XtraceError
@@ -15,8 +17,10 @@ from xtrace.merge.same_run import split_runs, without_copies
 from xtrace.merge.view import View
 from xtrace.sources.listing import Source, list_source
 from xtrace.topology import declared_cores
-from xtrace.trace import Trace
 from xtrace.wording import count, some
+
+if TYPE_CHECKING:
+    from xtrace.trace import Trace
 
 _SOURCE_TYPES = (str, os.PathLike, bytes, bytearray, memoryview)
 
@@ -47,7 +51,12 @@ def load(
     """
     declared = declared_cores(expect_cores, topology)
     plan = discovery.plan(_listed(source), run)
-    outcomes = reduce_all(plan.captures, jobs, executor, progress)
+    # Importing pandas takes as long as scanning 300 MB, which needs no GIL. So do both at once.
+    with ThreadPoolExecutor(1) as importer:
+        importer.submit(import_module, "pandas")
+        outcomes = reduce_all(plan.captures, jobs, executor, progress)
+    from xtrace.trace import Trace
+
     problems = [problem for outcome in outcomes for problem in outcome.problems]
     captures, copies = without_copies([o.summary for o in outcomes if o.summary])
     if not captures:

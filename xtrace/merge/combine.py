@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from xtrace import limits
-from xtrace.arrays import ints
+from xtrace.arrays import Ints, ints
 from xtrace.backends.model import SPARSE_CORE, Op
 from xtrace.merge.model import Core, Merged
 from xtrace.reduce.model import CaptureSummary
@@ -25,17 +25,18 @@ def combine(captures: list[CaptureSummary]) -> Merged:
     has_global_ids = None not in global_ids and 0 < len(global_ids) == len(set(global_ids))
     ops: list[Op] = []
     rows: dict[tuple[str, str, str], int] = {}
-    cores, empty_cores = [], []
+    previous_ops: list[Op] = []
+    op_rows = ints()
+    cores: list[Core] = []
+    empty_cores: list[Core] = []
     for position, (index, summary) in enumerate(planes):
         core_id = summary.device.global_id if has_global_ids else position
         if core_id is None:
             continue
-        op_rows = [rows.setdefault(op.key, len(rows)) for op in summary.ops]
-        for row, op in zip(op_rows, summary.ops, strict=True) if len(rows) > len(ops) else ():
-            if row == len(ops):
-                ops.append(op)
+        if summary.ops != previous_ops:  # mostly the same objects, which compare at once
+            previous_ops, op_rows = summary.ops, _rows_of(summary.ops, ops, rows)
         host, numbers = captures[index].hostname, summary.steps.number
-        core = Core(core_id, index, host, offsets[index], summary, ints(op_rows), numbers)
+        core = Core(core_id, index, host, offsets[index], summary, op_rows, numbers)
         (cores if summary.has_ops else empty_cores).append(core)
     cores.sort(key=lambda core: core.id)
     _align_steps(cores)
@@ -46,6 +47,16 @@ def combine(captures: list[CaptureSummary]) -> Merged:
             "Not every capture has its start time, so their clocks are not aligned on timelines."
         )
     return merged
+
+
+def _rows_of(own: list[Op], ops: list[Op], rows: dict[tuple[str, str, str], int]) -> Ints:
+    """Where each of `own` is in `ops`, to which new ones are added."""
+    found = []
+    for op in own:
+        found.append(rows.setdefault(op.key, len(rows)))
+        if len(rows) > len(ops):
+            ops.append(op)
+    return ints(found)
 
 
 def _place(capture: CaptureSummary) -> tuple[object, ...]:
@@ -84,6 +95,6 @@ def _align_steps(cores: list[Core]) -> None:
             core.step_numbers = core.step_numbers - lowest
 
 
-def _middles(core: Core) -> np.ndarray:
+def _middles(core: Core) -> Ints:
     steps = core.summary.steps
     return steps.start + (steps.end - steps.start) // 2 + core.offset

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from xtrace.arrays import Flags, Floats, Ints, flags, ints
+from xtrace.arrays import Codes, Flags, Floats, Ints, flags, ints
 from xtrace.backends.model import Timeline
 from xtrace.merge import rescan
 from xtrace.merge.model import Core, Merged
@@ -73,7 +73,7 @@ class View:
             return np.ones(len(core.step_numbers), bool)
         return np.isin(core.step_numbers, ints(n for n in self.selection.steps if abs(n) < 2**63))
 
-    def in_steps(self, core: Core, step: Ints) -> Flags:
+    def in_steps(self, core: Core, step: Ints | Codes) -> Flags:
         """Which of these step rows are selected. NO_STEP is, unless steps are filtered."""
         return np.append(self.step_mask(core), self.selection.steps is None)[step]
 

@@ -55,10 +55,10 @@ def _varint(at: Bytes, end: Bytes, out: cython.pointer[u64]) -> Bytes:
         word = 0
     while at < end and shift < 70:
         word |= cython.cast(u64, at[0] & 127) << shift
-        at += 1
-        if at[-1] < 128:
+        if at[0] < 128:
             out[0] = word
-            return at
+            return at + 1
+        at += 1
         shift += 7
     return cython.NULL
 
@@ -69,7 +69,11 @@ def _varint(at: Bytes, end: Bytes, out: cython.pointer[u64]) -> Bytes:
 @cython.exceptval(check=False)
 def _field(at: Bytes, end: Bytes, tag: cython.pointer[u64], value: cython.pointer[u64]) -> Bytes:
     """Step over one field. For a nested one, `value` is the length of what was stepped over."""
-    at = _varint(at, end, tag)
+    if at[0] < 128:  # callers are short of `end`
+        tag[0] = at[0]
+        at += 1
+    else:
+        at = _varint(at, end, tag)
     if at == cython.NULL or tag[0] < 8:
         return cython.NULL
     wire_type: u64 = tag[0] & 7
@@ -91,17 +95,11 @@ def _field(at: Bytes, end: Bytes, tag: cython.pointer[u64], value: cython.pointe
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _span(sink: cython.pointer[Sink], text: Bytes, length: u64) -> i64:
-    """The span of `text`, or of an equal text seen before, so that few spans need decoding."""
-    if length == 0:
-        return 0
-    span: i64 = ((text - sink.base) << 24) | min(length, 0xFFFFFF)
-    if sink.known_mask == 0 or length >= 0xFFFFFF:
-        return span
-    digest: u64 = length
+def _digest(digest: u64, text: Bytes, length: u64) -> u64:
     multiplier: u64 = 0x1F3D5B79A3C59AC3
     word: u64 = 0
     i: u64 = 0
+    digest = (digest ^ length) * multiplier
     while i < length:
         word = 0
         if length - i >= 8:
@@ -111,6 +109,21 @@ def _span(sink: cython.pointer[Sink], text: Bytes, length: u64) -> i64:
         digest = (digest ^ word) * multiplier
         digest ^= digest >> 29
         i += 8
+    return digest
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _span(sink: cython.pointer[Sink], text: Bytes, length: u64) -> i64:
+    """The span of `text`, or of an equal text seen before, so that few spans need decoding."""
+    if length == 0:
+        return 0
+    span: i64 = ((text - sink.base) << 24) | (length if length < 0xFFFFFF else 0xFFFFFF)
+    if sink.known_mask == 0 or length >= 0xFFFFFF:
+        return span
+    digest: u64 = _digest(0, text, length)
+    i: u64
     for i in range(8):
         cell: cython.pointer[i64] = sink.known_texts + ((digest + i) & sink.known_mask)
         if cell[0] == 0:
@@ -134,6 +147,9 @@ def _stat(sink: cython.pointer[Sink], at: Bytes, end: Bytes, row: i64) -> cython
     held_tag: u64 = 0
     held: u64 = 0
     held_end: Bytes = at
+    if end - at > 3 and at[0] == 8 and at[1] < 128:
+        stat_id = at[1]  # as nearly every stat begins
+        at += 2
     while at < end:
         at = _field(at, end, cython.address(tag), cython.address(value))
         if at == cython.NULL:
@@ -225,7 +241,10 @@ def scan_kinds(
     values: i64[:, ::1],
     types: cython.uchar[:, ::1],
 ):
-    """Read event metadata entries: key, name and display name to `heads`, and the wanted stats."""
+    """Read event metadata entries, and their wanted stats.
+
+    `heads` gets key, name and display name, and if it has a fourth row, a digest of both names.
+    """
     base: Bytes = cython.address(data[0])
     sink: Sink = _sink(base, wanted, values, types)
     tag: u64 = 0
@@ -248,10 +267,11 @@ def scan_kinds(
                         inner = _field(inner, at, cython.address(tag), cython.address(value))
                         if inner == cython.NULL:
                             whole = False
-                        elif tag == 18:
-                            heads[1, row] = _span(cython.address(sink), inner - value, value)
-                        elif tag == 34:
-                            heads[2, row] = _span(cython.address(sink), inner - value, value)
+                        elif tag in (18, 34):
+                            head: i64 = 1 if tag == 18 else 2
+                            heads[head, row] = _span(cython.address(sink), inner - value, value)
+                            if heads.shape[0] > 3:
+                                heads[3, row] = _digest(heads[3, row], inner - value, value)
                         elif tag == 42 and sink.wanted:
                             whole = _stat(cython.address(sink), inner - value, inner, row)
     return whole
@@ -325,7 +345,9 @@ def scan_events(
                 elif tag == 24:
                     duration = value
                 elif tag == 40:
-                    offset = (cython.cast(u64, 1) << 63) | min(value, 0x7FFFFFFF)
+                    offset = (cython.cast(u64, 1) << 63) | (
+                        value if value >> 31 == 0 else 0x7FFFFFFF
+                    )
             if keep[kind]:
                 kinds[row] = kind
                 times[0, row] = offset

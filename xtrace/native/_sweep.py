@@ -56,3 +56,28 @@ def sweep(
             segments[segment, 0] = busy
             segments[segment, 1] = reach
     return gap_count
+
+
+def compact(codes: c_int[::1], rows: c_int[::1]):
+    """Number the codes in use in `rows`, which is all zeros, and renumber `codes` in place."""
+    used: c_int = 0
+    i: i64
+    with cython.nogil:
+        for i in range(codes.shape[0]):
+            rows[codes[i]] = 1
+        for i in range(rows.shape[0]):
+            used += rows[i]
+            rows[i] = used - 1 if rows[i] else -1
+        for i in range(codes.shape[0]):
+            codes[i] = rows[codes[i]]
+
+
+def extent(start: i64[::1], duration: i64[::1]):
+    first: i64 = start[0]
+    last: i64 = start[0]
+    i: i64
+    with cython.nogil:
+        for i in range(start.shape[0]):
+            first = min(first, start[i])
+            last = max(last, start[i] + duration[i])
+    return first, last

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import count
 from operator import attrgetter
 from typing import Any
 
@@ -30,6 +31,7 @@ Arguments: Any = msgspec.defstruct(
     gc=False,
 )
 _NO_ARGUMENTS = Arguments()
+_IDENTITY = attrgetter("name", "args.long_name", "args.tf_op")
 
 
 class Event(msgspec.Struct, gc=False):
@@ -86,17 +88,12 @@ class _ListedPlane(Plane):
         self._events = [events for _, _, events in lines]
         self._origin = origin
         self._ps_per_unit = ps_per_unit
-        self._examples: list[Event] = []  # the first event of each kind
-        rows: dict[tuple[str, str, str], int] = {}
-        self._kinds = [ints(self._kind(event, rows) for event in line) for line in self._events]
-
-    def _kind(self, event: Any, rows: dict[tuple[str, str, str], int]) -> int:
-        arguments = event.args
-        key = (event.name, str(arguments.long_name), str(arguments.tf_op))
-        row = rows.setdefault(key, len(rows))
-        if row == len(self._examples):
-            self._examples.append(event)
-        return row
+        rows: dict[tuple[Value, ...], int] = defaultdict(count().__next__)
+        self._kinds = [ints(map(rows.__getitem__, map(_IDENTITY, line))) for line in self._events]
+        self._examples = [Event()] * len(rows)  # an event of each kind
+        for line, kinds in zip(self._events, self._kinds, strict=True):
+            for kind, row in zip(*np.unique(kinds, return_index=True), strict=True):
+                self._examples[kind] = line[row]
 
     @property
     def kind_count(self) -> int:

@@ -32,7 +32,7 @@ def decode(name: str, data: bytes) -> Any:
     try:
         return message_class(name).FromString(data)
     except DecodeError as error:
-        raise BrokenBytes(f"a {name} message cannot be decoded") from error
+        raise BrokenBytes(f"its {name} message cannot be decoded") from error
 
 
 def text(data: bytes) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -134,6 +134,16 @@ class Plane(ABC):
         """The id under which the file lists a kind, in formats that have one."""
         return None
 
+    def kind_numbers(self, stat: str, kinds: Array) -> list[int | None]:
+        (values,) = self.kind_values([stat], kinds)
+        return [
+            value if type(value) is int and value < 2**63 else as_int(value) for value in values
+        ]
+
+    def kind_identities(self, kinds: Array) -> Sequence[Hashable]:
+        """Equal, in any plane of the capture, for kinds with the same name and display name."""
+        return list(zip(*self.kind_values([NAME, LABEL], kinds), strict=True))
+
     def labels(self, kinds: Array) -> list[str]:
         return list(map(as_text, self.kind_values([LABEL], kinds)[0]))
 
@@ -161,7 +171,7 @@ class Plane(ABC):
             and 0 <= duration.min() <= duration.max() < limits.MAX_DURATION_PS
         ):
             return events
-        possible = (-limits.MAX_TIME_PS < start) & (start < limits.MAX_TIME_PS)
+        possible = (start > -limits.MAX_TIME_PS) & (start < limits.MAX_TIME_PS)
         possible &= (duration >= 0) & (duration < limits.MAX_DURATION_PS)
         with self._lock:
             self.impossible_events += int((~possible).sum())

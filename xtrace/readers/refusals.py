@@ -20,11 +20,12 @@ class Refusal(NamedTuple):
 
 
 def _is_mangled(head: bytes) -> bool:
-    """A text decoder replaces every byte it cannot read, the length of the first plane included."""
-    is_protobuf = head.startswith((b"\n", b"\r\n", b"\x1f")) and bool(
-        re.search(rb"[\x00-\x08]", head)
-    )
-    return is_protobuf and _REPLACEMENT_CHARACTER in head[:8]
+    """A text decoder leaves valid UTF-8, with a replacement for every byte it could not read."""
+    if not head.startswith((b"\n", b"\r\n", b"\x1f")) or not re.search(rb"[\x00-\x08]", head):
+        return False
+    replaced = head.count(_REPLACEMENT_CHARACTER)
+    is_text = head.decode(errors="replace").count("\ufffd") <= replaced + 1  # the head may cut one
+    return replaced > 2 and is_text
 
 
 RIEGELI = Refusal(

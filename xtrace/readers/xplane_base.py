@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xtrace import limits
-from xtrace.arrays import MISSING, Array, Codes, Flags, Ints, distinct
+from xtrace.arrays import MISSING, Array, Codes, Flags, Ints, compact, distinct
 from xtrace.readers.messages import BrokenBytes, text
 from xtrace.readers.model import LABEL, NAME, Events, Line, Plane, Value
 
@@ -141,6 +141,14 @@ class XPlane(Plane):
                 return values
             if not (types == DOUBLE).any():
                 return np.where(types == ABSENT, MISSING, values)
+        if ((types == REFERENCE) | (types == ABSENT)).all():
+            # Keys of the stat metadata are small, so a table finds them faster than hashing.
+            size = 2 * len(self._stat_names) + 2
+            if values.view(np.uint64).max() < size - 1:
+                code = np.where(types == ABSENT, size - 1, values).astype(np.int32)
+                keys = compact(code, size).tolist()
+                names = [None if key == size - 1 else self._stat_names.get(key) for key in keys]
+                return self._encode(names, is_text)[code]
         code, first = distinct(values, types)
         return self._encode(self._values(values[first], types[first]), is_text)[code]
 

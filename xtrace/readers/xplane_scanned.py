@@ -83,8 +83,16 @@ class ScannedPlane(XPlane):
         self._keys, from_end = np.unique(keys[::-1], return_index=True)
         self._entries = np.append(entries[::-1][from_end], [[0, 0]], axis=0)
 
-    def _scan_kinds(self, entries: Ints, stats: Sequence[str]) -> tuple[Ints, RawStats]:
-        heads = np.zeros((3, len(entries)), np.int64)
+    def kind_identities(self, kinds: Array) -> list[int]:
+        digests: list[int] = self._scan_kinds(self._entries[kinds], (), heads_wanted=4)[0][
+            3
+        ].tolist()
+        return digests
+
+    def _scan_kinds(
+        self, entries: Ints, stats: Sequence[str], heads_wanted: int = 3
+    ) -> tuple[Ints, RawStats]:
+        heads = np.zeros((heads_wanted, len(entries)), np.int64)
         raw = _empty_stats(len(stats), len(entries))
         if not _scan.scan_kinds(self._data, entries, self._wanted(stats), heads, *raw):
             raise BrokenBytes("its event metadata is broken")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
+
 import numpy as np
 
 from xtrace.arrays import Ints, flags, group_rows
@@ -12,8 +14,10 @@ from xtrace.reduce.model import Arrivals, Steps
 
 def find_arrivals(timeline: Timeline, steps: Steps) -> tuple[Arrivals, Ints]:
     """The arrivals, and for each the exposed time that no earlier one covers."""
-    is_collective = flags(op.collective for op in timeline.ops)
-    events = np.flatnonzero(is_collective[timeline.op] if is_collective.any() else [])
+    is_collective = flags(map(attrgetter("collective"), timeline.ops))
+    events = np.flatnonzero(
+        is_collective.take(timeline.op, mode="clip") if is_collective.any() else []
+    )
     time = timeline.self_time[events]
     exposed = first_exposed = time
     if timeline.serial_window is None and len(events):
@@ -35,7 +39,9 @@ def find_arrivals(timeline: Timeline, steps: Steps) -> tuple[Arrivals, Ints]:
 
 def _in_flight(timeline: Timeline, events: Ints) -> Ints:
     in_flight = np.zeros(len(events), np.int64)
-    if not any(op.start_op and op.collective for op in timeline.ops):
+    if not any(
+        timeline.ops[op].start_op for op in np.flatnonzero(np.bincount(timeline.op[events]))
+    ):
         return in_flight
     executions = {}
     for rows in group_rows(timeline.op[events]):

@@ -8,16 +8,18 @@ import numpy as np
 
 from xtrace import intervals
 from xtrace.arrays import MISSING, Flags, Ints, ints, sum_by
+from xtrace.backends.host import Host
 from xtrace.backends.host_links import HostLinks
 from xtrace.backends.model import Timeline
 from xtrace.intervals import Spans
 from xtrace.reduce.arrivals import find_arrivals
 from xtrace.reduce.idle import HostCauses
-from xtrace.reduce.model import SELF, CoreSummary, Steps
+from xtrace.reduce.model import SELF, CoreSummary, Idle, Steps
 from xtrace.reduce.steps import completeness, find_steps
 
 _SHORTEST_GAP_PS = 1_000_000  # shorter ones are the device's own, and too many to list
 _LEAST_SKEW_PS = 50_000_000
+_NOTEWORTHY_IDLE_SHARE = 0.03
 
 
 def reduce_core(timeline: Timeline, links: HostLinks, causes: HostCauses) -> CoreSummary:
@@ -57,8 +59,6 @@ def reduce_core(timeline: Timeline, links: HostLinks, causes: HostCauses) -> Cor
             "but not for steps, idle time or timelines."
         )
 
-    skew = _clock_skew(timeline, linked.issued)
-    in_programs = Spans(launches.start, launches.end).union()
     first_events = np.searchsorted(timeline.start, launches.start)
     return CoreSummary(
         timeline.device,
@@ -69,7 +69,7 @@ def reduce_core(timeline: Timeline, links: HostLinks, causes: HostCauses) -> Cor
         steps.of_events(first_events),
         steps,
         arrivals,
-        causes.charge(swept.gaps, in_programs, timeline.lost, steps, skew),
+        _charge_idle(timeline, swept.gaps, steps, linked.issued, causes),
         busy,
         window,
         lost,
@@ -94,14 +94,25 @@ def event_ranges(steps: Steps, chosen: Flags, size: int, inside: bool = True) ->
     return ranges
 
 
-def _clock_skew(timeline: Timeline, issued: Ints) -> int:
+def _charge_idle(
+    timeline: Timeline, gaps: Spans, steps: Steps, issued: Ints, causes: HostCauses
+) -> Idle:
     """No launch runs before the host issues it. If one seems to, the clocks differ by that much."""
-    known = issued != MISSING
-    skew = int((issued[known] - timeline.launches.start[known]).max(initial=0))
-    if skew < _LEAST_SKEW_PS or timeline.device.kind == "cpu":
-        return 0
-    timeline.notes.append(
-        "The device's clock is behind the host's: launches seem to run before they are issued. "
-        "Idle time is charged to host work after correcting for that, so its causes are approximate."
-    )
-    return skew
+    launches, known = timeline.launches, issued != MISSING
+    skew = int((issued[known] - launches.start[known]).max(initial=0))
+    note = ""
+    if timeline.device.kind == "cpu" or skew < _LEAST_SKEW_PS:
+        skew = 0
+        if timeline.device.kind != "cpu" and not known.any() and causes.contradicts(steps):
+            causes = HostCauses(Host())
+            note = "The device's clock and the host's disagree, so idle time is not charged to the host."
+    else:
+        note = (
+            "The device's clock is behind the host's: launches seem to run before they are issued. "
+            "Idle time is charged to host work after correcting for that, so its causes are approximate."
+        )
+    in_programs = Spans(launches.start, launches.end).union()
+    idle = causes.charge(gaps, in_programs, timeline.lost, steps, skew)
+    if note and idle.time[idle.cause > 0].sum() > _NOTEWORTHY_IDLE_SHARE * timeline.self_time.sum():
+        timeline.notes.append(note)
+    return idle

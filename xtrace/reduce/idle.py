@@ -30,6 +30,7 @@ class HostCauses:
     def __init__(self, host: Host) -> None:
         self.causes = [BETWEEN_OPS, UNEXPLAINED]
         self._rows: dict[Cause, int] = {}
+        self._step_starts = host.spans(roles.STEP).start
         self._cuts = np.unique(np.concatenate([host.start, host.end]))
         # Piece i lies before cut i, so the first and the last piece have no end.
         self._cause = np.ones(len(self._cuts) + 1, np.int64)
@@ -62,6 +63,11 @@ class HostCauses:
             holder = Spans(begin[is_outer], end[is_outer] - 1).holding(np.arange(len(self._cause)))
             self._cause[holder >= 0] = cause[is_outer][holder[holder >= 0]]
             cause, begin, end = cause[~is_outer], begin[~is_outer], end[~is_outer]
+
+    def contradicts(self, steps: Steps) -> bool:
+        """Whether the device seems to run every step before the host's marker of it opens."""
+        marks = self._step_starts
+        return len(marks) == len(steps) > 1 and bool((steps.start < marks).all())
 
     def annotation_at(self, times: Ints) -> list[str]:
         rows = self._annotation[np.searchsorted(self._cuts, times, "right")]

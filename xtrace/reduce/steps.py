@@ -49,8 +49,10 @@ def completeness(events: Ints, is_damaged: Flags) -> Flags:
     complete = ~is_damaged
     inner = events[1:-1][complete[1:-1]]
     if len(inner):
-        return complete & (events >= inner.min())
-    return complete & (len(events) > 1 and events[0] == events[-1])
+        complete &= events >= inner.min()
+    else:
+        complete &= len(events) > 1 and events[0] == events[-1]
+    return complete
 
 
 def _until(launches: Launches, row: int) -> int:

@@ -40,7 +40,7 @@ def _row(row: Row) -> str:
     width = 0 if row.share != row.share else round(120 * row.share)
     return (
         f'<tr><td style="text-align:left;padding-left:{0.5 + 1.2 * len(row.is_last):.1f}em">'
-        f"{f'<i>{name}</i>' if row.is_category else name}</td>"
+        f"{f'<i>{name} ops</i>' if row.is_category else name}</td>"
         f"<td>{duration(row.time_us)}</td><td>{escape(percent(row.share, 1))}</td>"
         f'<td><div style="background:#4c78a8;height:0.8em;width:{width}px"></div></td></tr>'
     )

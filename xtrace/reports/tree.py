@@ -14,12 +14,14 @@ import pandas as pd
 from xtrace.arrays import Floats
 from xtrace.scopes import PHASES, UNSCOPED
 
+OWN = "its own"  # the ops of a module that are in none of its submodules
 MOST_ROWS = 22
+_LEAST_OWN_SHARE = 0.05
 _LEAST_SHARE = 0.01
 _LEAST_SIBLINGS = 6
 _OUTLIER_DISTANCE = 0.25  # from the median of its siblings, as a share of that
 _MOST_OUTLIERS = 3
-_NUMBER = re.compile(r"\d+(?=\D*$)")
+_NUMBER = re.compile(r"(?<!\d)\d+(?=\D*$)")
 _TIME, _SHARE = 0, 1  # in a node's values; the phases follow
 
 
@@ -29,6 +31,7 @@ class _Node:
     values: Floats
     children: list[_Node] = field(default_factory=list)
     members: list[float] = field(default_factory=list)  # the times of folded siblings
+    is_own: bool = False
 
 
 class Row(NamedTuple):
@@ -38,7 +41,7 @@ class Row(NamedTuple):
     share: float
     phases: tuple[float, ...]  # shares of its own time, in the order of PHASES
     members: tuple[float, ...] = ()
-    is_category: bool = False  # a kind of op within `(unscoped)`
+    is_category: bool = False  # not a module: a kind of op within `(unscoped)`, or OWN
 
 
 class Tree(NamedTuple):
@@ -61,6 +64,7 @@ def fold(
         roots = _fold_siblings(roots)
         if depth is None:
             roots = list(map(_join_chain, roots))
+        _add_own_rows(roots)
         shares = sorted(_shares(roots, depth), reverse=True)
         least = _LEAST_SHARE * sum(root.values[_SHARE] for root in roots)
         if depth is None and len(shares) > MOST_ROWS:
@@ -78,12 +82,14 @@ def fold(
             and (not node.values[_SHARE] < least or node.name == UNSCOPED)
         ]
         kept = set(map(id, shown))
-        hidden.extend(node for node in nodes if id(node) not in kept)
+        hidden.extend(node for node in nodes if id(node) not in kept and not node.is_own)
         for node in shown:
             is_last = () if trail is None else (*trail, node is shown[-1])
             time, share, *phases = node.values.tolist()
             split = tuple(phase / (sum(phases) or 1) for phase in phases)
-            rows.append(Row(node.name, is_last, time, share, split, tuple(node.members)))
+            rows.append(
+                Row(node.name, is_last, time, share, split, tuple(node.members), node.is_own)
+            )
             if node.name == UNSCOPED and trail is None:
                 rows.extend(unscoped)
             visit(node.children, is_last)
@@ -146,6 +152,18 @@ def _join_chain(node: _Node) -> _Node:
     return node
 
 
+def _add_own_rows(nodes: list[_Node]) -> None:
+    """Show the time that a module's children leave unexplained, where it is large."""
+    for node in nodes:
+        _add_own_rows(node.children)
+        own = node.values - sum(child.values for child in node.children)
+        if node.children and own[_SHARE] >= _LEAST_OWN_SHARE:
+            node.children.append(
+                _Node(OWN, np.where(own > 1e-9 * node.values, own, 0), is_own=True)
+            )
+            node.children.sort(key=lambda child: -child.values[_SHARE])
+
+
 def _shares(nodes: list[_Node], depth: int | None) -> list[float]:
     if depth == 0:
         return []
@@ -154,4 +172,4 @@ def _shares(nodes: list[_Node], depth: int | None) -> list[float]:
 
 
 def _size(node: _Node) -> int:
-    return max(len(node.members), 1) + sum(map(_size, node.children))
+    return max(len(node.members), not node.is_own) + sum(map(_size, node.children))

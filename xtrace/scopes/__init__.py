@@ -11,8 +11,8 @@ from xtrace.scopes.model import PHASES, UNSCOPED, Scope
 
 __all__ = ["PHASES", "UNSCOPED", "Scope", "dialect_of", "parse", "split_type"]
 
-# The first that matches is used. JAX matches everything.
-_DIALECTS = {"pytorch": pytorch, "tensorflow": tensorflow, "jax": jax}
+# The first that matches is used. A name that none matches is JAX's.
+_DIALECTS = {"pytorch": pytorch, "tensorflow": tensorflow}
 _TYPED = re.compile(r"(?<!:):(\w{1,200}(?:::[\w.]{1,200})?)$")
 
 
@@ -25,7 +25,10 @@ def split_type(tf_op: str) -> tuple[str, str]:
 
 
 def dialect_of(name: str, op_type: str) -> str:
-    return next(key for key, dialect in _DIALECTS.items() if dialect.matches(name, op_type))
+    for key, dialect in _DIALECTS.items():
+        if dialect.matches(name, op_type):
+            return key
+    return "jax"
 
 
 @lru_cache(maxsize=1 << 16)
@@ -34,5 +37,5 @@ def parse(name: str, op_type: str = "") -> Scope:
     if not op_type:
         name, op_type = split_type(name)
     name = name[: limits.MAX_NAME_LENGTH]
-    scope: Scope = _DIALECTS[dialect_of(name, op_type)].parse(name, op_type)
+    scope: Scope = _DIALECTS.get(dialect_of(name, op_type), jax).parse(name, op_type)
     return scope

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
-from os.path import commonprefix
+from itertools import takewhile
 from typing import NamedTuple
 
 from xtrace import limits
@@ -33,12 +33,10 @@ class _Level(NamedTuple):
     is_function: bool = False
 
 
-def matches(name: str, op_type: str) -> bool:
-    return True
-
-
 def parse(name: str, op_type: str) -> Scope:
     """Of merged names, `a;b`, the first with a module counts."""
+    if ";" not in name:
+        return _parse_one(name)
     scopes = [_parse_one(part) for part in split(name, ";")[: limits.MAX_NAME_DEPTH]]
     scoped = [scope for scope in scopes if scope.module != UNSCOPED]
     if len({scope.module for scope in scoped}) > 1:
@@ -62,7 +60,8 @@ def _without_primitive(path: list[str]) -> tuple[str, ...]:
 
 def _common(scopes: list[Scope]) -> Scope:
     """A combined collective, `prefix/(a:b)`, belongs to what its members have in common."""
-    levels = commonprefix([scope.module.split("/") for scope in scopes])
+    by_depth = zip(*(scope.module.split("/") for scope in scopes), strict=False)
+    levels = [names[0] for names in takewhile(lambda names: len(set(names)) == 1, by_depth)]
     phases = {scope.phase for scope in scopes}
     scope = Scope.of(levels, phases.pop() if len(phases) == 1 else OTHER)
     return scope._replace(shared=len({scope.module for scope in scopes}) > 1)

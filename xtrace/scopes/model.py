@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from xtrace import limits
@@ -11,7 +12,6 @@ from xtrace import limits
 UNSCOPED = "(unscoped)"
 FORWARD, BACKWARD, RECOMPUTE, OTHER = PHASES = ("forward", "backward", "recompute", "other")
 
-_PUNCTUATION = re.compile(r"[()\[\]{}/;:]")
 _ATEN_LEVEL = re.compile(r"(aten|xla|prim|prims|torchvision|c10d|_c10d_functional)(__|::)")
 
 
@@ -33,16 +33,19 @@ def is_aten(level: str) -> bool:
 
 def split(name: str, separator: str) -> list[str]:
     """Split outside brackets. If they do not balance, they are just characters."""
-    if separator not in name:
-        return [name]
-    parts, depth, begin = [], 0, 0
-    for found in _PUNCTUATION.finditer(name):
-        mark = found[0]
-        if mark in "([{":
-            depth += 1
-        elif mark in ")]}":
-            depth = max(depth - 1, 0)
-        elif mark == separator and depth == 0:
-            parts.append(name[begin : found.start()])
-            begin = found.end()
-    return [*parts, *name[begin:].split(separator)] if depth else [*parts, name[begin:]]
+    pieces = name.split(separator)
+    opened = list(map(_opened, pieces[:-1]))
+    if not any(opened):
+        return pieces
+    parts, depth, first = [], 0, 0
+    for position, change in enumerate([*opened, _opened(pieces[-1])]):
+        depth = max(depth + change, 0)
+        if depth == 0:
+            parts.append(separator.join(pieces[first : position + 1]))
+            first = position + 1
+    return parts + pieces[first:]
+
+
+@lru_cache(maxsize=1 << 12)
+def _opened(piece: str) -> int:
+    return sum(map(piece.count, "([{")) - sum(map(piece.count, ")]}"))

@@ -1,0 +1,152 @@
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+import xtrace
+from builders import job
+from xspace_builder import Space
+
+HOSTILE = "=cmd|[red]\x1b[31m<b>*x*"
+
+
+def run(*arguments, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, env={**os.environ, **environment}, check=False
+    )
+
+
+@pytest.fixture
+def layers(tmp_path):
+    space, at = Space(), 0
+    times = {f"layer_{n}/mlp": 300 if n == 5 else 100 + n for n in range(12)} | {"tiny": 1, "": 200}
+    for number, (name, time) in enumerate(times.items()):
+        space.tpu().op(f"fusion.{number}", at, time, name and f"jit(f)/jvp(Net)/{name}/dot:")
+        at += time
+    return space.write(tmp_path / "host.xplane.pb")
+
+
+def test_siblings_fold_outliers_stay_and_the_rest_is_accounted_for(cli, layers):
+    text = cli("summarize", layers).stdout
+    assert "layer_* \N{MULTIPLICATION SIGN}11" in text
+    assert "100 us to 111 us each" in text
+    assert "layer_5" in text
+    assert "layer_4" not in text
+    assert "loop fusion ops" in text
+    assert "1 module with 0.1% of the time" in text
+    assert "times are totals" in text
+    assert all(name in cli("summarize", layers, "--all").stdout for name in ("layer_4", "tiny"))
+    assert "layer_*" not in cli("summarize", layers, "--depth", 1).stdout
+
+
+@pytest.mark.parametrize(
+    "sample", ["built-tpu-8core", "jax-transformer", "torch-annotated", "torch-manual"]
+)
+def test_the_report_fits_80_columns_and_about_a_screen(cli, samples, sample):
+    lines = cli("summarize", samples / sample).stdout.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert 10 < len(lines) < 55
+
+
+def test_json_has_the_promised_keys(cli, tmp_path):
+    path = job(groups="{{0,1}}").write(tmp_path / "a")
+    summary = json.loads(cli("summarize", path, "--format", "json").stdout)
+    assert [summary[key] for key in ("schema", "cores_found", "cores_expected", "step_us")] == [
+        1,
+        1,
+        2,
+        100,
+    ]
+    assert summary["modules"][0]["per_step_us"] == 80
+    assert summary["modules"][0]["flops_per_s"] is None
+    assert (
+        json.loads(cli("check", path, "--format", "json").stdout)["findings"] == summary["findings"]
+    )
+
+
+@pytest.mark.parametrize("output_format", ["text", "json", "csv", "markdown"])
+def test_every_table_prints_in_every_format_and_warns_on_stderr(cli, tmp_path, output_format):
+    path = job(groups="{{0,1}}").write(tmp_path / "a")
+    for name, table in xtrace.TABLES.items():
+        result = cli("table", name, path, "--format", output_format)
+        assert result.exit_code == 0
+        assert table.columns[0].name in result.stdout or json.loads(result.stdout) == []
+        assert "missing-cores" in (result.stdout if name == "findings" else result.stderr)
+
+
+def test_filters_and_columns(cli, tmp_path):
+    path = job([0, 1, 2]).write(tmp_path / "a")
+    options = ["--core", "0,2", "--step", "1-2", "--phase", "forward", "--format", "csv"]
+    assert (
+        cli("table", "ops", path, "--columns", "op,self_us", *options).stdout
+        == "op,self_us\nfusion.1,80.0\n"
+    )
+    assert "No op passes the filter" in cli("summarize", path, "--module", "absent").stderr
+    assert cli("summarize", path, "--core", "x").exit_code == 2
+
+
+def test_exit_statuses_of_check(cli, tmp_path):
+    unscoped, host_only = Space(), Space()
+    unscoped.tpu().op("a", 0, 1)
+    host_only.host().step(0, 0, 1)
+    warned, empty = unscoped.write(tmp_path / "a"), host_only.write(tmp_path / "b")
+    runs = [[warned], [warned, "--strict"], [empty], [tmp_path / "absent"], []]
+    assert [cli("check", *arguments).exit_code for arguments in runs] == [0, 1, 1, 2, 2]
+    result = cli("summarize", empty)
+    assert (result.exit_code, "host-only" in result.stdout, "share" in result.stdout) == (
+        0,
+        True,
+        False,
+    )
+
+
+def test_a_missing_path_or_an_empty_folder_is_one_line(cli, tmp_path):
+    for path, cause in ((tmp_path / "absent", "no such file"), (tmp_path, "holds no capture")):
+        result = cli("summarize", path)
+        (line,) = result.stderr.splitlines()
+        assert (result.exit_code, str(path) in line, cause in line) == (2, True, True)
+
+
+def test_names_stay_text(cli, tmp_path):
+    space = Space()
+    space.tpu().op("a", 0, 1, f"jit(f)/{HOSTILE}/add:".replace("\x1b[", "\x1b"))
+    path = space.write(tmp_path / "a")
+    assert "=cmd|[red]\\x1b31m<b>*x*" in cli("summarize", path, color=True).stdout
+    (row,) = csv.DictReader(io.StringIO(cli("table", "modules", path, "--format", "csv").stdout))
+    assert row["module"].startswith("'=cmd")
+    for command in (["summarize"], ["table", "modules"]):
+        text = cli(*command, path, "--format", "markdown").stdout
+        assert r"=cmd\|\[red\]\\x1b31m&lt;b&gt;\*x\*" in text
+
+
+def test_colour_and_box_characters_only_where_they_work(layers):
+    command = ("-m", "xtrace_cli", "summarize", layers)
+    assert b"\x1b[" in run(*command, FORCE_COLOR="1", TERM="xterm", NO_COLOR="").stdout
+    plain = run(*command, FORCE_COLOR="1", NO_COLOR="1", PYTHONIOENCODING="ascii").stdout
+    assert b"| layer_* x11" in plain
+    assert b"\x1b" not in plain
+
+
+def test_help_imports_neither_pandas_nor_dash():
+    imported = run("-X", "importtime", "-m", "xtrace_cli", "--help").stderr.decode().split()
+    assert "click" in imported
+    assert not {"pandas", "numpy", "dash"} & set(imported)
+
+
+def test_a_long_load_shows_progress(monkeypatch, capsys):
+    import threading
+
+    from xtrace_cli import progress
+
+    written = threading.Event()
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0.001)
+    monkeypatch.setattr(progress, "_LOG_SECONDS", 0.001)
+    monkeypatch.setattr(sys.stderr, "write", lambda text: "1 of 4" in text and written.set())
+    with progress.show_progress() as update:
+        update(1, 4)
+        assert written.wait(30)

@@ -1,0 +1,26 @@
+import pytest
+
+import xtrace
+from xtrace.checks.cross_check import cross_check
+from xtrace.trace import whole_of
+
+pytest.importorskip("xprof")
+
+
+def test_the_built_sample_agrees_and_nothing_is_left_beside_it(cli, samples):
+    before = sorted(samples.rglob("*.pb"))
+    result = cli("check", samples / "built-tpu-8core", "--cross-check")
+    assert (result.exit_code, "equals XProf's" in result.stdout) == (0, True)
+    assert sorted(samples.rglob("*.pb")) == before
+
+
+def test_a_difference_is_an_error(samples):
+    merged = whole_of(xtrace.load(samples / "built-tpu-8core")).merged
+    merged.cores[0].summary.op_times[0, 1] += 10**6
+    (finding,), _ = cross_check(merged)
+    assert (finding.code, "1 of " in finding.message) == ("xprof-mismatch", True)
+
+
+def test_a_cpu_capture_is_said_to_be_unchecked(samples):
+    findings, (note,) = cross_check(whole_of(xtrace.load(samples / "torch-manual")).merged)
+    assert (findings, "not cross-checked" in note) == ([], True)

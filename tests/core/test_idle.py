@@ -1,0 +1,139 @@
+import pytest
+
+import xtrace
+from builders import codes, column, finding, job, load
+from xspace_builder import START_NS, Space, instruction
+from xtrace.manifest import Manifest
+
+TRANSFER = "PjRtComputationClient::TransferFromDevice"
+
+
+def with_host(add, **options):
+    """Five steps of 100 us, idle from 60 to 100. `add` gets the host and the start of each gap."""
+    space = job(steps=5, first=40, **options)
+    for step in range(5):
+        space.host().step(step, 100 * step, 100)
+        add(space.host(), 100 * step)
+    return space
+
+
+def test_a_gap_goes_to_compiles_transfers_the_innermost_annotation_or_nothing():
+    def add(host, at):
+        host.span("loader", at, 30)
+        host.span("decode", at + 2, 3)
+        host.span(TRANSFER, at + 10, 1)
+        host.span("PjRtCpuClient::Compile", at + 20, 4, "compiler/1")
+        host.span("dce", at + 21, 1, "compiler/1")
+        host.span("PjitFunction(step)", at + 30, 2)
+        host.span("inside_the_runtime", at + 30, 1)
+        host.span("$train.py:10 main", at, 40)
+        host.span("prefetch", at, 40, "loader thread")
+
+    idle = load(with_host(add)).idle()
+    expected = {
+        "loader": 22,
+        "unexplained": 8,
+        "compile": 4,
+        "decode": 3,
+        "dispatch": 2,
+        "transfer from device": 1,
+    }
+    assert column(idle, "cause", "per_step_us") == expected
+    assert idle.idle_us.sum() == 160
+
+
+def test_a_gap_within_a_launch_is_not_the_hosts_doing():
+    space = Space()
+    space.tpu().launch(0, 100)
+    space.tpu().op("a", 0, 10)
+    space.tpu().op("b", 90, 10)
+    space.host().span("next_batch", 0, 100)
+    assert column(load(space).idle(), "cause", "idle_us") == {"between ops": 80}
+
+
+def test_input_bound():
+    trace = load(with_host(lambda host, at: host.span("next_batch", at, 30)))
+    assert "40.0 us of each 100 us step is idle, 75%" in finding(trace, "input-bound").message
+    assert codes(load(with_host(lambda host, at: host.span("next_batch", at, 15)))) == []
+
+
+def test_host_work_under_a_busy_device_is_no_finding():
+    assert codes(load(with_host(lambda host, at: host.span("next_batch", at + 40, 55)))) == []
+
+
+def test_a_skewed_clock_is_corrected_where_launches_are_linked():
+    space = job(steps=5, period=1000, first=0)
+    for step in range(5):
+        at = 1000 * step + 500  # the host's clock is 500 us ahead
+        space.host().span("tpu::Execute", at, 1, run_id=step)
+        space.host().span("waiting_for_results", at + 1, 59)
+        space.host().span("next_batch", at + 60, 940)
+    trace = load(space)
+    assert column(trace.idle(), "cause", "per_step_us") == {"next_batch": 940}
+    assert any("clock" in note for note in trace.notes)
+
+
+def test_a_skewed_clock_blames_nobody_where_it_cannot_be_corrected():
+    space = job(steps=5)
+    for step in range(5):
+        space.host().step(step, 100 * step + 50, 100)
+        space.host().span("innocent", 100 * step + 55, 45)
+    trace = load(space)
+    assert (trace.idle().cause.tolist(), codes(trace)) == (["unexplained"], [])
+    assert any("clock" in note for note in trace.notes)
+
+
+def test_host_stall_names_the_annotation():
+    def add(host, at):
+        host.span("log_metrics", at, 12)
+        host.span(TRANSFER, at + 1, 10)
+
+    message = finding(load(with_host(add)), "host-stall").message
+    assert "5 transfers from the device, in log_metrics, for 50.0 us" in message
+    assert codes(load(with_host(lambda host, at: host.span(TRANSFER, at, 1)))) == []
+
+
+def compiling(*times):
+    space = with_host(lambda host, at: None)
+    for at in times:
+        space.host().span("backend_compile_and_load", at, 20)
+        space.host().span("PjRtCpuClient::Compile", at + 1, 18, "compiler/1")
+    return space
+
+
+def test_recompile_counts_each_compile_once_and_only_during_the_steps():
+    assert (
+        "2 times during the steps, for 40.0 us"
+        in finding(load(compiling(105, 305)), "recompile").message
+    )
+    assert codes(load(compiling(-50))) == []
+
+
+def test_the_compile_that_annotating_causes_is_explained(tmp_path):
+    compiling(5).write(tmp_path / "a.xplane.pb")
+    assert codes(xtrace.load(tmp_path)) == ["recompile"]
+    (tmp_path / "a.xtrace.json").write_bytes(Manifest(0, 1, "torch_xla", annotated=True).to_bytes())
+    trace = xtrace.load(tmp_path)
+    assert codes(trace) == []
+    assert any("annotating" in note for note in trace.notes)
+
+
+def test_a_capture_that_ends_in_silence_gives_each_threads_last_event():
+    space = Space(stop_ns=START_NS + 10**10)
+    space.program([instruction("dot.1", "jit(f)/a/dot")])
+    space.gpu().kernel("dot.1", 0, 5)
+    space.host().span("log_metrics", 0, 1000)
+    space.host().span("Enqueue", 0, 10, "worker/1")
+    trace = load(space)
+    assert column(trace.threads(), "last_event", "silence_us") == pytest.approx(
+        {"log_metrics": 1e7 - 1000, "Enqueue": 1e7 - 10}
+    )
+    assert any("10.0 s of silence, after log_metrics" in note for note in trace.notes)
+
+
+def test_annotations_are_listed_with_their_depth():
+    table = load(with_host(lambda host, at: host.span("next_batch", at, 30))).annotations()
+    assert table[["name", "kind", "depth"]][:2].values.tolist() == [
+        ["train", "step", 0],
+        ["next_batch", "annotation", 1],
+    ]

@@ -1,0 +1,58 @@
+import gzip
+import json
+import textwrap
+
+import pytest
+
+from xtrace.checks import logs
+
+LOGS = {
+    "device-busy": "step 0\nRuntimeError: TPU initialization failed: open(/dev/vfio/0): Device or resource busy\n",
+    "p2p-unsupported": "F0 shape.h:1] Check failed: has_layout()\n  @ 0x1 xla::gpu::EmitRecvThunk()\n",
+    "runtime-crash": "Fatal signal SIGSEGV\n#0 0x1 in consume ()\n#1 0x2 in nrt_execute ()\n",
+    "transfer-hang": "#1 in tsl::BlockUntilReady(x)\n#2 in Client::TransferFromDevice(x)\n",
+    "no-events-collected": "No trace event is collected after 2 attempt(s).\n",
+    "cupti-unavailable": "E cupti_tracer.cc:1] cuptiSubscribe: CUPTI_ERROR_INSUFFICIENT_PRIVILEGES\n",
+    "neuron-unavailable": "ERROR NRT:nrt_allocate_neuron_cores NeuronCore(s) not available - Requested:2\n",
+}
+FORMS = {
+    "plain": str.encode,
+    "repeated": lambda text: text.encode() * 3,
+    "json": lambda text: json.dumps({"log": text}).replace("/", "\\/").encode(),
+    "wrapped": lambda text: "\r\n".join(textwrap.wrap(text, 7)).encode(),
+    "interleaved": lambda text: "".join(
+        f"[0] {line}\n[1] loss 2\n" for line in text.splitlines()
+    ).encode(),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "gzip": lambda text: gzip.compress(text.encode()),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("code", LOGS)
+def test_each_cause_is_found_once_in_any_form(tmp_path, code, form):
+    (tmp_path / "log").write_bytes(FORMS[form](LOGS[code]))
+    assert [finding.code for finding in logs.check_logs([str(tmp_path / "log")])] == [code]
+
+
+@pytest.mark.parametrize("shift", range(0, 100, 9))
+def test_a_match_across_chunks_has_its_line_number(tmp_path, monkeypatch, shift):
+    monkeypatch.setattr(logs, "_CHUNK_BYTES", 200_000)
+    (tmp_path / "log").write_text("x" * shift + "loss 1.25\n" * 39_990 + LOGS["device-busy"])
+    (finding,) = logs.check_logs([str(tmp_path / "log")])
+    assert "line 39992: RuntimeError: TPU initialization failed" in finding.message
+
+
+def test_harmless_lookalikes_match_nothing(cli):
+    text = "rm: '/mnt': Device or resource busy\nMetric: TransferFromDeviceTime\nnrt_execute took 3 ms\n"
+    result = cli("check", "--log", "-", input=text)
+    assert (result.exit_code, result.stdout.strip()) == (0, "No findings.")
+
+
+def test_the_log_explains_a_folder_without_captures(tmp_path, cli):
+    (tmp_path / "run.log").write_text(LOGS["no-events-collected"])
+    result = cli("check", tmp_path, "--log", tmp_path / "run.log")
+    assert result.exit_code == 1
+    assert "no-events-collected" in result.stdout
+    assert "holds no capture" in result.stderr
+    assert cli("check", "--log", tmp_path / "absent.log").exit_code == 2
