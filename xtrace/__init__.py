@@ -14,6 +14,7 @@ from xtrace.tables import TABLES
 
 if TYPE_CHECKING:
     from xtrace import plots
+    from xtrace.exports import export
     from xtrace.loading import load, runs
     from xtrace.recording import Recording, annotate, record
     from xtrace.trace import Trace, diff
@@ -26,6 +27,7 @@ __all__ = [
     "XtraceError",
     "annotate",
     "diff",
+    "export",
     "load",
     "plots",
     "record",
@@ -34,6 +36,7 @@ __all__ = [
 
 # Imported on first use, so that `xtrace --help` and `xtrace.record` do not wait for pandas.
 _HOMES = {
+    "export": "exports",
     **dict.fromkeys(("load", "runs"), "loading"),
     **dict.fromkeys(("Recording", "annotate", "record"), "recording"),
     **dict.fromkeys(("Trace", "diff"), "trace"),

@@ -13,6 +13,7 @@ import xtrace
 from xtrace.wording import printable
 from xtrace_cli.check import check
 from xtrace_cli.diff import diff
+from xtrace_cli.export import export
 from xtrace_cli.summarize import summarize
 from xtrace_cli.table import table
 from xtrace_cli.view import view
@@ -42,7 +43,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[summarize, check, table, diff, view],
+    commands=[summarize, check, table, diff, view, export],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(xtrace.__version__, prog_name="xtrace")

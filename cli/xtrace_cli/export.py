@@ -1,0 +1,36 @@
+"""`xtrace export`."""
+
+from __future__ import annotations
+
+import click
+
+from xtrace import exports
+from xtrace.wording import printable
+from xtrace_cli.options import TraceOptions, note, paths_argument, trace_options, warn_of
+
+
+@click.command()
+@paths_argument
+@click.option("--to", required=True, type=click.Choice(list(exports.FORMATS)), help="The format.")
+@click.option("-o", "--out", required=True, metavar="OUT", help="The file or folder to write.")
+@click.option("-f", "--force", is_flag=True, help="Replace an earlier export at OUT.")
+@trace_options
+def export(paths: tuple[str, ...], to: str, out: str, force: bool, options: TraceOptions) -> None:
+    """Write the trace for another viewer or tool.
+
+    \b
+    perfetto  a timeline with name scopes, for ui.perfetto.dev; gzipped if OUT ends in .gz
+    xplane    a repaired logdir for XProf and TensorBoard; takes no filters
+    html      one offline report, to attach to a bug
+    parquet   a folder with every table
+    csv       the same as CSV
+
+    Every export carries the findings and notes, and is written whole or not at all.
+    """
+    destination = exports.destination_for(to, out, force)
+    trace = options.load(paths)
+    exported = exports.export_to(trace, to, destination)
+    warn_of(trace)
+    for text in exported.notes:
+        note(text)
+    click.echo(printable(str(exported.path)))

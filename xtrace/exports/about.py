@@ -1,0 +1,43 @@
+"""What every export says about itself, so that nobody reads a bad capture's numbers unwarned."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import xtrace
+from xtrace import checks
+from xtrace.checks.finding import Finding
+from xtrace.trace import Trace, view_of, whole_of
+
+
+@dataclass
+class About:
+    format: str
+    run: str
+    filter: str
+    cores_found: int | None
+    cores_expected: int | None
+    findings: list[Finding]
+    notes: list[str]  # a format appends what it changed or left out
+
+    @classmethod
+    def of(cls, trace: Trace, to: str) -> About:
+        filters = view_of(trace).selection.describe()
+        found = list(checks.findings(whole_of(trace)))
+        cores = trace.cores_found, trace.cores_expected
+        return cls(to, trace.run, filters, *cores, found, list(trace.notes))
+
+    def record(self) -> dict[str, Any]:
+        """`generator` comes first: that is how `--force` knows an earlier export."""
+        return {
+            "generator": f"xtrace {xtrace.__version__}",
+            "schema": 1,
+            "format": self.format,
+            "run": self.run,
+            "filter": self.filter or None,
+            "cores_found": self.cores_found,
+            "cores_expected": self.cores_expected,
+            "findings": [finding.record() for finding in self.findings],
+            "notes": self.notes,
+        }

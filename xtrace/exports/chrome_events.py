@@ -1,0 +1,101 @@
+"""Writes the events of a Chrome trace from columns, with no Python loop over them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from xtrace.arrays import Array, Flags, Ints
+from xtrace.exports.lanes import lanes
+
+_CHUNK_BYTES = 8 << 20
+_PS_PER_NS = 1000
+
+
+class Label(NamedTuple):
+    name: str
+    category: str
+    arguments: dict[str, Any]
+
+
+class Slices(NamedTuple):
+    """Times are picoseconds. Of two slices with the same times, the earlier is the outer."""
+
+    labels: Sequence[Label]
+    label: Array
+    start: Ints
+    end: Ints
+    holds: Flags | None = None  # which may have others inside; by default all
+    numbers: dict[str, Ints] | None = None  # further arguments
+
+
+class EventWriter:
+    """Every event is written with a comma before it, so the caller writes the first."""
+
+    def __init__(self, write: Callable[[bytes], object]) -> None:
+        self._write = write
+        self._pid = self._tid = 0
+
+    def event(self, **fields: Any) -> None:
+        self._write(b",\n" + _json({"pid": self._pid, **fields}).encode())
+
+    def process(self, name: str, position: int) -> None:
+        self._pid = self._tid = self._tid + 1  # Perfetto wants each thread id only once
+        self.event(ph="M", name="process_name", args={"name": name})
+        self.event(ph="M", name="process_sort_index", args={"sort_index": position})
+
+    def thread(self, name: str) -> int:
+        self._tid += 1
+        self.event(ph="M", tid=self._tid, name="thread_name", args={"name": name})
+        self.event(ph="M", tid=self._tid, name="thread_sort_index", args={"sort_index": self._tid})
+        return self._tid
+
+    def track(self, name: str, slices: Slices) -> None:
+        """One thread, and more where slices overlap without nesting."""
+        if not len(slices.start):
+            return
+        # Perfetto rounds start and duration to nanoseconds, each by itself, which makes
+        # neighbours overlap. Rounding both ends here keeps their order.
+        start, end = ((time + _PS_PER_NS // 2) // _PS_PER_NS for time in (slices.start, slices.end))
+        order = np.lexsort((-end, start))
+        holds = np.ones(len(start), bool) if slices.holds is None else slices.holds
+        lane = lanes(start[order], end[order], holds[order])
+        tids = [self.thread(f"{name} ({n + 1})" if n else name) for n in range(lane.max() + 1)]
+        heads = [_head(label, self._pid, bool(slices.numbers)) for label in slices.labels]
+        texts, size = pa.array(heads), _CHUNK_BYTES // (max(map(len, heads)) + 100) + 1
+        for at in range(0, len(order), size):
+            rows = order[at : at + size]
+            parts = [texts.take(slices.label[rows])]
+            for position, (key, values) in enumerate((slices.numbers or {}).items()):
+                parts += [f'{"," * bool(position)}"{key}":', _digits(values[rows])]
+            parts += ['},"tid":', _digits(tids[0] + lane[at : at + size])]
+            parts += [',"ts":', *_microseconds(start[rows])]
+            parts += [',"dur":', *_microseconds(end[rows] - start[rows]), "}"]
+            _, offsets, data = pc.binary_join_element_wise(*parts, "").buffers()
+            self._write(data[: int(np.frombuffer(offsets, np.int32)[len(rows)])].to_pybytes())
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def _head(label: Label, pid: int, has_more: bool) -> str:
+    """An event up to where its arguments end, which is the same for all with this label."""
+    event = {"ph": "X", "pid": pid, "name": label.name, "cat": label.category}
+    opened = _json({**event, "args": label.arguments})[:-2]
+    return ",\n" + opened + "," * (has_more and bool(label.arguments))
+
+
+def _digits(values: Ints) -> Any:
+    return pa.array(values).cast(pa.string())
+
+
+def _microseconds(ns: Ints) -> list[Any]:
+    whole, part = np.divmod(np.abs(ns), 1000)
+    sign = [pc.if_else(pa.array(ns < 0), "-", "")] if ns.min() < 0 else []
+    return [*sign, _digits(whole), ".", pc.ascii_lpad(_digits(part), 3, "0")]

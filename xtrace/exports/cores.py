@@ -1,0 +1,30 @@
+"""Visits the events of one core after another, so that an export holds one core at a time."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from xtrace.backends.model import Timeline
+from xtrace.merge import rescan
+from xtrace.merge.model import Core
+from xtrace.merge.view import View
+
+
+def each_core(
+    view: View, use: Callable[[Core, Timeline], object], cores: Sequence[Core] | None = None
+) -> None:
+    """On one thread, so that `use` can write to a file and the file is the same every time."""
+    serial = copy.copy(view.merged)
+    serial.threads, serial.keeps_events = 1, False
+    for _, group in groupby(view.cores if cores is None else cores, lambda core: core.capture):
+        rescan.map_timelines(serial, list(group), use)
+
+
+def view_of_core(view: View, core: Core, timeline: Timeline) -> View:
+    """`view` narrowed to a core whose events are at hand, so that analyses read no file."""
+    merged = copy.copy(view.merged)
+    merged.timelines = {core.id: timeline}
+    return View(merged, replace(view.selection, cores=frozenset({core.id})))

@@ -1,0 +1,26 @@
+"""One CSV file per table, in which no name can run as a spreadsheet formula."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import pyarrow.csv
+
+from xtrace.exports.about import About
+from xtrace.exports.table_parts import each_part, schema_of
+from xtrace.reports.tabular import _inert
+from xtrace.tables import TABLES
+from xtrace.trace import Trace
+
+
+def write(trace: Trace, about: About, folder: Path) -> None:
+    for name in TABLES:
+        (folder / f"{name}.csv").write_bytes(",".join(schema_of(name).names).encode() + b"\n")
+    options = pyarrow.csv.WriteOptions(include_header=False)
+
+    def append(name: str, rows: Any) -> None:
+        with (folder / f"{name}.csv").open("ab") as file:
+            pyarrow.csv.write_csv(rows, file, options)
+
+    each_part(trace, append, _inert)

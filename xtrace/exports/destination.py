@@ -1,0 +1,143 @@
+"""Where an export goes: built aside, moved into place whole, and only over an earlier export."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import tempfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from xtrace.errors import XtraceError
+
+if TYPE_CHECKING:
+    from xtrace.sources.blob import Blob
+
+INDEX = "xtrace-export.json"  # in every exported folder
+_HEAD_BYTES = 4096
+_OUR_FILE = re.compile(
+    rb'\{"metadata": \{"xtrace": \{"generator": "xtrace '
+    rb'|<!doctype html>\s*<html lang="en">\s*<head>\s*<meta name="generator" content="xtrace '
+)
+# XProf derives these from the captures beside them, and would show them for the new ones.
+_VIEWER_CACHE = re.compile(
+    r"(\.(hlo_proto\.pb|op_stats(_v\d+)?\.pb|SSTABLE)|/cache_version\.txt|/\.cached_tools\.json)$"
+)
+
+
+class Destination:
+    def __init__(self, out: str | os.PathLike[str], is_folder: bool, force: bool) -> None:
+        self.name = os.fspath(out)
+        self._is_folder, self._force = is_folder, force
+        if not self.name or "\0" in self.name or re.match(r"\w{2,}://", self.name):
+            raise XtraceError(f"{self.name!r} is not a local path. Export to one, then copy it.")
+        self._path = Path(os.path.realpath(os.path.expanduser(self.name)))
+
+    def check(self) -> None:
+        with self._writing():
+            path = self._path
+            if not path.exists():
+                return
+            wanted = "folder" if self._is_folder else "file"
+            if not (path.is_dir() if self._is_folder else path.is_file()):
+                raise self._refusal(f"this export is a {wanted}, and something else is there")
+            if path == Path.cwd():
+                raise self._refusal("it is the current folder, which an export would replace")
+            if self._is_folder and not any(path.iterdir()):
+                return
+            if self._is_folder and (foreign := _first_foreign_file(path)):
+                raise self._refusal(f"it holds {foreign}, which xtrace did not export", kept=True)
+            if not self._is_folder and not _is_our_file(path):
+                raise self._refusal("it exists and xtrace did not export it", kept=True)
+            if not self._force:
+                raise XtraceError(f"{self.name}: it exists already. Use --force to replace it.")
+
+    def spare(self, inputs: Iterable[Blob]) -> None:
+        """An earlier export can be the input of this one."""
+        for blob in inputs:
+            while blob.archive is not None:
+                blob = blob.archive
+            if blob.path and Path(os.path.realpath(blob.path)).is_relative_to(self._path):
+                raise self._refusal(f"that would replace the input {blob.name}")
+
+    @contextmanager
+    def staged(self, index: Callable[[], dict[str, Any]]) -> Iterator[Path]:
+        """A path with the given name, on the final file system. `index` describes a folder."""
+        with self._writing():
+            # In the nearest folder that exists, so that a failure leaves no new folder behind.
+            near = next(parent for parent in self._path.parents if parent.exists())
+            scratch = Path(tempfile.mkdtemp(prefix=".xtrace-", dir=near))
+            try:
+                new = scratch / "new" / (Path(self.name).name.lstrip(".") or "out")
+                (new if self._is_folder else new.parent).mkdir(parents=True)
+                yield new
+                if self._is_folder:
+                    listed = {**index(), "files": sorted(_files(new))}
+                    (new / INDEX).write_text(json.dumps(listed, indent=2) + "\n", "ascii")
+                self.check()  # again, because a large export takes a while
+                self._move(new, scratch / "old")
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
+
+    def _move(self, new: Path, old: Path) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            if self._is_folder and self._path.exists():
+                self._path.rename(old)  # no system replaces a full folder in one step
+            new.replace(self._path)
+        except BaseException:
+            if old.exists() and not self._path.exists():
+                old.rename(self._path)
+            raise
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise XtraceError(
+                f"{self.name}: it cannot be written ({error.strerror or error}). "
+                "Check the path, its permissions and the free space."
+            ) from error
+
+    def _refusal(self, cause: str, kept: bool = False) -> XtraceError:
+        remedy = ", or remove it yourself: --force replaces only an earlier export" * kept
+        return XtraceError(f"{self.name}: {cause}. Choose another path{remedy}.")
+
+
+def _files(folder: Path) -> Iterator[str]:
+    for path in folder.rglob("*"):
+        if path.is_symlink() or not path.is_dir():
+            yield path.relative_to(folder).as_posix()
+
+
+def _first_foreign_file(folder: Path) -> str | None:
+    try:
+        ours = {INDEX, *json.loads((folder / INDEX).read_bytes())["files"]}
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return next(folder.iterdir()).name
+    runs = {os.path.dirname(name) for name in map(str, ours)} - {""}
+    for name in _files(folder):
+        is_cache = os.path.dirname(name) in runs and _VIEWER_CACHE.search(name)
+        if name not in ours and not is_cache:
+            return name
+    return None
+
+
+def _is_our_file(path: Path) -> bool:
+    """An empty file counts, since `mktemp` makes one and it holds nothing to lose."""
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    if not head:
+        return True
+    try:
+        if head.startswith(b"\x1f\x8b"):
+            head = zlib.decompressobj(wbits=31).decompress(head, _HEAD_BYTES)
+    except zlib.error:
+        return False
+    return bool(_OUR_FILE.match(head))

@@ -1,0 +1,111 @@
+"""The report's sections on ops, cores, collectives and idle time: the heaviest rows of each."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+
+from xtrace.exports.html import markup
+from xtrace.exports.html.markup import bar, module, name, share, text, time
+from xtrace.plots import colours
+from xtrace.wording import count
+
+_MOST_OPS, _MOST_COLLECTIVES, _MOST_CAUSES, _MOST_CORES = 25, 15, 15, 256
+_WAITS = {"transfer": colours.ACTIVITIES["communication"], "wait": colours.SLOWER}
+
+
+def _top(table: pd.DataFrame, most: int) -> list[Any]:
+    return list(table.head(most).itertuples())
+
+
+def _rest(table: pd.DataFrame, most: int, noun: str) -> str:
+    words = f"{most} of {count(len(table), noun)}. The csv and parquet exports have them all."
+    return markup.remark(words) if len(table) > most else ""
+
+
+def ops(table: pd.DataFrame, per_step: bool) -> str:
+    full = table.self_us.max()
+    rows = [
+        (
+            name(row.op, "  ·  ".join(filter(None, (row.program, row.name, row.source)))),
+            name(row.category),
+            module(row.module),
+            f"{row.count:,}",
+            time(row.per_step_us if per_step else row.self_us),
+            share(row.share),
+            bar({row.phase: row.self_us}, colours.PHASES, full),
+        )
+        for row in _top(table.fillna({"name": "", "source": ""}), _MOST_OPS)
+    ]
+    head = ("Op", "Category", "Module", "Count>", "Self>", "Share>", "")
+    about = "Self time per core per step" if per_step else "Self time, summed over cores"
+    phases = [phase for phase in colours.PHASES if phase in set(table.phase[:_MOST_OPS])]
+    body = markup.table(head, rows) + _rest(table, _MOST_OPS, "op")
+    return markup.section("Top ops", body, about, markup.legend(colours.PHASES, phases))
+
+
+def cores(table: pd.DataFrame) -> str:
+    palette = {**colours.ACTIVITIES, "dropped": colours.SLOWER}
+    full = (table.window_us + table.lost_us).max()
+    rows = []
+    for row in _top(table, _MOST_CORES):
+        # Streams overlap, so op time can exceed busy time. Split the busy time in proportion.
+        busy = row.busy_us / ((row.compute_us + row.communication_us) or 1)
+        times = (busy * row.compute_us, busy * row.communication_us, row.idle_us, row.lost_us)
+        rows.append(
+            (
+                str(row.core) + ' <span class="tag">copies only</span>' * (not row.computed),
+                name(row.host, row.capture),
+                name(row.device or row.kind, row.plane),
+                *map(time, (row.compute_us, row.communication_us, row.idle_us)),
+                bar(dict(zip(palette, times, strict=True)), palette, full),
+            )
+        )
+    head = ("Core", "Host", "Device", "Compute>", "Communication>", "Idle>", "")
+    body = markup.table(head, rows) + _rest(table, _MOST_CORES, "core")
+    keys = palette if table.lost_us.any() else colours.ACTIVITIES
+    about = "From each core's first op to its last"
+    return markup.section("Cores", body, about, markup.legend(palette, keys))
+
+
+def collectives(table: pd.DataFrame) -> str:
+    if table.empty:
+        return markup.section("Collectives", markup.remark("No collective op ran, or is selected."))
+    table = table.sort_values("exposed_us", ascending=False, kind="stable")
+    waits = table.wait_us.fillna(0)
+    full = (table.transfer_us + waits).max()
+    rows = [
+        (
+            name(row.op, row.program),
+            text(row.kind),
+            module(row.module),
+            f"{row.count:,}",
+            *map(time, (row.exposed_us, row.wait_us, row.overlapped_us)),
+            bar({"transfer": row.transfer_us, "wait": row.wait_us}, _WAITS, full),
+        )
+        for row in _top(table, _MOST_COLLECTIVES)
+    ]
+    head = ("Op", "Kind", "Module", "Count>", "Exposed>", "Wait>", "Overlapped>", "")
+    body = markup.table(head, rows) + _rest(table, _MOST_COLLECTIVES, "collective")
+    about = "Summed over cores. Wait is time spent on a slower core of the group"
+    return markup.section("Collectives", body, about, markup.legend(_WAITS))
+
+
+def idle(table: pd.DataFrame) -> str:
+    if table.empty:
+        return markup.section("Idle time", markup.remark("No core was idle between its ops."))
+    rows = [
+        (
+            name(row.cause),
+            text(row.kind),
+            time(row.idle_us),
+            time(row.per_step_us),
+            share(row.share),
+            bar({"idle": row.share}, colours.ACTIVITIES, 1),
+        )
+        for row in _top(table, _MOST_CAUSES)
+    ]
+    head = ("Cause", "Kind", "On all cores>", "Per core per step>", "Share>", "")
+    body = markup.table(head, rows) + _rest(table, _MOST_CAUSES, "cause")
+    return markup.section("Idle time", body, "By what the host was doing")

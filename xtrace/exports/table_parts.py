@@ -1,0 +1,60 @@
+"""Every table, as small Arrow tables. Those with a row per event come a core at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from xtrace.backends.model import Timeline
+from xtrace.exports.cores import each_core, view_of_core
+from xtrace.merge.model import Core
+from xtrace.tables import TABLES
+from xtrace.trace import Trace, view_of
+
+_PER_CORE = ("events", "tracks")
+_PART_ROWS = 1 << 17
+_TYPES = {"text": pa.string(), "integer": pa.int64(), "flag": pa.bool_()}
+
+
+def schema_of(name: str) -> Any:
+    """From the declaration, so that an empty table has the types of a full one."""
+    return pa.schema(
+        pa.field(
+            column.name,
+            _TYPES.get(column.unit, pa.float64()),
+            metadata={"unit": column.unit, "meaning": column.meaning},
+        )
+        for column in TABLES[name].columns
+    )
+
+
+def each_part(trace: Trace, use: Callable[[str, Any], None], spell: Callable[[str], str]) -> None:
+    """Call `use` with a table's name and its next rows, whose text has been through `spell`."""
+
+    def use_table(source: Trace, name: str) -> None:
+        table, schema = source.table(name), schema_of(name)
+        columns = [_column(table[field.name], field.type, spell) for field in schema]
+        for at in range(0, len(table), _PART_ROWS):
+            parts = [c.slice(at, _PART_ROWS) for c in columns]
+            use(name, pa.table(parts, names=schema.names).cast(schema))
+
+    def use_core(core: Core, timeline: Timeline) -> None:
+        part = Trace(view_of_core(view_of(trace), core, timeline))
+        for name in _PER_CORE:
+            use_table(part, name)
+
+    for name in TABLES:
+        if name not in _PER_CORE:
+            use_table(trace, name)
+    each_core(view_of(trace), use_core)
+
+
+def _column(values: pd.Series[Any], kind: Any, spell: Callable[[str], str]) -> Any:
+    if kind != pa.string():
+        return pa.array(values, from_pandas=True)
+    codes, texts = pd.factorize(values)
+    spelled = pa.array([spell(text) for text in texts], kind)
+    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), spelled)

@@ -1,0 +1,138 @@
+"""Writes the captures of one host as one XSpace, a plane at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import partial
+from typing import IO
+
+from xtrace import limits
+from xtrace.backends.model import Timeline
+from xtrace.errors import XtraceError
+from xtrace.exports.cores import each_core
+from xtrace.exports.xplane import derived, encoding, names
+from xtrace.exports.xplane.encoding import Part, PlaneDraft
+from xtrace.exports.xplane.processes import DEVICE, Process, Programs
+from xtrace.exports.xplane.source import Source
+from xtrace.merge.model import Core
+from xtrace.merge.view import View
+from xtrace.readers.messages import BrokenBytes
+
+MOST_BYTES = 2**31 - 1  # of one protobuf message
+MESSAGE_PREFIX = "xtrace "
+_WARNING, _HOSTNAME = 3, 4  # fields of XSpace
+_COPY_BYTES = 8 << 20
+_ENVIRONMENT = "Task Environment"
+
+
+class HostFile:
+    def __init__(self, view: View, captures: list[int], file: IO[bytes]) -> None:
+        self._view, self._captures, self._file = view, captures, file
+        self._summaries = [view.merged.captures[index] for index in captures]
+        self.hostname = self._summaries[0].hostname
+        self.respelled: set[str] = set()
+        self._start_ns = min(filter(None, (c.start_ns for c in self._summaries)), default=None)
+        self._names: set[str] = set()
+        self._devices = 0
+        self._programs = Programs()
+        self._environment: PlaneDraft | None = None
+        self._messages: list[tuple[int, str]] = []
+        self._source: Source | None = None
+
+    def write_planes(self) -> None:
+        self._check_size(sum(c.digest[0] for c in self._summaries if c.format == "xplane"))
+        taken: set[int] = set()
+        programs: dict[int, dict[object, object]] = {}
+        processes = [Process(summary, n, taken) for n, summary in enumerate(self._summaries)]
+        for capture, process in zip(self._captures, processes, strict=True):
+            process.claim_programs(programs)
+            try:
+                self._write_process(capture, process, taken)
+            except BrokenBytes as error:
+                raise XtraceError(
+                    f"{process.capture.blob.name}: {error}. Copy the file again."
+                ) from error
+        for plane in self._programs.planes():
+            self._put(plane.parts())
+        if self._environment is not None:
+            stop_ns = max(filter(None, (c.stop_ns for c in self._summaries)), default=None)
+            times = {"profile_start_time": self._start_ns, "profile_stop_time": stop_ns}
+            self._environment.set_stats(self._environment.head, times)
+            self._put(self._environment.parts())
+
+    def write_messages(self, warnings: Iterable[str]) -> None:
+        """The profiler's own, then ours, which XProf shows above its overview."""
+        messages = [m for m in self._messages if not m[1].startswith(MESSAGE_PREFIX)]
+        messages += [(_WARNING, MESSAGE_PREFIX + warning) for warning in warnings]
+        for field, message in dict.fromkeys([*messages, (_HOSTNAME, self.hostname)]):
+            self._put(encoding.nested(field, [encoding.utf8(message)]))
+
+    def _write_process(self, capture: int, process: Process, taken: set[int]) -> None:
+        start_ns = process.capture.start_ns
+        shift_ns = start_ns - self._start_ns if start_ns and self._start_ns else 0
+        shift_ns = min(shift_ns, limits.MAX_TIME_PS // 2000)
+        cores = {c.summary.device.label: c for c in self._view.cores if c.capture == capture}
+        source = self._source = Source(process.capture)
+        for plane in source.planes(shift_ns):
+            if plane.name == _ENVIRONMENT:
+                self._environment = self._environment or plane
+            elif plane.name == "/host:metadata":
+                self._programs.add(plane, process)
+            elif derived.MARK not in plane.stats(plane.head):
+                core = cores.get(plane.name)
+                if self._place(plane, process, taken):
+                    process.renumber(plane)
+                    self._name_scopes(plane, core, shift_ns * 1000)
+                    self._put(plane.parts())
+        self._messages += source.messages
+
+        def put_cpu(core: Core, timeline: Timeline) -> None:
+            plane = derived.cpu_plane(self._view, core, timeline, self._devices, shift_ns * 1000)
+            self._devices += 1
+            self._put(plane.parts())
+
+        on_cpu = [core for core in cores.values() if core.summary.device.kind == "cpu"]
+        each_core(self._view, put_cpu, on_cpu)
+
+    def _place(self, plane: PlaneDraft, process: Process, taken: set[int]) -> bool:
+        """Give the plane a name of its own. False for an unused device that is there already."""
+        name = plane.name
+        if (found := DEVICE.fullmatch(name)) and len(self._captures) > 1:
+            ordinal = int(found[2])
+            if ordinal in process.ordinals:
+                name = f"{found[1]}{ordinal + process.shift}{found[3]}"
+            elif plane.is_empty and (ordinal in taken or name in self._names):
+                return False
+            plane.head.id = self._devices  # viewers tell devices apart by it
+            self._devices += 1
+        if name in self._names and process.index:
+            name += f" [{process.index}]"  # as the profiler names the planes of a subprocess
+        self._names.add(name)
+        plane.head.name = encoding.utf8(name)
+        return True
+
+    def _name_scopes(self, plane: PlaneDraft, core: Core | None, shift_ps: int) -> None:
+        if plane.name.startswith("/device:TPU:"):
+            self.respelled |= names.repair(plane, core.summary.ops if core else [])
+        elif core and core.summary.device.kind != "cpu" and not derived.has_scope_line(plane):
+            add = partial(derived.add_scope_line, plane, self._view, shift_ps=shift_ps)
+            each_core(self._view, add, [core])
+
+    def _put(self, parts: list[Part]) -> None:
+        self._check_size(self._file.tell() + sum(map(len, parts)))
+        for part in parts:
+            for at in range(0, len(part), _COPY_BYTES):
+                self._file.write(part[at : at + _COPY_BYTES])
+                if self._source and len(part) >= _COPY_BYTES:
+                    self._source.release()
+        if self._source:
+            self._source.release()
+
+    def _check_size(self, size: int) -> None:
+        if size > MOST_BYTES:
+            apart = "Export each process's capture by itself, c" if self._captures[1:] else "C"
+            raise XtraceError(
+                f"The file for host {self.hostname} would take at least {size:,} bytes, past the "
+                f"2 GiB that protobuf, and so XProf, can read. {apart}apture fewer steps, or "
+                "export to perfetto."
+            )
