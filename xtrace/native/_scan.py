@@ -1,7 +1,8 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False
 """Reads XPlane events and their metadata straight from the wire, without the GIL.
 
-Every read goes through `_varint` or `_field`, which return NULL rather than pass `end`.
+Every read goes through `_varint` or `_field`, which return NULL rather than pass `end`, or
+follows a check against it.
 Text is returned as a span: its offset in the buffer times 2**24, plus its length. A length
 of 2**24 - 1 stands for any longer one, which is then found in the bytes before the text.
 """
@@ -16,6 +17,8 @@ from cython.cimports.libc.string import memcmp, memcpy
 # Where the wanted stats of each record go: one row of `values` and `types` per slot.
 Sink = cython.struct(
     base=Bytes,
+    limit=Bytes,
+    small_slots=cython.schar[128],
     stat_ids=cython.pointer[i64],
     slots=cython.pointer[i64],
     wanted=i64,
@@ -140,16 +143,31 @@ def _span(sink: cython.pointer[Sink], text: Bytes, length: u64) -> i64:
 @cython.nogil
 @cython.exceptval(check=False)
 def _stat(sink: cython.pointer[Sink], at: Bytes, end: Bytes, row: i64) -> cython.bint:
-    """Store one XStat if it is wanted. Its type is the number of the field that held it."""
+    """Store one XStat if it is wanted. Nearly all are a small id followed by one integer."""
+    value: u64 = 0
+    if end - at > 3 and at[0] == 8 and at[1] < 128:
+        slot: i64 = sink.small_slots[at[1]]
+        if slot < 0:
+            return True
+        # Reading on to the buffer's end lets short numbers take the fast way too.
+        if at[2] in (24, 32, 56) and _varint(at + 3, sink.limit, cython.address(value)) == end:
+            sink.types[slot * sink.stride + row] = at[2] >> 3
+            sink.values[slot * sink.stride + row] = value
+            return True
+    return _any_stat(sink, at, end, row)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _any_stat(sink: cython.pointer[Sink], at: Bytes, end: Bytes, row: i64) -> cython.bint:
+    """A stat's type is the number of the field that held it."""
     tag: u64 = 0
     value: u64 = 0
     stat_id: i64 = 0
     held_tag: u64 = 0
     held: u64 = 0
     held_end: Bytes = at
-    if end - at > 3 and at[0] == 8 and at[1] < 128:
-        stat_id = at[1]  # as nearly every stat begins
-        at += 2
     while at < end:
         at = _field(at, end, cython.address(tag), cython.address(value))
         if at == cython.NULL:
@@ -197,10 +215,20 @@ def _row_of(keys: cython.pointer[i64], count: i64, key: i64) -> i64:
 
 @cython.cfunc
 def _sink(
-    base: Bytes, wanted: i64[:, ::1], values: i64[:, ::1], types: cython.uchar[:, ::1]
+    data: cython.const[cython.uchar][::1],
+    wanted: i64[:, ::1],
+    values: i64[:, ::1],
+    types: cython.uchar[:, ::1],
 ) -> Sink:
     sink = cython.declare(Sink)
-    sink.base = base
+    sink.base = cython.address(data[0])
+    sink.limit = sink.base + data.shape[0]
+    i: i64
+    for i in range(128):
+        sink.small_slots[i] = -1
+    for i in range(wanted.shape[1]):
+        if 0 <= wanted[0, i] < 128:
+            sink.small_slots[wanted[0, i]] = wanted[1, i]
     sink.stat_ids = cython.address(wanted[0, 0])
     sink.slots = cython.address(wanted[1, 0])
     sink.wanted = wanted.shape[1]
@@ -246,7 +274,7 @@ def scan_kinds(
     `heads` gets key, name and display name, and if it has a fourth row, a digest of both names.
     """
     base: Bytes = cython.address(data[0])
-    sink: Sink = _sink(base, wanted, values, types)
+    sink: Sink = _sink(data, wanted, values, types)
     tag: u64 = 0
     value: u64 = 0
     row: i64
@@ -299,7 +327,7 @@ def scan_events(
     (-1 if the bytes are broken), the next row, and the line's timestamp if it came by.
     """
     base: Bytes = cython.address(data[0])
-    sink: Sink = _sink(base, wanted, values, types)
+    sink: Sink = _sink(data, wanted, values, types)
     sink.known_texts = cython.address(known_texts[0])
     sink.known_mask = known_texts.shape[0] - 1
     key_list: cython.pointer[i64] = cython.address(keys[0])
