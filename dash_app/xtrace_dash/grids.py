@@ -14,7 +14,7 @@ from xtrace.wording import printable
 
 _MOST_BYTES = 1_000_000
 _BYTES_PER_CELL = 24
-_FORMATS = ("time", "change", "percent", "integer", "bytes", "flops", "bandwidth")
+_FORMATS = ("time", "change", "percent", "integer", "id", "bytes", "flops", "bandwidth")
 _RENDERERS = {
     "tree": "TreeName",
     "module": "ModuleName",
@@ -98,7 +98,7 @@ def _definition(column: Column) -> dict[str, Any]:
         found["valueFormatter"] = {"function": f"xtraceFormat('{column.kind}', params.value)"}
         found["type"] = "rightAligned"
         found["cellClass"] = ["ag-right-aligned-cell", "number"]
-        found["cellClassRules"] = {"faint": "!params.value"}
+        found["cellClassRules"] = {} if column.kind == "id" else {"faint": "!params.value"}
         if column.kind == "change":
             found["cellClassRules"] |= {
                 "slower": "params.value > 0 && params.data.status != 'unchanged'",

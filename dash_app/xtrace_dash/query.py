@@ -59,7 +59,8 @@ def parse_numbers(noun: str, text: str) -> list[int] | None:
         low, high = (int(found[1]), int(found[2] or found[1])) if found else (1, 0)
         if not 0 <= high - low < _MOST_NUMBERS - len(numbers):
             raise XtraceError(
-                f"The {noun} filter cannot take {part.strip()!r}. Give numbers or ranges, as in 0,2-5."
+                f"The {noun} filter cannot take {part.strip()!r}. "
+                "Give numbers or ranges, as in 0,2-5."
             )
         numbers += range(low, high + 1)
     return numbers or None

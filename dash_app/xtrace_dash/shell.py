@@ -17,13 +17,15 @@ from xtrace_dash import widgets
 from xtrace_dash.library import Library, Run
 from xtrace_dash.query import VIEWS, Query
 
-_FIELDS = {"core": "all, or 0,2-5", "step": "all, or 3-7", "module": "regex", "program": "name"}
+_FIELDS = {"core": "e.g. 0,2-5", "step": "e.g. 3-7", "module": "regex", "program": "name"}
 CONTROLS = ("run", "base", *_FIELDS)
 
 
 def layout(library: Library) -> html.Div:
     tabs = [
-        html.Button(view.title(), className="tab", title=f"Key {key}", **widgets.data(view=view))
+        html.Button(
+            view.title(), className="view-tab", title=f"Key {key}", **widgets.data(view=view)
+        )
         for key, view in enumerate(VIEWS, 1)
     ]
     downloads = [

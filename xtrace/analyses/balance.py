@@ -66,6 +66,15 @@ def module_matrix(view: View, most: int) -> Matrix:
     return _against_median(view, names, time, len(rows[most:]))
 
 
+def slowest_core(view: View) -> tuple[int, float] | None:
+    """The core with the most compute and its excess. None without two cores to compare."""
+    matrix = module_matrix(view, 0)
+    if (~np.isnan(matrix.excess[0])).sum() < 2:
+        return None
+    column = int(np.nanargmax(matrix.excess[0]))
+    return matrix.cores[column], float(matrix.excess[0, column])
+
+
 def step_matrix(view: View, most: int) -> Matrix:
     """Compute per complete step, whatever the filters on ops. Of many steps, every n-th."""
     numbers = steps(view).step.to_numpy()

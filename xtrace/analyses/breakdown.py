@@ -68,6 +68,7 @@ def op_times(view: View) -> pd.DataFrame:
     return table.assign(time=time, mean=table.self_us / table["count"])
 
 
+@remembered
 def source_lines(view: View) -> pd.DataFrame:
     """Self time by `file:line`, the heaviest first. Ops without one are left out."""
     table = op_times(view)

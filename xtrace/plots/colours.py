@@ -12,6 +12,7 @@ from xtrace.scopes import UNSCOPED
 INK = "#17202e"  # on a module's colour
 TEXT = "#778295"
 GRID = "rgba(128,140,160,0.18)"
+CLEAR = "rgba(0,0,0,0)"
 NEUTRAL = "#b4bcc9"
 SLOWER, FASTER = "#e5534b", "#2fa36b"
 ACTIVITIES = {"compute": "#4f83e8", "communication": "#f0a03c", "idle": "#a3adbd"}

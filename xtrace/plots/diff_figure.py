@@ -50,7 +50,7 @@ def changes(table: pd.DataFrame, modules: int = 20) -> Spec:
         yaxis=style.axis(
             tickvals=bar["y"],
             ticktext=ticks,
-            range=[max(len(rows), modules // 2) - 0.5, -0.5],
+            range=[max(len(rows), modules * 3 // 4) - 0.5, -0.5],
             showgrid=False,
             zeroline=False,
         ),

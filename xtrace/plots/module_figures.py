@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 
 import pandas as pd
 
@@ -15,6 +15,10 @@ from xtrace.wording import duration, percent
 _MOST_BOXES = 700
 _MOST_STEPS = 400
 _LEAST_SHARE_OF_A_LEVEL = 0.02
+_SHARE_FOR_TWO_LINES = 0.09
+_LETTERS_ACROSS = 76
+# Tells communication from compute in a module whose own colour is near it.
+_HATCH = {"shape": "/", "size": 5, "solidity": 0.15, "fillmode": "overlay", "fgcolor": "#fff"}
 NO_OPS = "No op passes the filters."
 NO_STEPS = "No steps were found."
 
@@ -30,24 +34,28 @@ def icicle(view: View, module: str = "", levels: int = 5) -> Spec:
         top = ""
     is_near = [f"{p}/".startswith(f"{top}/") or top.startswith(f"{p}/") for p in paths.tolist()]
     shown = breakdown.heaviest(table[is_near] if top else table, _MOST_BOXES)
-    whole = breakdown.totals(view)
-    names = ["", *shown.module.tolist()]
+    names, times, shares = (shown[column].tolist() for column in ("module", "time", "share"))
+    has_one_root = not top and (shown.depth == 0).sum() == 1
+    if not has_one_root:
+        whole = breakdown.totals(view)
+        names, times, shares = ["", *names], [whole["time"], *times], [whole["share"], *shares]
     ids = {path: str(row) for row, path in enumerate(names)}
-    times = [whole["time"], *shown.time.tolist()]
-    shares = [whole["share"], *shown.share.tolist()]
     # What is left out stays in its parent's remainder, so every box keeps its true size.
-    inside: Counter[str] = Counter()
-    for path, time in zip(names[1:], times[1:], strict=True):
-        inside[path.rpartition("/")[0]] += time  # type: ignore[assignment]
-    basis = breakdown.basis(view)
+    inside: dict[str, float] = defaultdict(float)
+    for path, time in zip(names, times, strict=True):
+        inside[path.rpartition("/")[0]] += time * bool(path)
+    basis, levels = breakdown.basis(view), _useful_levels(shown, top, levels - bool(top))
+    levels += not has_one_root
+    roomy = _SHARE_FOR_TWO_LINES * (times[names.index(top)] if top else inside[""])
     trace = {
         "type": "icicle",
         "ids": list(ids.values()),
-        "parents": ["", *(ids[path.rpartition("/")[0]] for path in names[1:])],
-        "labels": [style.text(path.rpartition("/")[2] or "All", 20) for path in names],
+        "parents": [ids.get(path.rpartition("/")[0], "") if path else "" for path in names],
+        "labels": [_label(path, _LETTERS_ACROSS // levels) for path in names],
         "values": [max(time - inside[path], 0) for path, time in zip(names, times, strict=True)],
         "text": [
-            f"{duration(t)} · {style.text(percent(s))}" for t, s in zip(times, shares, strict=True)
+            f"{duration(time)} · {style.text(percent(share))}" if time >= roomy else ""
+            for time, share in zip(times, shares, strict=True)
         ],
         "hovertext": [
             f"<b>{style.text(path) or 'All modules'}</b><br>{duration(time)} {basis}"
@@ -55,26 +63,34 @@ def icicle(view: View, module: str = "", levels: int = 5) -> Spec:
             for path, time, share in zip(names, times, shares, strict=True)
         ],
         "customdata": names,
-        "level": ids[top],
-        "maxdepth": _useful_levels(shown, top, levels),
+        "level": ids.get(top, ""),
+        "maxdepth": levels,
         "branchvalues": "remainder",
         "hoverinfo": "text",
         "textinfo": "label+text",
         "textposition": "top left",
-        "textfont": {"color": colours.INK, "size": 12},
+        "textfont": {"color": colours.INK, "size": 11},
         "marker": {
             "colors": list(map(colours.module_colour, names)),
             "line": {
-                "color": colours.INK,
-                "width": [2 * (path == module != top) for path in names],
+                "color": [
+                    colours.INK if path == module != top else colours.CLEAR for path in names
+                ],
+                "width": 2,
             },
         },
         "leaf": {"opacity": 1},
-        "tiling": {"pad": 1.5},
+        "tiling": {"pad": 2},
         "pathbar": {"visible": bool(top), "thickness": 20, "textfont": {"color": colours.INK}},
     }
     margin = {"l": 0, "r": 0, "t": 26 if top else 0, "b": 0}
-    return style.figure([trace], margin=margin, uniformtext={"minsize": 10, "mode": "hide"})
+    return style.figure([trace], margin=margin, uniformtext={"minsize": 9, "mode": "hide"})
+
+
+def _label(path: str, most: int) -> str:
+    """Plotly hides a label that is too wide. Siblings tend to differ at the end, so keep that."""
+    name = path.rpartition("/")[2] or "All"
+    return style.text(name if len(name) <= most else f"{name[: most - 6]}…{name[-5:]}")
 
 
 def _useful_levels(shown: pd.DataFrame, top: str, most: int) -> int:
@@ -82,7 +98,7 @@ def _useful_levels(shown: pd.DataFrame, top: str, most: int) -> int:
     above = top.count("/") if top else -1
     below = shown[shown.depth > above].groupby("depth").time.sum()
     useful = int((below >= _LEAST_SHARE_OF_A_LEVEL * below.max()).sum())
-    return max(min(useful + 1, most), 2)
+    return max(min(useful, most), 1)
 
 
 def by_core(view: View, colour: str = colours.ACTIVITIES["compute"]) -> Spec:
@@ -98,7 +114,7 @@ def by_core(view: View, colour: str = colours.ACTIVITIES["compute"]) -> Spec:
             "x": cores,
             "y": (table[part] / scale).tolist(),
             "customdata": cores,
-            "marker": {"color": fill},
+            "marker": {"color": fill} | ({} if part == "compute" else {"pattern": _HATCH}),
             "hoverinfo": "text",
             "hovertext": [
                 f"<b>Core {core}</b><br>{duration(time)} of {part} {basis}"

@@ -25,11 +25,16 @@ def shorten(name: str, most: int) -> str:
     """Keeps the end of a path, and the start of a long last name."""
     if len(name) <= most:
         return name
-    levels = name.split("/")
+    *above, last = name.split("/")
+    levels = [*(_clipped(level, max(most * 3 // 5, 20)) for level in above), last]
     while len(levels) > 1 and len("/".join(levels)) > most - 2:
         del levels[0]
     kept = "…/" * (len(levels) <= name.count("/")) + "/".join(levels)
-    return kept if len(kept) <= most else kept[: most - 1] + "…"
+    return _clipped(kept, most)
+
+
+def _clipped(name: str, most: int) -> str:
+    return name if len(name) <= most else name[: most - 1] + "…"
 
 
 def unit(microseconds: Iterable[float]) -> tuple[float, str]:
@@ -43,6 +48,7 @@ def axis(**options: Any) -> Spec:
         "gridcolor": colours.GRID,
         "zerolinecolor": colours.GRID,
         "automargin": True,
+        "ticks": "",
         "fixedrange": True,
         "ticklabelstandoff": 4,
         **options,
@@ -50,12 +56,12 @@ def axis(**options: Any) -> Spec:
 
 
 def time_axis(unit_name: str, **options: Any) -> Spec:
-    return axis(ticksuffix=f" {unit_name}", nticks=6, exponentformat="none", **options)
+    return axis(ticksuffix=f" {unit_name}", nticks=7, exponentformat="none", **options)
 
 
 def number_axis(noun: str, size: int, **options: Any) -> Spec:
     """Cores or steps, side by side whatever their numbers."""
-    title = {"text": noun, "standoff": 4}
+    title = {"text": noun, "standoff": 4, "font": {"size": 11}}
     stride = max(-(-size // _MOST_TICKS), 1)
     return axis(type="category", title=title, showgrid=False, dtick=stride, **options)
 
@@ -68,8 +74,8 @@ def bar_gap(bars: int) -> float:
 def figure(data: list[Spec], **layout: Any) -> Spec:
     shared = {
         "template": {"layout": {"title": {"x": 0}}},
-        "paper_bgcolor": "rgba(0,0,0,0)",
-        "plot_bgcolor": "rgba(0,0,0,0)",
+        "paper_bgcolor": colours.CLEAR,
+        "plot_bgcolor": colours.CLEAR,
         "font": {"family": _FONT, "size": 11, "color": colours.TEXT},
         "margin": {"l": 8, "r": 8, "t": 8, "b": 8},
         "showlegend": False,

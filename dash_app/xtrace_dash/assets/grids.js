@@ -15,6 +15,7 @@
     time: (us) => (us ? xtrace.duration(us) : "0"),
     change: (us) => (us ? xtrace.duration(us, true) : "0"),
     percent,
+    id: String,
     integer: (number) => number.toLocaleString("en"),
     bytes: (bytes) => scaled(bytes, ["B", "kB", "MB", "GB", "TB"]),
     bandwidth: (bytes) => scaled(bytes, ["B/s", "kB/s", "MB/s", "GB/s", "TB/s"]),

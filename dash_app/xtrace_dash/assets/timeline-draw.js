@@ -55,7 +55,7 @@
       const isFaded = lane.faded.has(index);
       const isSingle = lane.spans[index] === 1;
       const drawn = Math.max(right - left - (isSingle && right - left > 3 ? 0.7 : 0), 0.8);
-      pen.globalAlpha = isFaded ? 0.14 : 0.3 + 0.007 * lane.fill[index];
+      pen.globalAlpha = isFaded ? 0.14 : 0.4 + 0.006 * lane.fill[index];
       pen.fillStyle = colour;
       pen.fillRect(left, y, drawn, height);
       if (isCollective && hasLabels) {
@@ -66,9 +66,13 @@
       const last = labels.at(-1);
       const joins = last?.text === text && last.isFaded === isFaded && left - last.right < 1.5;
       if (joins && (right - left < 60 || !isSingle)) last.right = right;
-      else labels.push({ text, left, right, isFaded });
+      else labels.push({ text, colour, left, right, isFaded });
     }
-    for (const { text, left, right, isFaded } of hasLabels ? labels : []) {
+    for (const { text, colour, left, right, isFaded } of hasLabels ? labels : []) {
+      if (right - left < 29) continue;
+      // A plain ground, as stripes under the letters would hide them.
+      Object.assign(pen, { globalAlpha: 0.85, fillStyle: colour });
+      if (!isFaded) pen.fillRect(left, y, Math.min(pen.measureText(text).width + 8, right - left - 1), height - 3);
       pen.globalAlpha = isFaded ? 0.55 : 1;
       pen.fillStyle = isFaded ? colours.muted : INK;
       label(pen, text, left + 4, y + height / 2 + 0.5, right - left - 7);

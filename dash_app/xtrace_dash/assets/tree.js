@@ -6,6 +6,8 @@
   const parentOf = (path) => path.slice(0, Math.max(path.lastIndexOf("/"), 0));
   const ancestors = (path) => (parentOf(path) ? [...ancestors(parentOf(path)), parentOf(path)] : []);
   let api = null;
+  let rows = [];
+  let known = new Set();
   let children = new Map();
   let open = new Set();
   let text = "";
@@ -25,7 +27,7 @@
 
   const isAllOpen = () => [...children.keys()].every((path) => !path || open.has(path));
 
-  function openHeaviest(rows) {
+  function openHeaviest() {
     let shown = children.get("")?.length || 0;
     for (const { module } of [...rows].sort((a, b) => b.share - a.share || a.depth - b.depth)) {
       if (shown >= FIRST_ROWS) break;
@@ -40,7 +42,20 @@
     text = typed.trim().toLowerCase();
     onTheWay = new Set([...children.values()].flat().filter(matches).flatMap(ancestors));
     leadsToMatch = new Set(onTheWay);
-    refresh();
+  }
+
+  // Filtering is the first that we hear of new rows, and it comes before they are drawn.
+  function adoptRows() {
+    rows = api.getGridOption("rowData");
+    [known, children] = [new Set(rows), new Map()];
+    for (const { module } of rows) {
+      if (!children.has(parentOf(module))) children.set(parentOf(module), []);
+      children.get(parentOf(module)).push(module);
+    }
+    open = new Set([...open].filter((path) => children.has(path))); // stays under a new filter
+    openHeaviest();
+    search(document.querySelector("#page .search input")?.value || "");
+    setTimeout(xtrace.tree.reveal);
   }
 
   function toggle(path, wanted = !isOpen(path)) {
@@ -65,21 +80,12 @@
 
     attach(params) {
       api = params.api;
-      const rows = [];
-      api.forEachNode((node) => rows.push(node.data));
-      children = new Map();
-      for (const { module } of rows) {
-        if (!children.has(parentOf(module))) children.set(parentOf(module), []);
-        children.get(parentOf(module)).push(module);
-      }
-      // What was open stays so under a new filter.
-      open = new Set([...open].filter((path) => children.has(path)));
-      if (!open.size) openHeaviest(rows);
-      search(document.querySelector("#page .search input")?.value || "");
-      xtrace.tree.reveal();
+      return true;
     },
 
-    shows({ data: { module } }) {
+    shows({ data }) {
+      const { module } = data;
+      if (!known.has(data)) adoptRows();
       const isFound = !text || module.toLowerCase().includes(text) || onTheWay.has(module);
       return isFound && ancestors(module).every(isOpen);
     },
@@ -109,7 +115,9 @@
   (window.dashAgGridFunctions ||= {}).xtraceTree = xtrace.tree;
 
   document.addEventListener("input", ({ target }) => {
-    if (target.closest(".page-modules .search")) search(target.value);
+    if (!target.closest(".page-modules .search")) return;
+    search(target.value);
+    refresh();
   });
   document.addEventListener("click", ({ target }) => {
     if (target.id !== "tree-expand") return;

@@ -7,8 +7,10 @@ from typing import Any
 from dash import html
 
 from xtrace.analyses import balance, breakdown
+from xtrace.merge.view import View
 from xtrace.plots import core_figures
 from xtrace.trace import view_of
+from xtrace.wording import percent
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Library
@@ -16,8 +18,9 @@ from xtrace_dash.pages.nothing import why_no_ops
 from xtrace_dash.query import Query
 
 _MOST_ROWS = 2048
+_EVEN = 0.05
 _COLUMNS = (
-    Column("core", "Core", "integer", 54),
+    Column("core", "Core", "id", 54),
     Column("host", "Host", "text", 100),
     Column("device", "Device", "text", 100),
     Column("busy_share", "Busy", "share", 130, "Share of its window in which an op ran"),
@@ -36,9 +39,7 @@ def page(library: Library, query: Query) -> Any:
     if blank := why_no_ops(view):
         return blank
     basis = breakdown.basis(view).removeprefix("per core ")
-    hint = f"self time {basis} without collectives; red is slower than the median core"
-    if sum(core.computed for core in view.cores) < 2:
-        hint = f"self time {basis} without collectives; with one core there is none to compare with"
+    hint = f"self time {basis} without collectives; red is above the median"
     table = balance.core_splits(view)
     table = table.assign(device=table.device.where(table.device != "", table.kind.str.upper()))
     all_ops = "all ops, " * view.selection.filters_ops
@@ -48,6 +49,7 @@ def page(library: Library, query: Query) -> Any:
                 "Compute by module and core",
                 widgets.graph(core_figures.heat_map(view), "node"),
                 hint,
+                *_verdict(view),
                 widgets.csv("core_modules"),
                 area="heat-map",
             ),
@@ -72,3 +74,14 @@ def page(library: Library, query: Query) -> Any:
         className="page-cores",
         style={"--rows": str(min(len(table), 8))},
     )
+
+
+def _verdict(view: View) -> list[html.Span]:
+    slowest = balance.slowest_core(view)
+    if slowest is None:
+        return [html.Span("No other core to compare with", className="verdict warning")]
+    core, excess = slowest
+    if excess < _EVEN:
+        text = f"No core is {percent(_EVEN)} above the median"
+        return [html.Span(text, className="verdict clean")]
+    return [html.Span(f"Core {core} computes {percent(excess)} longer", className="verdict error")]

@@ -10,7 +10,7 @@ from dash import dcc, html
 from xtrace.analyses import breakdown
 from xtrace.merge.view import View
 from xtrace.plots import colours, module_figures
-from xtrace.plots.style import shorten
+from xtrace.plots.style import Spec, shorten
 from xtrace.scopes import PHASES
 from xtrace.trace import view_of
 from xtrace.wording import count, duration, percent, printable
@@ -31,7 +31,7 @@ _RATES = (
     Column("bytes_per_s", "Bytes/s", "bandwidth", 80, "Per core. The capture states no peak"),
 )
 _TREE_OPTIONS = {
-    "isExternalFilterPresent": {"function": "true"},
+    "isExternalFilterPresent": {"function": "xtraceTree.attach(params)"},
     "doesExternalFilterPass": {"function": "xtraceTree.shows(params)"},
     "postSortRows": {"function": "xtraceTree.order(params)"},
     "enableCellTextSelection": False,
@@ -73,6 +73,8 @@ def _tree(view: View) -> html.Section:
         Column("collective", "Comm.", "time", 68, f"In collectives, with submodules, {basis}"),
         *efficiency,
     ]
+    if not whole["collective"]:
+        columns = [column for column in columns if column.field != "collective"]
     shown = breakdown.heaviest(table, grids.affordable_rows(table, len(columns)))
     hints = [f"time {basis}" if "step" in basis else "totals, as no step is complete"]
     if len(shown) < len(table):
@@ -89,8 +91,6 @@ def _tree(view: View) -> html.Section:
         eventListeners={
             "cellClicked": ["xtraceTree.clicked(params)"],
             "cellKeyDown": ["xtraceTree.keyDown(params)"],
-            "firstDataRendered": ["xtraceTree.attach(params)"],
-            "rowDataUpdated": ["xtraceTree.attach(params)"],
         },
     )
     return widgets.card(
@@ -117,7 +117,12 @@ def details(run: Run, query: Query) -> Any:
             f"No op of {query.node} is in this run under these filters.",
             widgets.action("Show all modules", {"node": ""}),
         )
-    by_core = widgets.graph(module_figures.by_core(view, _colour(query)), "core")
+    figure = module_figures.by_core(view, _colour(query))
+    # A legend would take a third of this small card, so its heading holds the key.
+    key = [widgets.swatch(colours.ACTIVITIES["communication"]), "comm."]
+    keys = [html.Span(key, className="hint key")] * figure["layout"]["showlegend"]
+    figure["layout"]["showlegend"] = False
+    by_core = widgets.graph(_compact(figure), "core")
     given = {"run": query.run, "node": query.node, **asdict(query.filters)}
     by_step = [
         dcc.Store("by-step-query", data=given),
@@ -126,8 +131,8 @@ def details(run: Run, query: Query) -> Any:
     return [
         _heading(view, query.node),
         _ops(view),
-        _source_lines(view),
-        widgets.card("By core", by_core, breakdown.basis(view).removeprefix("per core ")),
+        *_source_lines(view),
+        widgets.card("By core", by_core, breakdown.basis(view).removeprefix("per core "), *keys),
         widgets.card("By step", by_step, "per core"),
     ]
 
@@ -136,7 +141,16 @@ def by_step(run: Run, query: Query) -> Any:
     view = view_of(run.within(query.filters, query.node))
     if any(len(core.step_numbers) for core in view.cores):
         run.read_events()
-    return widgets.graph(module_figures.by_step(view, _colour(query)), "step")
+    return widgets.graph(_compact(module_figures.by_step(view, _colour(query))), "step")
+
+
+def _compact(figure: Spec) -> Spec:
+    """With few ticks, and without an axis title that only repeats the card's."""
+    figure["layout"]["yaxis"]["nticks"] = 4
+    axis = figure["layout"]["xaxis"]
+    if axis.get("title", {}).get("text") in ("core", "step"):
+        del axis["title"]
+    return figure
 
 
 def _colour(query: Query) -> str:
@@ -189,33 +203,34 @@ def _ops(view: View) -> html.Section:
         ),
         Column("share", "Share", "percent", 58, "Of all op time"),
         Column("category", "Category", "text", 100),
-        Column("phase", "Phase", "phase", 88),
+        Column("phase", "Phase", "phase", 98),
         Column("module", "Module", "module", 110),
         *grids.known(table, _EFFICIENCY),
         Column("count", "Count", "integer", 64, "Executions on all selected cores"),
         Column("mean", "Mean", "time", 70, "Self time of one execution"),
     ]
     hint = count(len(table), "op") + f", the heaviest {_MOST_OPS} shown" * (len(table) > _MOST_OPS)
+    hint += "; the capture has no source lines for them" * breakdown.source_lines(view).empty
     shown = table.head(min(_MOST_OPS, grids.affordable_rows(table, len(columns)) // 4))
     grid = grids.grid("ops", shown, columns)
     return widgets.card("Ops", grid, hint, widgets.csv("module_ops"), area="flush ops")
 
 
-def _source_lines(view: View) -> html.Section:
+def _source_lines(view: View) -> list[html.Section]:
     table = breakdown.source_lines(view)
     if table.empty:
-        reason = "The capture records no source line for these ops."
-        return widgets.card("Source lines", widgets.note(reason), area="sources")
+        return []
     columns = [
-        Column("source", "Line", "path", 130),
+        Column("source", "Line", "path", 110),
         Column("time", "Self", "time", 70),
-        Column("ops", "Ops", "integer", 48),
+        Column("ops", "Ops", "integer", 42),
     ]
     covered = table.self_us.sum() / (breakdown.op_times(view).self_us.sum() or 1)
-    return widgets.card(
+    card = widgets.card(
         "Source lines",
         grids.grid("sources", table.head(_MOST_LINES), columns),
-        f"cover {percent(covered)} of the time",
+        f"cover {percent(covered)}",
         widgets.csv("source_lines"),
         area="flush sources",
     )
+    return [card]

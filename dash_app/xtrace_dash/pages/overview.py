@@ -25,7 +25,7 @@ from xtrace_dash.pages.core_grid import core_grid
 from xtrace_dash.pages.nothing import why_no_ops
 from xtrace_dash.query import Query
 
-_MOST_MODULES = 7
+_MOST_MODULES = 8
 _MOST_ROWS = 200
 _PROGRAMS = (
     Column("program", "Program", "text", 120),
@@ -42,7 +42,7 @@ _COLLECTIVES = (
     Column("bytes", "Size", "bytes", 70, "That one device puts in"),
 )
 _IDLE = (
-    Column("cause", "While the host was in", "text", 150),
+    Column("cause", "Cause", "text", 150),
     Column("idle_us", "Idle", "time", 70, "Summed over cores"),
     Column("share", "Share", "share", 96, "Of all idle time"),
 )
@@ -74,19 +74,19 @@ def page(library: Library, query: Query) -> Any:
     else:
         chart = widgets.graph(core_figures.cores(view), "core")
         time = widgets.card("Time per core", chart, "no steps were found", widgets.csv("cores"))
+    programs, collectives, idle = trace.programs(), trace.collectives(), trace.idle()
+    rows = min(max(len(programs), len(collectives), len(idle), 3), 7)
     tables = [
-        _table("Programs", "programs", trace.programs(), _PROGRAMS, "No program ran."),
-        _table(
-            "Collectives", "collectives", trace.collectives(), _COLLECTIVES, "No collective ran."
-        ),
-        _table("Idle time", "idle", trace.idle(), _IDLE, "The cores never idle."),
+        _table("Programs", "programs", programs, _PROGRAMS, "No program ran."),
+        _table("Collectives", "collectives", collectives, _COLLECTIVES, "No collective ran."),
+        _table("Idle time", "idle", idle, _IDLE, "The cores never idle."),
     ]
     return html.Div(
         [
             html.Div(_tiles(view, whole), className="tiles"),
             html.Div([findings, cores], className="row halves"),
             html.Div([time, _highlights(view), _heaviest(view)], className="row charts"),
-            html.Div(tables, className="row tables"),
+            html.Div(tables, className="row tables", style={"--rows": str(rows)}),
         ],
         className="page-overview",
     )
@@ -95,7 +95,8 @@ def page(library: Library, query: Query) -> Any:
 def _tiles(view: View, whole: View) -> list[Any]:
     time, split, tally = step_time(view), balance.split(view), census(whole)
     median = duration(time.median) if time and not math.isnan(time.median) else "unknown"
-    tiles = [widgets.tile("Step time", median, f"Steps: {describe_steps(view)}")]
+    detail = describe_steps(view).replace(f", median {median}", "")
+    tiles = [widgets.tile("Step time, median", median, f"Steps: {detail}")]
     if split:
         parts = dict(zip(colours.ACTIVITIES, split[1:], strict=True))
         where = "of a step" if split.per_step else "of a core's time"
@@ -154,7 +155,7 @@ def _heaviest(view: View) -> html.Section:
     rows = [
         widgets.action(
             [
-                html.Span(shorten(printable(module), 46), className="name"),
+                html.Span(shorten(printable(module), 38), className="name"),
                 html.Span(duration(own), className="number"),
                 widgets.meter(own / table.own.max(), colours.module_colour(module)),
             ],

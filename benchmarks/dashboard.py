@@ -1,0 +1,168 @@
+"""Times the dashboard on the 200 MB TPU capture: first view, filters, zooms and reply sizes.
+
+    python benchmarks/dashboard.py [FOLDER]
+
+FOLDER is a capture to use instead of building one. The first view is timed from the start of
+`xtrace view` until a browser that is already open shows the icicle and the tree table; this needs
+Playwright and a Chromium on PATH. The rest is timed over HTTP, with no browser, each request once.
+"""
+
+from __future__ import annotations
+
+import gzip
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.parse
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+ROUNDS = 3
+VIEWS = ("overview", "modules", "timeline", "cores")
+COLUMNS = 890  # what a window 1440 pixels wide asks for
+_OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+@contextmanager
+def serving(folder: str) -> Iterator[str]:
+    command = [sys.executable, "-m", "xtrace_cli", "view", folder, "--no-browser", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+        try:
+            url = server.stdout.readline().decode().strip()
+            if not url:
+                raise SystemExit(f"`xtrace view {folder}` failed. Run it to see why.")
+            yield url
+        finally:
+            server.terminate()
+
+
+def first_view(folder: str) -> None:
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        print("first view: not measured, as there is no Chromium on PATH")
+        return
+    from playwright.sync_api import sync_playwright
+
+    listening, drawn = [], []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+        for _ in range(ROUNDS):
+            page = browser.new_page(viewport={"width": 1440, "height": 900})  # with an empty cache
+            began = time.perf_counter()
+            with serving(folder) as url:
+                listening.append(time.perf_counter() - began)
+                page.goto(url, wait_until="commit")
+                page.wait_for_function(
+                    "() => document.querySelector('#tree .tree-name') "
+                    "&& document.querySelector('#icicle .slice')"
+                )
+                drawn.append(time.perf_counter() - began)
+                page.close()
+    for label, times in (("address printed", listening), ("first view drawn", drawn)):
+        print(f"{label:<34}median {statistics.median(times):5.2f} s   worst {max(times):5.2f} s")
+
+
+def request(url: str, body: object = None) -> tuple[float, int, dict]:
+    """Seconds, bytes before compression, and the reply."""
+    headers = {"Content-Type": "application/json", "Accept-Encoding": "gzip"}
+    data = None if body is None else json.dumps(body).encode()
+    began = time.perf_counter()
+    with _OPENER.open(urllib.request.Request(url, data, headers)) as reply:
+        content = reply.read()
+    seconds = time.perf_counter() - began
+    if reply.headers["Content-Encoding"] == "gzip":
+        content = gzip.decompress(content)
+    if b"This cannot be shown" in content:
+        raise SystemExit(f"The dashboard failed on {body}.")
+    return seconds, len(content), json.loads(content)
+
+
+def callback(url: str, store: str, targets: list[str], state: dict) -> tuple[float, int, dict]:
+    outputs = [{"id": target, "property": "children"} for target in targets]
+    names = [f"{target}.children" for target in targets]
+    body = {
+        "output": f"..{'...'.join(names)}.." if len(names) > 1 else names[0],
+        "outputs": outputs if len(names) > 1 else outputs[0],
+        "inputs": [{"id": store, "property": "data", "value": state}],
+        "changedPropIds": [f"{store}.data"],
+    }
+    return request(f"{url}_dash-update-component", body)
+
+
+def page(url: str, **state: str) -> tuple[float, int, dict]:
+    return callback(url, "query", ["facts", "findings", "page"], state)
+
+
+def report(label: str, results: list[tuple[float, int, dict]]) -> None:
+    times = [1000 * seconds for seconds, _, _ in results]
+    largest = max(size for _, size, _ in results) / 1e6
+    print(
+        f"{label:<34}median {statistics.median(times):5.0f} ms  worst {max(times):5.0f} ms  "
+        f"largest reply {largest:.2f} MB  ({len(results)} requests)"
+    )
+
+
+def requests(url: str) -> None:
+    shown = page(url, view="timeline")[2]["response"]["page"]["children"]
+    frame = json.loads(shown["props"]["data-timeline"])
+    groups = ",".join(group["id"] for group in frame["groups"])
+    first, last = frame["home"]
+
+    def zooms(**state: str) -> list[tuple[float, int, dict]]:
+        """From everything down to 20 us, with all cores in sight."""
+        results, width = [], last - first
+        while width >= 20:
+            start = first + 0.37 * (last - first - width)
+            given = {"from": start, "to": start + width, "columns": COLUMNS, "groups": groups}
+            results.append(request(f"{url}api/window?{urllib.parse.urlencode(given | state)}"))
+            width /= 4
+        return results
+
+    report("reading the events, once", zooms()[:1])
+    plain = zooms()
+    report("zoom", plain)
+    lanes = [lane for group in plain[-1][2]["groups"].values() for lane in group["lanes"]]
+    spans = [count for lane in lanes if lane["kind"] == "op" for count in lane["spans"]]
+    print(f"{'ops in the narrowest window':<34}{sum(spans)}, in {len(spans)} boxes")
+
+    def filters(n: int) -> list[dict[str, str]]:
+        """Different for each n, so that no answer comes from a cache."""
+        phase = ("forward", "backward", "forward,backward", "forward,other", "backward,other")[n]
+        return [
+            {"core": f"{n}-7"},
+            {"step": f"{n + 1}-500"},
+            {"phase": phase},
+            {"module": f"layer_{n}"},
+            {"core": f"0-{n + 2}", "step": str(n + 3), "phase": phase, "module": "mlp"},
+        ]
+
+    report("zoom under a filter", [r for state in filters(4) for r in zooms(**state)])
+    report("zoom under a search", [r for text in ("mlp", "fusion") for r in zooms(q=text)])
+    for n, view in enumerate(VIEWS):
+        report(f"filter in {view}", [page(url, view=view, **state) for state in filters(n)])
+    nodes = [{"node": f"Net/layer_{n}"} for n in range(5)]
+    report(
+        "choose a module", [callback(url, "chosen", ["icicle", "module-details"], n) for n in nodes]
+    )
+    report("its time by step", [callback(url, "by-step-query", ["by-step"], n) for n in nodes])
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = sys.argv[1] if len(sys.argv) > 1 else scratch
+        if folder == scratch:
+            shapes = Path(__file__).with_name("shapes.py")
+            subprocess.run([sys.executable, shapes, "tpu", "200", folder], check=True)
+        first_view(folder)
+        with serving(folder) as url:
+            requests(url)
+
+
+if __name__ == "__main__":
+    main()
