@@ -26,6 +26,7 @@ _ALL_REDUCE = "bf16[4096]{0} all-reduce(bf16[4096]{0} %g), channel_id=1, replica
 _OPS_PER_ALL_REDUCE = 25
 _STEP_GAP_PS = 200_000_000
 _CHUNK_EVENTS = 1 << 18
+_written_ps: list[int] = []  # op time of the capture being built, to check tools against
 
 Bytes = tuple[np.ndarray, np.ndarray]  # one padded row of bytes per event, and which of them count
 
@@ -95,6 +96,7 @@ def schedule(ops: int, steps: int, core: int) -> tuple[np.ndarray, np.ndarray]:
     jitter = np.random.default_rng(core).integers(0, 20_000, (steps, ops))
     period = typical.sum() + _STEP_GAP_PS
     start = 10**10 + np.arange(steps)[:, None] * period + (np.cumsum(typical) - typical)
+    _written_ps.append(int((typical - jitter).sum()))
     return start, typical - jitter
 
 
@@ -111,7 +113,7 @@ def _hlo(space: Space, ops: int) -> None:
 
 def _tpu(host: int, size: int, ops: int = 700, operands: int = 1) -> Iterator[bytes]:
     text = f"bf16[8,4096]{{1,0:T(8,128)}} fusion({', '.join(['bf16[8,4096]{1,0:T(8,128)(2,1)} %p.1'] * operands)})"
-    steps = max(round((size / CORES - ops * (len(text) + 150)) / (ops * 38.4)), 2)
+    steps = max(round((size / CORES - ops * (len(text) + 150)) / (ops * 38.1)), 2)
     for core in range(CORES):
         plane = Space().tpu(core, host * CORES + core)
         kinds = [
@@ -136,7 +138,7 @@ def _tpu(host: int, size: int, ops: int = 700, operands: int = 1) -> Iterator[by
 
 
 def _gpu(host: int, size: int, ops: int = 700) -> Iterator[bytes]:
-    steps = max(round(size / (CORES * ops * 101)), 2)
+    steps = max(round(size / (CORES * ops * 96)), 2)
     launcher, launches = Space().host(), []
     for core in range(CORES):
         plane = Space().gpu(core)
@@ -163,7 +165,7 @@ def _gpu(host: int, size: int, ops: int = 700) -> Iterator[bytes]:
 
 
 def _cpu(host: int, size: int, ops: int = 700) -> Iterator[bytes]:
-    steps = max(round(size / (CORES * ops * 97)), 2)
+    steps = max(round(size / (CORES * ops * 93.5)), 2)
     plane, lines = Space().host(), []
     names = [f"fusion.{n}" for n in range(ops)]
     for core in range(CORES):
@@ -214,8 +216,8 @@ def _write_json(path: Path, events: int, ops: int = 700) -> None:
         listed.append(
             {"ph": "M", "pid": core, "tid": 3, "name": "thread_name", "args": {"name": "XLA Ops"}}
         )
-        start, duration = schedule(ops, events // CORES // ops + 1, core)
-        for row in range(events // CORES):
+        start, duration = schedule(ops, -(-events // (CORES * ops)), core)
+        for row in range(start.size):
             n, begin, length = row % ops, int(start.flat[row]), int(duration.flat[row])
             facts = {
                 "device_offset_ps": str(begin),
@@ -239,6 +241,7 @@ def write(shape: str, megabytes: float, folder: Path, hosts: int = 1) -> Path:
         partial = path.with_name("partial")
         if path.exists():
             continue
+        _written_ps.clear()
         if shape == "json":
             _write_json(partial, int(megabytes * 1000))
         else:
@@ -248,6 +251,7 @@ def write(shape: str, megabytes: float, folder: Path, hosts: int = 1) -> Path:
             with partial.open("wb") as file:
                 file.writelines(SHAPES[shape](host, int(megabytes * 1e6)))
                 file.write(rest.to_bytes())
+        path.with_name(f"total-worker-{host}").write_text(str(sum(_written_ps) / 1e6))
         partial.rename(path)
     return folder
 

@@ -1,0 +1,136 @@
+"""Times whole cold processes of xtrace beside XProf and xprof-rs, and prints a Markdown table.
+
+    python benchmarks/compare.py [--data FOLDER] [--only TEXT] [--xprof-rs PATH]
+
+The captures are built on first use and take about 9 GB. Runs of the tools alternate, each
+tool's cache is removed before every run, and the median of the repeats is reported.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+XTRACE = str(Path(sys.executable).with_name("xtrace"))
+XPROF = (
+    "import glob, sys; from xprof.convert.raw_to_tool_data import xspace_to_tool_data as run;"
+    "assert run(glob.glob(sys.argv[1] + '/*.xplane.pb'), 'hlo_stats', {'use_saved_result': False})[0]"
+)
+
+
+class Capture(NamedTuple):
+    shape: str
+    size: int
+    hosts: int = 1
+
+
+CAPTURES = {
+    "TPU, 1 MB": Capture("tpu", 1),
+    "TPU, 100 MB": Capture("tpu", 100),
+    "TPU, 200 MB": Capture("tpu", 200),
+    "TPU, 1 GB": Capture("tpu", 1000),
+    "TPU, 2.3 GB": Capture("tpu", 2300),
+    "TPU, 10 hosts of 200 MB": Capture("tpu", 200, 10),
+    "TPU, 16 hosts of 200 MB": Capture("tpu", 200, 16),
+    "TPU, 200 MB, 50,000 ops": Capture("tpu-wide", 200),
+    "GPU, 200 MB": Capture("gpu", 200),
+    "CPU, 200 MB": Capture("cpu", 200),
+    "JSON, 1M events": Capture("json", 1000),
+}
+PEERS = {"TPU, 200 MB": ("XProf", "xprof-rs"), "TPU, 1 GB": ("xprof-rs",)}
+
+
+class Measurement(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def measure(command: list[str]) -> Measurement:
+    began = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise SystemExit(f"{command[0]} failed with status {process.returncode}")
+    return Measurement(time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e6)
+
+
+def build(capture: Capture, data: Path) -> list[Path]:
+    """In another process, since a child's peak memory starts from its parent's."""
+    folder = data / f"{capture.shape}-{capture.size}"
+    script = Path(__file__).with_name("shapes.py")
+    arguments = map(str, (script, capture.shape, capture.size, folder, capture.hosts))
+    subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
+    return [next(folder.glob(f"worker-{host}.*")) for host in range(capture.hosts)]
+
+
+def run_cold(command: Callable[[str], list[str]], files: list[Path]) -> Measurement:
+    """On a new folder of links, so that no tool finds what it wrote before."""
+    with tempfile.TemporaryDirectory(dir=files[0].parents[1]) as folder:
+        for file in files:
+            os.link(file, Path(folder, file.name))
+        return measure(command(folder))
+
+
+def verify(capture: Capture, files: list[Path]) -> None:
+    """A fast wrong answer is worth nothing: compare with the times that the builder wrote."""
+    command = [XTRACE, "summarize", "--format", "json", *map(str, files)]
+    report = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+    found = sum(module["self_us"] for module in report["modules"])
+    expected = sum(
+        float(file.with_name(f"total-{file.name.split('.')[0]}").read_text()) for file in files
+    )
+    if abs(found - expected) > 1e-9 * expected or report["cores_found"] != 8 * capture.hosts:
+        raise SystemExit(f"{capture}: xtrace reports {found} us of op time, not {expected}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--data", type=Path, default=Path(__file__).with_name("data"))
+    parser.add_argument("--only", default="", help="only captures whose name holds this")
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--xprof-rs", default=shutil.which("xprof-rs"))
+    options = parser.parse_args()
+    tools: dict[str, Callable[[str], list[str]]] = {
+        "xtrace": lambda folder: [XTRACE, "summarize", folder],
+        "XProf": lambda folder: [sys.executable, "-c", XPROF, folder],
+    }
+    if options.xprof_rs:
+        tools["xprof-rs"] = lambda folder: [options.xprof_rs, "get_hlo_stats", folder]
+
+    print("| Capture | Tool | Seconds | Peak MB | xtrace's time | xtrace's memory |")
+    print("|---|---|---:|---:|---:|---:|")
+    help_seconds = median(measure([XTRACE, "--help"]).seconds for _ in range(options.repeats))
+    print(f"| `--help` | xtrace | {help_seconds:.2f} | | | |")
+    for name, capture in CAPTURES.items():
+        if options.only not in name:
+            continue
+        files = build(capture, options.data)
+        verify(capture, files)
+        runs = {tool: [] for tool in ("xtrace", *PEERS.get(name, ())) if tool in tools}
+        for _ in range(options.repeats):
+            for tool, found in runs.items():
+                found.append(run_cold(tools[tool], files))
+        results = {
+            tool: Measurement(*map(median, zip(*found, strict=True)))
+            for tool, found in runs.items()
+        }
+        ours = results["xtrace"]
+        for tool, (seconds, megabytes) in results.items():
+            ratios = f"{ours.seconds / seconds:.3f}x | {ours.megabytes / megabytes:.2f}x"
+            cells = f"{name} | {tool} | {seconds:.2f} | {megabytes:.0f}"
+            print(f"| {cells} | {'|' if tool == 'xtrace' else ratios} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
