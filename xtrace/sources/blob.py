@@ -83,7 +83,7 @@ class Blob:
                     stream.seek(0)
                     if not is_packed:
                         break
-                    stream = cast("IO[bytes]", gzip.GzipFile(fileobj=stream))
+                    stream = cast("IO[bytes]", gzip.GzipFile(fileobj=stream, mode="rb"))
                 yield stream
         except (*PACKING_ERRORS, NotImplementedError, RuntimeError) as error:
             cause = f"it cannot be unpacked ({error})"
