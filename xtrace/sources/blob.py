@@ -24,6 +24,8 @@ HEAD_BYTES = 1 << 14
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _COPY_BYTES = 1 << 16
 _MOST_GZIP_LAYERS = 3
+# With the others, zipfile unpacks gigabytes in one call, before any limit can be checked.
+_BOUNDED_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 PACKING_ERRORS = (
     EOFError,
     zlib.error,
@@ -62,6 +64,8 @@ class Blob:
                 packed = stack.enter_context(self.archive.stored())
                 if isinstance(self.member, str):
                     zipped = stack.enter_context(zipfile.ZipFile(packed))
+                    if zipped.getinfo(self.member).compress_type not in _BOUNDED_ZIP_METHODS:
+                        raise NotImplementedError("xtrace reads only zip's default method, deflate")
                     yield stack.enter_context(zipped.open(self.member))
                 else:
                     tar = stack.enter_context(tarfile.open(fileobj=packed))

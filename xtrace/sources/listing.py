@@ -119,10 +119,9 @@ def _list_archive(archive: Blob) -> Listing | None:
     try:
         for member in islice(members, limits.MAX_ARCHIVE_MEMBERS + 1):
             blobs.append(member)
-    except (*PACKING_ERRORS, OSError, ValueError, OverflowError, NotImplementedError) as error:
-        damage = (
-            UnreadableError(archive.name, f"the archive is broken ({error})", "Copy it again."),
-        )
+    except (*PACKING_ERRORS, OSError, ValueError, OverflowError, RuntimeError, MemoryError) as error:
+        cause = f"the archive is broken ({str(error) or 'it asks for too much memory'})"
+        damage = (UnreadableError(archive.name, cause, "Copy it again."),)
     if len(blobs) > limits.MAX_ARCHIVE_MEMBERS:
         cause = f"the archive has more than {limits.MAX_ARCHIVE_MEMBERS:,} members"
         raise UnreadableError(archive.name, cause, "Pack the profile folder alone.")
@@ -144,9 +143,17 @@ def _zip_members(archive: Blob) -> Iterator[Blob]:
                 )
 
 
+class _TarEntry(tarfile.TarInfo):
+    def _proc_member(self, tar: tarfile.TarFile) -> tarfile.TarInfo:
+        """tarfile's hook for subclasses. It would read a long name whole, whatever its length."""
+        if self.type in b"LKxXg" and self.size > limits.MAX_TAR_HEADER_BYTES:
+            raise ValueError(f"a header claims {self.size:,} bytes")
+        return super()._proc_member(tar)  # type: ignore[misc, no-any-return, unused-ignore]
+
+
 def _tar_members(archive: Blob) -> Iterator[Blob]:
     allowed = max(archive.size * limits.MAX_COMPRESSION_RATIO, limits.RATIO_APPLIES_FROM_BYTES)
-    with archive.stored() as stream, tarfile.open(fileobj=stream) as tar:
+    with archive.stored() as stream, tarfile.open(fileobj=stream, tarinfo=_TarEntry) as tar:
         for entry in tar:
             if entry.offset_data + entry.size > allowed:
                 raise ValueError(f"it unpacks past {limits.MAX_COMPRESSION_RATIO} times its size")
