@@ -36,9 +36,22 @@ def format_of(blob: Blob) -> str:
     )
 
 
+def _tell_planes_apart(capture: Capture) -> None:
+    """A rescan finds a core by its plane's name, so number repeats as the profiler would."""
+    names: set[str] = set()
+    repeats = 0
+    for plane in capture.planes:
+        name = plane.name
+        while plane.name in names:
+            repeats += 1
+            plane.name = f"{name} [{repeats}]"
+        names.add(plane.name)
+
+
 def read(blob: Blob) -> tuple[Capture, Content]:
     reader = _READERS[format_of(blob)]
     content = blob.open()
     capture: Capture = reader.read(content)
     capture.damage[:0] = content.damage
+    _tell_planes_apart(capture)
     return capture, content
