@@ -13,6 +13,8 @@ MAX_FIELDS_PER_PLANE = 20_000_000
 MAX_NAME_LENGTH = 16_384
 MAX_NAME_DEPTH = 128
 MAX_DEVICES = 1 << 20
+# Of larger replica groups only the sizes are kept, so their wait time is unknown.
+MAX_LISTED_DEVICES = 1 << 14
 # 13 days from the capture's start, so that no sum of a start and a duration overflows.
 MAX_TIME_PS = 1 << 60
 # 20 hours for one event.

@@ -82,6 +82,8 @@ def _listed(members: tuple[tuple[int, ...], ...], are_pairs: bool) -> Groups | N
 def _iota(count: int, size: int, dims: tuple[int, ...], order: tuple[int, ...]) -> Groups | None:
     if count < 1 or size < 1 or count * size > limits.MAX_DEVICES:
         return None
+    if count * size > limits.MAX_LISTED_DEVICES:
+        return Groups(size, count * size, None)
     try:
         ids = np.arange(count * size).reshape(dims).transpose(order or range(len(dims)))
     except (ValueError, OverflowError):

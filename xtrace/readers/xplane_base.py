@@ -18,6 +18,8 @@ from xtrace.readers.model import LABEL, NAME, Events, Line, Plane, Value
 # The type of a raw stat is the number of the XStat field that holds it.
 ABSENT, DOUBLE, UNSIGNED, SIGNED, STRING, BYTES, REFERENCE, GZIP = 0, 2, 3, 4, 5, 6, 7, 8
 _MAX_GZIP_STAT_BYTES = 1 << 20
+_MOST_GZIP_STAT_RATIO = 50
+_MOST_IDS_PER_STAT = 16  # writers use one
 _MOST_OCCURRENCES = 2**31 - 1
 
 
@@ -46,7 +48,10 @@ class XPlane(Plane):
         self.timestamps_ns = timestamps_ns
         self.epoch_ns = 0  # subtracted from timestamps that count from 1970 or from boot
         self._stat_names = {entry.key: text(entry.value.name) for entry in head.stat_metadata}
-        self._known_stats = set(self._stat_names.values())
+        self._known_stats: dict[str, list[int]] = {}  # the ids of each name
+        for key, name in self._stat_names.items():
+            if len(keys := self._known_stats.setdefault(name, [])) < _MOST_IDS_PER_STAT:
+                keys.append(key)
         self._defaults: dict[str, Ints | None] = {}
         for stat in head.stats:
             holder = stat.WhichOneof("value")
@@ -77,8 +82,8 @@ class XPlane(Plane):
 
     def _slots(self, stats: Sequence[str]) -> dict[int, int]:
         """The position in `stats` of each stat id that is among them."""
-        slots = {name: slot for slot, name in enumerate(stats)}
-        return {key: slots[name] for key, name in self._stat_names.items() if name in slots}
+        known = self._known_stats
+        return {key: slot for slot, name in enumerate(stats) for key in known.get(name, ())}
 
     def kind_values(self, fields: Sequence[str], kinds: Array) -> list[list[Value]]:
         stats = [field for field in fields if field in self._known_stats]
@@ -188,7 +193,9 @@ class XPlane(Plane):
         if stat_type == GZIP:
             try:
                 unpacker = zlib.decompressobj(wbits=47)
-                return text(unpacker.decompress(self._bytes(value), _MAX_GZIP_STAT_BYTES))
+                packed = self._bytes(value)
+                most = max(len(packed) * _MOST_GZIP_STAT_RATIO, limits.MAX_NAME_LENGTH)
+                return text(unpacker.decompress(packed, min(most, _MAX_GZIP_STAT_BYTES)))
             except zlib.error:
                 return None
         return value

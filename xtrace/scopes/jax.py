@@ -79,6 +79,7 @@ def _of_path(path: tuple[str, ...]) -> Scope:
         phase = FORWARD if transforms & {"jvp", "linearize"} else OTHER
     if levels and levels[0].is_function and not levels[0].transforms:
         del levels[0]  # the program itself
+    del levels[2 * limits.MAX_NAME_DEPTH :]  # one transform can wrap thousands
     return Scope.of(_module_levels(levels, repeats="transpose" in transforms), phase)
 
 
