@@ -10,6 +10,8 @@ from xtrace.errors import UnreadableError
 
 SUFFIX = ".xtrace.json"
 FORMAT_VERSION = 1
+# The empty program with which a recording waits for JAX. It is none of the user's work.
+FENCE_PROGRAM = "jit_xtrace_fence"
 _MAX_WORLD_SIZE = 1 << 20
 
 

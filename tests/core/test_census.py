@@ -143,3 +143,11 @@ def test_the_remedy_for_no_scopes_fits_the_framework(name, remedy):
     space = Space()
     space.tpu().op("a", 0, 1, name)
     assert remedy in finding(load(space), "no-scopes").remedy
+
+
+def test_the_fence_of_a_recording_is_no_program_and_no_evidence():
+    space = job()
+    space.tpu().launch(500, 1, "jit_xtrace_fence", program=2)
+    space.host().span("Execute (jit_xtrace_fence)", 500, 1, num_replicas=8, num_partitions=1)
+    trace = load(space)
+    assert (len(trace.programs()), trace.cores_expected) == (1, None)

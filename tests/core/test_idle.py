@@ -118,6 +118,16 @@ def test_the_compile_that_annotating_causes_is_explained(tmp_path):
     assert any("annotating" in note for note in trace.notes)
 
 
+@pytest.mark.parametrize(("name", "expected"), [("jit_eval", []), ("jit_step", ["recompile"])])
+def test_annotating_also_explains_the_first_compile_of_a_later_program(tmp_path, name, expected):
+    space = compiling(305)
+    space.tpu().launch(330, 1, name, program=2)
+    space.tpu().op("fusion.9", 330, 1, program=2)
+    space.write(tmp_path / "a.xplane.pb")
+    (tmp_path / "a.xtrace.json").write_bytes(Manifest(0, 1, "torch_xla", annotated=True).to_bytes())
+    assert codes(xtrace.load(tmp_path)) == expected
+
+
 def test_a_capture_that_ends_in_silence_gives_each_threads_last_event():
     space = Space(stop_ns=START_NS + 10**10)
     space.program([instruction("dot.1", "jit(f)/a/dot")])

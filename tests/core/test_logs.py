@@ -23,6 +23,8 @@ FORMS = {
     "interleaved": lambda text: "".join(
         f"[0] {line}\n[1] loss 2\n" for line in text.splitlines()
     ).encode(),
+    "from a web page": lambda text: text.replace(" ", "\N{NO-BREAK SPACE}").encode(),
+    "coloured": lambda text: text.replace(" ", "\x1b[0m \x1b[1;31m").encode(),
     "utf-16": lambda text: text.encode("utf-16"),
     "gzip": lambda text: gzip.compress(text.encode()),
 }

@@ -78,3 +78,14 @@ def test_clocks_are_aligned_by_start_time():
     later = Space("b", START_NS + 7000)
     later.tpu(0, 1).op("a", 1, 1)
     assert load(job(), later).select(core=1).events().start_us.tolist() == [8]
+
+
+@pytest.mark.parametrize(("folders", "cores"), [(("before", "after"), 1), (("rank0", "rank1"), 2)])
+def test_one_gpu_twice_within_seconds_is_two_runs_unless_the_folders_are_ranks(
+    tmp_path, folders, cores
+):
+    for second, folder in enumerate(folders):
+        space = Space(start_ns=START_NS + second * 10**9)
+        space.gpu().kernel("a", 0, 1)
+        put(space, tmp_path / folder, f"12_00_0{second}")
+    assert len(xtrace.load(tmp_path).cores()) == cores

@@ -79,6 +79,14 @@ def test_the_device_step_line_gives_the_numbers():
     assert column(load(space).steps(), "step", "busy_us") == {7: 120, 8: 120}
 
 
+def test_a_step_line_that_marks_every_launch_does_not_split_a_step():
+    space = Space()
+    for number in range(6):
+        launch(space.tpu(), 50 * number, 40, ["grads", "update"][number % 2], number % 2)
+        space.tpu().event("Steps", str(number), 50 * number, 50)
+    assert load(space).step_us == 100
+
+
 def test_host_markers_reach_the_device_by_flow_and_run_id_not_by_time():
     space = job(steps=4, first=1000)
     host = space.host()

@@ -99,14 +99,12 @@ class CaptureScan:
         return timelines
 
     def _note_the_unread(self) -> None:
+        read = {plane for plane, _ in self._devices}
         for plane in self.capture.planes:
             if plane.impossible_events:
                 self.capture.damage.append(
                     f"{plane.name} has {count(plane.impossible_events, 'event')} with impossible times"
                 )
-            if _is_plug_in(plane) and any(line.has_events for line in plane.lines):
-                self.notes.append(f"{plane.name} is plug-in data, not a core, and is left out.")
-
-
-def _is_plug_in(plane: Plane) -> bool:
-    return plane.name.startswith(("/device:CUSTOM:", "/custom:"))
+            is_unread = plane.name.startswith(("/device:", "/custom:")) and plane not in read
+            if is_unread and any(line.has_events for line in plane.lines):
+                self.notes.append(f"{plane.name} is not a core, so its events are left out.")

@@ -12,6 +12,7 @@ from xtrace import intervals
 from xtrace.arrays import MISSING, Array, Flags, Ints, flags, ints, join
 from xtrace.backends.host_links import LINK_STATS, HostLinks
 from xtrace.intervals import Spans
+from xtrace.manifest import FENCE_PROGRAM
 from xtrace.readers.model import Events, Line, Plane
 
 # Roles of host events. Where spans of several roles cover one moment, the lowest names it.
@@ -76,7 +77,7 @@ def read_host(planes: list[Plane], op_kinds: dict[str, Flags]) -> Host:
     threads: list[_Thread] = []
     for plane in planes:
         labels = plane.labels(np.arange(plane.kind_count))
-        keep = flags(not label.startswith(_IGNORED) for label in labels)
+        keep = flags(not (label.startswith(_IGNORED) or FENCE_PROGRAM in label) for label in labels)
         if plane.name in op_kinds:
             keep &= ~op_kinds[plane.name]
         threads += [_read_thread(plane, line, keep, len(host.labels)) for line in plane.lines]

@@ -7,11 +7,12 @@ import re
 import numpy as np
 
 from xtrace import intervals, limits
-from xtrace.arrays import MISSING, Codes, Ints, compact, distinct, flags, ints, join
+from xtrace.arrays import MISSING, Codes, Flags, Ints, compact, distinct, flags, ints, join
 from xtrace.backends import lines, tpu_ops
 from xtrace.backends.model import SPARSE_CORE, Device, Launches, Op, Timeline
 from xtrace.backends.ops import OpCatalog, link_pairs
 from xtrace.intervals import Spans
+from xtrace.manifest import FENCE_PROGRAM
 from xtrace.readers.hlo import split_label
 from xtrace.readers.messages import BrokenBytes, decode
 from xtrace.readers.model import NAME, Events, Plane, as_int, as_text
@@ -70,11 +71,15 @@ def _device(plane: Plane) -> Device:
     )
 
 
+def _is_labelled(plane: Plane, events: Events, beginning: str) -> Flags:
+    kinds = np.unique(events.kind)
+    matching = flags(label.startswith(beginning) for label in plane.labels(kinds))
+    return np.isin(events.kind, kinds[matching])
+
+
 def _lost(plane: Plane) -> Spans:
     events = lines.in_time_order(plane, lines.named(plane, "XLA TraceMe"))
-    kinds = np.unique(events.kind)
-    markers = kinds[flags(label == _DROP_MARKER for label in plane.labels(kinds))]
-    events = events.take(np.isin(events.kind, markers))
+    events = events.take(_is_labelled(plane, events, _DROP_MARKER))
     return Spans(events.start, events.start + events.duration).union()
 
 
@@ -109,6 +114,7 @@ def _window(device_start: Ints, timeline: Timeline) -> int:
 def _launches(plane: Plane, catalog: OpCatalog) -> tuple[Launches, list[int | None]]:
     modules = lines.named(plane, "XLA Modules", "Sparse Core Modules")
     events = lines.in_time_order(plane, modules, ["run_id"])
+    events = events.take(~_is_labelled(plane, events, f"{FENCE_PROGRAM}("))
     kinds, kind = np.unique(events.kind, return_inverse=True)
     (names,) = plane.kind_values([NAME], kinds)
     parsed = [split_label(as_text(name)) for name in names]

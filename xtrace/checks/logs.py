@@ -7,6 +7,7 @@ log and the phrases, so that wrapping and escaping make no difference.
 from __future__ import annotations
 
 import codecs
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -22,6 +23,7 @@ _CHUNK_BYTES = 4 << 20
 _NEAR_BYTES = 64 << 10
 _SQUEEZED_OUT = b" \t\r\n\\"
 _ESCAPES = (b"\\n", b"\\r", b"\\t")
+_COLOUR = re.compile(rb"\x1b\[[0-9;]{0,20}m")
 _QUOTED_LENGTH = 160
 
 
@@ -74,6 +76,10 @@ def _squeeze(text: bytes) -> bytes:
         for escape in _ESCAPES:
             text = text.replace(escape, b"")
         text = text.replace(b"\\u0027", b"'")
+    if not text.isascii():
+        text = text.replace("\N{NO-BREAK SPACE}".encode(), b"")
+    if b"\x1b" in text:
+        text = _COLOUR.sub(b"", text)
     return text.translate(None, _SQUEEZED_OUT)
 
 
@@ -105,5 +111,5 @@ def _place(window: bytes, squeezed_end: int, lines_before: int) -> str:
         )
     line = lines_before + window.count(b"\n", 0, low) + 1
     begin = max(window.rfind(b"\n", 0, low) + 1, low - _QUOTED_LENGTH)
-    quoted = window[begin : low + 40].partition(b"\n")[0].decode(errors="replace")
+    quoted = _COLOUR.sub(b"", window[begin : low + 40].partition(b"\n")[0]).decode(errors="replace")
     return f"line {line}: {quoted.strip().lstrip(chr(0xFEFF))}"

@@ -66,7 +66,7 @@ def _formats(view: View) -> Iterator[str]:
         yield f"The profiler reports: {some([text[:300] for text in warnings], 2)}"
     for capture in captures:
         if sum(item.in_steps for item in capture.host.compiles) > len(counted_compiles(capture)):
-            yield "The first step compiles because annotating renames the ops. That is no recompile."
+            yield "Annotating renames the ops, so each program compiles once more. That is no recompile."
 
 
 def _steps(view: View) -> Iterator[str]:

@@ -111,9 +111,14 @@ def input_bound(view: View) -> Iterator[Finding]:
 
 
 def counted_compiles(capture: CaptureSummary) -> list[Compile]:
-    """Annotating renames ops, which compiles each program once more in the first step."""
-    annotated = bool(capture.manifest and capture.manifest.annotated)
-    return [c for c in capture.host.compiles if c.in_steps and not (annotated and c.in_first_step)]
+    """Annotating renames ops, which compiles each program once more before its first launch."""
+    compiles = [item for item in capture.host.compiles if item.in_steps]
+    if not (capture.manifest and capture.manifest.annotated):
+        return compiles
+    later = [item for item in compiles if not item.in_first_step]
+    steps = max((len(core.steps) for core in capture.cores), default=0)
+    # A new program in most steps is the job's doing, whatever the programs are called.
+    return later if 2 * len(later) > steps else [item for item in later if item.is_repeat]
 
 
 def recompile(view: View) -> Iterator[Finding]:

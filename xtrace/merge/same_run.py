@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from xtrace.reduce.model import COUNT, SELF, CaptureSummary
+from xtrace.sources.runs import names_a_rank
 
 _SAME_HOST_SLACK_NS = 5 * 10**9
 _CLOCK_SKEW_NS = 600 * 10**9  # between hosts
@@ -71,21 +72,30 @@ def _are_apart(a: CaptureSummary, b: CaptureSummary) -> bool:
     gap = max(a.start_ns, b.start_ns) - min(_stop_ns(a), _stop_ns(b))
     if a.hostname != b.hostname:
         return gap > _CLOCK_SKEW_NS
-    # The same devices, one capture after the other.
-    if gap > 0 and not a.manifest and _busy_planes(a, "cpu") & _busy_planes(b, "cpu"):
+    # The same devices, one capture after the other. Ranks, though, may each call theirs device 0.
+    if gap > 0 and _planes(a) & _planes(b) and not _are_ranks(a, b):
         return True
     return gap > _SAME_HOST_SLACK_NS
 
 
+def _are_ranks(a: CaptureSummary, b: CaptureSummary) -> bool:
+    in_rank_folders = (
+        a.blob.folder != b.blob.folder and names_a_rank(a.blob) and names_a_rank(b.blob)
+    )
+    return in_rank_folders or bool(a.manifest and b.manifest)
+
+
+def _planes(capture: CaptureSummary) -> set[tuple[str, int | None]]:
+    return {(c.device.label, c.device.global_id) for c in capture.cores if c.has_ops}
+
+
 def _share_a_core(a: CaptureSummary, b: CaptureSummary) -> bool:
     """Slices of one job repeat global ids, but not on one host."""
-    return a.hostname == b.hostname and bool(
-        _busy_planes(a, "tpu") & _busy_planes(b, "tpu") - {None}
-    )
+    return a.hostname == b.hostname and bool(_tpu_cores(a) & _tpu_cores(b) - {None})
 
 
-def _busy_planes(capture: CaptureSummary, kind: str) -> set[int | None]:
-    return {c.device.global_id for c in capture.cores if c.has_ops and c.device.kind == kind}
+def _tpu_cores(capture: CaptureSummary) -> set[int | None]:
+    return {c.device.global_id for c in capture.cores if c.has_ops and c.device.kind == "tpu"}
 
 
 def _stop_ns(capture: CaptureSummary) -> int:

@@ -57,7 +57,7 @@ def read(content: Content) -> Capture:
                 found = _XLA_PLANE.search(name)
                 plane_names[event.pid] = name[found.start() :] if found else name
             elif event.name == "thread_name":
-                line_names[event.pid, event.tid] = str(event.args.name)
+                line_names[event.pid, event.tid] = " ".join(str(event.args.name).split())
     if not any(map(_XLA_PLANE.match, plane_names.values())):
         raise UnreadableError(
             content.name,
@@ -91,7 +91,7 @@ def _events(content: Content, damage: list[str]) -> list[Event]:
     for end in ends[::-1][:3]:
         with suppress(msgspec.DecodeError, RecursionError, UnicodeDecodeError):
             events = _decode(bytes(data[:end]) + closing)
-            damage.append(f"the JSON breaks off after {len(events):,} events")
+            damage.append(f"the JSON is cut off or invalid after {len(events):,} events")
             return events
     raise UnreadableError(content.name, f"the JSON is broken ({cause})", "Copy the capture again.")
 

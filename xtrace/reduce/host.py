@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter
 
 import numpy as np
 
 from xtrace.backends.host import COMPILE, STEP, TRANSFER, Host
 from xtrace.intervals import Spans
+from xtrace.readers.hlo import split_label
 from xtrace.reduce.idle import HostCauses
 from xtrace.reduce.model import Compile, CoreSummary, HostSummary, Stall
 
@@ -56,13 +58,14 @@ def _compiles(host: Host, cores: list[CoreSummary]) -> list[Compile]:
         for core in [core for core in cores if len(core.launches)][:1]
         for program, row in zip(*np.unique(core.launches.program, return_index=True), strict=True)
     )
-    return [
-        Compile(
-            start,
-            stop - start,
-            next((program for time, program in debuts if time >= start), ""),
-            in_steps=extent is not None and stop > begin and start < end,
-            in_first_step=start < first_end,
+    first_run = {split_label(program)[0]: time for time, program in reversed(debuts)}
+    compiles = []
+    for start, stop in zip(spans.start.tolist(), spans.end.tolist(), strict=True):
+        debut = bisect_left(debuts, (start, ""))
+        program = debuts[debut][1] if debut < len(debuts) else ""
+        in_steps = extent is not None and stop > begin and start < end
+        is_repeat = first_run.get(split_label(program)[0], start) < start
+        compiles.append(
+            Compile(start, stop - start, program, in_steps, start < first_end, is_repeat)
         )
-        for start, stop in zip(spans.start.tolist(), spans.end.tolist(), strict=True)
-    ]
+    return compiles

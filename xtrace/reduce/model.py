@@ -100,6 +100,7 @@ class Compile(NamedTuple):
     program: str  # the first new program to run afterwards
     in_steps: bool
     in_first_step: bool
+    is_repeat: bool  # a program of that name had run before
 
 
 class Stall(NamedTuple):

@@ -29,7 +29,7 @@ def find_steps(timeline: Timeline, linked: Linked) -> Steps:
     """Steps with their numbers and event ranges. Their times are for the caller to fill in."""
     found = (
         _from_host_markers(timeline.launches, linked)
-        or _from_device_marks(timeline.step_marks)
+        or _from_device_marks(timeline.step_marks, timeline.launches)
         or _from_repetition(timeline.launches)
     )
     if found is None:
@@ -71,9 +71,13 @@ def _from_host_markers(launches: Launches, linked: Linked) -> _Boundaries | None
     return _Boundaries(launches.start[first], end, method, linked.step_number[first])
 
 
-def _from_device_marks(marks: StepMarks | None) -> _Boundaries | None:
+def _from_device_marks(marks: StepMarks | None, launches: Launches) -> _Boundaries | None:
     if marks is None:
         return None
+    repeating = int((np.bincount(launches.program) > 1).sum())
+    names = {split_label(label)[0] for label in launches.programs}
+    if len(np.unique(marks.number)) >= len(launches) and min(repeating, len(names)) > 1:
+        return None  # the runtime marked every launch, of programs that take turns within a step
     opens = np.append(True, (np.diff(marks.number) != 0) | (marks.number[1:] == MISSING))
     end = int(marks.spans.end.max())
     return _Boundaries(marks.spans.start[opens], end, "the device's step line", marks.number[opens])

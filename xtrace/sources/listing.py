@@ -119,7 +119,14 @@ def _list_archive(archive: Blob) -> Listing | None:
     try:
         for member in islice(members, limits.MAX_ARCHIVE_MEMBERS + 1):
             blobs.append(member)
-    except (*PACKING_ERRORS, OSError, ValueError, OverflowError, RuntimeError, MemoryError) as error:
+    except (
+        *PACKING_ERRORS,
+        OSError,
+        ValueError,
+        OverflowError,
+        RuntimeError,
+        MemoryError,
+    ) as error:
         cause = f"the archive is broken ({str(error) or 'it asks for too much memory'})"
         damage = (UnreadableError(archive.name, cause, "Copy it again."),)
     if len(blobs) > limits.MAX_ARCHIVE_MEMBERS:

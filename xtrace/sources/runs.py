@@ -25,6 +25,11 @@ def stem(blob: Blob) -> str:
     return _SUFFIX.sub("", blob.file_name).encode(errors="replace").decode()
 
 
+def names_a_rank(blob: Blob) -> bool:
+    """Whether its logdir is called something like `rank_3`."""
+    return bool(_RANK_FOLDER.search(_logdir(blob.folder)))
+
+
 @dataclass
 class CaptureFiles:
     """The files that one process wrote, best first. Only the first usable one is read."""
