@@ -1,0 +1,50 @@
+"""A short, repeatable run of what `fuzz/` does for minutes."""
+
+from random import Random
+
+import pytest
+from fuzz_mutations import mutate_bytes, mutate_json, mutate_message
+from fuzz_properties import loads_or_refuses, parses, scans_or_refuses
+from fuzz_seeds import JSONS, NAMES, XSPACES, at_the_end
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def mutants(seed, mutate, count):
+    for case in range(count):
+        data, random = seed, Random(case)
+        for _ in range(random.randint(1, 4)):
+            data = mutate(data, random)
+        yield data
+
+
+@pytest.mark.parametrize("scanner", ["compiled", "protobuf"])
+@pytest.mark.parametrize("backend", XSPACES)
+def test_mutated_xspaces_load_or_are_refused(backend, scanner, monkeypatch):
+    if scanner == "protobuf":
+        monkeypatch.setenv("XTRACE_NO_NATIVE", "1")
+    count = 40 if scanner == "compiled" else 10
+    loaded = list(map(loads_or_refuses, mutants(XSPACES[backend], mutate_message, count)))
+    assert sum(loaded) > count / 2  # or the mutations would test only the first check
+
+
+@pytest.mark.parametrize("backend", JSONS)
+def test_mutated_json_loads_or_is_refused(backend):
+    loaded = list(map(loads_or_refuses, mutants(JSONS[backend], mutate_json, 30)))
+    assert sum(loaded) > 10
+    assert not all(map(loads_or_refuses, mutants(JSONS[backend], mutate_bytes, 15)))
+
+
+@pytest.mark.parametrize("backend", XSPACES)
+def test_the_scanner_survives_broken_framing(backend):
+    for data in mutants(XSPACES[backend], mutate_bytes, 150):
+        scans_or_refuses(data)
+        for capture in at_the_end(data[-7:]):
+            scans_or_refuses(capture)
+
+
+def test_spliced_names_parse():
+    random = Random(0)
+    for _ in range(3000):
+        first, second = random.choices(NAMES, k=2)
+        parses(first[: random.randrange(len(first))] + second[random.randrange(len(second)) :])
