@@ -49,6 +49,15 @@ def create_app(library: Library, prefix: str = "/") -> Dash:
         title="xtrace",
         update_title="",
     )
+    app.enable_dev_tools(
+        debug=False,
+        dev_tools_ui=False,
+        dev_tools_props_check=False,
+        dev_tools_serve_dev_bundles=False,
+        dev_tools_hot_reload=False,
+        dev_tools_prune_errors=False,
+        dev_tools_disable_version_check=True,
+    )
     app.server.debug = False
     app.layout = shell.layout(library)
     app.server.register_blueprint(api.blueprint(library))
@@ -59,11 +68,10 @@ def create_app(library: Library, prefix: str = "/") -> Dash:
 
 
 def _add_callbacks(app: Dash, library: Library) -> None:
-    app.clientside_callback(
-        "() => window.xtrace.start()", Output("query", "data"), Input("app", "id")
-    )
+    in_browser: Callable[..., None] = app.clientside_callback
+    in_browser("() => window.xtrace.start()", Output("query", "data"), Input("app", "id"))
     for name in shell.CONTROLS:
-        app.clientside_callback(
+        in_browser(
             f"value => window.xtrace.controlChanged('{name}', value)",
             Input(f"control-{name}", "value"),
             prevent_initial_call=True,
@@ -101,7 +109,9 @@ def _add_callbacks(app: Dash, library: Library) -> None:
         )
 
     # On its own, because it alone needs the single events, and the rest should not wait for them.
-    @app.callback(Output("by-step", "children"), Input("by-step-query", "data"))
+    @app.callback(
+        Output("by-step", "children"), Input("by-step-query", "data"), prevent_initial_call=True
+    )
     def show_steps(given: dict[str, str]) -> Any:
         query = Query.parse(given)
         return _explained(lambda: modules.by_step(library.run(query.run), query))

@@ -72,6 +72,7 @@ def grid(
             "theme": {"function": "xtraceTheme(themeQuartz)"},
             "rowHeight": 24,
             "headerHeight": 26,
+            "rowBuffer": 4,
             "animateRows": False,
             "enableCellTextSelection": True,
             "enableBrowserTooltips": True,
@@ -106,6 +107,8 @@ def _definition(column: Column) -> dict[str, Any]:
             }
     if column.kind in (*_FORMATS, "share"):
         found["sortingOrder"] = ["desc", "asc", None]
+    if column.kind == "share":
+        found |= {"flex": column.width, "maxWidth": 220}
     if column.kind in ("text", "tree", "module", "path"):
         found |= {"flex": column.width, "tooltipField": column.field}
     return found

@@ -33,6 +33,10 @@ class Run:
         self.focus = lru_cache(_KEPT_SELECTIONS)(self._focus)
         self._reading = threading.Lock()
 
+    @property
+    def has_events(self) -> bool:
+        return len(self.whole.merged.timelines) == len(self.whole.cores)
+
     def read_events(self) -> None:
         """Call before a rescan, so that requests that arrive together share one."""
         if self.whole.merged.keeps_events:

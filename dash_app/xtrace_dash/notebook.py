@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import xtrace
 from xtrace import Trace
@@ -35,7 +36,7 @@ def show(
     if isinstance(source, Trace):
         library = Library(source.run or "trace", source)
     else:
-        sources = list(source) if isinstance(source, list | tuple) else [source]
+        sources: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
         library = open_library(sources, None, xtrace.load)
     if compare is not None:
         library.add_baseline(compare, xtrace.load)

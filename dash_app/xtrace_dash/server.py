@@ -8,6 +8,7 @@ import os
 import socket
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 from waitress import wasyncore
 from waitress.server import create_server
@@ -65,7 +66,7 @@ class Dashboard:
         app = guard.guarded(create_app(library, prefix).server, prefix, names, not self.is_local)
         # A page load queues more requests than there are threads, which is no cause for a warning.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-        self._channels: dict[int, wasyncore.dispatcher] = {}
+        self._channels: dict[int, Any] = {}
         self._server = create_server(
             app,
             self._channels,
@@ -80,9 +81,9 @@ class Dashboard:
 
     def _serve(self) -> None:
         while not self._closing.is_set():
-            wasyncore.loop(0.2, True, self._channels, 1)  # type: ignore[arg-type]
+            wasyncore.loop(0.2, True, self._channels, 1)
         self._server.task_dispatcher.shutdown(timeout=1)
-        wasyncore.close_all(self._channels)  # type: ignore[arg-type]
+        wasyncore.close_all(self._channels)
 
     def wait(self) -> None:
         """Block until the dashboard is closed."""

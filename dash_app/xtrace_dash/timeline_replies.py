@@ -126,7 +126,7 @@ def details(run: Run, place: spans.Place) -> dict[str, Any]:
         **place._asdict(),
         "kind": _KINDS[span.kind],
         "level": built.lanes[place.lane].level if span.kind == lanes.SCOPE else None,
-        "title": printable(span.name.label[:500]),
+        "title": printable((op.op if op else span.name.label)[:500]),
         "colour": span_colour(span.kind, span.name),
         "module": span.name.module,
         "pattern": subtree_pattern(span.name.module),

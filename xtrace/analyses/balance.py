@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from xtrace.analyses.breakdown import per_core
 from xtrace.analyses.census import census
 from xtrace.analyses.cores import cores
 from xtrace.analyses.frames import ratio
-from xtrace.analyses.hierarchy import hierarchy
+from xtrace.analyses.hierarchy import Hierarchy, hierarchy
 from xtrace.analyses.steps import step_time, steps
 from xtrace.analyses.stragglers import straggler
 from xtrace.arrays import PS_PER_US, Floats, flags, sum_by
@@ -21,6 +22,7 @@ from xtrace.merge.view import View, remembered
 # A module is judged against at least this share of a core's compute, so that jitter in a tiny
 # one does not outshine a real straggler.
 _LEAST_SCALE = 0.02
+_MOST_SHARE_OF_A_ROW = 0.4
 
 
 class Matrix(NamedTuple):
@@ -32,6 +34,7 @@ class Matrix(NamedTuple):
     median: Floats  # per row, over the cores that compute
     excess: Floats  # over the median, as a share of it
     left_out: int  # rows
+    own: frozenset[int] = frozenset()  # the rows that are a module without its submodules
 
 
 class Slot(NamedTuple):
@@ -50,7 +53,7 @@ class Split(NamedTuple):
 
 
 def module_matrix(view: View, most: int) -> Matrix:
-    """All compute, then the heaviest modules' own compute.
+    """All compute, then the modules that it divides into.
 
     Collectives are left out: the others wait for a straggler in them, which would hide it.
     """
@@ -59,11 +62,36 @@ def module_matrix(view: View, most: int) -> Matrix:
     for column, (core, time) in enumerate(zip(view.cores, per_core(view), strict=True)):
         compute = time * ~view.merged.is_collective[core.op_rows]
         own[:, column] = sum_by(tree.of_op[core.op_rows], compute, len(tree)) + 0 * time.sum()
-    weight = np.nan_to_num(own).max(axis=1, initial=0)
-    rows = np.argsort(-weight, kind="stable")[: int((weight > 0).sum())]
-    time = np.vstack([own.sum(axis=0), own[rows[:most]]])
-    names = ["", *(tree.paths[row] for row in rows[:most].tolist())]
-    return _against_median(view, names, time, len(rows[most:]))
+    total = tree.with_submodules(own)
+    most_own, most_total = (np.nan_to_num(t).max(axis=1, initial=0) for t in (own, total))
+    parts = _partition(tree, most_own, most_total, most) if most else []
+    shown = parts[:most]
+    time = np.vstack([own.sum(axis=0), *((own if is_own else total)[row] for row, is_own in shown)])
+    names = ["", *(tree.paths[row] for row, _ in shown)]
+    matrix = _against_median(view, names, time, len(parts) - len(shown))
+    return matrix._replace(own=frozenset(at for at, part in enumerate(shown, 1) if part[1]))
+
+
+def _partition(tree: Hierarchy, own: Floats, total: Floats, most: int) -> list[tuple[int, bool]]:
+    """Modules that hold all time once between them, the heaviest first, and whether each stands
+    for its own ops alone. The heaviest are replaced by their submodules while there is room."""
+    children: dict[int, list[int]] = defaultdict(list)
+    for row in np.flatnonzero(total > 0).tolist():
+        children[int(tree.parent[row])].append(row)
+    everything = total[children[-1]].sum()
+    pending = [(-total[row], row) for row in children[-1]]
+    heapq.heapify(pending)
+    parts: list[tuple[float, int, bool]] = []
+    while pending:
+        row = heapq.heappop(pending)[1]
+        size = len(parts) + len(pending) + len(children[row]) + (own[row] > 0)
+        if children[row] and (size <= most or total[row] > _MOST_SHARE_OF_A_ROW * everything):
+            parts += [(own[row], row, True)] * bool(own[row])
+            for child in children[row]:
+                heapq.heappush(pending, (-total[child], child))
+        else:
+            parts.append((total[row], row, False))
+    return [(row, is_own) for _, row, is_own in sorted(parts, reverse=True)]
 
 
 def slowest_core(view: View) -> tuple[int, float] | None:

@@ -77,6 +77,12 @@ def source_lines(view: View) -> pd.DataFrame:
     return sums.sort_values("self_us", ascending=False, kind="stable").reset_index()
 
 
+def categories(view: View) -> pd.DataFrame:
+    """Self time by kind of op, the heaviest first."""
+    sums = op_times(view).groupby("category", sort=False)[["time", "share"]].sum()
+    return sums.sort_values("time", ascending=False, kind="stable").reset_index()
+
+
 def per_core(view: View) -> list[Floats]:
     """For each core the time of its own ops, or NaN if it alone has no complete step."""
     per_step, found = has_steps(view), []

@@ -66,7 +66,7 @@ def boxes(lane: Lane, begin: int, end: int, columns: int, light: Light | None = 
 def _single(lane: Lane, rows: Ints, lit: Flags | None) -> Boxes:
     ones = np.ones(len(rows), np.int64)
     is_lit = ones > 0 if lit is None else lit
-    return Boxes(lane.start[rows], lane.length(rows), rows, ones, ones * 1.0, is_lit)
+    return Boxes(lane.start[rows], lane.length(rows), rows, ones, np.ones(len(rows)), is_lit)
 
 
 def _prefer(wanted: Ints, row: Ints, first: Ints, last: Ints) -> Ints:

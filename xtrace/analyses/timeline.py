@@ -142,7 +142,7 @@ def name(view: View, built: Built, lane: Lane, key: int) -> Name:
         return Name(built.host.labels[key] if built.host else "")
     if lane.kind == lanes.OP:
         op = core.summary.ops[key]
-        return Name(op.op, op.module, op.collective is not None)
+        return Name(op.op.rpartition("/")[2], op.module, op.collective is not None)  # TF has paths
     if lane.kind == lanes.SCOPE:
         path = hierarchy(view).paths[key // len(PHASES)]
         return Name(path.rpartition("/")[2], path)

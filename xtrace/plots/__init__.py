@@ -59,8 +59,8 @@ def cores(trace: Trace) -> Figure:
     return _figure(core_figures.cores(_view(trace)), 320)
 
 
-def heat_map(trace: Trace, modules: int = 20) -> Figure:
-    """The heaviest modules' own compute on each core, red where it is above the median core's."""
+def heat_map(trace: Trace, modules: int = 24) -> Figure:
+    """Compute by module and core, red where it is above the median core's."""
     return _figure(core_figures.heat_map(_view(trace), modules))
 
 

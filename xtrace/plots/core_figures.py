@@ -15,8 +15,9 @@ from xtrace.plots.module_figures import NO_OPS, NO_STEPS, step_title
 from xtrace.plots.style import Spec
 from xtrace.wording import duration
 
-_MOST_STEPS = 300
-_MOST_CELLS = 8000
+_MOST_STEPS = 160
+_MOST_CELLS = 6000
+_SELF = " (self)"
 _MOST_LABELLED_CORES = 12
 _FULL_COLOUR_EXCESS = 0.25
 # Clear in the middle, so that only a core that differs has a colour, on any background.
@@ -87,19 +88,22 @@ def _stacked(table: pd.DataFrame, by: str, noun: str, titles: list[str], opacity
     )
 
 
-def heat_map(view: View, modules: int = 20) -> Spec:
+def heat_map(view: View, modules: int = 24) -> Spec:
     if not view.times.op_times.any():
         return style.empty(NO_OPS)
     matrix = balance.module_matrix(view, max(min(modules, _MOST_CELLS // len(view.cores)), 1))
-    names = [style.text(path) or "All compute" for path in matrix.rows]
+    names = [
+        (style.text(path) or "All compute") + _SELF * (row in matrix.own)
+        for row, path in enumerate(matrix.rows)
+    ]
     cells = _cells(matrix, [f"<b>{name}</b>" for name in names])
     cells["customdata"] = [[path] for path in matrix.rows]
     if len(matrix.cores) <= _MOST_LABELLED_CORES:
         cells["text"] = [list(map(duration, row)) for row in matrix.time.tolist()]
         cells |= {"texttemplate": "%{text}", "textfont": {"size": 11, "color": colours.TEXT}}
     ticks = [
-        f'{style.text(path, 42)} <span style="color:{colours.module_colour(path)}">■</span>'
-        for path in matrix.rows[1:]
+        f"{style.text(path, 42)}{_SELF * (row in matrix.own)} {style.swatch(path)}"
+        for row, path in enumerate(matrix.rows[1:], 1)
     ]
     rows = style.axis(
         tickvals=list(range(len(names))),

@@ -12,9 +12,11 @@ from xtrace.plots import colours, style
 from xtrace.plots.style import Spec
 from xtrace.wording import duration, percent
 
-_MOST_BOXES = 700
-_MOST_STEPS = 400
+_MOST_BOXES = 400
+_MOST_STEPS = 120
 _LEAST_SHARE_OF_A_LEVEL = 0.02
+_LEAST_SHARE_OF_A_BOX = 0.003
+_SHARE_FOR_A_LABEL = 0.032
 _SHARE_FOR_TWO_LINES = 0.09
 _LETTERS_ACROSS = 76
 # Tells communication from compute in a module whose own colour is near it.
@@ -33,7 +35,15 @@ def icicle(view: View, module: str = "", levels: int = 5) -> Spec:
     if not (paths == top).any():
         top = ""
     is_near = [f"{p}/".startswith(f"{top}/") or top.startswith(f"{p}/") for p in paths.tolist()]
-    shown = breakdown.heaviest(table[is_near] if top else table, _MOST_BOXES)
+    near = table[is_near] if top else table
+    levels = _useful_levels(near, top, levels - bool(top))
+    size = float(near.time[near.module == top if top else near.depth == 0].sum())
+    # Plotly spends its time on measuring boxes and labels, so it gets none that cannot be seen.
+    is_seen = (near.time >= _LEAST_SHARE_OF_A_BOX * size) | (near.module == module)
+    is_seen &= near.depth <= (top.count("/") if top else -1) + levels
+    shown = breakdown.heaviest(near[is_seen], _MOST_BOXES)
+    if shown.empty:  # thousands of equally small modules
+        shown = breakdown.heaviest(near, _MOST_BOXES)
     names, times, shares = (shown[column].tolist() for column in ("module", "time", "share"))
     has_one_root = not top and (shown.depth == 0).sum() == 1
     if not has_one_root:
@@ -44,17 +54,21 @@ def icicle(view: View, module: str = "", levels: int = 5) -> Spec:
     inside: dict[str, float] = defaultdict(float)
     for path, time in zip(names, times, strict=True):
         inside[path.rpartition("/")[0]] += time * bool(path)
-    basis, levels = breakdown.basis(view), _useful_levels(shown, top, levels - bool(top))
+    basis = breakdown.basis(view)
     levels += not has_one_root
-    roomy = _SHARE_FOR_TWO_LINES * (times[names.index(top)] if top else inside[""])
     trace = {
         "type": "icicle",
         "ids": list(ids.values()),
         "parents": [ids.get(path.rpartition("/")[0], "") if path else "" for path in names],
-        "labels": [_label(path, _LETTERS_ACROSS // levels) for path in names],
+        "labels": [
+            _label(path, _LETTERS_ACROSS // levels) if time >= _SHARE_FOR_A_LABEL * size else " "
+            for path, time in zip(names, times, strict=True)
+        ],
         "values": [max(time - inside[path], 0) for path, time in zip(names, times, strict=True)],
         "text": [
-            f"{duration(time)} · {style.text(percent(share))}" if time >= roomy else ""
+            f"{duration(time)} · {style.text(percent(share))}"
+            if time >= _SHARE_FOR_TWO_LINES * size
+            else ""
             for time, share in zip(times, shares, strict=True)
         ],
         "hovertext": [
@@ -68,7 +82,7 @@ def icicle(view: View, module: str = "", levels: int = 5) -> Spec:
         "branchvalues": "remainder",
         "hoverinfo": "text",
         "textinfo": "label+text",
-        "textposition": "top left",
+        "textposition": "middle left",
         "textfont": {"color": colours.INK, "size": 11},
         "marker": {
             "colors": list(map(colours.module_colour, names)),
@@ -80,15 +94,15 @@ def icicle(view: View, module: str = "", levels: int = 5) -> Spec:
             },
         },
         "leaf": {"opacity": 1},
-        "tiling": {"pad": 2},
+        "tiling": {"pad": 1},
         "pathbar": {"visible": bool(top), "thickness": 20, "textfont": {"color": colours.INK}},
     }
     margin = {"l": 0, "r": 0, "t": 26 if top else 0, "b": 0}
-    return style.figure([trace], margin=margin, uniformtext={"minsize": 9, "mode": "hide"})
+    return style.figure([trace], margin=margin, uniformtext={"minsize": 10.5, "mode": "show"})
 
 
 def _label(path: str, most: int) -> str:
-    """Plotly hides a label that is too wide. Siblings tend to differ at the end, so keep that."""
+    """Cut to the width of a box. Siblings tend to differ at the end, so that stays."""
     name = path.rpartition("/")[2] or "All"
     return style.text(name if len(name) <= most else f"{name[: most - 6]}…{name[-5:]}")
 

@@ -37,6 +37,10 @@ def _clipped(name: str, most: int) -> str:
     return name if len(name) <= most else name[: most - 1] + "…"
 
 
+def swatch(module: str) -> str:
+    return f'<span style="color:{colours.module_colour(module)}">■</span>'
+
+
 def unit(microseconds: Iterable[float]) -> tuple[float, str]:
     """The divisor and the unit that suit the largest of these."""
     largest = max((abs(value) for value in microseconds if not math.isnan(value)), default=0)

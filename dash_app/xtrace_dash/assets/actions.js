@@ -55,12 +55,19 @@
     plot.on("plotly_icicleclick", ({ points }) => boxClicked(points[0]));
   });
 
-  // Once a view is on the screen, let the server read the events that later ones will need.
+  // Reading the events competes with drawing, so the server starts on it only once a view is up.
   const prepared = new Set();
+  let asked = null;
   new MutationObserver(() => {
-    const run = xtrace.state().run || "";
-    if (prepared.has(run) || !document.querySelector("#page .ag-row")) return;
-    prepared.add(run);
-    setTimeout(() => xtrace.fetch("prepare", {}, { method: "POST" }).catch(() => prepared.delete(run)), 500);
+    if (!document.querySelector("#page .main-svg") || !document.querySelector("#page .ag-row")) return;
+    const state = xtrace.state();
+    const pending = document.getElementById("by-step")?.dataset.pending;
+    if (pending && pending !== asked) {
+      asked = pending;
+      window.dash_clientside.set_props("by-step-query", { data: { ...state, pending } });
+    }
+    if (prepared.has(state.run)) return;
+    prepared.add(state.run);
+    setTimeout(() => xtrace.fetch("prepare", {}, { method: "POST" }).catch(() => prepared.delete(state.run)), 500);
   }).observe(document.body, { childList: true, subtree: true });
 })();

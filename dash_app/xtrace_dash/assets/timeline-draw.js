@@ -2,7 +2,7 @@
 (() => {
   "use strict";
   const { xtrace } = window;
-  const SIZES = { gutter: 92, ruler: 22, head: 22, lane: 17, gap: 6, minimap: 34 };
+  const SIZES = { gutter: 92, ruler: 22, head: 22, lane: 17, gap: 6 };
   const INK = "#17202e";
   const NAMES = ["card", "sunken", "line", "faint-line", "text", "muted", "accent", "communication"];
 
@@ -148,12 +148,12 @@
     const { pen, width, height, colours, font, box } = paint;
     const [from, to] = line.frame.whole;
     const toX = (time) => SIZES.gutter + ((time - from) / (to - from)) * (width - SIZES.gutter);
-    const lanes = line.overview?.lanes || [];
-    const hasSteps = lanes[0]?.kind === "step";
-    for (const lane of lanes) {
-      if (lane.kind === "step") paintLane(paint, lane, toX, 4, 5, false);
-      if (lane.kind === "op" || lane.kind === "host") paintLane(paint, lane, toX, hasSteps ? 10 : 4, height - (hasSteps ? 14 : 8), false);
-    }
+    (line.overview || []).forEach(({ lanes }, index, all) => {
+      const stripe = (height - 8) / all.length;
+      for (const lane of lanes.filter(({ kind }) => kind === "op" || kind === "host")) {
+        paintLane(paint, lane, toX, 4 + index * stripe, stripe, false);
+      }
+    });
     const clamp = (time) => Math.min(Math.max(toX(time), SIZES.gutter + 1), width - 2);
     const [left, right] = [clamp(line.from), clamp(line.to)];
     pen.globalAlpha = 0.68;

@@ -6,6 +6,7 @@
   const make = xtrace.element;
   const PIXELS_PER_COLUMN = 1.5;
   const NARROWEST_US = 0.002;
+  const MINIMAP_CORES = 8;
   const FIRST_LEVELS = 6;
   const sizes = () => xtrace.timelineDraw.SIZES;
 
@@ -146,8 +147,9 @@
           this.error = "";
         } else {
           this.overviewWish = overviewWish;
-          const first = this.groups.find((group) => group.isCore) || this.groups[0];
-          this.overview = (await this.window([first], ...this.frame.whole, 0))[first.id];
+          const cores = this.groups.filter((group) => group.isCore);
+          const shown = (cores.length ? cores : this.groups).slice(0, MINIMAP_CORES);
+          this.overview = Object.values(await this.window(shown, ...this.frame.whole, 0));
         }
       } catch (error) {
         this.error = error.message;

@@ -7,6 +7,7 @@ from typing import Any
 from dash import html
 
 from xtrace.analyses import balance, breakdown
+from xtrace.analyses.stragglers import straggler
 from xtrace.merge.view import View
 from xtrace.plots import core_figures
 from xtrace.trace import view_of
@@ -39,7 +40,7 @@ def page(library: Library, query: Query) -> Any:
     if blank := why_no_ops(view):
         return blank
     basis = breakdown.basis(view).removeprefix("per core ")
-    hint = f"self time {basis} without collectives; red is above the median"
+    hint = f"time {basis} without collectives; red is above the median"
     table = balance.core_splits(view)
     table = table.assign(device=table.device.where(table.device != "", table.kind.str.upper()))
     all_ops = "all ops, " * view.selection.filters_ops
@@ -84,4 +85,8 @@ def _verdict(view: View) -> list[html.Span]:
     if excess < _EVEN:
         text = f"No core is {percent(_EVEN)} above the median"
         return [html.Span(text, className="verdict clean")]
-    return [html.Span(f"Core {core} computes {percent(excess)} longer", className="verdict error")]
+    text = f"Core {core} computes {percent(excess)} longer"
+    if straggler(view):
+        return [html.Span(text, className="verdict error")]
+    about = "It is no straggler by the check, which wants nearly every step to show it."
+    return [html.Span(f"{text} on average", className="verdict warning", title=about)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+import uuid
 from typing import Any
 
 from dash import dcc, html
@@ -119,21 +119,27 @@ def details(run: Run, query: Query) -> Any:
         )
     figure = module_figures.by_core(view, _colour(query))
     # A legend would take a third of this small card, so its heading holds the key.
-    key = [widgets.swatch(colours.ACTIVITIES["communication"]), "comm."]
+    key: list[Any] = [widgets.swatch(colours.ACTIVITIES["communication"]), "comm."]
     keys = [html.Span(key, className="hint key")] * figure["layout"]["showlegend"]
     figure["layout"]["showlegend"] = False
     by_core = widgets.graph(_compact(figure), "core")
-    given = {"run": query.run, "node": query.node, **asdict(query.filters)}
-    by_step = [
-        dcc.Store("by-step-query", data=given),
-        html.Div(widgets.note("Reading the events…"), id="by-step", className="fill"),
+    steps: Any = [
+        dcc.Store("by-step-query"),  # set by `assets/actions.js` once the rest is drawn
+        html.Div(
+            widgets.note("Reading the events…"),
+            id="by-step",
+            className="fill",
+            **widgets.data(pending=uuid.uuid4().hex),
+        ),
     ]
+    if run.has_events or not any(len(core.step_numbers) for core in view.cores):
+        steps = by_step(run, query)
     return [
         _heading(view, query.node),
         _ops(view),
         *_source_lines(view),
         widgets.card("By core", by_core, breakdown.basis(view).removeprefix("per core "), *keys),
-        widgets.card("By step", by_step, "per core"),
+        widgets.card("By step", steps, "per core", area="by-step"),
     ]
 
 
@@ -197,13 +203,13 @@ def _heading(view: View, node: str) -> html.Div:
 def _ops(view: View) -> html.Section:
     table = breakdown.op_times(view)
     columns = [
-        Column("op", "Op", "text", 130),
+        Column("op", "Op", "path" if table.op.str.contains("/").any() else "text", 150),
         Column(
             "time", "Self", "time", 70, f"Without the ops nested inside, {breakdown.basis(view)}"
         ),
         Column("share", "Share", "percent", 58, "Of all op time"),
-        Column("category", "Category", "text", 100),
-        Column("phase", "Phase", "phase", 98),
+        Column("category", "Category", "text", 90),
+        *[Column("phase", "Phase", "phase", 98)] * bool((table.phase != "other").any()),
         Column("module", "Module", "module", 110),
         *grids.known(table, _EFFICIENCY),
         Column("count", "Count", "integer", 64, "Executions on all selected cores"),

@@ -25,7 +25,7 @@ from xtrace_dash.pages.core_grid import core_grid
 from xtrace_dash.pages.nothing import why_no_ops
 from xtrace_dash.query import Query
 
-_MOST_MODULES = 8
+_MOST_MODULES = 9
 _MOST_ROWS = 200
 _PROGRAMS = (
     Column("program", "Program", "text", 120),
@@ -146,7 +146,18 @@ def _highlights(view: View) -> html.Section:
     ]
     split = balance.split(view)
     title = "Where the step goes" if split and split.per_step else "Where a core's time goes"
-    return widgets.card(title, rows or widgets.note("No single cause stands out."), area="scrolls")
+    kinds = [
+        html.Div(
+            [
+                html.Span(printable(category) or "not recorded", className="name"),
+                widgets.meter(share, colours.ACTIVITIES["idle"]),
+                html.Span(percent(share), className="number"),
+            ],
+            className="kind",
+        )
+        for category, _, share in breakdown.categories(view).head(5).itertuples(index=False)
+    ]
+    return widgets.card(title, [*rows, html.H3("Op time by kind"), *kinds], area="scrolls")
 
 
 def _heaviest(view: View) -> html.Section:
