@@ -24,7 +24,7 @@ def combine(captures: list[CaptureSummary]) -> Merged:
     global_ids = [summary.device.global_id for _, summary in planes if summary.has_ops]
     has_global_ids = None not in global_ids and 0 < len(global_ids) == len(set(global_ids))
     ops: list[Op] = []
-    rows: dict[tuple[str, str, str], int] = {}
+    rows: dict[object, int] = {}
     previous_ops: list[Op] = []
     op_rows = ints()
     cores: list[Core] = []
@@ -49,11 +49,12 @@ def combine(captures: list[CaptureSummary]) -> Merged:
     return merged
 
 
-def _rows_of(own: list[Op], ops: list[Op], rows: dict[tuple[str, str, str], int]) -> Ints:
+def _rows_of(own: list[Op], ops: list[Op], rows: dict[object, int]) -> Ints:
     """Where each of `own` is in `ops`, to which new ones are added."""
     found = []
     for op in own:
-        found.append(rows.setdefault(op.key, len(rows)))
+        # A core's arrivals must lead to a collective, even if a namesake is none.
+        found.append(rows.setdefault((op.key, op.collective is None), len(rows)))
         if len(rows) > len(ops):
             ops.append(op)
     return ints(found)
