@@ -2,7 +2,7 @@
 
 import gzip
 
-from fuzz_seeds import XSPACES, plane
+from fuzz_seeds import ALL_REDUCE, XSPACES, plane
 
 import xtrace
 
@@ -17,3 +17,11 @@ def test_planes_with_one_name_keep_their_own_events():
     trace = xtrace.load(b"".join(planes))
     assert trace.events().duration_us.tolist() == [5, 7]
     assert trace.select(core=1).events().duration_us.tolist() == [7]
+
+
+def test_a_collective_with_the_name_of_another_op():
+    planes = (
+        plane(f"/device:TPU:{core}", {"XLA Ops": [(text, 0, 5, {})]}, {text: {"symbol_id": core}})
+        for core, text in enumerate(("%all-reduce.1 = f32[] add()", ALL_REDUCE))
+    )
+    assert xtrace.load(b"".join(planes)).collectives().exposed_us.tolist() == [5]

@@ -100,6 +100,11 @@ def _tiles(trace: Trace, summary: Summary) -> Iterator[str]:
             value = getattr(step, activity)
             label = markup.swatch(colours.ACTIVITIES[activity]) + activity.capitalize()
             yield tile(label, share(value / step.mean), f"{time(value)} per step")
+    elif (cores := trace.cores()).window_us.sum() > 0:
+        for label in ("busy", "idle"):
+            times = cores[f"{label}_us"]
+            part = share(times.sum() / cores.window_us.sum())
+            yield tile(label.capitalize(), part, f"{time(times.mean())} per core")
     found, expected = trace.cores_found, trace.cores_expected
     if found is None:
         yield tile("Cores", "n/a", "ops name no device")

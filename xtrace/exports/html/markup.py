@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from xtrace.plots import colours
 from xtrace.wording import duration, percent, printable
 
+_LONGEST_PATH = 38
+
 
 def text(value: object) -> str:
     return html.escape(printable(str(value)))
@@ -30,13 +32,17 @@ def swatch(colour: str) -> str:
     return f'<i class="swatch" style="background:{colour}"></i>'
 
 
-def module(path: str) -> str:
+def tail(path: str) -> str:
     """Long paths lose their start, since the end tells them apart."""
     levels = path.split("/")
-    while len(levels) > 1 and len("/".join(levels)) > 38:
+    while len(levels) > 1 and len("/".join(levels)) > _LONGEST_PATH:
         del levels[0]
-    short = "…/" * (len(levels) <= path.count("/")) + "/".join(levels)
-    return f'<span class="path">{swatch(colours.module_colour(path))}{name(short, path)}</span>'
+    return "…/" * (len(levels) <= path.count("/")) + "/".join(levels)
+
+
+def module(path: str) -> str:
+    label = swatch(colours.module_colour(path)) + name(tail(path), path)
+    return f'<span class="path">{label}</span>'
 
 
 def bar(parts: Mapping[str, float], palette: Mapping[str, str], full: float) -> str:

@@ -14,7 +14,9 @@ from xtrace.scopes import PHASES
 from xtrace.wording import count
 
 _MOST_ROWS = 3000
-_OPEN_ROWS = 28  # shown at first
+_OPEN_ROWS, _MOST_OPEN_ROWS = 28, 150  # shown at first
+_LEAST_OPEN_SHARE = 0.02
+_ICICLE_CHARACTERS = 160  # that fit across it on a wide screen
 _LEVEL_PIXELS = 26
 _MOST_LEVELS = 14
 _NARROWEST_BOX, _NARROWEST_LABEL = 0.0008, 0.025  # of the icicle's width
@@ -35,12 +37,13 @@ class ModuleTree:
 
     def _heaviest_parents(self, kept: pd.DataFrame) -> set[str]:
         opened, shown = {""}, len(self._children[""])
-        for path in kept.module.tolist():
+        for path, total in zip(kept.module.tolist(), kept.total_us.tolist(), strict=True):
+            if total < _LEAST_OPEN_SHARE * self._whole:
+                break
             more = len(self._children[path])
-            # The first fork is opened whatever its size, or the tree would be a single row.
-            is_first_fork = shown == len(self._children[""]) + len(opened) - 1 and more <= 200
-            has_room = shown + more <= _OPEN_ROWS or is_first_fork
-            if more and has_room and path.rpartition("/")[0] in opened:
+            # What holds most of the time opens even if long, or the tree would show nothing.
+            room = _MOST_OPEN_ROWS if total > self._whole / 2 else _OPEN_ROWS
+            if shown + more <= room and path.rpartition("/")[0] in opened:
                 opened.add(path)
                 shown += more
         return opened
@@ -92,8 +95,11 @@ class ModuleTree:
     def _box(self, row: Any, left: float, width: float) -> str:
         """A nested svg, which clips the label to the box."""
         amount = time(getattr(row, self._columns[0]))
+        name, room = row.module.rpartition("/")[2], int(width * _ICICLE_CHARACTERS) - 1
+        if len(name) > room and name[-1].isdigit():  # the number tells siblings apart
+            name = "…" + name[len(name) - room + 1 :]
         label = (
-            f'<text x="6" y="17" fill="{colours.INK}">{text(row.module.rpartition("/")[2])}'
+            f'<text x="6" y="17" fill="{colours.INK}">{text(name)}'
             f'<tspan dx="7">{amount if width > 0.15 else ""}</tspan></text>'
         )
         return (

@@ -20,7 +20,7 @@ _MARGIN, _WIDEST_COLUMN = 6.5, 9.0  # percent of the width
 
 def section(table: pd.DataFrame) -> str:
     if table.empty:
-        words = "No steps were found: there are no step markers, and no program repeats."
+        words = "There is no step here. Steps come from step markers, or a program that repeats."
         return markup.section("Steps", markup.remark(words))
     about = "Mean over cores. The last step has no period, so no idle time"
     if not table.complete.all():

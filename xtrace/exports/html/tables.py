@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from xtrace.exports.html import markup
-from xtrace.exports.html.markup import bar, module, name, share, text, time
+from xtrace.exports.html.markup import bar, module, name, share, tail, text, time
 from xtrace.plots import colours
 from xtrace.wording import count
 
@@ -28,7 +28,9 @@ def ops(table: pd.DataFrame, per_step: bool) -> str:
     full = table.self_us.max()
     rows = [
         (
-            name(row.op, "  ·  ".join(filter(None, (row.program, row.name, row.source)))),
+            name(
+                tail(row.op), " · ".join(filter(None, (row.op, row.program, row.name, row.source)))
+            ),
             name(row.category),
             module(row.module),
             f"{row.count:,}",
@@ -57,7 +59,7 @@ def cores(table: pd.DataFrame) -> str:
             (
                 str(row.core) + ' <span class="tag">copies only</span>' * (not row.computed),
                 name(row.host, row.capture),
-                name(row.device or row.kind, row.plane),
+                name(row.device or row.kind.upper(), row.plane),
                 *map(time, (row.compute_us, row.communication_us, row.idle_us)),
                 bar(dict(zip(palette, times, strict=True)), palette, full),
             )
@@ -71,7 +73,7 @@ def cores(table: pd.DataFrame) -> str:
 
 def collectives(table: pd.DataFrame) -> str:
     if table.empty:
-        return markup.section("Collectives", markup.remark("No collective op ran, or is selected."))
+        return markup.section("Collectives", markup.remark("There is no collective op."))
     table = table.sort_values("exposed_us", ascending=False, kind="stable")
     waits = table.wait_us.fillna(0)
     full = (table.transfer_us + waits).max()

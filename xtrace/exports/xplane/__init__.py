@@ -12,7 +12,6 @@ from xtrace.exports.about import About
 from xtrace.exports.xplane.host_file import HostFile
 from xtrace.merge.model import Merged
 from xtrace.trace import Trace, view_of
-from xtrace.wording import some
 
 _LONGEST_FILE_NAME = 100
 
@@ -25,7 +24,7 @@ def write(trace: Trace, about: About, folder: Path) -> None:
     run = folder / "plugins" / "profile" / _file_name(merged.run.rpartition("/")[2], "xtrace")
     run.mkdir(parents=True)
     stems: set[str] = set()
-    respelled: set[str] = set()
+    warnings = list(_warnings(about))
     for hostname, captures in hosts.items():
         stem = _file_name(hostname, "host")
         while stem.lower() in stems:
@@ -34,12 +33,12 @@ def write(trace: Trace, about: About, folder: Path) -> None:
         with (run / f"{stem}.xplane.pb").open("wb") as file:
             host = HostFile(view, captures, file)
             host.write_planes()
-            respelled |= host.respelled
-            host.write_messages([*_warnings(about), *(f"note: {n}" for n in _changed(respelled))])
+            changes = list(host.changes())
+            host.write_messages([*warnings, *(f"note: {change}" for change in changes)])
+        about.notes += [change for change in changes if change not in about.notes]
         # A manifest stands for one process, so merged ones would read as absent ranks.
         if len(hosts) == len(merged.captures) and (own := merged.captures[captures[0]].manifest):
             (run / (stem + manifest.SUFFIX)).write_bytes(own.to_bytes())
-    about.notes += _changed(respelled)
 
 
 def _hosts(merged: Merged) -> dict[str, list[int]]:
@@ -79,13 +78,3 @@ def _notes(merged: Merged, hosts: dict[str, list[int]]) -> Iterator[str]:
             "This XSpace is rebuilt from JSON or a legacy trace. It has every event, "
             "but of their arguments only those that xtrace reads."
         )
-    if any(capture.damage for capture in merged.captures):
-        yield "Planes that are damaged are left out, since XProf would refuse the whole file."
-
-
-def _changed(modules: set[str]) -> list[str]:
-    if not modules:
-        return []
-    return [
-        f"XProf cannot take these modules' names, so they are respelled: {some(sorted(modules))}."
-    ]

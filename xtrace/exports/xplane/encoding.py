@@ -164,7 +164,7 @@ class PlaneDraft:
 
     def parts(self) -> list[Part]:
         """As a field of an XSpace. Readers expect the name before the lines."""
-        opening = message_class("XPlane")(id=self.head.id, name=self.head.name)
+        opening = message_class("XPlane")(id=self.head.id or None, name=self.head.name)
         tables = message_class("XPlane")()
         tables.CopyFrom(self.head)
         tables.ClearField("id")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -30,14 +31,11 @@ def planes_of(capture: Capture) -> Iterator[PlaneDraft]:
     for index, plane in enumerate(capture.planes):
         draft = PlaneDraft.named(plane.name, index)
         op_lines = lines.named(plane, "XLA Ops", "Sparse Core Ops") if tpu.claims(plane) else []
-        kinds: dict[int, int] = {}
+        plain_kinds = partial(_plain_kinds, known={})
         for line in plane.lines:
             events = plane.events(line, _NUMBERS, _TEXTS)
             events = events.take(np.lexsort((-events.duration, events.start)))
-            if line in op_lines:
-                kind = _op_kinds(draft, plane, events)
-            else:
-                kind = _plain_kinds(draft, plane, events, kinds)
+            kind = (_op_kinds if line in op_lines else plain_kinds)(draft, plane, events)
             columns = [_column(draft, plane, *stat) for stat in events.stats.items()]
             if "step_num" in events.stats and not plane.name.startswith("/device:"):
                 # JSON drops the mark by which XProf knows a step.
@@ -82,8 +80,8 @@ def _op_kinds(draft: PlaneDraft, plane: Plane, events: Events) -> Ints:
         kind = draft.add_kind(as_text(name), as_text(label))
         for stat, value in zip((*_OP_NUMBERS, *_OP_TEXTS), values, strict=True):
             draft.set_stats(kind, {stat: as_int(value) if stat in _OP_NUMBERS else value})
-        if program_id != MISSING:
-            draft.set_stats(kind, {"program_id": program_id, "symbol_id": kind.id})
+        known_id = None if program_id == MISSING else program_id
+        draft.set_stats(kind, {"program_id": known_id, "symbol_id": kind.id})
         ids.append(kind.id)
     for stat in ("program_id", *_OP_NUMBERS, *_OP_TEXTS):
         events.stats.pop(stat, None)

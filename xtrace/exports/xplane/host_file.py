@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import IO
 
@@ -17,6 +17,7 @@ from xtrace.exports.xplane.source import Source
 from xtrace.merge.model import Core
 from xtrace.merge.view import View
 from xtrace.readers.messages import BrokenBytes
+from xtrace.wording import count, some
 
 MOST_BYTES = 2**31 - 1  # of one protobuf message
 MESSAGE_PREFIX = "xtrace "
@@ -30,7 +31,8 @@ class HostFile:
         self._view, self._captures, self._file = view, captures, file
         self._summaries = [view.merged.captures[index] for index in captures]
         self.hostname = self._summaries[0].hostname
-        self.respelled: set[str] = set()
+        self._respelled: set[str] = set()
+        self._broken_planes = 0
         self._start_ns = min(filter(None, (c.start_ns for c in self._summaries)), default=None)
         self._names: set[str] = set()
         self._devices = 0
@@ -60,6 +62,17 @@ class HostFile:
             self._environment.set_stats(self._environment.head, times)
             self._put(self._environment.parts())
 
+    def changes(self) -> Iterator[str]:
+        """Notes on what writing the planes could not keep."""
+        if self._respelled:
+            modules = some(sorted(self._respelled))
+            yield f"XProf cannot take these modules' names, so they are respelled: {modules}."
+        if self._broken_planes:
+            yield (
+                f"The export leaves out {count(self._broken_planes, 'broken plane')} of "
+                f"{self.hostname}, since XProf would refuse the whole file."
+            )
+
     def write_messages(self, warnings: Iterable[str]) -> None:
         """The profiler's own, then ours, which XProf shows above its overview."""
         messages = [m for m in self._messages if not m[1].startswith(MESSAGE_PREFIX)]
@@ -85,6 +98,7 @@ class HostFile:
                     self._name_scopes(plane, core, shift_ns * 1000)
                     self._put(plane.parts())
         self._messages += source.messages
+        self._broken_planes += source.broken_planes
 
         def put_cpu(core: Core, timeline: Timeline) -> None:
             plane = derived.cpu_plane(self._view, core, timeline, self._devices, shift_ns * 1000)
@@ -113,7 +127,7 @@ class HostFile:
 
     def _name_scopes(self, plane: PlaneDraft, core: Core | None, shift_ps: int) -> None:
         if plane.name.startswith("/device:TPU:"):
-            self.respelled |= names.repair(plane, core.summary.ops if core else [])
+            self._respelled |= names.repair(plane, core.summary.ops if core else [])
         elif core and core.summary.device.kind != "cpu" and not derived.has_scope_line(plane):
             add = partial(derived.add_scope_line, plane, self._view, shift_ps=shift_ps)
             each_core(self._view, add, [core])

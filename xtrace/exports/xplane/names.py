@@ -62,14 +62,15 @@ def _spelled(module: str, phase: str, op_type: str) -> str:
 
 def repair(plane: PlaneDraft, ops: list[Op]) -> set[str]:
     """Rewrite the names of a TPU plane's ops. Returns the modules that had to be respelled."""
-    known = {(split_label(op.program)[1], op.op): op for op in ops}
+    known = {(split_label(op.program)[1], op.op, op.name): op for op in ops}
+    named_by_hlo = {(program, label, ""): op for (program, label, _), op in known.items()}
     respelled = set()
     for entry in plane.head.event_metadata:
         kind, stats = entry.value, plane.stats(entry.value)
         name = as_text(stats.get("tf_op"))
         label = instruction_name(text(kind.display_name or kind.name))
-        found = known.get((as_int(stats.get("program_id")), label))
-        if found is None or (name.strip(":") and name != found.name):
+        key = as_int(stats.get("program_id")), label, "" if name == ":" else name
+        if (found := known.get(key) or named_by_hlo.get(key)) is None:  # it never ran
             scope = scopes.parse(name)
             found = Op("", label, name, module=scope.module, phase=scope.phase)
         if repaired := tf_op(found):

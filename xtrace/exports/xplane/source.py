@@ -23,6 +23,7 @@ class Source:
     def __init__(self, summary: CaptureSummary) -> None:
         self._summary = summary
         self.messages: list[tuple[int, str]] = []  # errors and warnings, once the planes are read
+        self.broken_planes = 0
         changed = XtraceError(
             f"{summary.blob.name}: the file has changed or gone since it was loaded. Load it again."
         )
@@ -49,7 +50,7 @@ class Source:
                         decode("XPlane", bytes(content))
                     yield _plane(content, shift_ns)
                 except BrokenBytes:
-                    continue
+                    self.broken_planes += 1
             elif field.number < _HOSTNAME:
                 self.messages.append((field.number, text(bytes(content))))
 
