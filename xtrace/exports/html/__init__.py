@@ -100,7 +100,7 @@ def _tiles(trace: Trace, summary: Summary) -> Iterator[str]:
             value = getattr(step, activity)
             label = markup.swatch(colours.ACTIVITIES[activity]) + activity.capitalize()
             yield tile(label, share(value / step.mean), f"{time(value)} per step")
-    elif (cores := trace.cores()).window_us.sum() > 0:
+    elif (cores := trace.cores().query("computed")).window_us.sum() > 0:
         for label in ("busy", "idle"):
             times = cores[f"{label}_us"]
             part = share(times.sum() / cores.window_us.sum())

@@ -12,16 +12,16 @@ from xtrace.backends import lines, tpu
 from xtrace.exports.xplane import encoding
 from xtrace.exports.xplane.encoding import REFERENCE, SIGNED, PlaneDraft, StatColumn
 from xtrace.intervals import Spans
-from xtrace.readers.event_list import STATS
+from xtrace.readers.event_list import FIELDS
 from xtrace.readers.hlo import split_label
 from xtrace.readers.model import LABEL, NAME, Capture, Events, Plane, as_int, as_text
 
 _NUMBERS = (
     *("program_id", "flops", "model_flops", "bytes_accessed", "device_offset_ps"),
     *("device_duration_ps", "run_id", "device_ordinal", "correlation_id", "step_num"),
-    *("num_replicas", "num_partitions", "cuda_graph_id"),
+    *("num_replicas", "num_partitions"),
 )
-_TEXTS = tuple(stat for stat in STATS if stat not in (*_NUMBERS, "long_name"))
+_TEXTS = tuple(stat for stat in FIELDS if stat not in (*_NUMBERS, "long_name"))
 # XProf looks for these on a TPU op's metadata, not on its events.
 _OP_NUMBERS = ("flops", "model_flops", "bytes_accessed")
 _OP_TEXTS = ("tf_op", "hlo_category", "source")
