@@ -17,7 +17,7 @@ from xtrace_dash import widgets
 from xtrace_dash.library import Library, Run
 from xtrace_dash.query import VIEWS, Query
 
-_FIELDS = {"core": "e.g. 0,2-5", "step": "e.g. 3-7", "module": "regex", "program": "name"}
+_FIELDS = {"core": "0,2-5", "step": "3-7", "module": "regex", "program": "name"}
 CONTROLS = ("run", "base", *_FIELDS)
 
 

@@ -167,7 +167,8 @@ def test_the_timeline_zooms_pans_searches_and_explains(visit):
 
     page.wait_for_selector(DRAWN["Timeline"])
     canvas = page.locator("canvas.lanes").bounding_box()
-    x, y = canvas["x"] + 700, canvas["y"] + 22 + 22 + 3.5 * 17  # the second module track
+    lane = page.evaluate("xtrace.timeline.laneHeight")
+    x, y = canvas["x"] + 700, canvas["y"] + 22 + 22 + 3.5 * lane  # the second module track
     page.mouse.move(x, y)
     expect(page.locator(".tooltip")).to_contain_text("Net/mlp")
     page.mouse.click(x, y)
@@ -182,6 +183,21 @@ def test_the_timeline_zooms_pans_searches_and_explains(visit):
     expect(page.locator(".range")).to_have_text("13.3 us")
     page.keyboard.press("0")
     in_url(page, "t", None)
+    for top in (
+        canvas["y"] + 10,
+        canvas["y"] - 18,
+    ):  # select a range on the ruler, then the minimap
+        before = page.evaluate("xtrace.state().t")
+        page.mouse.move(x, top)
+        page.mouse.down()
+        page.mouse.move(x + 100, top, steps=2)
+        page.mouse.up()
+        page.wait_for_function("before => xtrace.state().t != before", arg=before)
+        expect(page.locator(".range")).to_have_text(re.compile(r"6\.\d\d ms"))
+    page.click(".fewer")
+    in_url(page, "levels", "1")
+    page.mouse.click(x, canvas["y"] + 32)
+    assert page.evaluate("xtrace.timeline.groups[0].isFolded")
     page.get_by_role("button", name="Open module").click()
     expect(page.locator(".crumb").last).to_have_text("mlp")
     expect(page.locator("canvas")).to_have_count(0)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -18,11 +17,13 @@ from xtrace.analyses.steps import step_time, steps
 from xtrace.analyses.stragglers import straggler
 from xtrace.arrays import PS_PER_US, Floats, flags, sum_by
 from xtrace.merge.view import View, remembered
+from xtrace.wording import natural_key
 
 # A module is judged against at least this share of a core's compute, so that jitter in a tiny
 # one does not outshine a real straggler.
 _LEAST_SCALE = 0.02
 _MOST_SHARE_OF_A_ROW = 0.4
+_ALIKE = 0.8
 
 
 class Matrix(NamedTuple):
@@ -79,19 +80,23 @@ def _partition(tree: Hierarchy, own: Floats, total: Floats, most: int) -> list[t
     for row in np.flatnonzero(total > 0).tolist():
         children[int(tree.parent[row])].append(row)
     everything = total[children[-1]].sum()
-    pending = [(-total[row], row) for row in children[-1]]
-    heapq.heapify(pending)
-    parts: list[tuple[float, int, bool]] = []
-    while pending:
-        row = heapq.heappop(pending)[1]
-        size = len(parts) + len(pending) + len(children[row]) + (own[row] > 0)
-        if children[row] and (size <= most or total[row] > _MOST_SHARE_OF_A_ROW * everything):
-            parts += [(own[row], row, True)] * bool(own[row])
-            for child in children[row]:
-                heapq.heappush(pending, (-total[child], child))
-        else:
-            parts.append((total[row], row, False))
-    return [(row, is_own) for _, row, is_own in sorted(parts, reverse=True)]
+    parts = {(row, False): float(total[row]) for row in children[-1]}
+    while parents := [row for row, is_own in parts if children[row] and not is_own]:
+        # Equal layers are divided together or not at all, so that their rows stay comparable.
+        heaviest = total[parents].max()
+        batch = [row for row in parents if total[row] >= _ALIKE * heaviest]
+        size = len(parts) + sum(len(children[row]) - (own[row] == 0) for row in batch)
+        share = heaviest / everything
+        if share < _LEAST_SCALE or (size > most and share <= _MOST_SHARE_OF_A_ROW):
+            break
+        for row in batch:
+            del parts[row, False]
+            parts |= {(child, False): float(total[child]) for child in children[row]}
+            if own[row]:
+                parts[row, True] = float(own[row])
+    return sorted(
+        parts, key=lambda part: (-float(f"{parts[part]:.2g}"), natural_key(tree.paths[part[0]]))
+    )
 
 
 def slowest_core(view: View) -> tuple[int, float] | None:

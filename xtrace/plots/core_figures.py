@@ -19,13 +19,17 @@ _MOST_STEPS = 160
 _MOST_CELLS = 6000
 _SELF = " (self)"
 _MOST_LABELLED_CORES = 12
-_FULL_COLOUR_EXCESS = 0.25
+_FULL_COLOUR_EXCESS = 0.2
+_ROWS_FOR_NOISE = 8
+_FULL_COLOUR_NOISE = 8  # where all cores differ, this many times the usual difference
 # Clear in the middle, so that only a core that differs has a colour, on any background.
 _SCALE = [
-    [0, "rgba(79,131,232,0.85)"],
+    [0, "rgba(79,131,232,0.6)"],
+    [0.4, "rgba(79,131,232,0.16)"],
     [0.46, "rgba(128,140,160,0.12)"],
     [0.54, "rgba(128,140,160,0.12)"],
-    [1, "rgba(235,75,65,0.9)"],
+    [0.6, "rgba(235,75,65,0.18)"],
+    [1, "rgba(235,75,65,0.8)"],
 ]
 
 
@@ -101,8 +105,9 @@ def heat_map(view: View, modules: int = 24) -> Spec:
     if len(matrix.cores) <= _MOST_LABELLED_CORES:
         cells["text"] = [list(map(duration, row)) for row in matrix.time.tolist()]
         cells |= {"texttemplate": "%{text}", "textfont": {"size": 11, "color": colours.TEXT}}
+    short = style.distinct_names(matrix.rows, 42)
     ticks = [
-        f"{style.text(path, 42)}{_SELF * (row in matrix.own)} {style.swatch(path)}"
+        f"{style.text(short[path])}{_SELF * (row in matrix.own)} {style.swatch(path)}"
         for row, path in enumerate(matrix.rows[1:], 1)
     ]
     rows = style.axis(
@@ -124,7 +129,8 @@ def step_heat_map(view: View) -> Spec:
     if pd.isna(matrix.time).all():
         return style.empty("No step is complete." if matrix.rows else NO_STEPS)
     cells = _cells(matrix, [f"<b>Step {step}</b>" for step in matrix.rows])
-    cells |= {"y": matrix.rows, "showscale": False, "ygap": 2 * (len(matrix.rows) <= 40)}
+    cells |= {"y": matrix.rows, "ygap": 2 * (len(matrix.rows) <= 40)}
+    cells["colorbar"]["len"] = 110
     title = "step" + " (a sample)" * bool(matrix.left_out)
     return style.figure(
         [cells],
@@ -140,7 +146,9 @@ def _cells(matrix: balance.Matrix, titles: list[str]) -> Spec:
         change = duration(time - median, signed=True)
         return f"{title}<br>core {core}: {duration(time)}<br>{change} against the median core"
 
-    limit, gap = _FULL_COLOUR_EXCESS, 2 * (len(matrix.cores) <= 64)
+    usual = pd.Series(abs(matrix.excess[:_ROWS_FOR_NOISE].ravel())).dropna()
+    noise = round(_FULL_COLOUR_NOISE * usual.quantile(0.4), 1) if len(usual) else 0
+    limit, gap = min(max(_FULL_COLOUR_EXCESS, noise), 1), 2 * (len(matrix.cores) <= 64)
     return {
         "type": "heatmap",
         "x": list(map(str, matrix.cores)),

@@ -36,7 +36,8 @@ def changes(table: pd.DataFrame, modules: int = 20) -> Spec:
             for row in rows
         ],
     }
-    ticks = [f"{style.text(path, 34)} {style.swatch(path)}" for path in shown.module]
+    short = style.distinct_names(shown.module, 34)
+    ticks = [f"{style.text(short[path])} {style.swatch(path)}" for path in shown.module]
     low, high = min(*deltas, 0), max(*deltas, 0)
     room = 0.3 * (high - low)  # for the labels
     return style.figure(

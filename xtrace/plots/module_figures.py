@@ -16,11 +16,12 @@ _MOST_BOXES = 400
 _MOST_STEPS = 120
 _LEAST_SHARE_OF_A_LEVEL = 0.02
 _LEAST_SHARE_OF_A_BOX = 0.003
-_SHARE_FOR_A_LABEL = 0.032
-_SHARE_FOR_TWO_LINES = 0.09
+_SHARE_FOR_A_LABEL = 0.036
+_SHARE_FOR_TWO_LINES = 0.1
 _LETTERS_ACROSS = 76
 # Tells communication from compute in a module whose own colour is near it.
 _HATCH = {"shape": "/", "size": 5, "solidity": 0.15, "fillmode": "overlay", "fgcolor": "#fff"}
+_OUTLINE = "#2563eb"
 NO_OPS = "No op passes the filters."
 NO_STEPS = "No steps were found."
 
@@ -87,10 +88,8 @@ def icicle(view: View, module: str = "", levels: int = 5) -> Spec:
         "marker": {
             "colors": list(map(colours.module_colour, names)),
             "line": {
-                "color": [
-                    colours.INK if path == module != top else colours.CLEAR for path in names
-                ],
-                "width": 2,
+                "color": [_OUTLINE if path == module != top else colours.CLEAR for path in names],
+                "width": 3,
             },
         },
         "leaf": {"opacity": 1},

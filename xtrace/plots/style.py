@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import html
 import math
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import Any
 
 from xtrace.plots import colours
@@ -31,6 +33,25 @@ def shorten(name: str, most: int) -> str:
         del levels[0]
     kept = "…/" * (len(levels) <= name.count("/")) + "/".join(levels)
     return _clipped(kept, most)
+
+
+def distinct_names(paths: Iterable[str], most: int) -> dict[str, str]:
+    """Shortens each path. Those that would then look alike keep the level at which they part."""
+    alike: dict[str, set[str]] = defaultdict(set)
+    for path in paths:
+        alike[shorten(path, most)].add(path)
+    names = {}
+    for short, group in alike.items():
+        columns = zip(*(path.split("/") for path in group), strict=False)
+        shared = len(list(takewhile(lambda level: len(set(level)) == 1, columns)))
+        for path in group:
+            levels = path.split("/")[shared:]
+            if len(group) == 1 or len(levels) < 2:
+                names[path] = short
+            else:
+                head = f"…/{_clipped(levels[0], most * 2 // 3)}/"
+                names[path] = head + shorten("/".join(levels[1:]), most - len(head))
+    return names
 
 
 def _clipped(name: str, most: int) -> str:

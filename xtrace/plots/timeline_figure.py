@@ -63,12 +63,13 @@ def window(view: View, whole: View, start_us: float | None, end_us: float | None
                 *(column.tolist() for column in boxes), strict=True
             ):
                 name = timeline.name(whole, one, lane, int(lane.key[row]))
-                seen = (min(start + length, end) - max(start, begin)) / (end - begin)
+                left, right = max(start, begin), min(start + length, end)
+                seen = (right - left) / (end - begin)
                 about = duration(length / PS_PER_US)
                 if spans > 1:
                     about = f"and others: {count(spans, 'span')} cover {percent(fill)} of {about}"
-                bars["base"].append(start / PS_PER_US / scale)
-                bars["x"].append(length / PS_PER_US / scale)
+                bars["base"].append(left / PS_PER_US / scale)
+                bars["x"].append((right - left) / PS_PER_US / scale)
                 bars["y"].append(y)
                 bars["text"].append(style.text(name.label, 40) if seen > 0.025 else "")
                 lines = (

@@ -2,7 +2,7 @@
 (() => {
   "use strict";
   const { xtrace } = window;
-  const SIZES = { gutter: 92, ruler: 22, head: 22, lane: 17, gap: 6 };
+  const SIZES = { gutter: 92, ruler: 22, head: 22, lane: 17, tallestLane: 28, gap: 6 };
   const INK = "#17202e";
   const NAMES = ["card", "sunken", "line", "faint-line", "text", "muted", "accent", "communication"];
 
@@ -22,11 +22,11 @@
   }
 
   function label(pen, text, x, y, room) {
-    if (room < 22) return;
     const width = pen.measureText(text).width;
-    const kept = Math.floor((text.length * (room - 10)) / width);
+    const number = text.match(/\d{1,4}$/)?.[0] || ""; // what tells siblings apart
+    const kept = Math.floor((text.length * (room - 10)) / width) - number.length;
     if (width <= room) pen.fillText(text, x, y);
-    else if (kept >= 3) pen.fillText(`${text.slice(0, kept)}…`, x, y, room);
+    else if (kept >= 3 - number.length && kept > 0) pen.fillText(`${text.slice(0, kept)}…${number}`, x, y, room);
   }
 
   // Round times, written with just the digits that tell neighbours apart.
@@ -69,13 +69,13 @@
       else labels.push({ text, colour, left, right, isFaded });
     }
     for (const { text, colour, left, right, isFaded } of hasLabels ? labels : []) {
-      if (right - left < 29) continue;
+      if (right - left < 20) continue;
       // A plain ground, as stripes under the letters would hide them.
       Object.assign(pen, { globalAlpha: 0.85, fillStyle: colour });
       if (!isFaded) pen.fillRect(left, y, Math.min(pen.measureText(text).width + 8, right - left - 1), height - 3);
       pen.globalAlpha = isFaded ? 0.55 : 1;
       pen.fillStyle = isFaded ? colours.muted : INK;
-      label(pen, text, left + 4, y + height / 2 + 0.5, right - left - 7);
+      label(pen, text, left + 3, y + height / 2 + 0.5, right - left - 5);
     }
     pen.globalAlpha = 1;
   }
@@ -85,17 +85,17 @@
     const lanes = line.lanesOf(group);
     font(400);
     lanes.forEach((lane, index) => {
-      const y = top + SIZES.head + index * SIZES.lane + 2;
+      const y = top + SIZES.head + index * line.laneHeight + 2;
       if (y < 0 || y > paint.height) return;
       pen.fillStyle = colours.muted;
-      if (lane.level === 0) label(pen, lane.label, 22, y + SIZES.lane / 2, SIZES.gutter - 26);
-      paintLane(paint, lane, (time) => line.toX(time), y, SIZES.lane - 1, true);
+      if (lane.level === 0) label(pen, lane.label, 22, y + line.laneHeight / 2, SIZES.gutter - 26);
+      paintLane(paint, lane, (time) => line.toX(time), y, line.laneHeight - 1, true);
       const chosen = line.chosen;
       if (chosen?.group === group.id && chosen.lane === lane.lane) {
         const left = Math.max(line.toX(chosen.start), SIZES.gutter);
         const right = Math.min(line.toX(chosen.start + chosen.length), width + 2);
         Object.assign(pen, { strokeStyle: colours.text, lineWidth: 2 });
-        if (right >= left) pen.strokeRect(left, y, Math.max(right - left, 1), SIZES.lane - 1);
+        if (right >= left) pen.strokeRect(left, y, Math.max(right - left, 1), line.laneHeight - 1);
       }
     });
     // The heading stays in sight while any of its lanes is.

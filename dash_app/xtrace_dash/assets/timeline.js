@@ -7,6 +7,7 @@
   const PIXELS_PER_COLUMN = 1.5;
   const NARROWEST_US = 0.002;
   const MINIMAP_CORES = 8;
+  const ROOM_FOR_PANELS = 240;
   const FIRST_LEVELS = 6;
   const sizes = () => xtrace.timelineDraw.SIZES;
 
@@ -91,11 +92,16 @@
     }
 
     changed() {
-      const { ruler, head, lane, gap } = sizes();
+      const { ruler, head, lane: least, tallestLane, gap } = sizes();
       const usual = this.groups.find((group) => group.isCore && group.data)?.data.lanes.length || 6;
+      const count = (group) => group.data?.lanes.length ?? (group.isCore ? usual : 1);
+      // Few lanes grow into the room that they would leave empty beside the details.
+      const room = this.host.clientHeight - ROOM_FOR_PANELS - this.groups.length * (head + gap);
+      const all = this.groups.reduce((sum, group) => sum + count(group), 0);
+      const lane = (this.laneHeight = Math.min(Math.max(Math.floor(room / all), least), tallestLane));
       let top = ruler;
       for (const group of this.groups) {
-        const lanes = group.isFolded ? 0 : (group.data?.lanes.length ?? (group.isCore ? usual : 1));
+        const lanes = group.isFolded ? 0 : count(group);
         Object.assign(group, { top, height: head + lanes * lane + (lanes ? gap : 0) });
         top += group.height;
       }
@@ -160,12 +166,12 @@
 
     // What is under a point of the canvas: a heading, a box, or just a time.
     at(x, y) {
-      const { ruler, head, lane: height, gutter } = sizes();
+      const { ruler, head, gutter } = sizes();
       const down = y + this.scroller.scrollTop;
       const group = this.groups.find(({ top, height }) => top <= down && down < top + height);
       if (!group || y < ruler) return null;
       if (down < group.top + head || y < ruler + head) return { group, isHeading: true };
-      const lane = this.lanesOf(group)[Math.floor((down - group.top - head - 2) / height)];
+      const lane = this.lanesOf(group)[Math.floor((down - group.top - head - 2) / this.laneHeight)];
       const time = this.toTime(x);
       if (!lane || x < gutter) return null;
       let [best, nearest] = [-1, this.toTime(x + 2) - time];

@@ -69,21 +69,22 @@ def page(library: Library, query: Query) -> Any:
 def _tiles(old: View, new: View, table: pd.DataFrame) -> list[Any]:
     step = step_change(old, new)
     if math.isnan(step.relative):
-        tiles = [widgets.tile("Step time", "unknown", "one of the runs has no step period")]
+        tiles = [widgets.tile("Step time, median", "unknown", "one of the runs has no step period")]
     else:
         noise = "noise unknown" if math.isnan(step.noise) else f"noise {duration(step.noise)}"
         detail = f"{duration(step.old)} to {duration(step.new)}, {'within ' * step.is_noise}{noise}"
         tone = "" if step.is_noise or not step.relative else "bad" if step.relative > 0 else "good"
-        tiles = [widgets.tile("Step time", f"{step.relative:+.1%}", detail, tone=tone)]
+        tiles = [widgets.tile("Step time, median", f"{step.relative:+.1%}", detail, tone=tone)]
     before, after = balance.split(old), balance.split(new)
     if before and after and before.per_step == after.per_step:
-        where = "per step" if after.per_step else "per core"
+        where = "per mean step" if after.per_step else "per core"
         where += ", all ops" * new.selection.filters_ops
         for part, colour in colours.ACTIVITIES.items():
             was, now = getattr(before, part), getattr(after, part)
             label = "Exposed communication" if part == "communication" else part.title()
             detail = f"{duration(was)} to {duration(now)} {where}"
-            tiles.append(widgets.tile(label, duration(now - was, signed=True), detail, colour))
+            change = duration(now - was, signed=True) if now != was else "no change"
+            tiles.append(widgets.tile(label, change, detail, colour))
     counts = table.status.value_counts()
     changed = ", ".join(f"{n:,} {status}" for status, n in counts.items() if status != "unchanged")
     number = f"{len(table) - counts.get('unchanged', 0):,} of {len(table):,}"
@@ -94,7 +95,7 @@ def _table(table: pd.DataFrame, basis: str) -> html.Section:
     phases = [phase for phase in PHASES[:3] if table[f"{phase}_delta_us"].any()]
     columns = [
         Column("module", "Module", "module", 150),
-        Column("status", "Status", "status", 88),
+        Column("status", "Status", "status", 98),
         Column("old_us", "Old", "time", 66),
         Column("new_us", "New", "time", 66),
         Column("delta_us", "Change", "change", 76, "With submodules"),

@@ -203,18 +203,19 @@ def _heading(view: View, node: str) -> html.Div:
 def _ops(view: View) -> html.Section:
     table = breakdown.op_times(view)
     columns = [
-        Column("op", "Op", "path" if table.op.str.contains("/").any() else "text", 150),
+        Column("op", "Op", "path" if table.op.str.contains("/").any() else "text", 140),
         Column(
             "time", "Self", "time", 70, f"Without the ops nested inside, {breakdown.basis(view)}"
         ),
         Column("share", "Share", "percent", 58, "Of all op time"),
-        Column("category", "Category", "text", 90),
+        Column("category", "Category", "text", 128),
         *[Column("phase", "Phase", "phase", 98)] * bool((table.phase != "other").any()),
-        Column("module", "Module", "module", 110),
+        *[Column("module", "Module", "module", 140)] * (len(set(table.module)) > 1),
         *grids.known(table, _EFFICIENCY),
         Column("count", "Count", "integer", 64, "Executions on all selected cores"),
-        Column("mean", "Mean", "time", 70, "Self time of one execution"),
     ]
+    if len(columns) < 9 or breakdown.source_lines(view).empty:  # there is room for it
+        columns.append(Column("mean", "Mean", "time", 70, "Self time of one execution"))
     hint = count(len(table), "op") + f", the heaviest {_MOST_OPS} shown" * (len(table) > _MOST_OPS)
     hint += "; the capture has no source lines for them" * breakdown.source_lines(view).empty
     shown = table.head(min(_MOST_OPS, grids.affordable_rows(table, len(columns)) // 4))

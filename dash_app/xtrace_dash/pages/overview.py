@@ -14,7 +14,7 @@ from xtrace.analyses.highlights import highlights
 from xtrace.analyses.steps import step_time
 from xtrace.merge.view import View
 from xtrace.plots import colours, core_figures
-from xtrace.plots.style import shorten
+from xtrace.plots.style import distinct_names
 from xtrace.reports.summary import capture_facts, describe_steps
 from xtrace.trace import view_of, whole_of
 from xtrace.wording import count, duration, percent, printable
@@ -66,16 +66,16 @@ def page(library: Library, query: Query) -> Any:
     cores = widgets.card("Hosts and cores", core_grid(whole), "share of the time that each is busy")
     if blank := why_no_ops(view):
         return html.Div([blank, findings, cores], className="page-overview host-only")
-    if step_time(view):
+    if (split := balance.split(view)) and split.per_step:
         chart = widgets.graph(core_figures.steps(view), "step")
         time = widgets.card(
             "Steps", chart, "mean per core; click one to filter", widgets.csv("steps")
         )
     else:
         chart = widgets.graph(core_figures.cores(view), "core")
-        time = widgets.card("Time per core", chart, "no steps were found", widgets.csv("cores"))
+        time = widgets.card("Time per core", chart, "no step has a period", widgets.csv("cores"))
     programs, collectives, idle = trace.programs(), trace.collectives(), trace.idle()
-    rows = min(max(len(programs), len(collectives), len(idle), 3), 7)
+    rows = min(max(len(programs), len(collectives), len(idle), 3), 5)
     tables = [
         _table("Programs", "programs", programs, _PROGRAMS, "No program ran."),
         _table("Collectives", "collectives", collectives, _COLLECTIVES, "No collective ran."),
@@ -99,7 +99,7 @@ def _tiles(view: View, whole: View) -> list[Any]:
     tiles = [widgets.tile("Step time, median", median, f"Steps: {detail}")]
     if split:
         parts = dict(zip(colours.ACTIVITIES, split[1:], strict=True))
-        where = "of a step" if split.per_step else "of a core's time"
+        where = "of the mean step" if split.per_step else "of a core's time"
         for part, value in parts.items():
             label = "Exposed communication" if part == "communication" else part.title()
             detail = f"{percent(value / (sum(parts.values()) or 1), 1)} {where}"
@@ -163,10 +163,11 @@ def _highlights(view: View) -> html.Section:
 def _heaviest(view: View) -> html.Section:
     table = breakdown.module_times(view).nlargest(_MOST_MODULES, "own")
     table = table[table.own > 0]
+    short = distinct_names(table.module, 38)
     rows = [
         widgets.action(
             [
-                html.Span(shorten(printable(module), 38), className="name"),
+                html.Span(printable(short[module]), className="name"),
                 html.Span(duration(own), className="number"),
                 widgets.meter(own / table.own.max(), colours.module_colour(module)),
             ],
