@@ -67,7 +67,9 @@ def chrome(events=None, **style):
     ],
     ids=["plain", "gzip", "bom", "pretty-crlf", "sorted", "utf-16", "bare-array"],
 )
-def test_json_as_people_save_it(data):
+@pytest.mark.parametrize("batch_bytes", [100, 10**6])
+def test_json_as_people_save_it(data, batch_bytes, monkeypatch):
+    monkeypatch.setattr(chrome_json, "_BATCH_BYTES", batch_bytes)
     trace = xtrace.load(data)
     assert column(trace.modules(), "module", "total_us") == EXPECTED
     assert (trace.programs().program.tolist(), trace.step_us, codes(trace)) == (
@@ -86,6 +88,13 @@ def test_json_nesting_is_tested_on_whole_picoseconds():
         "while": 0.5,
         "body": 0.2,
     }
+
+
+def test_json_whose_text_looks_like_the_end_of_an_event(monkeypatch):
+    monkeypatch.setattr(chrome_json, "_BATCH_BYTES", 10)
+    events = chrome_events()
+    events[5]["args"]["extra"] = [{"a": 1}, {"b": "}, {"}]
+    assert totals(chrome(events).encode()) == EXPECTED
 
 
 def test_json_at_its_cap_has_dropped_events(monkeypatch):

@@ -115,7 +115,7 @@ def test_the_compile_that_annotating_causes_is_explained(tmp_path):
     (tmp_path / "a.xtrace.json").write_bytes(Manifest(0, 1, "torch_xla", annotated=True).to_bytes())
     trace = xtrace.load(tmp_path)
     assert codes(trace) == []
-    assert any("annotating" in note for note in trace.notes)
+    assert any("Annotating" in note for note in trace.notes)
 
 
 @pytest.mark.parametrize(("name", "expected"), [("jit_eval", []), ("jit_step", ["recompile"])])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 
 from xtrace.analyses import efficiency
 from xtrace.analyses.frames import frame, frame_of_rows, ratio
-from xtrace.arrays import Ints, group_rows, join
+from xtrace.arrays import Ints, flags, group_rows, ints, join, sum_by
 from xtrace.backends.model import Op
 from xtrace.merge.view import View
 from xtrace.reduce.model import COUNT, SELF, TOTAL
@@ -40,14 +41,15 @@ def ops(view: View) -> pd.DataFrame:
 
 def self_time_by(view: View, fact: str, module: str | None = None) -> Counter[object]:
     """Self time of the selected ops, or of one module's own, by the value of one of their fields."""
-    sums: Counter[object] = Counter()
-    field = Op._fields.index(fact)
-    for op, (count, self_time, _) in zip(
-        view.merged.ops, view.times.op_times.tolist(), strict=True
-    ):
-        if count and module in (None, op.module):
-            sums[op[field]] += self_time
-    return sums
+    merged, times = view.merged, view.times.op_times
+    chosen = times[:, COUNT] > 0
+    if module is not None:
+        chosen &= flags(known == module for known in merged.modules)[merged.op_module]
+    rows = np.flatnonzero(chosen)
+    values = list(map(attrgetter(fact), map(merged.ops.__getitem__, rows.tolist())))
+    groups = {value: group for group, value in enumerate(dict.fromkeys(values))}
+    sums = sum_by(ints(map(groups.__getitem__, values)), times[rows, SELF], len(groups))
+    return Counter(dict(zip(groups, sums.tolist(), strict=True)))
 
 
 def programs(view: View) -> pd.DataFrame:

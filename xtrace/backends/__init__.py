@@ -16,7 +16,7 @@ from xtrace.backends.host import Host
 from xtrace.backends.model import Timeline
 from xtrace.backends.ops import OpCatalog
 from xtrace.readers.messages import BrokenBytes
-from xtrace.readers.model import Capture, Plane
+from xtrace.readers.model import Capture
 from xtrace.wording import count
 
 _BACKENDS = (tpu, gpu, generic)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import cast
 
 from xtrace import scopes
 from xtrace.arrays import Ints
@@ -37,10 +38,10 @@ def describe(
     catalog: OpCatalog,
 ) -> list[Op]:
     """The op of each kind. Cores mostly run the same ops, so few are new after the first core."""
-    (symbols,) = plane.kind_values(["symbol_id"], kinds)
-    keys = list(zip(program_ids, plane.kind_identities(kinds), symbols, strict=True))
+    keys = list(zip(program_ids, plane.kind_identities(["tf_op"], kinds), strict=True))
     with catalog.lock:
-        new = [row for row, key in enumerate(keys) if key not in catalog.known]
+        ops = list(map(catalog.known.get, keys))
+        new = [row for row, op in enumerate(ops) if op is None]
         columns = plane.kind_values([LABEL, *_FACTS], kinds[new])
         for row, label, *facts in zip(new, *columns, strict=True):
             program_id = program_ids[row]
@@ -49,8 +50,8 @@ def describe(
             hlo = catalog.hlo.get(program_id)
             if hlo and (instruction := hlo.instruction(op.op)):
                 op = with_hlo(op, hlo, instruction)
-            catalog.known[keys[row]] = op
-        return [catalog.known[key] for key in keys]
+            ops[row] = catalog.known[keys[row]] = op
+    return cast("list[Op]", ops)
 
 
 def _from_facts(program: str, op: str, facts: list[Value]) -> Op:

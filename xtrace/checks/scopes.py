@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from xtrace.analyses.ops import self_time_by
 from xtrace.checks.finding import Finding
 from xtrace.checks.framework import JAX, PYTORCH, TENSORFLOW, framework
-from xtrace.merge.view import View
+from xtrace.merge.view import View, remembered
 from xtrace.scopes import UNSCOPED
 from xtrace.wording import percent
 
@@ -25,6 +25,7 @@ _JAX_REMEDY = (
 _COMMAND_BUFFERS = "GPU command buffers hide the ops inside them; run with XLA_FLAGS=--xla_gpu_enable_command_buffer="
 
 
+@remembered
 def _unscoped_share(view: View) -> float:
     by_module = self_time_by(view, "module")
     return by_module[UNSCOPED] / by_module.total() if by_module.total() else 0.0

@@ -271,13 +271,15 @@ def scan_kinds(
 ):
     """Read event metadata entries, and their wanted stats.
 
-    `heads` gets key, name and display name, and if it has a fourth row, a digest of both names.
+    `heads` gets key, name and display name, and if it has a fourth row, a digest of both names
+    and the stats.
     """
     base: Bytes = cython.address(data[0])
     sink: Sink = _sink(data, wanted, values, types)
     tag: u64 = 0
     value: u64 = 0
     row: i64
+    slot: i64
     whole: cython.bint = True
     with cython.nogil:
         for row in range(entries.shape[0]):
@@ -302,6 +304,14 @@ def scan_kinds(
                                 heads[3, row] = _digest(heads[3, row], inner - value, value)
                         elif tag == 42 and sink.wanted:
                             whole = _stat(cython.address(sink), inner - value, inner, row)
+            for slot in range(types.shape[0] if heads.shape[0] > 3 else 0):
+                value = values[slot, row]
+                if types[slot, row] in (5, 6, 8):
+                    heads[3, row] = _digest(heads[3, row], base + (value >> 24), value & 0xFFFFFF)
+                else:
+                    heads[3, row] = _digest(
+                        heads[3, row], cython.cast(Bytes, cython.address(value)), 8
+                    )
     return whole
 
 

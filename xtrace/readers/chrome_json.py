@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import codecs
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 
 import msgspec
 
 from xtrace import limits
 from xtrace.errors import UnreadableError
-from xtrace.readers.event_list import Document, Event, planes_of
+from xtrace.readers.event_list import Event, EventList, Id
 from xtrace.readers.model import Capture
+from xtrace.sources.blob import HEAD_BYTES
 from xtrace.sources.content import Content
 
 # The profiler stops at one of these counts and leaves no marker.
@@ -20,6 +22,14 @@ _OPENING = re.compile(r'\s*(\{\s*"|\[\s*\{)')
 _TRACE_KEY = re.compile(r'"(traceEvents|displayTimeUnit|ph)"\s*:')
 _BETWEEN_EVENTS = re.compile(rb"\}\s*(,\s*(\{|$)|\]?\s*$)")
 _XLA_PLANE = re.compile(r"/(device|host|custom):")
+_LIST_OPENING = re.compile(rb'\s*(\[)|.*?"traceEvents"\s*:\s*\[', re.DOTALL)
+_NEXT_EVENT = re.compile(rb'\}\s{0,99},\s{0,99}(?=\{\s{0,99}")')
+_BATCH_BYTES = 2 << 20
+_BROKEN = (msgspec.DecodeError, RecursionError)
+
+
+class _Document(msgspec.Struct, gc=False):
+    traceEvents: list[Event]
 
 
 def _encoding(head: bytes) -> str:
@@ -43,60 +53,77 @@ def read(content: Content) -> Capture:
             "Use the .xplane.pb of this capture.",
         )
     capture = Capture("json", [])
-    events = _events(content, capture.damage)
-    plane_names: dict[int | str, str] = {}
-    line_names: dict[tuple[int | str, int | str], str] = {}
-    spans = []
-    for event in events:
-        if event.ph == "X":
-            spans.append(event)
-        elif event.ph == "M" and event.args is not None and event.args.name is not None:
+    events = EventList(ps_per_unit=1e6)
+    plane_names: dict[Id, str] = {}
+    line_names: dict[tuple[Id, Id], str] = {}
+    for batch in _batches(content, capture.damage):
+        events.add([event for event in batch if event.ph == "X"])
+        for event in (event for event in batch if event.ph == "M"):
+            name = " ".join(str(getattr(event.args, "name", None) or "").split())
             if event.name == "process_name":
                 # XProf's viewer puts the host before the plane's name.
-                name = str(event.args.name)
                 found = _XLA_PLANE.search(name)
                 plane_names[event.pid] = name[found.start() :] if found else name
             elif event.name == "thread_name":
-                line_names[event.pid, event.tid] = " ".join(str(event.args.name).split())
+                line_names[event.pid, event.tid] = name
     if not any(map(_XLA_PLANE.match, plane_names.values())):
         raise UnreadableError(
             content.name,
             capture.damage[0] if capture.damage else "it is a Chrome trace, but not one from XLA",
             "Give the .xplane.pb or .trace.json.gz that the JAX or PyTorch/XLA profiler wrote.",
         )
-    capture.planes = planes_of(spans, plane_names, line_names, ps_per_unit=1e6)
-    capture.event_cap = len(spans) if len(spans) in EVENT_CAPS else None
+    capture.planes = events.planes(plane_names, line_names)
+    capture.event_cap = events.size if events.size in EVENT_CAPS else None
     return capture
 
 
-def _events(content: Content, damage: list[str]) -> list[Event]:
+def _batches(content: Content, damage: list[str]) -> Iterator[list[Event]]:
+    """Cut the list where one event seems to follow another. A wrong cut fails to decode."""
     data: bytes | memoryview = content.data
     encoding = _encoding(bytes(data[:4]))
     if encoding != "utf-8-sig" or data[:3] == codecs.BOM_UTF8:
         data = bytes(data).decode(encoding, errors="replace").encode()
-    try:
+    at, opening, done = 0, b"", 0
+    if found := _LIST_OPENING.match(data[:HEAD_BYTES]):
+        at, opening = found.end(), b"[" if found[1] else b'{"traceEvents":['
+    while opening and (cut := _NEXT_EVENT.search(data, at + _BATCH_BYTES)):
         try:
-            return _decode(data)
-        except UnicodeDecodeError:
-            data = bytes(data).decode(errors="replace").encode()
-            return _decode(data)
-    except (msgspec.DecodeError, RecursionError) as error:
-        cause = str(error)
-    # Keep the events before the place where decoding stopped.
-    position = re.search(r"\(byte (\d+)\)", cause)
+            batch = _decode(b"".join((b"[", data[at : cut.start() + 1], b"]")))
+        except _BROKEN:
+            break
+        yield batch
+        if data is content.data:
+            content.release(at, cut.end())
+        at, done = cut.end(), done + len(batch)
+    rest = opening + data[at:]
+    try:
+        yield _decode(rest)
+    except _BROKEN as error:
+        batch = _whole_events(rest, str(error))
+        if not batch and not done:
+            cause = f"the JSON is broken ({error})"
+            raise UnreadableError(content.name, cause, "Copy the capture again.") from error
+        damage.append(f"the JSON is cut off or invalid after {done + len(batch):,} events")
+        yield batch
+
+
+def _whole_events(data: bytes, error: str) -> list[Event]:
+    """The events before the place where decoding stopped."""
+    position = re.search(r"\(byte (\d+)\)", error)
     stop = int(position[1]) if position else len(data)
     window = max(stop - (1 << 16), 0)
     ends = [window + found.start() + 1 for found in _BETWEEN_EVENTS.finditer(data[window:stop])]
-    closing = b"]" if bytes(data[:256]).lstrip().startswith(b"[") else b"]}"
+    closing = b"]" if data[:256].lstrip().startswith(b"[") else b"]}"
     for end in ends[::-1][:3]:
-        with suppress(msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-            events = _decode(bytes(data[:end]) + closing)
-            damage.append(f"the JSON is cut off or invalid after {len(events):,} events")
-            return events
-    raise UnreadableError(content.name, f"the JSON is broken ({cause})", "Copy the capture again.")
+        with suppress(*_BROKEN):
+            return _decode(data[:end] + closing)
+    return []
 
 
-def _decode(data: bytes | memoryview) -> list[Event]:
-    decoded = msgspec.json.decode(data, type=Document | list[Event], strict=False)
+def _decode(data: bytes) -> list[Event]:
+    try:
+        decoded = msgspec.json.decode(data, type=_Document | list[Event], strict=False)
+    except UnicodeDecodeError:
+        return _decode(data.decode(errors="replace").encode())
     events: list[Event] = decoded if isinstance(decoded, list) else decoded.traceEvents
     return events

@@ -6,22 +6,26 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import count
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 import numpy as np
 
 from xtrace import limits
-from xtrace.arrays import MISSING, Array, Flags, Ints, ints
-from xtrace.readers.model import LABEL, NAME, Events, Line, Plane, Value
+from xtrace.arrays import MISSING, Array, Flags, Ints, compact, group_rows, ints, join
+from xtrace.readers.model import LABEL, NAME, Events, Line, Plane, Value, as_int
 
-# The arguments that any backend asks for. Decoding only these is several times faster.
-STATS = (
-    *("name", "long_name", "tf_op", "hlo_op", "hlo_module", "hlo_category", "program_id"),
-    *("source", "flops", "model_flops", "bytes_accessed", "device_offset_ps", "device_duration_ps"),
-    *("run_id", "device_ordinal", "correlation_id", "step_num", "num_replicas", "num_partitions"),
-    *("level 0", "annotation", "memcpy_details", "cuda_graph_id"),
+Id: TypeAlias = int | str
+
+# The arguments that any backend asks for; decoding only these is several times faster.
+# Numbers differ from event to event, texts tell kinds apart, and facts follow from the texts.
+_NUMBERS = (
+    *("device_offset_ps", "device_duration_ps", "program_id", "run_id", "device_ordinal"),
+    *("correlation_id", "step_num", "num_replicas", "num_partitions"),
 )
+_TEXTS = ("name", "long_name", "tf_op", "hlo_op", "hlo_module", "level 0")
+_FACTS = ("hlo_category", "source", "flops", "model_flops", "bytes_accessed")
+STATS = (*_NUMBERS, *_TEXTS, *_FACTS)
 FIELDS = {stat: stat.replace(" ", "_") for stat in STATS}
 Arguments: Any = msgspec.defstruct(
     "Arguments",
@@ -31,7 +35,7 @@ Arguments: Any = msgspec.defstruct(
     gc=False,
 )
 _NO_ARGUMENTS = Arguments()
-_IDENTITY = attrgetter("name", "args.long_name", "args.tf_op")
+_KIND = attrgetter("name", *(f"args.{FIELDS[stat]}" for stat in _TEXTS))
 
 
 class Event(msgspec.Struct, gc=False):
@@ -44,56 +48,79 @@ class Event(msgspec.Struct, gc=False):
     args: Arguments | None = None
 
 
-class Document(msgspec.Struct, gc=False):
-    traceEvents: list[Event]
+class EventList:
+    """Takes events a batch at a time and keeps only columns, so that few are objects at once."""
+
+    def __init__(self, ps_per_unit: float) -> None:
+        self.size = 0
+        self._ps_per_unit = ps_per_unit
+        self._origin: float | None = None
+        self._lines: dict[tuple[Id, Id], int] = defaultdict(count().__next__)
+        self._kinds: dict[tuple[Value, ...], int] = defaultdict(count().__next__)
+        self._examples: list[Event] = []  # an event of each kind
+        self._parts: dict[int, list[Events]] = defaultdict(list)
+
+    def add(self, batch: list[Event]) -> None:
+        if not batch:
+            return
+        self.size += len(batch)
+        for event in batch:
+            if event.args is None:
+                event.args = _NO_ARGUMENTS
+        if self._origin is None:  # times that count from 1970 do not fit in picoseconds
+            self._origin = batch[0].ts * (batch[0].ts * self._ps_per_unit >= limits.MAX_TIME_PS)
+        kind = ints(map(self._kinds.__getitem__, map(_KIND, batch)))
+        kinds, first = np.unique(kind, return_index=True)
+        self._examples += [batch[row] for row in first[kinds >= len(self._examples)].tolist()]
+        start, duration = self._ps(batch, "ts", self._origin), self._ps(batch, "dur", 0.0)
+        events = Events(kind.astype(np.int32), start, duration)
+        arguments = list(map(attrgetter("args"), batch))
+        for stat in _NUMBERS:
+            values = list(map(attrgetter(stat), arguments))
+            if values.count(None) < len(values):
+                events.stats[stat] = _integers(values)
+        line = ints(map(self._lines.__getitem__, map(attrgetter("pid", "tid"), batch)))
+        for rows in group_rows(line):
+            self._parts[int(line[rows[0]])].append(events.take(rows))
+
+    def _ps(self, batch: list[Event], field: str, origin: float) -> Ints:
+        """Round to whole picoseconds at once: nesting cannot be tested on floats."""
+        times = np.fromiter(map(attrgetter(field), batch), np.float64, len(batch))
+        with np.errstate(over="ignore"):
+            times = np.rint((times - origin) * self._ps_per_unit)
+        return np.where(np.abs(times) < 2.0**62, times, MISSING).astype(np.int64)
+
+    def planes(
+        self, plane_names: dict[Id, str], line_names: dict[tuple[Id, Id], str]
+    ) -> list[Plane]:
+        found: dict[Id, list[tuple[Line, Events]]] = {pid: [] for pid in plane_names}
+        for (pid, tid), row in self._lines.items():
+            lines = found.setdefault(pid, [])
+            line_id = tid if isinstance(tid, int) else len(lines)
+            line = Line(len(lines), line_id, line_names.get((pid, tid), ""), has_events=True)
+            lines.append((line, Events.join(self._parts.pop(row))))
+        return [
+            _ListedPlane(plane_names[pid], lines, self._examples)
+            for pid, lines in found.items()
+            if pid in plane_names
+        ]
 
 
-def planes_of(
-    events: Iterable[Event],
-    plane_names: dict[int | str, str],
-    line_names: dict[tuple[int | str, int | str], str],
-    ps_per_unit: float,
-) -> list[Plane]:
-    lines: dict[tuple[int | str, int | str], list[Event]] = defaultdict(list)
-    for event in events:
-        if event.args is None:
-            event.args = _NO_ARGUMENTS
-        lines[event.pid, event.tid].append(event)
-    earliest = min((line[0].ts for line in lines.values()), default=0.0)
-    origin = earliest if earliest * ps_per_unit >= limits.MAX_TIME_PS else 0.0
-    by_plane: dict[int | str, list[tuple[int | str, str, list[Event]]]] = {
-        pid: [] for pid in plane_names
-    }
-    for (pid, tid), line in lines.items():
-        by_plane.setdefault(pid, []).append((tid, line_names.get((pid, tid), ""), line))
-    return [
-        _ListedPlane(plane_names.get(pid, ""), found, origin, ps_per_unit)
-        for pid, found in by_plane.items()
-    ]
+def _integers(values: Iterable[Any]) -> Ints:
+    try:
+        return ints(MISSING if value is None else int(value) for value in values)
+    except (ValueError, OverflowError):
+        return ints(MISSING if (number := as_int(value)) is None else number for value in values)
 
 
 class _ListedPlane(Plane):
-    def __init__(
-        self,
-        name: str,
-        lines: list[tuple[int | str, str, list[Event]]],
-        origin: float,
-        ps_per_unit: float,
-    ) -> None:
-        heads = [
-            Line(index, tid if isinstance(tid, int) else index, line_name, has_events=True)
-            for index, (tid, line_name, _) in enumerate(lines)
-        ]
-        super().__init__(name, {}, heads)
-        self._events = [events for _, _, events in lines]
-        self._origin = origin
-        self._ps_per_unit = ps_per_unit
-        rows: dict[tuple[Value, ...], int] = defaultdict(count().__next__)
-        self._kinds = [ints(map(rows.__getitem__, map(_IDENTITY, line))) for line in self._events]
-        self._examples = [Event()] * len(rows)  # an event of each kind
-        for line, kinds in zip(self._events, self._kinds, strict=True):
-            for kind, row in zip(*np.unique(kinds, return_index=True), strict=True):
-                self._examples[kind] = line[row]
+    def __init__(self, name: str, lines: list[tuple[Line, Events]], examples: list[Event]) -> None:
+        super().__init__(name, {}, [line for line, _ in lines])
+        self._events = [events for _, events in lines]
+        kinds = np.unique(join([events.kind for events in self._events], np.int32))
+        for events in self._events:
+            events.kind = np.searchsorted(kinds, events.kind).astype(np.int32)
+        self._examples = [examples[kind] for kind in kinds.tolist()]
 
     @property
     def kind_count(self) -> int:
@@ -101,16 +128,7 @@ class _ListedPlane(Plane):
 
     def kind_values(self, fields: Sequence[str], kinds: Array) -> list[list[Value]]:
         examples = [self._examples[kind] for kind in kinds.tolist()]
-        columns: list[list[Value]] = []
-        for field in fields:
-            if field == LABEL:
-                columns.append([event.name for event in examples])
-            elif field == NAME:
-                long_names = zip(_stat(examples, "long_name"), examples, strict=True)
-                columns.append([name or event.name for name, event in long_names])
-            else:
-                columns.append(_stat(examples, field))
-        return columns
+        return [[_value(event, field) for event in examples] for field in fields]
 
     def events(
         self,
@@ -119,39 +137,21 @@ class _ListedPlane(Plane):
         texts: Sequence[str] = (),
         keep: Flags | None = None,
     ) -> Events:
-        listed, kind = self._events[line.index], self._kinds[line.index]
-        if keep is not None:
-            listed = [listed[row] for row in np.flatnonzero(keep[kind]).tolist()]
-            kind = kind[keep[kind]]
-        start, duration = self._ps(listed, "ts", self._origin), self._ps(listed, "dur", 0.0)
-        events = Events(kind.astype(np.int32), start, duration)
-        for stat in (*numbers, *texts):
-            if stat in FIELDS and (column := self._column(listed, stat, stat in texts)) is not None:
-                events.stats[stat] = column
+        stored = self._events[line.index]
+        stats = {stat: stored.stats[stat] for stat in numbers if stat in stored.stats}
+        rows = np.arange(len(stored)) if keep is None else keep[stored.kind]
+        events = Events(stored.kind, stored.start, stored.duration, stats).take(rows)
+        if of_kinds := [stat for stat in (*numbers, *texts) if stat in (*_TEXTS, *_FACTS)]:
+            position = events.kind.copy()
+            columns = self.kind_values(of_kinds, compact(position, self.kind_count))
+            for stat, values in zip(of_kinds, columns, strict=True):
+                if values.count(None) < len(values):
+                    events.stats[stat] = self._encode(values, stat in texts)[position]
         return self._possible(events)
 
-    def _column(self, listed: list[Event], stat: str, is_text: bool) -> Ints | None:
-        values = _stat(listed, stat)
-        if values.count(None) == len(values):
-            return None
-        if not is_text:
-            try:
-                return ints(map(int, values))  # type: ignore[arg-type]
-            except (TypeError, ValueError, OverflowError):
-                pass
-        known = list(dict.fromkeys(values))
-        codes = dict(zip(known, self._encode(known, is_text).tolist(), strict=True))
-        return ints(map(codes.__getitem__, values))
 
-    def _ps(self, listed: list[Event], field: str, origin: float) -> Ints:
-        """Round to whole picoseconds at once: nesting cannot be tested on floats."""
-        times = np.fromiter(map(attrgetter(field), listed), np.float64, len(listed))
-        with np.errstate(over="ignore"):
-            times = np.rint((times - origin) * self._ps_per_unit)
-        return np.where(np.abs(times) < 2.0**62, times, MISSING).astype(np.int64)
-
-
-def _stat(events: list[Event], stat: str) -> list[Value]:
-    if stat not in FIELDS:
-        return [None] * len(events)
-    return list(map(attrgetter(f"args.{FIELDS[stat]}"), events))
+def _value(event: Any, field: str) -> Value:
+    value: Value = getattr(event.args, FIELDS[field]) if field in FIELDS else None
+    if field in (NAME, LABEL):
+        value = (field == NAME and event.args.long_name) or event.name
+    return value

@@ -6,10 +6,12 @@ from itertools import islice
 
 from xtrace.errors import UnreadableError
 from xtrace.readers import wire
-from xtrace.readers.event_list import FIELDS, Arguments, Event, planes_of
+from xtrace.readers.event_list import FIELDS, Arguments, Event, EventList
 from xtrace.readers.messages import BrokenBytes, decode, text
 from xtrace.readers.model import Capture
 from xtrace.sources.content import Content
+
+_BATCH_EVENTS = 10_000
 
 
 def sniff(head: bytes) -> bool:
@@ -57,5 +59,8 @@ def read(content: Content) -> Capture:
         )
         for event in trace.trace_events
     )
-    capture.planes = planes_of(events, plane_names, line_names, ps_per_unit=1)
+    listed = EventList(ps_per_unit=1)
+    while batch := list(islice(events, _BATCH_EVENTS)):
+        listed.add(batch)
+    capture.planes = listed.planes(plane_names, line_names)
     return capture

@@ -135,14 +135,11 @@ class Plane(ABC):
         return None
 
     def kind_numbers(self, stat: str, kinds: Array) -> list[int | None]:
-        (values,) = self.kind_values([stat], kinds)
-        return [
-            value if type(value) is int and value < 2**63 else as_int(value) for value in values
-        ]
+        return list(map(as_int, self.kind_values([stat], kinds)[0]))
 
-    def kind_identities(self, kinds: Array) -> Sequence[Hashable]:
-        """Equal, in any plane of the capture, for kinds with the same name and display name."""
-        return list(zip(*self.kind_values([NAME, LABEL], kinds), strict=True))
+    def kind_identities(self, stats: Sequence[str], kinds: Array) -> Sequence[Hashable]:
+        """Equal, in any plane of the capture, for kinds that agree in their names and in `stats`."""
+        return list(zip(*self.kind_values([NAME, LABEL, *stats], kinds), strict=True))
 
     def labels(self, kinds: Array) -> list[str]:
         return list(map(as_text, self.kind_values([LABEL], kinds)[0]))

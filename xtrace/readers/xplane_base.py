@@ -100,6 +100,13 @@ class XPlane(Plane):
                 columns.append([None] * len(kinds))
         return columns
 
+    def kind_numbers(self, stat: str, kinds: Array) -> list[int | None]:
+        raw = self._raw_kinds(kinds, [stat])[2]
+        if np.isin(raw.types, (UNSIGNED, SIGNED)).all():
+            numbers: list[int | None] = raw.values[0].tolist()
+            return numbers
+        return super().kind_numbers(stat, kinds)
+
     def events(
         self,
         line: Line,
@@ -177,6 +184,8 @@ class XPlane(Plane):
         if len(types) and types.min() >= UNSIGNED and types.max() <= SIGNED:
             numbers: list[Value] = values.tolist()
             return numbers
+        if not types.any():
+            return [None] * len(types)
         return list(map(self._value, values.tolist(), types.tolist()))
 
     def _value(self, value: int, stat_type: int) -> Value:

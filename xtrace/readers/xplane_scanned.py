@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from xtrace.native import _scan
 from xtrace.readers import wire
 from xtrace.readers.messages import BrokenBytes, decode, text
 from xtrace.readers.model import Line
-from xtrace.readers.xplane_base import RawEvents, RawStats, XPlane
+from xtrace.readers.xplane_base import REFERENCE, RawEvents, RawStats, XPlane
 from xtrace.sources.content import Content
 
 _LINE, _EVENT_METADATA = 3, 4  # fields of XPlane
@@ -83,10 +83,11 @@ class ScannedPlane(XPlane):
         self._keys, from_end = np.unique(keys[::-1], return_index=True)
         self._entries = np.append(entries[::-1][from_end], [[0, 0]], axis=0)
 
-    def kind_identities(self, kinds: Array) -> list[int]:
-        digests: list[int] = self._scan_kinds(self._entries[kinds], (), heads_wanted=4)[0][
-            3
-        ].tolist()
+    def kind_identities(self, stats: Sequence[str], kinds: Array) -> Sequence[Hashable]:
+        heads, raw = self._scan_kinds(self._entries[kinds], stats, heads_wanted=4)
+        if (raw.types == REFERENCE).any():  # which mean something else in each plane
+            return super().kind_identities(stats, kinds)
+        digests: list[int] = heads[3].tolist()
         return digests
 
     def _scan_kinds(
