@@ -7,12 +7,13 @@ from typing import Any
 from dash import dcc, html
 
 from xtrace import checks
+from xtrace.analyses.breakdown import selected_share
 from xtrace.errors import XtraceError
 from xtrace.plots import colours
 from xtrace.reports.summary import capture_facts
 from xtrace.tables import TABLES
-from xtrace.trace import summary_of, view_of
-from xtrace.wording import count, printable
+from xtrace.trace import view_of
+from xtrace.wording import count, percent, printable
 from xtrace_dash import widgets
 from xtrace_dash.library import Library, Run
 from xtrace_dash.query import VIEWS, Query
@@ -105,9 +106,9 @@ def facts(run: Run, query: Query) -> list[Any]:
     known = dict(capture_facts(run.whole))
     parts = [html.Span(printable(f"Cores: {known['Cores']}"), title=printable(known["Trace"]))]
     try:
-        trace = run.select(query.filters)
-        if view_of(trace).selection.describe():
-            shown = dict(summary_of(trace, 1).facts)["Filter"]
+        view = view_of(run.select(query.filters))
+        if filters := view.selection.describe():
+            shown = f"{percent(selected_share(view, run.whole), 1)} of op time: {filters}"
             parts.insert(0, html.Span(printable(shown), className="pill", title=shown))
     except XtraceError:
         parts.insert(0, html.Span("The filters cannot be applied", className="pill error"))

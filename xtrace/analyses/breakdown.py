@@ -30,6 +30,11 @@ def basis(view: View) -> str:
     return "per core per step" if has_steps(view) else "in total"
 
 
+def selected_share(view: View, whole: View) -> float:
+    """Of the op time of the whole run."""
+    return int(view.times.op_times[:, SELF].sum()) / (whole.times.all_self_time or 1)
+
+
 def _per_op(view: View) -> Floats:
     times = view.times
     return (times.per_step if has_steps(view) else times.op_times[:, SELF]) / PS_PER_US

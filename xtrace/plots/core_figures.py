@@ -16,7 +16,7 @@ from xtrace.plots.style import Spec
 from xtrace.wording import duration
 
 _MOST_STEPS = 160
-_MOST_CELLS = 6000
+_MOST_CELLS = 4000
 _SELF = " (self)"
 _MOST_LABELLED_CORES = 12
 _FULL_COLOUR_EXCESS = 0.2
@@ -97,7 +97,7 @@ def heat_map(view: View, modules: int = 24) -> Spec:
         return style.empty(NO_OPS)
     matrix = balance.module_matrix(view, max(min(modules, _MOST_CELLS // len(view.cores)), 1))
     names = [
-        (style.text(path) or "All compute") + _SELF * (row in matrix.own)
+        (style.text(path, 70) or "All compute") + _SELF * (row in matrix.own)
         for row, path in enumerate(matrix.rows)
     ]
     cells = _cells(matrix, [f"<b>{name}</b>" for name in names])
@@ -124,7 +124,7 @@ def heat_map(view: View, modules: int = 24) -> Spec:
 
 
 def step_heat_map(view: View) -> Spec:
-    most = max(min(120, _MOST_CELLS // max(len(view.cores), 1)), 1)
+    most = max(min(120, _MOST_CELLS // 2 // max(len(view.cores), 1)), 1)
     matrix = balance.step_matrix(view, most)
     if pd.isna(matrix.time).all():
         return style.empty("No step is complete." if matrix.rows else NO_STEPS)
@@ -135,7 +135,7 @@ def step_heat_map(view: View) -> Spec:
     return style.figure(
         [cells],
         xaxis=style.number_axis("core", len(matrix.cores)),
-        yaxis=style.number_axis(title, 2 * len(matrix.rows), autorange="reversed"),
+        yaxis=style.number_axis(title, len(matrix.rows), autorange="reversed"),
     )
 
 

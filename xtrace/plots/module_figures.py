@@ -19,6 +19,7 @@ _LEAST_SHARE_OF_A_BOX = 0.003
 _SHARE_FOR_A_LABEL = 0.036
 _SHARE_FOR_TWO_LINES = 0.1
 _LETTERS_ACROSS = 76
+_CROWDED_LEVELS = 6
 # Tells communication from compute in a module whose own colour is near it.
 _HATCH = {"shape": "/", "size": 5, "solidity": 0.15, "fillmode": "overlay", "fgcolor": "#fff"}
 _OUTLINE = "#2563eb"
@@ -67,7 +68,7 @@ def icicle(view: View, module: str = "", levels: int = 5) -> Spec:
         ],
         "values": [max(time - inside[path], 0) for path, time in zip(names, times, strict=True)],
         "text": [
-            f"{duration(time)} · {style.text(percent(share))}"
+            duration(time) + f" · {style.text(percent(share))}" * (levels < _CROWDED_LEVELS)
             if time >= _SHARE_FOR_TWO_LINES * size
             else ""
             for time, share in zip(times, shares, strict=True)
@@ -177,7 +178,7 @@ def by_step(view: View, colour: str = colours.ACTIVITIES["compute"]) -> Spec:
     return style.figure(
         [bar],
         bargap=style.bar_gap(len(steps)),
-        xaxis=style.number_axis(step_title(stride), 2 * len(steps) if len(steps) > 12 else 1),
+        xaxis=style.number_axis(step_title(stride), 2 * len(steps) if len(steps) > 8 else 1),
         yaxis=style.time_axis(unit),
     )
 

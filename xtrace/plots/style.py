@@ -87,7 +87,7 @@ def time_axis(unit_name: str, **options: Any) -> Spec:
 def number_axis(noun: str, size: int, **options: Any) -> Spec:
     """Cores or steps, side by side whatever their numbers."""
     title = {"text": noun, "standoff": 4, "font": {"size": 11}}
-    stride = max(-(-size // _MOST_TICKS), 1)
+    stride = 1 if size <= _MOST_TICKS else -(-2 * size // _MOST_TICKS)
     return axis(type="category", title=title, showgrid=False, dtick=stride, **options)
 
 

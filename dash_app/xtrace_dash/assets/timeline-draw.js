@@ -21,12 +21,13 @@
     return { pen, width, height, colours, font, box };
   }
 
-  function label(pen, text, x, y, room) {
+  function label(pen, text, x, y, room, mayBeNumber = false) {
     const width = pen.measureText(text).width;
     const number = text.match(/\d{1,4}$/)?.[0] || ""; // what tells siblings apart
     const kept = Math.floor((text.length * (room - 10)) / width) - number.length;
     if (width <= room) pen.fillText(text, x, y);
     else if (kept >= 3 - number.length && kept > 0) pen.fillText(`${text.slice(0, kept)}…${number}`, x, y, room);
+    else if (mayBeNumber && pen.measureText(number).width <= room) pen.fillText(number, x, y);
   }
 
   // Round times, written with just the digits that tell neighbours apart.
@@ -69,13 +70,13 @@
       else labels.push({ text, colour, left, right, isFaded });
     }
     for (const { text, colour, left, right, isFaded } of hasLabels ? labels : []) {
-      if (right - left < 20) continue;
+      if (right - left < 14) continue;
       // A plain ground, as stripes under the letters would hide them.
       Object.assign(pen, { globalAlpha: 0.85, fillStyle: colour });
       if (!isFaded) pen.fillRect(left, y, Math.min(pen.measureText(text).width + 8, right - left - 1), height - 3);
       pen.globalAlpha = isFaded ? 0.55 : 1;
       pen.fillStyle = isFaded ? colours.muted : INK;
-      label(pen, text, left + 3, y + height / 2 + 0.5, right - left - 5);
+      label(pen, text, left + 3, y + height / 2 + 0.5, right - left - 5, lane.kind === "scope" || lane.kind === "step");
     }
     pen.globalAlpha = 1;
   }

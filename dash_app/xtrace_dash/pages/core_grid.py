@@ -14,6 +14,7 @@ from xtrace_dash import widgets
 
 _MOST_CELLS = 2048
 _MOST_LARGE_CELLS = 32
+_FEW_HOSTS = 4
 _STATES = {
     "ran": "ran ops",
     "straggler": "the others wait for it",
@@ -28,8 +29,9 @@ def core_grid(whole: View) -> list[Any]:
     hosts, tally = balance.slots(whole), census(whole)
     total = sum(map(len, hosts.values()))
     room, rows = _MOST_CELLS, []
-    # When there are too many to draw, the holes come first.
-    for host in sorted(hosts, key=lambda host: host is not None and total > _MOST_CELLS):
+    # Among many hosts, those with something wrong come first, so that no hole is out of sight.
+    is_fine = {host: all(slot.state == "ran" for slot in own) for host, own in hosts.items()}
+    for host in sorted(hosts, key=lambda host: is_fine[host] and len(hosts) > _FEW_HOSTS):
         shown = hosts[host][: min(room, _MOST_CELLS // 2)]
         room -= len(shown)
         if shown:

@@ -18,7 +18,7 @@ from xtrace_dash.library import Library
 from xtrace_dash.pages.nothing import why_no_ops
 from xtrace_dash.query import Query
 
-_MOST_ROWS = 2048
+_MOST_ROWS = 1024
 _EVEN = 0.05
 _COLUMNS = (
     Column("core", "Core", "id", 54),
