@@ -42,6 +42,7 @@ def scans_or_refuses(data: bytes) -> None:
         for plane in xplane.read(Content("fuzz", data)).planes:
             with suppress(BrokenBytes):
                 plane.kind_values([NAME, LABEL, *_NUMBERS, *_TEXTS], np.arange(plane.kind_count))
+                plane.kind_identities(_TEXTS, np.arange(plane.kind_count))
             for line in plane.lines:
                 with suppress(BrokenBytes):
                     events = plane.events(line, _NUMBERS, _TEXTS)
