@@ -183,14 +183,12 @@ def test_the_timeline_zooms_pans_searches_and_explains(visit):
     expect(page.locator(".range")).to_have_text("13.3 us")
     page.keyboard.press("0")
     in_url(page, "t", None)
-    for top in (
-        canvas["y"] + 10,
-        canvas["y"] - 18,
-    ):  # select a range on the ruler, then the minimap
+    on_ruler, on_minimap = (x, canvas["y"] + 10), (x - 300, canvas["y"] - 18)
+    for left, top in (on_ruler, on_minimap):
         before = page.evaluate("xtrace.state().t")
-        page.mouse.move(x, top)
+        page.mouse.move(left, top)
         page.mouse.down()
-        page.mouse.move(x + 100, top, steps=2)
+        page.mouse.move(left + 100, top, steps=2)
         page.mouse.up()
         page.wait_for_function("before => xtrace.state().t != before", arg=before)
         expect(page.locator(".range")).to_have_text(re.compile(r"6\.\d\d ms"))

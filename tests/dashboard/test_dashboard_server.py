@@ -243,6 +243,7 @@ def test_the_command_serves_until_ctrl_c(logs):
     ) as process:
         try:
             url = urlsplit(process.stdout.readline().strip())
+            assert url.netloc, process.stderr.read()
             assert (url.hostname, url.query) == ("127.0.0.1", "core=0-1&phase=forward")
             assert "Net/mlp" in page(SimpleNamespace(port=url.port))
             process.send_signal(signal.SIGINT)
