@@ -69,8 +69,9 @@ def diff(
             f"{old if math.isnan(step.old) else new}: there is no step time for --fail-over to "
             "compare, because no complete step is followed by another. Capture at least three steps."
         )
+    if options.module or options.phase or options.program:
+        note("--fail-over gates on the whole step, whatever ops the filters select.")
     if step.exceeds(fail_over):
-        note(
-            f"The step time grew by {step.relative:.1%}, more than {100 * fail_over:g}%.", "failed"
-        )
+        growth = max(step.relative, step.means.relative if step.means else 0)
+        note(f"The step time grew by {growth:.1%}, more than {100 * fail_over:g}%.", "failed")
         raise SystemExit(1)

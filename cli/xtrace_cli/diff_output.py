@@ -10,6 +10,7 @@ import pandas as pd
 import xtrace
 from xtrace import checks
 from xtrace.analyses.diff import StepChange, step_change
+from xtrace.analyses.steps import step_time
 from xtrace.checks.finding import Finding
 from xtrace.reports.summary import capture_facts
 from xtrace.reports.tabular import markdown_table, markdown_text, records
@@ -20,6 +21,7 @@ from xtrace_cli.terminal import Screen, findings_markdown, fit
 
 _MOST_ROWS = 15
 _LEAST_SHARE = 0.002  # of the old time of all modules
+_APART = 0.05  # between the changes of the median and the mean step
 _HEAD = ("old", "new", "change", "self", "mostly in")
 _CELL = 10
 _STYLES = {"slower": "red", "added": "red", "faster": "green", "removed": "green"}
@@ -44,6 +46,11 @@ def compare(old: xtrace.Trace, new: xtrace.Trace, show_all: bool) -> Comparison:
         for side, trace in sides.items()
     ]
     facts.append(("Step", _describe(step)))
+    if step.means and not step.means.is_noise and abs(step.means.relative - step.relative) > _APART:
+        facts.append(("Mean", f"{_describe(step.means)}: some steps changed more than most"))
+    methods = [time.method for t in sides.values() if (time := step_time(view_of(t)))]
+    if len(set(methods)) > 1:
+        facts.append(("Mind", f"The old steps are from {methods[0]}; the new from {methods[1]}."))
     if filters := view_of(new).selection.describe():
         facts.append(("Filter", filters))
     shown = table

@@ -151,3 +151,10 @@ def test_the_fence_of_a_recording_is_no_program_and_no_evidence():
     space.host().span("Execute (jit_xtrace_fence)", 500, 1, num_replicas=8, num_partitions=1)
     trace = load(space)
     assert (len(trace.programs()), trace.cores_expected) == (1, None)
+
+
+def test_a_core_that_never_ran_the_shared_program_is_short():
+    space = job([0, 1], groups="{{0,1,2}}")
+    space.tpu(2).launch(0, 1, "jit_add", program=2)
+    space.tpu(2).op("add", 0, 1, program=2)
+    assert "core 2 is short: 0 launches" in finding(load(space), "short-core").message

@@ -1,6 +1,6 @@
 import pytest
 
-from builders import ALL_REDUCE, add_steps, codes, column, finding, load
+from builders import ALL_REDUCE, add_steps, codes, column, finding, job, load
 from xspace_builder import Space, instruction
 
 
@@ -136,3 +136,30 @@ def test_a_send_needs_a_recv_when_all_cores_are_present(recv_channel, expect_cor
         "recv.1", 0, 5, name, text=f"(f32[8]) recv(token[] %t), channel_id={recv_channel}"
     )
     assert codes(load(space, expect_cores=expect_cores)) == expected
+
+
+def test_equal_cores_wait_for_nothing_although_two_programs_share_a_name():
+    space = Space()
+    for core in (0, 1):
+        for at, program, time in ((0, 1, 10), (200, 2, 100)):
+            space.tpu(core).launch(at, time, program=program)
+            space.tpu(core).op(
+                "all-reduce.1",
+                at,
+                time,
+                f"jit(f)/m{program}/psum:",
+                text=ALL_REDUCE + "{{0,1}}",
+                program=program,
+            )
+    assert load(space).collectives().wait_us.tolist() == [0, 0]
+
+
+def test_a_slow_host_is_one_straggler():
+    hosts = [
+        job([2 * n, 2 * n + 1], f"w{n}", mlp=45 if n == 1 else 30, groups="[1,6]<=[6]")
+        for n in range(3)
+    ]
+    for space in hosts[1:2]:  # no one core of it is always the slowest
+        space.tpu(0).op("fusion.3", 90, 1)
+        space.tpu(1).op("fusion.3", 190, 1)
+    assert "cores 2-3 (host w1)" in finding(load(*hosts), "straggler").message

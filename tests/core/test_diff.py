@@ -76,3 +76,16 @@ def test_markdown_has_the_table_and_the_findings_of_both_sides(tmp_path, cli):
     assert "| Net/mlp | 40.0 us | 50.0 us | +10.0 us | +10.0 us | backward |" in text
     assert "missing-cores** (old)" in text
     assert "missing-cores** (new)" in text
+
+
+def test_the_gate_notices_when_only_some_steps_are_slower(tmp_path, cli):
+    old, new = uneven([40] * 31), uneven([40, 40, 220] * 10 + [40])
+    result = cli("diff", old.write(tmp_path / "a"), new.write(tmp_path / "b"), "--fail-over", "50%")
+    assert (result.exit_code, "Mean   60.0 us to 120 us" in result.stdout) == (1, True)
+
+
+def test_a_capture_without_ops_is_not_a_model_without_modules():
+    host_only = Space()
+    host_only.host().step(0, 0, 1)
+    with pytest.raises(xtrace.XtraceError, match="no device op"):
+        xtrace.diff(load(job()), load(host_only))

@@ -1,7 +1,7 @@
 import pytest
 
 import xtrace
-from builders import codes, column, finding, job, load
+from builders import add_steps, codes, column, finding, job, load
 from xspace_builder import START_NS, Space, instruction
 from xtrace.manifest import Manifest
 
@@ -147,3 +147,13 @@ def test_annotations_are_listed_with_their_depth():
         ["train", "step", 0],
         ["next_batch", "annotation", 1],
     ]
+
+
+def test_reads_under_a_busy_device_and_one_checkpoint_are_no_findings():
+    space = job(steps=9, period=60)
+    add_steps(space.tpu(), steps=3, period=60, first=2000)
+    for at in range(0, 480, 60):
+        space.host().span(TRANSFER, at + 1, 50)
+    space.host().span("save_checkpoint", 540, 1460)
+    trace = load(space)
+    assert (codes(trace), trace.idle().cause.tolist()) == ([], ["save_checkpoint"])

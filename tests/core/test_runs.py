@@ -89,3 +89,34 @@ def test_one_gpu_twice_within_seconds_is_two_runs_unless_the_folders_are_ranks(
         space.gpu().kernel("a", 0, 1)
         put(space, tmp_path / folder, f"12_00_0{second}")
     assert len(xtrace.load(tmp_path).cores()) == cores
+
+
+def test_siblings_on_other_hosts_merge_only_as_parts_of_one_job(tmp_path):
+    for name, cores, groups in (("whole", [0, 1], "{{0,1}}"), ("part", [2, 3], "[1,4]<=[4]")):
+        put(job([0, 1], "a", groups=groups), tmp_path / name / "alpha")
+        put(job(cores, "b", groups=groups), tmp_path / name / "beta")
+    assert [xtrace.load(tmp_path / name).cores_found for name in ("whole", "part")] == [2, 4]
+    assert xtrace.load(tmp_path / "part", run="alpha").cores().host.tolist() == ["a", "a"]
+
+
+def test_the_same_cores_minutes_later_do_not_fill_in_for_missing_ones():
+    halves = [
+        job([0], host, START_NS + n * HOUR_NS // 12, groups="{{0,1}}")
+        for n, host in enumerate("ab")
+    ]
+    assert codes(load(*halves)) == ["missing-cores"]
+
+
+def test_the_stamp_of_a_recording_decides_which_is_newest_not_the_copy(tmp_path):
+    put(job(steps=3), tmp_path, "12_00_07_000001")
+    put(job(steps=2), tmp_path, "12_00_00_999999")
+    assert xtrace.load(tmp_path).run == "2026_01_02_12_00_07_000001"
+
+
+def test_one_process_per_gpu_gives_consecutive_cores():
+    spaces = [Space() for _ in range(3)]
+    for rank, space in enumerate(spaces):
+        for ordinal in range(3):
+            space.gpu(ordinal)
+        space.gpu(rank).kernel("a", 0, 1)
+    assert load(*spaces).cores().core.tolist() == [0, 1, 2]

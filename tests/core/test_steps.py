@@ -118,3 +118,56 @@ def test_steps_line_up_when_one_host_starts_later():
     trace = load(job([0], steps=5), late)
     assert trace.steps().cores.tolist() == [1, 1, 2, 2, 2]
     assert trace.select(core=1).events().start_us.min() == pytest.approx(200)
+
+
+@pytest.mark.parametrize(("name", "period"), [("eval_step", 100), ("apply_updates", 300)])
+def test_only_an_update_makes_one_step_of_several_launches(name, period):
+    space = Space()
+    for launches in range(12):
+        launch(space.tpu(), 100 * launches, 80, "grads", 1)
+        if launches % 3 == 2:
+            launch(space.tpu(), 100 * launches + 85, 10, name, 2)
+    assert load(space).step_us == period
+
+
+@pytest.mark.parametrize("buckets", [[1, 2] * 5, [1, 1, 2, 1, 2, 2, 1, 3, 1, 1]])
+def test_shape_buckets_of_one_function_are_each_a_step(buckets):
+    space = Space()
+    for step, bucket in enumerate(buckets):
+        launch(space.tpu(), 100 * step, 50, "train", bucket)
+    assert len(load(space).steps()) == 10
+
+
+def test_a_gpu_capture_that_starts_and_ends_inside_a_loop():
+    space = Space()
+    body = instruction("body", "jit(f)/layers/dot")
+    space.program(
+        [
+            instruction("while", opcode="while", members=[body]),
+            instruction("head", "jit(f)/head/dot"),
+        ]
+    )
+    kernels = [
+        (200 * step + 10 * n, "body" if n < 8 else "head") for step in range(6) for n in range(9)
+    ]
+    for at, op in kernels[3:-4]:
+        space.gpu().kernel(op, at, 10)
+    trace = load(space)
+    assert trace.steps().complete.tolist() == [False, True, True, True, True, False]
+    assert column(trace.modules(), "module", "per_step_us") == {"layers": 80, "head": 10}
+
+
+@pytest.mark.parametrize(("calls", "numbers"), [(6, [7, 8, 9]), (5, list(range(6)))])
+def test_on_cpu_markers_link_by_the_order_of_calls_if_none_is_missing(calls, numbers):
+    space = Space()
+    space.program([instruction("dot.1", "jit(step)/a/dot")])
+    for call in range(6):
+        if call % 2 == 0:
+            space.host().step(7 + call // 2, 10 * call, 19)
+        if call < calls:
+            space.host().span("PjitFunction(step)", 10 * call + 1, 5)
+            space.host().span("PjitFunction(step)", 10 * call + 2, 3)
+        space.host().cpu_op("dot.1", 500 + 100 * call, 50, device_ordinal=0, run_id=call)
+    trace = load(space)
+    assert trace.steps().step.tolist() == numbers
+    assert any("cannot be linked" in note for note in trace.notes) == (calls == 5)

@@ -48,12 +48,22 @@ def census(view: View) -> Census:
         if not evidence and not (absent and cores):
             return Census(found, None, absent_ranks=absent, world_size=world_size)
         expected, source, ids = evidence or (0, "", None)
+        if 0 < expected * width < found:
+            source = f"count alone, since {source} imply only {expected * width}"
         expected = max(expected * width, found)
         by_ranks = found + len(absent) * -(-found // max(len(manifests), 1))
         if absent and expected <= found:
             expected, source, ids = by_ranks, "the recording's manifests", None
     missing = _missing_ids(merged, cores, ids, expected, width) if found < expected else ()
     return Census(found, expected, source, missing, absent, world_size)
+
+
+def devices_per_core(view: View) -> int:
+    """More than 1 where the ops of several devices name none, and so share a core."""
+    if all(core.summary.device.ordinal is not None for core in view.merged.cores):
+        return 1
+    sizes = (len(ids) for c in view.merged.captures for ids in c.assigned_devices.values())
+    return max(sizes, default=1)
 
 
 def _infer(merged: Merged, cores: list[Core]) -> _Evidence | None:

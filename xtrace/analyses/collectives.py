@@ -82,7 +82,7 @@ def _waits(merged: Merged, pair: Ints) -> list[Floats]:
         starts = (merged.ops[row] for row in pair[used].tolist())
         group = ints(_group_of(core, start, devices, known_groups) for start in starts)[local]
         step = np.append(core.step_numbers, -1)[arrivals.step]
-        parts.append([shared_op[op], group, step, *_position(op, step), arrivals.time])
+        parts.append([shared_op[op], group, step, *_position(shared_op[op], step), arrivals.time])
     if not parts:
         return []
     *identity, time = (join([part[column] for part in parts]) for column in range(6))

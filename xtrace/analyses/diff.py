@@ -11,7 +11,7 @@ import pandas as pd
 from xtrace.analyses.frames import frame
 from xtrace.analyses.hierarchy import hierarchy
 from xtrace.analyses.modules import by_phase, module_rows, own_time_by_step
-from xtrace.analyses.steps import step_time, steps
+from xtrace.analyses.steps import steps
 from xtrace.arrays import Floats
 from xtrace.errors import XtraceError
 from xtrace.merge.view import View
@@ -32,6 +32,8 @@ class StepChange(NamedTuple):
     old: float
     new: float
     noise: float  # NaN without two periods on each side
+    # The same of the means, which show what slows down only some of the steps.
+    means: StepChange | None = None
 
     @property
     def relative(self) -> float:
@@ -42,18 +44,34 @@ class StepChange(NamedTuple):
         return abs(self.new - self.old) <= self.noise
 
     def exceeds(self, threshold: float) -> bool:
+        if self.means and self.means.exceeds(threshold):
+            return True
         return self.relative > threshold + _ROUNDING and not self.is_noise
 
 
 def step_change(old: View, new: View) -> StepChange:
-    medians, errors = [], []
-    for view in (old, new):
-        table, time = steps(view), step_time(view)
-        periods = table.period_us[table.complete].dropna().to_numpy()
-        medians.append(time.median if time else math.nan)
-        spread = np.median(np.abs(periods - medians[-1])) if len(periods) > 1 else math.nan
-        errors.append(_MEDIAN_ERROR * _MAD_TO_DEVIATION * spread / math.sqrt(len(periods) or 1))
-    return StepChange(medians[0], medians[1], _NOISE_WIDTH * math.hypot(*errors))
+    (medians, median_errors, means, mean_errors) = zip(
+        *map(_period_estimates, (old, new)), strict=True
+    )
+    of_means = StepChange(means[0], means[1], _NOISE_WIDTH * math.hypot(*mean_errors))
+    return StepChange(medians[0], medians[1], _NOISE_WIDTH * math.hypot(*median_errors), of_means)
+
+
+def _period_estimates(view: View) -> tuple[float, float, float, float]:
+    """The median and the mean period, each with its standard error."""
+    table = steps(view)
+    periods = table.period_us[table.complete].dropna().to_numpy()
+    if len(periods) < 2:
+        only = float(periods[0]) if len(periods) else math.nan
+        return only, math.nan, only, math.nan
+    median, root = float(np.median(periods)), math.sqrt(len(periods))
+    deviation = _MAD_TO_DEVIATION * float(np.median(np.abs(periods - median)))
+    return (
+        median,
+        _MEDIAN_ERROR * deviation / root,
+        float(periods.mean()),
+        float(periods.std(ddof=1)) / root,
+    )
 
 
 def has_steps(view: View) -> bool:
@@ -61,6 +79,12 @@ def has_steps(view: View) -> bool:
 
 
 def diff(old: View, new: View) -> pd.DataFrame:
+    for view in (old, new):
+        if not view.merged.cores:
+            raise XtraceError(
+                f"{view.merged.captures[0].blob.name}: it has no device op, so there is nothing to "
+                "compare. `xtrace check` says why."
+            )
     per_step = has_steps(old) and has_steps(new)
     before, after = _side(old, per_step).align(_side(new, per_step), join="outer", axis=0)
     added, removed = before.total.isna().to_numpy(), after.total.isna().to_numpy()

@@ -20,7 +20,7 @@ _LEVEL_NUMBER = re.compile(r"(?<!\d)\d+(?=/|$)")
 
 
 class Straggler(NamedTuple):
-    cores: list[Core]  # two for a megacore chip
+    cores: list[Core]  # several for a megacore chip or a host
     excess: float  # over the median of its peers, as a share of theirs
     cost_us: float  # per step
     steps: int
@@ -31,7 +31,21 @@ class Straggler(NamedTuple):
 
 @remembered
 def straggler(view: View) -> Straggler | None:
-    devices = _peers(view)
+    """One device, or else all those of one host."""
+    by_device, by_host = defaultdict(list), defaultdict(list)
+    for core in _peers(view):
+        by_device[core.device_id].append(core)
+        by_host[core.host].append(core)
+    single, whole_host = (_slowest(view, list(units.values())) for units in (by_device, by_host))
+    return whole_host if whole_host and _all_are_slow(view, whole_host) else single
+
+
+def _all_are_slow(view: View, slow: Straggler) -> bool:
+    compute = np.nanmedian(_compute_by_step(view, [[core] for core in slow.cores]), axis=1)
+    return bool(compute.max() - compute.min() < slow.cost_us * PS_PER_US / 2)
+
+
+def _slowest(view: View, devices: list[list[Core]]) -> Straggler | None:
     if len(devices) < 2:
         return None
     compute = _compute_by_step(view, devices)
@@ -59,15 +73,11 @@ def straggler(view: View) -> Straggler | None:
     )
 
 
-def _peers(view: View) -> list[list[Core]]:
-    """The devices whose steps are of the most common kind."""
+def _peers(view: View) -> list[Core]:
+    """The cores whose steps are of the most common kind."""
     stepped = [core for core in view.cores if core.computed and core.summary.steps.complete.any()]
-    methods = Counter(core.summary.steps.method for core in stepped)
-    devices = defaultdict(list)
-    for core in stepped:
-        if core.summary.steps.method == methods.most_common(1)[0][0]:
-            devices[core.device_id].append(core)
-    return list(devices.values())
+    methods = Counter(core.summary.steps.method for core in stepped).most_common(1)
+    return [core for core in stepped if core.summary.steps.method == methods[0][0]]
 
 
 def _compute_by_step(view: View, devices: list[list[Core]]) -> Floats:

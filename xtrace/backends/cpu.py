@@ -53,7 +53,7 @@ def read(
     if late_markers > _LATE_SHARE * len(events) > 0:
         timelines[0].notes.append(
             "Some CPU ops went on in other threads after their event ended, so their times are "
-            "too low. For exact times, run the job on one core (`taskset -c 0`)."
+            "too low. Times are exact for one device on one core (`taskset -c 0`)."
         )
     return timelines, is_op
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from xtrace import intervals
 from xtrace.arrays import MISSING, Array, Flags, Ints, flags, ints, join
-from xtrace.backends.host_links import LINK_STATS, HostLinks
+from xtrace.backends.host_links import ANY_FUNCTION, CALL, LINK_STATS, HostLinks, function_key
 from xtrace.intervals import Spans
 from xtrace.manifest import FENCE_PROGRAM
 from xtrace.readers.model import Events, Line, Plane
@@ -85,7 +85,7 @@ def read_host(planes: list[Plane], op_kinds: dict[str, Flags]) -> Host:
         plane.release()
     threads = [thread for thread in threads if len(thread.events)]
     host.threads = [thread.name for thread in threads]
-    host.links = HostLinks([thread.events for thread in threads])
+    host.links = HostLinks([thread.events for thread in threads], _mark_calls(threads, host.labels))
     for name, events in threads:
         last = int(np.argmax(events.start + events.duration))
         end = int(events.start[last] + events.duration[last])
@@ -101,6 +101,27 @@ def _read_thread(plane: Plane, line: Line, keep: Flags, first_label: int) -> _Th
     events = plane.events(line, _NUMBERS, keep=keep)
     events.kind = events.kind + np.int32(first_label)
     return _Thread(line.name, events.take(intervals.time_order(events.start, events.duration)))
+
+
+def _mark_calls(threads: list[_Thread], labels: list[str]) -> dict[str, int]:
+    """Give the outermost calls of programs the stat CALL, and return its value for each function."""
+    functions: dict[str, int] = {}
+    function = np.full(len(labels), MISSING)
+    for row, label in enumerate(labels):
+        if label.startswith("PjitFunction("):
+            function[row] = functions.setdefault(
+                function_key(label.partition("(")[2]), len(functions)
+            )
+        elif label == "ScheduleSyncTensorsGraph":
+            function[row] = functions.setdefault(ANY_FUNCTION, len(functions))
+    for _, events in threads if functions else ():
+        calls = np.flatnonzero((function != MISSING)[events.kind])
+        if len(calls):
+            end = (events.start + events.duration)[calls]
+            calls = calls[end > np.append(MISSING, np.maximum.accumulate(end))[:-1]]
+            events.stats[CALL] = np.full(len(events), MISSING)
+            events.stats[CALL][calls] = function[events.kind[calls]]
+    return functions
 
 
 def _role(label: str) -> int:

@@ -10,12 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.arrays import MISSING, Ints, join, look_up
+from xtrace.arrays import MISSING, Ints, group_rows, ints, join, look_up
 from xtrace.backends.model import Launches
 from xtrace.intervals import Spans
+from xtrace.readers.hlo import split_label
 from xtrace.readers.model import Events
 
 LINK_STATS = ("run_id", "correlation_id", "device_ordinal", "_p", "_pt", "_c", "_ct")
+# Not a stat of the capture: on the host's call of a program, which function it calls.
+CALL = "<call>"
+ANY_FUNCTION = ""
 _MOST_HOPS = 8
 
 
@@ -44,12 +48,14 @@ class _Issuers(NamedTuple):
 
 
 class HostLinks:
-    def __init__(self, threads: list[Events]) -> None:
+    def __init__(self, threads: list[Events], functions: dict[str, int] | None = None) -> None:
+        """`functions` gives the value of CALL for each `function_key`."""
+        self._functions = functions or {}
         threads = [_linking(events) for events in threads]
         marks, self._numbers = _mark_steps(threads)
         if len(self._numbers):
             _spread(threads, marks)
-        self._issuers = {stat: _issuers(threads, marks, stat) for stat in LINK_STATS[:2]}
+        self._issuers = {stat: _issuers(threads, marks, stat) for stat in (*LINK_STATS[:2], CALL)}
 
     def link(self, launches: Launches, ordinal: int | None) -> Linked:
         issuers = self._issuers[launches.link_stat].of(launches.link)
@@ -61,10 +67,30 @@ class HostLinks:
         number = look_up(np.arange(len(self._numbers)), self._numbers, mark)
         return Linked(mark, number, look_up(issuers.link[ours], issuers.start[ours], launches.link))
 
+    def link_by_order(self, launches: Launches) -> Linked:
+        """For the CPU client, whose calls carry no id: it runs programs in the order of the calls.
+
+        This holds only for programs with as many calls as launches, each after its call.
+        """
+        mark, issued = np.full(len(launches), MISSING), np.full(len(launches), MISSING)
+        keys = (function_key(split_label(p)[0].removeprefix("jit")) for p in launches.programs)
+        fallback = self._functions.get(ANY_FUNCTION, MISSING)
+        function = ints(self._functions.get(key, fallback) for key in keys)[launches.program]
+        for rows in group_rows(function):
+            calls = self._issuers[CALL].of(function[rows[:1]])
+            if len(calls.start) == len(rows) and (calls.start <= launches.start[rows]).all():
+                mark[rows], issued[rows] = calls.mark, calls.start
+        return Linked(mark, look_up(np.arange(len(self._numbers)), self._numbers, mark), issued)
+
+
+def function_key(name: str) -> str:
+    """Equal for `<lambda>` and for `_lambda_`, as XLA spells it."""
+    return "".join(filter(str.isalnum, name))
+
 
 def _linking(events: Events) -> Events:
     takes_part = np.zeros(len(events), bool)
-    for stat in {"step_num", "run_id", "correlation_id", "_p", "_c"} & set(events.stats):
+    for stat in {"step_num", "run_id", "correlation_id", "_p", "_c", CALL} & set(events.stats):
         takes_part |= events.stats[stat] != MISSING
     return events if takes_part.all() else events.take(takes_part)
 

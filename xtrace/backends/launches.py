@@ -54,15 +54,30 @@ def _by_repetition(variant: Codes, runs_once: Flags, start: Ints, end: Ints, dev
     candidates = np.flatnonzero(runs_once) if runs_once.any() else np.arange(len(variant))
     counts = np.bincount(variant[candidates])
     fewest = int(counts[counts > 0].min())
+    pause = np.append(0, start[1:] - np.maximum.accumulate(end)[:-1])
     if not (counts % fewest).any():
-        # Every launch is whole, so the k-th begins where some op first runs for the k-th time.
+        # The k-th launch is where the rarest ops run for the k-th time.
         rare = candidates[counts[variant[candidates]] == fewest]
         by_op = rare[np.argsort(variant[rare], kind="stable")].reshape(-1, fewest)
         first = by_op.min(axis=0)[:: devices if fewest % devices == 0 else 1]
-        return ints([0, *first[1:]])
+        return _true_starts(first, pause) if _is_even(first) else ints([0, *first[1:]])
     # The capture cuts a launch. Take as first op the one that follows the longest pauses.
     rare = candidates[counts[variant[candidates]] <= fewest + 2 * devices]
-    pause = np.append(0, start[1:] - np.maximum.accumulate(end)[:-1])
     occurrences = (rare[rows] for rows in group_rows(variant[rare]))
-    anchor = max(occurrences, key=lambda rows: float(np.median(pause[rows])))
-    return np.unique(np.append(0, anchor[::devices]))
+    anchor = max(occurrences, key=lambda rows: float(np.median(pause[rows])))[::devices]
+    return _true_starts(anchor, pause) if _is_even(anchor) else np.unique(np.append(0, anchor))
+
+
+def _is_even(anchors: Ints) -> bool:
+    between = np.diff(anchors)
+    return len(between) > 0 and bool((between == between[0]).all())
+
+
+def _true_starts(anchors: Ints, pause: Ints) -> Ints:
+    """Anchors are one launch apart, but may lie anywhere in it, as after a loop."""
+    length = int(anchors[1] - anchors[0])
+    if len(pause) == len(anchors) * length:  # every launch is whole
+        return np.arange(0, len(pause), length)
+    cycles = pause[anchors[0] + 1 : anchors[-1] + 1].reshape(-1, length)
+    first = int(anchors[0] + 1 + np.median(cycles, axis=0).argmax()) % length
+    return np.unique(np.append(0, np.arange(first, len(pause), length)))

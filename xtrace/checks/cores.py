@@ -79,6 +79,8 @@ def missing_cores(view: View) -> Iterator[Finding]:
 def _silent(merged: Merged, tally: Census) -> set[int]:
     """The missing cores that do have a plane."""
     listed = {core.id for core in (*merged.empty_cores, *merged.cores) if not core.computed}
+    if not merged.has_global_ids and len(merged.captures) > 1:
+        return set()  # every process lists the GPUs of its neighbours too
     if tally.missing_ids:
         return listed & set(tally.missing_ids)
     return listed if len(listed) == (tally.expected or 0) - (tally.found or 0) else set()
@@ -130,6 +132,9 @@ def short_core(view: View) -> Iterator[Finding]:
             if number and len(assigned.get(label, ())) != 1:
                 launches[split_label(label)[0]][core.id] += number
                 time[split_label(label)[0]] += spent
+    computing = [core for core in view.merged.cores if core.computed]
+    for name in _run_by_all(view.merged, len({core.device_id for core in computing})) & set(time):
+        launches[name].update({core.id: 0 for core in computing if core.id not in launches[name]})
     for name in sorted(time, key=time.__getitem__, reverse=True):
         most = max(launches[name].values())
         short = {
@@ -148,3 +153,11 @@ def short_core(view: View) -> Iterator[Finding]:
                 "fewer steps, and start and stop all hosts at the same step.",
             )
             return
+
+
+def _run_by_all(merged: Merged, devices: int) -> set[str]:
+    """The names of the programs that were compiled for at least this many devices."""
+    sizes = [(p, len(ids)) for c in merged.captures for p, ids in c.assigned_devices.items()]
+    collectives = ((op.program, op.collective) for op in merged.ops if op.collective)
+    sizes += [(program, fact.groups.device_count) for program, fact in collectives if fact.groups]
+    return {split_label(program)[0] for program, size in sizes if size >= devices}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from xtrace.analyses.census import census
+from xtrace.analyses.census import census, devices_per_core
 from xtrace.analyses.host import capture_length
 from xtrace.arrays import PS_PER_US
 from xtrace.checks.integrity import DROP_WARNING
@@ -32,9 +32,7 @@ def notes(view: View) -> list[str]:
 def _cores(view: View) -> Iterator[str]:
     merged, tally = view.merged, census(view)
     if tally.found is None:
-        devices = max(
-            (len(d) for c in merged.captures for d in c.assigned_devices.values()), default=1
-        )
+        devices = devices_per_core(view)
         summed = f" Its times are sums over {devices} devices." * (devices > 1)
         yield f"The ops name no device, so they share one core and cores are not checked.{summed}"
     elif merged.declared_cores is not None and tally.found > merged.declared_cores:

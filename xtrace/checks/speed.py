@@ -12,7 +12,7 @@ from xtrace.analyses.census import census
 from xtrace.analyses.cores import idle_per_step
 from xtrace.analyses.hierarchy import hierarchy
 from xtrace.analyses.steps import periods
-from xtrace.arrays import PS_PER_US, join
+from xtrace.arrays import PS_PER_US, flags, join, sum_by
 from xtrace.checks.finding import Finding
 from xtrace.checks.framework import JAX, PYTORCH, framework
 from xtrace.merge.model import Core
@@ -25,6 +25,7 @@ from xtrace.wording import count, duration, numbered, percent, some
 LEAST_STALL_SHARE = 0.05
 LEAST_STALLS = 3
 LEAST_INPUT_SHARE = 0.2
+LEAST_AFFECTED_STEPS = 0.25
 # Under a lazy framework, the host is tracing the model while in these, not loading input.
 _TRACING = {"forward", "backward", "optimizer", "loss"}
 
@@ -51,22 +52,17 @@ def straggler(view: View) -> Iterator[Finding]:
 
 
 def host_stall(view: View) -> Iterator[Finding]:
-    worst: tuple[float, CaptureSummary] | None = None
+    found = []
     for capture, cores in _cores_by_capture(view):
-        stalls = capture.host.stalls
-        window = sum(core.summary.window for core in cores)
+        window = sum(core.summary.window for core in cores) or 1
+        blocked = sum(stall.time for stall in capture.host.stalls) * len(cores) / window
         # A transfer that waits for a device which never runs dry costs nothing.
-        idle_share = 1 - sum(core.summary.busy for core in cores) / max(window, 1)
-        share = sum(stall.time for stall in stalls) * len(cores) / max(window, 1)
-        recurs = sum(stall.transfers for stall in stalls) >= LEAST_STALLS
-        if (
-            recurs
-            and min(share, idle_share) >= LEAST_STALL_SHARE
-            and (not worst or share > worst[0])
-        ):
-            worst = share, capture
-    if worst:
-        share, stalls = min(worst[0], 1), worst[1].host.stalls
+        cost = sum(core.summary.idle.stall_time for core in cores) / window
+        recurs = max(core.summary.idle.stalls for core in cores) >= LEAST_STALLS
+        if recurs and min(blocked, cost) >= LEAST_STALL_SHARE:
+            found.append((cost, capture.host.stalls))
+    if found:
+        share, stalls = max(found)
         where = some([stall.annotation for stall in stalls if stall.annotation], 3)
         calls = (
             ".item(), .cpu() and print"
@@ -77,7 +73,8 @@ def host_stall(view: View) -> Iterator[Finding]:
             "host-stall",
             f"The host blocks on {count(sum(s.transfers for s in stalls), 'transfer')} from the device"
             f"{f', in {where}' * bool(where)}, for "
-            f"{duration(sum(s.time for s in stalls) / PS_PER_US)} ({percent(share)} of the time).",
+            f"{duration(sum(s.time for s in stalls) / PS_PER_US)} in all. The cores idle "
+            f"during and right after them for {percent(share)} of the time.",
             f"{calls} wait for the device, which then waits for the host. Read values less often, "
             f"or one step late{' (xm.add_step_closure)' * (framework(view) == PYTORCH)}.",
         )
@@ -93,7 +90,9 @@ def input_bound(view: View) -> Iterator[Finding]:
         own = {c.name: t for c, t in idle.items() if c.kind == ANNOTATION and c.name not in traced}
         if any(own.values()):
             period = np.nanmean(join([periods(c)[c.summary.steps.complete] for c in cores]))
-            if sum(own.values()) >= LEAST_INPUT_SHARE * period:
+            if sum(own.values()) >= LEAST_INPUT_SHARE * period and any(
+                _recurs(core, set(own)) for core in cores
+            ):
                 found.append(
                     (sum(own.values()) / period, capture.hostname, period, idle, own, cores)
                 )
@@ -108,6 +107,16 @@ def input_bound(view: View) -> Iterator[Finding]:
             f"Take {name} off the critical path: prefetch batches in the background, use more "
             "loader workers, or move preprocessing to the device.",
         )
+
+
+def _recurs(core: Core, annotations: set[str]) -> bool:
+    """One long checkpoint can fill the mean, but waiting for input comes back."""
+    idle, period = core.summary.idle, periods(core)
+    counts = flags(c.kind == ANNOTATION and c.name in annotations for c in idle.causes)[idle.cause]
+    waited = sum_by(idle.step[counts], idle.time[counts], len(period) + 1)[:-1]
+    timed = core.summary.steps.complete & ~np.isnan(period)
+    affected = int((waited[timed] >= LEAST_INPUT_SHARE / 2 * period[timed]).sum())
+    return affected >= max(timed.sum() * LEAST_AFFECTED_STEPS, min(timed.sum(), 2), 1)
 
 
 def counted_compiles(capture: CaptureSummary) -> list[Compile]:

@@ -13,7 +13,7 @@ from xtrace.manifest import Manifest
 from xtrace.sources import neuron
 from xtrace.sources.blob import Blob
 from xtrace.sources.listing import Listing, Source, is_named_like_a_capture, is_stray, list_source
-from xtrace.sources.runs import CaptureFiles, Run, group_runs, stem
+from xtrace.sources.runs import CaptureFiles, Run, group_runs, logdir_of, stem
 from xtrace.wording import some
 
 _MOST_SNIFFED = 2000
@@ -70,7 +70,11 @@ def plan(sources: Sequence[Source], wanted: str | None) -> Plan:
         every_run += runs
         chosen = _choose(runs, wanted)
         if chosen is not None:
-            result.captures += chosen.captures
+            # Naming one of the logdirs that were taken for a run's ranks means that one alone.
+            named = [
+                c for c in chosen.captures if f"/{logdir_of(c.blobs[0])}".endswith(f"/{wanted}")
+            ]
+            result.captures += named or chosen.captures
             result.problems += chosen.problems
             result.run = result.run or chosen.name
             result.other_runs += [run.name for run in reversed(runs) if run is not chosen]

@@ -23,6 +23,8 @@ def combine(captures: list[CaptureSummary]) -> Merged:
     ]
     global_ids = [summary.device.global_id for _, summary in planes if summary.has_ops]
     has_global_ids = None not in global_ids and 0 < len(global_ids) == len(set(global_ids))
+    if len(captures) > 1:  # a process also lists the GPUs that its neighbours use
+        planes.sort(key=lambda plane: not plane[1].has_ops)
     ops: list[Op] = []
     rows: dict[object, int] = {}
     previous_ops: list[Op] = []

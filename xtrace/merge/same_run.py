@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from xtrace.reduce.model import COUNT, SELF, CaptureSummary
-from xtrace.sources.runs import names_a_rank
+from typing import NamedTuple
 
-_SAME_HOST_SLACK_NS = 5 * 10**9
+from xtrace.backends.model import SPARSE_CORE, Device
+from xtrace.reduce.model import COUNT, SELF, CaptureSummary
+from xtrace.sources.runs import logdir_of, names_a_rank
+
+_SLACK_NS = 5 * 10**9
 _CLOCK_SKEW_NS = 600 * 10**9  # between hosts
 
 
@@ -44,60 +47,65 @@ def without_copies(captures: list[CaptureSummary]) -> tuple[list[CaptureSummary]
 
 def split_runs(captures: list[CaptureSummary]) -> list[list[CaptureSummary]]:
     """The runs among `captures`, oldest first."""
-    runs: list[list[CaptureSummary]] = []
-    for capture in sorted(captures, key=_age):
+    runs: list[list[_Facts]] = []
+    for facts in map(_facts, sorted(captures, key=_age)):
         for run in reversed(runs):
-            if not any(_are_apart(capture, other) for other in run):
-                run.append(capture)
+            if not any(_are_apart(facts, other) for other in run):
+                run.append(facts)
                 break
         else:
-            runs.append([capture])
-    return sorted(runs, key=lambda run: _age(run[-1]))
+            runs.append([facts])
+    found = [[facts.capture for facts in run] for run in runs]
+    return sorted(found, key=lambda run: _age(run[-1]))
 
 
 def _age(capture: CaptureSummary) -> tuple[int, float, str]:
     return capture.start_ns or 0, capture.blob.modified, capture.blob.name
 
 
-def _are_apart(a: CaptureSummary, b: CaptureSummary) -> bool:
-    if a.manifest and b.manifest:
-        if a.manifest.rank == b.manifest.rank:
-            return True
-        if a.manifest.run_id or b.manifest.run_id:
-            return a.manifest.run_id != b.manifest.run_id
-    if _share_a_core(a, b):
-        return True
-    if a.start_ns is None or b.start_ns is None:
-        return False
-    gap = max(a.start_ns, b.start_ns) - min(_stop_ns(a), _stop_ns(b))
-    if a.hostname != b.hostname:
-        return gap > _CLOCK_SKEW_NS
-    # The same devices, one capture after the other. Ranks, though, may each call theirs device 0.
-    if gap > 0 and _planes(a) & _planes(b) and not _are_ranks(a, b):
-        return True
-    return gap > _SAME_HOST_SLACK_NS
+class _Facts(NamedTuple):
+    capture: CaptureSummary
+    logdir: str
+    is_rank: bool
+    devices: set[Device]
+    global_ids: set[int]
+    is_whole_job: bool  # by its own evidence, the job had no other devices
+    stop_ns: int
 
 
-def _are_ranks(a: CaptureSummary, b: CaptureSummary) -> bool:
-    in_rank_folders = (
-        a.blob.folder != b.blob.folder and names_a_rank(a.blob) and names_a_rank(b.blob)
+def _facts(capture: CaptureSummary) -> _Facts:
+    cores = [core for core in capture.cores if core.has_ops and core.device.kind != SPARSE_CORE]
+    devices = {core.device for core in cores}
+    grouped = (op.collective.groups for core in cores[:1] for op in core.ops if op.collective)
+    sizes = [*map(len, capture.assigned_devices.values()), *(g.device_count for g in grouped if g)]
+    last = max((core.last for core in cores), default=0)
+    return _Facts(
+        capture,
+        logdir_of(capture.blob),
+        names_a_rank(capture.blob),
+        devices,
+        {device.global_id for device in devices if device.global_id is not None},
+        0 < max(sizes, default=0) <= sum(0.5 if device.megacore else 1 for device in devices),
+        capture.stop_ns or (capture.start_ns or 0) + last // 1000,
     )
-    return in_rank_folders or bool(a.manifest and b.manifest)
 
 
-def _planes(capture: CaptureSummary) -> set[tuple[str, int | None]]:
-    return {(c.device.label, c.device.global_id) for c in capture.cores if c.has_ops}
-
-
-def _share_a_core(a: CaptureSummary, b: CaptureSummary) -> bool:
-    """Slices of one job repeat global ids, but not on one host."""
-    return a.hostname == b.hostname and bool(_tpu_cores(a) & _tpu_cores(b) - {None})
-
-
-def _tpu_cores(capture: CaptureSummary) -> set[int | None]:
-    return {c.device.global_id for c in capture.cores if c.has_ops and c.device.kind == "tpu"}
-
-
-def _stop_ns(capture: CaptureSummary) -> int:
-    last = max((core.last for core in capture.cores), default=0)
-    return capture.stop_ns or (capture.start_ns or 0) + last // 1000
+def _are_apart(a: _Facts, b: _Facts) -> bool:
+    first, second = a.capture.manifest, b.capture.manifest
+    if first and second and (first.rank == second.rank or first.run_id or second.run_id):
+        return first.rank == second.rank or first.run_id != second.run_id
+    are_ranks = bool(first and second) or (a.logdir != b.logdir and a.is_rank and b.is_rank)
+    repeat_ids = bool(a.global_ids & b.global_ids)
+    same_host = a.capture.hostname == b.capture.hostname
+    # Slices of one job repeat TPU ids, but not on one host.
+    if same_host and repeat_ids and any(device.kind == "tpu" for device in a.devices):
+        return True
+    if a.logdir != b.logdir and not are_ranks and (repeat_ids or a.is_whole_job or b.is_whole_job):
+        return True
+    if a.capture.start_ns is None or b.capture.start_ns is None:
+        return False
+    gap = max(a.capture.start_ns, b.capture.start_ns) - min(a.stop_ns, b.stop_ns)
+    # The same devices, one capture after the other. Ranks, though, may each call theirs device 0.
+    if same_host and gap > 0 and a.devices & b.devices and not are_ranks:
+        return True
+    return gap > (_SLACK_NS if same_host or repeat_ids else _CLOCK_SKEW_NS)

@@ -31,6 +31,8 @@ class HostCauses:
         self.causes = [BETWEEN_OPS, UNEXPLAINED]
         self._rows: dict[Cause, int] = {}
         self._step_starts = host.spans(roles.STEP).start
+        self.step_markers = len(self._step_starts)
+        self._transfers = host.spans(roles.TRANSFER).union()
         self._cuts = np.unique(np.concatenate([host.start, host.end]))
         # Piece i lies before cut i, so the first and the last piece have no end.
         self._cause = np.ones(len(self._cuts) + 1, np.int64)
@@ -86,6 +88,10 @@ class HostCauses:
         cause[is_within[gaps.holding(begin)]] = 0
         width = len(self.causes)
         keys, key = np.unique((steps.of_times(begin) + 1) * width + cause, return_inverse=True)
+        # A blocking transfer lets the device run dry, so the whole gap that it touches is its cost.
+        touched = self._transfers.overlap(gaps.start + skew - 1, gaps.end + skew) > 0
+        stalls = (gaps.end - gaps.start)[touched & ~is_within]
+        time = sum_by(key, end - begin, len(keys))
         return Idle(
-            self.causes, keys // width - 1, keys % width, sum_by(key, end - begin, len(keys))
+            self.causes, keys // width - 1, keys % width, time, len(stalls), int(stalls.sum())
         )

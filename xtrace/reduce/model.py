@@ -68,6 +68,8 @@ class Idle(NamedTuple):
     step: Ints
     cause: Ints
     time: Ints
+    stalls: int  # gaps that a blocking transfer touches
+    stall_time: int
 
 
 @dataclass

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from xtrace import checks
-from xtrace.analyses.census import census
+from xtrace.analyses.census import census, devices_per_core
 from xtrace.analyses.diff import has_steps
 from xtrace.analyses.highlights import Highlight, highlights
 from xtrace.analyses.modules import modules
@@ -69,9 +69,17 @@ def summarize(view: View, whole: View, depth: int | None, is_folded: bool) -> Su
         "Where the step goes" if is_timed else "Where a core's time goes",
         table,
         fold(table, column, _unscoped_rows(view, per_step), depth, is_folded),
-        "Time per core per step" if per_step else f"Total time on {count(len(view.cores), 'core')}",
+        _tree_title(view, per_step),
         checks.findings(whole),
         notes(whole),
+    )
+
+
+def _tree_title(view: View, per_step: bool) -> str:
+    if (devices := devices_per_core(view)) > 1:
+        return f"{'Per step' if per_step else 'Total'}, sum of {devices} devices"
+    return (
+        "Time per core per step" if per_step else f"Total time on {count(len(view.cores), 'core')}"
     )
 
 
@@ -108,6 +116,8 @@ def _describe_cores(whole: View) -> str:
 def describe_steps(view: View) -> str:
     time = step_time(view)
     if time is None:
+        if any(len(core.step_numbers) for core in view.merged.cores):
+            return "none selected"
         return "none found, so times are totals"
     source = f"{'inferred ' * time.method.startswith('repeated')}from {time.method}"
     if not time.complete:

@@ -19,7 +19,7 @@ _JIT = re.compile(r"(?:jit|pjit|pmap|xmap|sharded_jit)\((.*)\)$", re.DOTALL)
 _GENERATED_FUNCTIONS = {"main", "shmap_body"}
 _CHECKPOINTS = {"checkpoint", "remat", "remat2"}
 _CONTROL_FLOW = re.compile(
-    r"(while|scan|closed_call|core_call|xla_call|pjit|jit|shard_map|branch_\d+_fun|body_pred"
+    r"(while|closed_call|core_call|xla_call|pjit|jit|shard_map|branch_\d+_fun|body_pred"
     r"|custom_[jv][vj]p_call(_jaxpr)?|custom_lin|checkpoint|remat2?|rematted_computation)(\[.*)?$",
     re.DOTALL,
 )
@@ -99,13 +99,15 @@ def _module_levels(levels: list[_Level], repeats: bool) -> list[str]:
     In the backward pass, checkpoints and custom derivatives state the outer path again.
     """
     kept: list[_Level] = []
-    restarted = False
+    restarted, outside_loop = False, 0
     names = ["", *(level.name for level in levels), ""]
     for before, level, after in zip(names, levels, names[2:], strict=False):
         if repeats and level.name in _CHECKPOINTS:
             if not restarted:
-                _drop_repeated_tail(kept)
+                _drop_repeated_tail(kept, outside_loop)
             restarted = False
+        if level.name == "body" and before == "while":
+            outside_loop = len(kept)  # a loop's body repeats only the path within it
         if _is_plumbing(before, level, after):
             continue
         if repeats and (first := _restart(kept, level)) is not None:
@@ -119,6 +121,8 @@ def _is_plumbing(before: str, level: _Level, after: str) -> bool:
     name = level.name
     if level.is_function:
         return name in _GENERATED_FUNCTIONS
+    if name.partition("[")[0] == "scan":
+        return name != "scan" or after in ("body", "while")
     if name in ("body", "cond"):  # a model may well have a part called so
         return before.partition("[")[0] in ("while", "scan") or after.startswith("branch_")
     return not name or is_aten(name) or bool(_CONTROL_FLOW.match(name) or _EINSUM.match(name))
@@ -134,8 +138,8 @@ def _restart(kept: list[_Level], level: _Level) -> int | None:
     return None
 
 
-def _drop_repeated_tail(kept: list[_Level]) -> None:
-    names = [level.name for level in kept]
+def _drop_repeated_tail(kept: list[_Level], first: int) -> None:
+    names = [level.name for level in kept[first:]]
     for length in range(len(names) // 2, 0, -1):
         if names[-length:] == names[-2 * length : -length]:
             del kept[-length:]

@@ -15,7 +15,7 @@ from xtrace.sources.blob import Blob
 
 # Ranks name their folder when they stop, and do not stop in the same second.
 _SAME_RUN_SECONDS = 10
-_STAMP = re.compile(r"\d{4}(_\d\d){5}$")
+_STAMP = re.compile(r"(\d{4}(?:_\d\d){5})(?:_(\d{6}))?$")
 _PROFILE_FOLDER = re.compile(r"(?:(.*)/)?plugins/profile/[^/]+", re.IGNORECASE)
 _RANK_FOLDER = re.compile(r"(rank|host|worker|proc|process|node|task|w)[-_]?\d+$", re.IGNORECASE)
 _SUFFIX = re.compile(r"(\.(xplane|pb|riegeli|trace|xtrace|json|gz))+$", re.IGNORECASE)
@@ -23,6 +23,10 @@ _SUFFIX = re.compile(r"(\.(xplane|pb|riegeli|trace|xtrace|json|gz))+$", re.IGNOR
 
 def stem(blob: Blob) -> str:
     return _SUFFIX.sub("", blob.file_name).encode(errors="replace").decode()
+
+
+def logdir_of(blob: Blob) -> str:
+    return _logdir(blob.folder)
 
 
 def names_a_rank(blob: Blob) -> bool:
@@ -97,7 +101,8 @@ def _long_name(root: str, run: Run) -> str:
 def _stamp(folder: str) -> float | None:
     found = _STAMP.search(folder)
     try:
-        return datetime.strptime(found[0], "%Y_%m_%d_%H_%M_%S").timestamp() if found else None
+        stamp = f"{found[1]}_{found[2] or 0}" if found else ""
+        return datetime.strptime(stamp, "%Y_%m_%d_%H_%M_%S_%f").timestamp()
     except (ValueError, OverflowError, OSError):
         return None
 
