@@ -23,7 +23,7 @@ from xtrace_dash.query import Query
 _MOST_OPS = 500
 _MOST_LINES = 200
 _EFFICIENCY = (
-    Column("peak_flops_share", "FLOPs", "percent", 60, "Share of the core's peak FLOP/s"),
+    Column("peak_flops_share", "FLOPs", "percent", 66, "Share of the core's peak FLOP/s"),
     Column("peak_bandwidth_share", "HBM", "percent", 54, "Share of the core's peak HBM bandwidth"),
 )
 _RATES = (
