@@ -11,6 +11,7 @@ Times are microseconds. A stat is written by its Python type; `Ref` makes an int
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -118,7 +119,7 @@ class TpuPlane(Plane):
         **stats: Any,
     ) -> int:
         """`text` is the HLO after the equals sign. The category defaults to its opcode."""
-        opcode = text.partition("(%")[0].partition("(f")[0].rpartition(" ")[2].partition("(")[0]
+        opcode = "".join(re.findall(r" ([a-z][\w-]*)\(", text)[:1])
         return self.kind(
             f"%{op} = {text}",
             op,

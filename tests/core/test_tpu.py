@@ -157,6 +157,7 @@ def test_efficiency_multiplies_by_executions_and_skips_containers():
     core.op(
         "kernel", 30, 10, "jit(f)/Net/attn/pallas_call:", text=kernel, flops=0, bytes_accessed=0
     )
+    core.op("masked", 40, 10, "jit(f)/Net/attn/pallas_call:", text=kernel, flops=4 * 10**9)
     modules = load(space).modules().set_index("module")
     assert modules.loc["Net/mlp", ["flops_per_s", "peak_flops_share", "bound"]].tolist() == [
         pytest.approx(5e13),

@@ -26,6 +26,12 @@ def work(view: View) -> Floats:
     times, cost = view.times.op_times, costs(view)
     counts = ~np.isnan(cost) & (cost >= 0)
     seconds = times[:, TOTAL, None] / _PS_PER_S
+    if peak := _common({core.summary.device.peak_flops for core in view.cores}):
+        # A kernel states its own cost, often without what masks skip. Past the peak it is untrue.
+        rows = np.flatnonzero(cost[:, 0] * times[:, COUNT] > peak * seconds[:, 0])
+        counts[[row for row in rows.tolist() if view.merged.ops[row].category == "custom-call"]] = (
+            False
+        )
     return np.hstack([np.where(counts, cost * times[:, COUNT, None], 0), counts * seconds])
 
 
