@@ -72,6 +72,16 @@ def compact(codes: Codes, size: int) -> Ints:
     return np.flatnonzero(rows)
 
 
+def rows_where(codes: Codes, is_wanted: Flags) -> Ints:
+    """The rows whose code is wanted."""
+    if not native.is_enabled():
+        return np.flatnonzero(is_wanted[codes])
+    from xtrace.native import _sweep
+
+    rows = np.empty(len(codes), np.int64)  # only what is written becomes resident
+    return rows[: _sweep.rows_where(codes, is_wanted.view(np.uint8), rows)].copy()
+
+
 def group_rows(group: Array) -> list[Ints]:
     """The row numbers of each distinct value, in order of value."""
     if not len(group):

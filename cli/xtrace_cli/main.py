@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -28,6 +30,9 @@ class _Group(click.Group):
                 stream.reconfigure(errors="backslashreplace")
         # xtrace does no linear algebra, and starting BLAS's threads costs more than a small capture.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        atexit.register(
+            gc.freeze
+        )  # collecting pandas on the way out would take a tenth of a second
         try:
             return super().invoke(ctx)
         except xtrace.XtraceError as error:

@@ -16,7 +16,7 @@ from xtrace.backends.host import Host
 from xtrace.backends.model import Timeline
 from xtrace.backends.ops import OpCatalog
 from xtrace.readers.messages import BrokenBytes
-from xtrace.readers.model import Capture
+from xtrace.readers.model import DERIVED_MARK, Capture
 from xtrace.wording import count
 
 _BACKENDS = (tpu, gpu, generic)
@@ -106,5 +106,9 @@ class CaptureScan:
                     f"{plane.name} has {count(plane.impossible_events, 'event')} with impossible times"
                 )
             is_unread = plane.name.startswith(("/device:", "/custom:")) and plane not in read
-            if is_unread and any(line.has_events for line in plane.lines):
+            if (
+                is_unread
+                and DERIVED_MARK not in plane.stats
+                and any(line.has_events for line in plane.lines)
+            ):
                 self.notes.append(f"{plane.name} is not a core, so its events are left out.")

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from xtrace.arrays import PS_PER_US
 from xtrace.checks.finding import Finding
 from xtrace.merge.view import View
+from xtrace.readers.model import CARRIED_PREFIX
 from xtrace.reduce.capture import COPY_AGAIN
 from xtrace.sources.runs import stem
 from xtrace.wording import duration, numbered, some
@@ -50,7 +51,7 @@ def dropped_events(view: View) -> Iterator[Finding]:
     warnings = {
         text: None for c in merged.captures for text in c.warnings if DROP_WARNING.search(text)
     }
-    if warnings:
+    if warnings and not (cores and all(text.startswith(CARRIED_PREFIX) for text in warnings)):
         yield Finding(
             "dropped-events",
             f"The profiler warns: {some([text[:300] for text in warnings], 2)}",

@@ -13,6 +13,7 @@ from xtrace.checks.integrity import DROP_WARNING
 from xtrace.checks.scopes import scope_notes
 from xtrace.checks.speed import counted_compiles
 from xtrace.merge.view import View
+from xtrace.readers.model import CARRIED_PREFIX
 from xtrace.reduce.model import SELF
 from xtrace.wording import count, duration, numbered, percent, some
 
@@ -58,10 +59,14 @@ def _formats(view: View) -> Iterator[str]:
             "The .xplane.pb has them."
         )
     warnings = {
-        text: None for c in captures for text in c.warnings if not DROP_WARNING.search(text)
+        text[:300]: None for c in captures for text in c.warnings if not DROP_WARNING.search(text)
     }
-    if warnings:
-        yield f"The profiler reports: {some([text[:300] for text in warnings], 2)}"
+    if own := [text for text in warnings if not text.startswith(CARRIED_PREFIX)]:
+        yield f"The profiler reports: {some(own, 2)}"
+    if carried := [
+        t.removeprefix(CARRIED_PREFIX) for t in warnings if t.startswith(f"{CARRIED_PREFIX}error")
+    ]:
+        yield f"This is an export of a trace that had: {some(carried, 2)}"
     for capture in captures:
         if sum(item.in_steps for item in capture.host.compiles) > len(counted_compiles(capture)):
             yield "Annotating renames the ops, so each program compiles once more. That is no recompile."

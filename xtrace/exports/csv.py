@@ -9,7 +9,7 @@ import pyarrow.csv
 
 from xtrace.exports.about import About
 from xtrace.exports.table_parts import each_part, schema_of
-from xtrace.reports.tabular import _inert
+from xtrace.reports.tabular import inert
 from xtrace.tables import TABLES
 from xtrace.trace import Trace
 
@@ -23,4 +23,4 @@ def write(trace: Trace, about: About, folder: Path) -> None:
         with (folder / f"{name}.csv").open("ab") as file:
             pyarrow.csv.write_csv(rows, file, options)
 
-    each_part(trace, append, _inert)
+    each_part(trace, append, inert)

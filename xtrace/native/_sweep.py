@@ -81,3 +81,13 @@ def extent(start: i64[::1], duration: i64[::1]):
             first = min(first, start[i])
             last = max(last, start[i] + duration[i])
     return first, last
+
+
+def rows_where(codes: c_int[::1], is_wanted: cython.uchar[::1], rows: i64[::1]):
+    count: i64 = 0
+    i: i64
+    with cython.nogil:
+        for i in range(codes.shape[0]):
+            rows[count] = i
+            count += is_wanted[codes[i]]
+    return count

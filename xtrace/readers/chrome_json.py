@@ -24,7 +24,7 @@ _BETWEEN_EVENTS = re.compile(rb"\}\s*(,\s*(\{|$)|\]?\s*$)")
 _XLA_PLANE = re.compile(r"/(device|host|custom):")
 _LIST_OPENING = re.compile(rb'\s*(\[)|.*?"traceEvents"\s*:\s*\[', re.DOTALL)
 _NEXT_EVENT = re.compile(rb'\}\s{0,99},\s{0,99}(?=\{\s{0,99}")')
-_BATCH_BYTES = 2 << 20
+_BATCH_BYTES = 1 << 19  # so that a batch stays in the processor's cache
 _BROKEN = (msgspec.DecodeError, RecursionError)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import count
 from operator import attrgetter
 from typing import Any, TypeAlias
@@ -35,7 +35,7 @@ Arguments: Any = msgspec.defstruct(
     gc=False,
 )
 _NO_ARGUMENTS = Arguments()
-_KIND = attrgetter("name", *(f"args.{FIELDS[stat]}" for stat in _TEXTS))
+_TEXTS_OF = attrgetter(*(FIELDS[stat] for stat in _TEXTS))
 
 
 class Event(msgspec.Struct, gc=False):
@@ -56,7 +56,7 @@ class EventList:
         self._ps_per_unit = ps_per_unit
         self._origin: float | None = None
         self._lines: dict[tuple[Id, Id], int] = defaultdict(count().__next__)
-        self._kinds: dict[tuple[Value, ...], int] = defaultdict(count().__next__)
+        self._kinds: dict[object, int] = defaultdict(count().__next__)
         self._examples: list[Event] = []  # an event of each kind
         self._parts: dict[int, list[Events]] = defaultdict(list)
 
@@ -69,12 +69,13 @@ class EventList:
                 event.args = _NO_ARGUMENTS
         if self._origin is None:  # times that count from 1970 do not fit in picoseconds
             self._origin = batch[0].ts * (batch[0].ts * self._ps_per_unit >= limits.MAX_TIME_PS)
-        kind = ints(map(self._kinds.__getitem__, map(_KIND, batch)))
+        arguments = list(map(attrgetter("args"), batch))
+        identities = zip(map(attrgetter("name"), batch), map(_TEXTS_OF, arguments), strict=True)
+        kind = ints(map(self._kinds.__getitem__, identities))
         kinds, first = np.unique(kind, return_index=True)
         self._examples += [batch[row] for row in first[kinds >= len(self._examples)].tolist()]
         start, duration = self._ps(batch, "ts", self._origin), self._ps(batch, "dur", 0.0)
         events = Events(kind.astype(np.int32), start, duration)
-        arguments = list(map(attrgetter("args"), batch))
         for stat in _NUMBERS:
             values = list(map(attrgetter(stat), arguments))
             if values.count(None) < len(values):
@@ -106,8 +107,10 @@ class EventList:
         ]
 
 
-def _integers(values: Iterable[Any]) -> Ints:
+def _integers(values: list[Any]) -> Ints:
     try:
+        if None not in values:
+            return ints(map(int, values))
         return ints(MISSING if value is None else int(value) for value in values)
     except (ValueError, OverflowError):
         return ints(MISSING if (number := as_int(value)) is None else number for value in values)

@@ -19,6 +19,10 @@ Value: TypeAlias = int | float | str | bytes | None
 NAME = "<name>"
 LABEL = "<label>"  # the display name, else the name
 
+# What `export --to xplane` adds: a stat on the planes it derives, and a prefix on its warnings.
+DERIVED_MARK = "derived_by_xtrace"
+CARRIED_PREFIX = "xtrace "
+
 
 def as_int(value: Value) -> int | None:
     """A stat as a signed 64-bit integer, however its producer spelled it."""

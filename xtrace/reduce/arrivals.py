@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from xtrace.arrays import Ints, flags, group_rows
+from xtrace.arrays import Ints, flags, group_rows, rows_where
 from xtrace.backends.model import Timeline
 from xtrace.intervals import Spans
 from xtrace.reduce.model import Arrivals, Steps
@@ -15,9 +15,7 @@ from xtrace.reduce.model import Arrivals, Steps
 def find_arrivals(timeline: Timeline, steps: Steps) -> tuple[Arrivals, Ints]:
     """The arrivals, and for each the exposed time that no earlier one covers."""
     is_collective = flags(map(attrgetter("collective"), timeline.ops))
-    events = np.flatnonzero(
-        is_collective.take(timeline.op, mode="clip") if is_collective.any() else []
-    )
+    events = rows_where(timeline.op, is_collective)
     time = timeline.self_time[events]
     exposed = first_exposed = time
     if timeline.serial_window is None and len(events):

@@ -35,11 +35,11 @@ def csv_chunks(table: pd.DataFrame) -> Iterator[str]:
     """A leading quote keeps a spreadsheet from running a name as a formula."""
     texts = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
     for position, chunk in enumerate(chunks(table)):
-        safe = chunk.assign(**{str(n): chunk[n].map(_inert, na_action="ignore") for n in texts})
+        safe = chunk.assign(**{str(n): chunk[n].map(inert, na_action="ignore") for n in texts})
         yield safe.to_csv(index=False, header=position == 0, lineterminator="\n")
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     return "'" * bool(_FORMULA.match(text)) + printable(text)
 
 

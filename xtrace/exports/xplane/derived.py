@@ -15,8 +15,8 @@ from xtrace.exports.xplane.encoding import SIGNED, Part, PlaneDraft, StatColumn
 from xtrace.merge.model import Core
 from xtrace.merge.view import View
 from xtrace.readers.hlo import split_label
+from xtrace.readers.model import DERIVED_MARK
 
-MARK = "derived_by_xtrace"  # a stat of the plane, so that exporting an export adds nothing twice
 _SCOPE_LINE = "Framework Name Scope"
 _SCOPE_LINE_ID = 0xDEADBEEF + 2 - 2**32  # XProf counts no time on a line with this id
 _MODULES_LINE_ID, _OPS_LINE_ID, _FIRST_EXTRA_LINE_ID = 2, 3, 100
@@ -46,7 +46,7 @@ def cpu_plane(
     The words after the number say what it is, and keep xtrace from counting the ops twice.
     """
     plane = PlaneDraft.named(f"/device:TPU:{ordinal} (CPU core {core.id}, by xtrace)", ordinal)
-    plane.set_stats(plane.head, {"device_type_string": "CPU", MARK: 1})
+    plane.set_stats(plane.head, {"device_type_string": "CPU", DERIVED_MARK: 1})
     launches = timeline.launches
     kind = ints(plane.add_kind(program).id for program in launches.programs)[launches.program]
     start, length = launches.start + shift_ps, launches.end - launches.start

@@ -17,10 +17,10 @@ from xtrace.exports.xplane.source import Source
 from xtrace.merge.model import Core
 from xtrace.merge.view import View
 from xtrace.readers.messages import BrokenBytes
+from xtrace.readers.model import CARRIED_PREFIX, DERIVED_MARK
 from xtrace.wording import count, some
 
 MOST_BYTES = 2**31 - 1  # of one protobuf message
-MESSAGE_PREFIX = "xtrace "
 _WARNING, _HOSTNAME = 3, 4  # fields of XSpace
 _COPY_BYTES = 8 << 20
 _ENVIRONMENT = "Task Environment"
@@ -75,8 +75,8 @@ class HostFile:
 
     def write_messages(self, warnings: Iterable[str]) -> None:
         """The profiler's own, then ours, which XProf shows above its overview."""
-        messages = [m for m in self._messages if not m[1].startswith(MESSAGE_PREFIX)]
-        messages += [(_WARNING, MESSAGE_PREFIX + warning) for warning in warnings]
+        messages = [m for m in self._messages if not m[1].startswith(CARRIED_PREFIX)]
+        messages += [(_WARNING, CARRIED_PREFIX + warning) for warning in warnings]
         for field, message in dict.fromkeys([*messages, (_HOSTNAME, self.hostname)]):
             self._put(encoding.nested(field, [encoding.utf8(message)]))
 
@@ -91,7 +91,7 @@ class HostFile:
                 self._environment = self._environment or plane
             elif plane.name == "/host:metadata":
                 self._programs.add(plane, process)
-            elif derived.MARK not in plane.stats(plane.head):
+            elif DERIVED_MARK not in plane.stats(plane.head):
                 core = cores.get(plane.name)
                 if self._place(plane, process, taken):
                     process.renumber(plane)
