@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import threading
+from itertools import compress, count
+from operator import attrgetter
 from typing import Any
 
 from xtrace import scopes
@@ -86,7 +88,7 @@ def with_hlo(op: Op, program: HloProgram, instruction: Any) -> Op:
         phases = {scope.phase for scope in members}
         phase = phases.pop() if len(phases) == 1 else OTHER
         op = op._replace(module=modules.pop(), phase=phase, inferred=True)
-    start = program.producer(instruction) if opcode.endswith("-done") or _is_done(op) else None
+    start = program.producer(instruction) if opcode.endswith("-done") or is_done(op) else None
     collective = collectives.from_hlo(program, instruction)
     if collective and op.collective and not collective.groups:
         collective = collective._replace(groups=op.collective.groups)
@@ -102,7 +104,7 @@ def with_hlo(op: Op, program: HloProgram, instruction: Any) -> Op:
     )
 
 
-def _is_done(op: Op) -> bool:
+def is_done(op: Op) -> bool:
     return op.collective is not None and op.collective.is_done
 
 
@@ -118,7 +120,7 @@ def _category(opcode: str, fusion_kind: str) -> str:
 
 def link_pairs(ops: list[Op]) -> list[Op]:
     """Let the two halves of an async pair complete each other."""
-    dones = [row for row, op in enumerate(ops) if op.start_op]
+    dones = list(compress(count(), map(attrgetter("start_op"), ops)))
     rows = {(op.program, op.op): row for row, op in enumerate(ops)} if dones else {}
     for row in dones:
         done = ops[row]

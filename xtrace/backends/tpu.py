@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from itertools import compress
+from operator import attrgetter
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from xtrace import intervals, limits
 from xtrace.arrays import MISSING, Codes, Flags, Ints, compact, distinct, flags, ints, join
 from xtrace.backends import lines, tpu_ops
 from xtrace.backends.model import SPARSE_CORE, Device, Launches, Op, Timeline
-from xtrace.backends.ops import OpCatalog, link_pairs
+from xtrace.backends.ops import OpCatalog, is_done, link_pairs
 from xtrace.intervals import Spans
 from xtrace.manifest import FENCE_PROGRAM
 from xtrace.readers.hlo import split_label
@@ -154,11 +156,8 @@ def _ops(
 
 def _with_starts(plane: Plane, ops: list[Op]) -> list[Op]:
     """Where a done's operand does not name its start, the async line names both."""
-    unpaired = [
-        row
-        for row, op in enumerate(ops)
-        if op.collective and op.collective.is_done and not op.start_op
-    ]
+    collective = compress(enumerate(ops), map(attrgetter("collective"), ops))
+    unpaired = [row for row, op in collective if is_done(op) and not op.start_op]
     if not unpaired:
         return ops
     events = lines.in_time_order(plane, lines.named(plane, "Async XLA Ops"), texts=["hlo_op"])

@@ -35,6 +35,8 @@ def as_int(value: Value) -> int | None:
 
 
 def as_text(value: Value) -> str:
+    if isinstance(value, str):
+        return value
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return "" if value is None else str(value)

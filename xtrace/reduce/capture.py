@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from xtrace import readers
 from xtrace.backends import CaptureScan
+from xtrace.backends.host import STEP, Host
 from xtrace.backends.model import Timeline
 from xtrace.errors import UnreadableError
 from xtrace.readers.messages import BrokenBytes, decode, text
@@ -14,6 +16,7 @@ from xtrace.reduce.core import reduce_core
 from xtrace.reduce.host import reduce_host
 from xtrace.reduce.idle import HostCauses
 from xtrace.reduce.model import CaptureSummary, CoreSummary
+from xtrace.reduce.steps import HOST_MARKERS
 from xtrace.sources.blob import Blob
 from xtrace.sources.runs import CaptureFiles, stem
 
@@ -61,6 +64,7 @@ def reduce_capture(blob: Blob, threads: int) -> CaptureSummary:
         return core
 
     cores = scan.run(use)
+    scan.notes.extend(_unused_markers(scan.host, cores))
     is_jax = any("jax_version" in plane.stats for plane in capture.planes)
     return CaptureSummary(
         blob,
@@ -79,6 +83,19 @@ def reduce_capture(blob: Blob, threads: int) -> CaptureSummary:
         sorted(set(scan.notes)),
         capture.event_cap,
     )
+
+
+def _unused_markers(host: Host, cores: list[CoreSummary]) -> Iterator[str]:
+    """Either end of a capture may cut off one marker; a larger difference needs saying."""
+    markers = len(host.spans(STEP).start)
+    steps = [core.steps for core in cores if len(core.launches)]
+    if not markers or not steps or any(found.method == HOST_MARKERS for found in steps):
+        return
+    if abs(markers - max(map(len, steps))) > 2:
+        yield (
+            f"The host's {markers} step markers cannot be linked to the device's work, "
+            "so the steps here are not those."
+        )
 
 
 def _deliberate_limits(capture: Capture) -> list[str]:

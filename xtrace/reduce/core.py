@@ -15,7 +15,7 @@ from xtrace.intervals import Spans
 from xtrace.reduce.arrivals import find_arrivals
 from xtrace.reduce.idle import HostCauses
 from xtrace.reduce.model import SELF, CoreSummary, Idle, Steps
-from xtrace.reduce.steps import HOST_MARKERS, completeness, find_steps
+from xtrace.reduce.steps import completeness, find_steps
 
 _SHORTEST_GAP_PS = 1_000_000  # shorter ones are the device's own, and too many to list
 _LEAST_SKEW_PS = 50_000_000
@@ -28,7 +28,6 @@ def reduce_core(timeline: Timeline, links: HostLinks, causes: HostCauses) -> Cor
     if timeline.device.kind == "cpu" and (linked.mark == MISSING).all():
         linked = links.link_by_order(launches)
     steps = find_steps(timeline, linked)
-    _note_unused_markers(timeline, steps, causes.step_markers)
     arrivals, exposed = find_arrivals(timeline, steps)
 
     bounds = np.unique(np.concatenate([[0, size], steps.first_event, steps.end_event]))
@@ -95,16 +94,6 @@ def event_ranges(steps: Steps, chosen: Flags, size: int, inside: bool = True) ->
         edges = np.concatenate([[0], edges, [size]])
     ranges: list[list[int]] = edges.reshape(-1, 2).tolist()
     return ranges
-
-
-def _note_unused_markers(timeline: Timeline, steps: Steps, markers: int) -> None:
-    """Either end of a capture may cut off one marker; a larger difference needs saying."""
-    is_linked = steps.method == HOST_MARKERS
-    if markers and len(timeline.launches) and not is_linked and abs(markers - len(steps)) > 2:
-        timeline.notes.append(
-            f"The host's {markers} step markers cannot be linked to the device's work, "
-            "so the steps here are not those."
-        )
 
 
 def _charge_idle(

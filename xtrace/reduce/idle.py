@@ -31,7 +31,6 @@ class HostCauses:
         self.causes = [BETWEEN_OPS, UNEXPLAINED]
         self._rows: dict[Cause, int] = {}
         self._step_starts = host.spans(roles.STEP).start
-        self.step_markers = len(self._step_starts)
         self._transfers = host.spans(roles.TRANSFER).union()
         self._cuts = np.unique(np.concatenate([host.start, host.end]))
         # Piece i lies before cut i, so the first and the last piece have no end.

@@ -33,7 +33,7 @@ def find_cycle(launches: Launches, ops: Sequence[Op]) -> Cycle | None:
         return None
     names = [split_label(label)[0] for label in launches.programs]
     modules: dict[str, set[str]] = defaultdict(set)
-    for op in ops:
+    for op in ops if len(names) > 1 else ():
         modules[op.program].add(op.module)
     # One function compiled for several shapes is one program here, unless that breaks a pattern.
     functions = [(n, frozenset(modules[p])) for n, p in zip(names, launches.programs, strict=True)]

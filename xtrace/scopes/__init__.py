@@ -25,6 +25,8 @@ def split_type(tf_op: str) -> tuple[str, str]:
 
 
 def dialect_of(name: str, op_type: str) -> str:
+    if "jit(" in name:  # torchax and jax2tf too
+        return "jax"
     for key, dialect in _DIALECTS.items():
         if dialect.matches(name, op_type):
             return key

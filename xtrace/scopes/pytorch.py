@@ -18,8 +18,6 @@ _OP_TYPE = re.compile(r"[a-z][a-z0-9_]*?(__|::)\w")
 
 
 def matches(name: str, op_type: str) -> bool:
-    if "jit(" in name:  # torchax lowers through JAX
-        return False
     return bool(_OP_TYPE.match(op_type)) or is_aten(name.rpartition("/")[2])
 
 

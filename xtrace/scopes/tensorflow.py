@@ -19,7 +19,7 @@ _FORWARD_NODE = re.compile(
 
 
 def matches(name: str, op_type: str) -> bool:
-    return bool(_OP_TYPE.match(op_type)) and "jit(" not in name
+    return bool(_OP_TYPE.match(op_type))
 
 
 def parse(name: str, op_type: str) -> Scope:
