@@ -97,6 +97,13 @@ def test_json_whose_text_looks_like_the_end_of_an_event(monkeypatch):
     assert totals(chrome(events).encode()) == EXPECTED
 
 
+def test_a_field_of_the_wrong_type_costs_one_event():
+    events = chrome_events()
+    events[4]["ts"] = None
+    trace = xtrace.load(chrome(events).encode())
+    assert (codes(trace), trace.ops().self_us.sum()) == (["damaged-capture"], 220)
+
+
 def test_json_at_its_cap_has_dropped_events(monkeypatch):
     monkeypatch.setattr(chrome_json, "EVENT_CAPS", (12,))
     assert "exactly 12 events" in finding(xtrace.load(chrome().encode()), "dropped-events").message

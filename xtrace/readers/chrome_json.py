@@ -15,6 +15,7 @@ from xtrace.readers.event_list import Event, EventList, Id
 from xtrace.readers.model import Capture
 from xtrace.sources.blob import HEAD_BYTES
 from xtrace.sources.content import Content
+from xtrace.wording import count
 
 # The profiler stops at one of these counts and leaves no marker.
 EVENT_CAPS = (1_000_000, 5_000_000)
@@ -25,11 +26,16 @@ _XLA_PLANE = re.compile(r"/(device|host|custom):")
 _LIST_OPENING = re.compile(rb'\s*(\[)|.*?"traceEvents"\s*:\s*\[', re.DOTALL)
 _NEXT_EVENT = re.compile(rb'\}\s{0,99},\s{0,99}(?=\{\s{0,99}")')
 _BATCH_BYTES = 1 << 19  # so that a batch stays in the processor's cache
+_INVALID = "<invalid>"
 _BROKEN = (msgspec.DecodeError, RecursionError)
 
 
 class _Document(msgspec.Struct, gc=False):
     traceEvents: list[Event]
+
+
+class _LooseDocument(msgspec.Struct, gc=False):
+    traceEvents: list[msgspec.Raw]
 
 
 def _encoding(head: bytes) -> str:
@@ -56,16 +62,20 @@ def read(content: Content) -> Capture:
     events = EventList(ps_per_unit=1e6)
     plane_names: dict[Id, str] = {}
     line_names: dict[tuple[Id, Id], str] = {}
+    invalid = 0
     for batch in _batches(content, capture.damage):
         events.add([event for event in batch if event.ph == "X"])
-        for event in (event for event in batch if event.ph == "M"):
+        for event in (event for event in batch if event.ph != "X"):
+            invalid += event.ph == _INVALID
             name = " ".join(str(getattr(event.args, "name", None) or "").split())
-            if event.name == "process_name":
+            if event.ph == "M" and event.name == "process_name":
                 # XProf's viewer puts the host before the plane's name.
                 found = _XLA_PLANE.search(name)
                 plane_names[event.pid] = name[found.start() :] if found else name
-            elif event.name == "thread_name":
+            elif event.ph == "M" and event.name == "thread_name":
                 line_names[event.pid, event.tid] = name
+    if invalid:
+        capture.damage.append(f"it has {count(invalid, 'event')} with a field of the wrong type")
     if not any(map(_XLA_PLANE.match, plane_names.values())):
         raise UnreadableError(
             content.name,
@@ -125,5 +135,15 @@ def _decode(data: bytes) -> list[Event]:
         decoded = msgspec.json.decode(data, type=_Document | list[Event], strict=False)
     except UnicodeDecodeError:
         return _decode(data.decode(errors="replace").encode())
+    except msgspec.ValidationError:  # valid JSON with a field of the wrong type costs one event
+        loose = msgspec.json.decode(data, type=_LooseDocument | list[msgspec.Raw])
+        return list(map(_decode_one, loose if isinstance(loose, list) else loose.traceEvents))
     events: list[Event] = decoded if isinstance(decoded, list) else decoded.traceEvents
     return events
+
+
+def _decode_one(data: msgspec.Raw) -> Event:
+    try:
+        return msgspec.json.decode(data, type=Event, strict=False)
+    except (msgspec.ValidationError, UnicodeDecodeError):
+        return Event(ph=_INVALID)
