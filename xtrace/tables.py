@@ -115,6 +115,7 @@ TABLES = {
             _us("lost", "Where the profiler dropped events"),
             _us("compute", "Op self time outside collectives"),
             _us("communication", "Op self time in collectives"),
+            _us("exposed", "The part of `busy_us` in collectives, with no compute beside them"),
             _integer("launches", "Program launches"),
             _integer("steps", "Complete steps"),
             Column("computed", "flag", "False if it only copied, and so does not count as found"),

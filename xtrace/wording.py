@@ -33,7 +33,7 @@ def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def ranges(numbers: Iterable[int], most: int = 8) -> str:
+def ranges(numbers: Iterable[int], most: int | None = 8) -> str:
     """`0-3, 5`."""
     runs: list[list[int]] = []
     for number in sorted(set(numbers)):
@@ -41,7 +41,7 @@ def ranges(numbers: Iterable[int], most: int = 8) -> str:
             runs[-1][1] = number
         else:
             runs.append([number, number])
-    return some([str(a) if a == b else f"{a}-{b}" for a, b in runs], most)
+    return some([str(a) if a == b else f"{a}-{b}" for a, b in runs], most or len(runs))
 
 
 def numbered(noun: str, numbers: Iterable[int]) -> str:

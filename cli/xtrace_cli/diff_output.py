@@ -9,6 +9,7 @@ import pandas as pd
 
 import xtrace
 from xtrace import checks
+from xtrace.analyses.census import whose_time
 from xtrace.analyses.diff import StepChange, step_change
 from xtrace.analyses.steps import step_time
 from xtrace.checks.finding import Finding
@@ -46,7 +47,11 @@ def compare(old: xtrace.Trace, new: xtrace.Trace, show_all: bool) -> Comparison:
         for side, trace in sides.items()
     ]
     facts.append(("Step", _describe(step)))
-    if step.means and not step.means.is_noise and abs(step.means.relative - step.relative) > _APART:
+    if (
+        step.means
+        and not step.means.is_noise
+        and abs((1 + step.means.relative) / (1 + step.relative) - 1) > _APART
+    ):
         facts.append(("Mean", f"{_describe(step.means)}: some steps changed more than most"))
     methods = [time.method for t in sides.values() if (time := step_time(view_of(t)))]
     if len(set(methods)) > 1:
@@ -61,23 +66,29 @@ def compare(old: xtrace.Trace, new: xtrace.Trace, show_all: bool) -> Comparison:
         shown = table[(table.status != "unchanged") & (is_large | comes_or_goes)].head(_MOST_ROWS)
     rest = table.drop(shown.index)
     beyond = int((rest.status != "unchanged").sum())
-    footer = f"Not shown: {count(len(rest) - beyond, 'module')} within noise"
-    footer += f", {beyond} with smaller changes" * bool(beyond) + ". --all shows them."
+    hidden = {"within noise": len(rest) - beyond, "with smaller changes": beyond}
+    parts = (f"{count(number, 'module')} {why}" for why, number in hidden.items() if number)
+    footer = f"Not shown: {', '.join(parts)}. --all shows them."
+    whose = whose_time(view_of(old), view_of(new))
     per_step = (table.basis == "step").all()
     return Comparison(
         table,
         step,
         facts,
-        "Time per core per step" if per_step else "Total time per core (no steps)",
+        f"Time {whose} per step" if per_step else f"Total {whose} (no steps)",
         records(shown),
         footer if len(rest) else "",
         {side: checks.findings(whole_of(trace)) for side, trace in sides.items()},
-        [
-            f"{side}: {note}"
-            for side, trace in sides.items()
-            for note in view_of(trace).merged.notes
-        ],
+        _notes(old.notes, new.notes),
     )
+
+
+def _notes(old: list[str], new: list[str]) -> list[str]:
+    return [
+        *(note for note in old if note in new),
+        *(f"(old) {note}" for note in old if note not in new),
+        *(f"(new) {note}" for note in new if note not in old),
+    ]
 
 
 def _describe(step: StepChange) -> str:

@@ -5,31 +5,27 @@ from __future__ import annotations
 import dataclasses
 import functools
 import gc
-import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from xtrace.errors import XtraceError
+from xtrace.number_lists import parse_numbers
 from xtrace_cli.progress import show_progress
 
 if TYPE_CHECKING:
     from xtrace import Trace
 
 Command = Callable[..., None]
-_RANGE = re.compile(r"\s*(\d{1,18})(?:\s*-\s*(\d{1,18}))?\s*")
-_LONGEST_RANGE = 10_000_000
 
 
-def _numbers(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[int] | None:
-    numbers: list[int] = []
-    for part in ",".join(texts).split(",") if texts else ():
-        found = _RANGE.fullmatch(part)
-        if not found or not 0 <= int(found[2] or found[1]) - int(found[1]) < _LONGEST_RANGE:
-            raise click.BadParameter(f"{part!r} is not a number or a range such as 2-5.")
-        numbers += range(int(found[1]), int(found[2] or found[1]) + 1)
-    return numbers or None
+def _numbers(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[int] | None:
+    try:
+        return parse_numbers(str(option.name), ",".join(texts))
+    except XtraceError as error:
+        raise click.BadParameter(str(error)) from error
 
 
 _OPTIONS = (

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from xtrace.wording import ranges
 from xtrace_cli.options import TraceOptions, note, paths_argument, trace_options, warn_of
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def view(
     The filters set its first view, and can be changed there.
     """
     from xtrace_dash.library import open_library
-    from xtrace_dash.query import Filters, format_numbers
+    from xtrace_dash.query import Filters
     from xtrace_dash.server import Dashboard, listen
 
     unfiltered = dataclasses.replace(
@@ -67,8 +68,8 @@ def view(
         return dataclasses.replace(unfiltered, run=run).load(sources)
 
     filters = Filters(
-        format_numbers(options.core or ()),
-        format_numbers(options.step or ()),
+        ranges(options.core or (), most=None).replace(" ", ""),
+        ranges(options.step or (), most=None).replace(" ", ""),
         ",".join(options.phase),
         options.module or "",
         ",".join(options.program),

@@ -14,10 +14,11 @@ import xtrace
 from xtrace import Trace, XtraceError
 from xtrace.analyses import timeline
 from xtrace.analyses.breakdown import subtree_pattern
+from xtrace.number_lists import parse_numbers
 from xtrace.sources.listing import Source
 from xtrace.trace import view_of, whole_of
 from xtrace.wording import printable, some
-from xtrace_dash.query import Filters, parse_numbers
+from xtrace_dash.query import Filters
 
 Loader = Callable[[Sequence[Source], str | None], Trace]
 _KEPT_RUNS = 3  # besides the first

@@ -163,3 +163,12 @@ def test_a_slow_host_is_one_straggler():
         space.tpu(0).op("fusion.3", 90, 1)
         space.tpu(1).op("fusion.3", 190, 1)
     assert "cores 2-3 (host w1)" in finding(load(*hosts), "straggler").message
+
+
+def test_collectives_that_overlap_are_exposed_once():
+    space = Space()
+    space.program([instruction("sum", opcode="all-reduce"), instruction("dot.1")])
+    space.gpu().kernel("dot.1", 0, 10)
+    for stream in (2, 3):
+        space.gpu().kernel("sum", 5, 15, stream=stream)
+    assert load(space).cores()[["busy_us", "exposed_us"]].values.tolist() == [[20, 10]]

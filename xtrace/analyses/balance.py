@@ -134,14 +134,9 @@ def _against_median(view: View, rows: list[str], time: Floats, left_out: int) ->
 def core_splits(view: View) -> pd.DataFrame:
     """The `cores` table, with each window as `compute`, exposed `communication` and `idle`."""
     table = cores(view)
-    exposed = [
-        core.summary.arrivals.exposed[view.in_steps(core, core.summary.arrivals.step)].sum()
-        for core in view.cores
-    ]
-    communication = np.minimum(np.array(exposed) / PS_PER_US, table.busy_us)
     return table.assign(
-        compute=table.busy_us - communication,
-        communication=communication,
+        compute=table.busy_us - table.exposed_us,
+        communication=table.exposed_us,
         idle=table.idle_us,
         busy_share=ratio(table.busy_us.to_numpy(), table.window_us.to_numpy()),
     )

@@ -7,6 +7,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from xtrace.analyses.census import whose_time
 from xtrace.analyses.diff import has_steps
 from xtrace.analyses.frames import ratio
 from xtrace.analyses.hierarchy import hierarchy
@@ -27,7 +28,7 @@ def subtree_pattern(module: str) -> str:
 
 
 def basis(view: View) -> str:
-    return "per core per step" if has_steps(view) else "in total"
+    return f"{whose_time(view)} per step" if has_steps(view) else "in total"
 
 
 def selected_share(view: View, whole: View) -> float:

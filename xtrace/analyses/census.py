@@ -66,6 +66,14 @@ def devices_per_core(view: View) -> int:
     return max(sizes, default=1)
 
 
+def whose_time(*views: View) -> str:
+    """What a time per core is of, in words."""
+    devices = {devices_per_core(view) for view in views}
+    if devices == {1}:
+        return "per core"
+    return f"of {devices.pop()} devices" if len(devices) == 1 else "of all devices"
+
+
 def _infer(merged: Merged, cores: list[Core]) -> _Evidence | None:
     """The best evidence first. A later one wins only by implying more devices."""
     if not cores:

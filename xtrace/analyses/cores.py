@@ -34,6 +34,9 @@ def cores(view: View) -> pd.DataFrame:
         summary, self_time = core.summary, times.op_times[:, SELF]
         busy, idle, lost = _busy_idle_lost(view, core)
         communication = self_time[view.merged.is_collective[core.op_rows]].sum()
+        exposed = summary.exposed
+        if view.selection.steps is not None:
+            exposed = int(summary.steps.communication[view.step_mask(core)].sum())
         rows.append(
             {
                 "core": core.id,
@@ -45,6 +48,7 @@ def cores(view: View) -> pd.DataFrame:
                 "lost": lost,
                 "compute": self_time.sum() - communication,
                 "communication": communication,
+                "exposed": min(exposed, busy),
                 "launches": view.in_steps(core, summary.launch_step).sum(),
                 "steps": (summary.steps.complete & view.step_mask(core)).sum(),
                 "computed": core.computed,

@@ -68,7 +68,7 @@ def _basis(view: View) -> _Basis | None:
     elif view.selection.steps is None and (cores := [c for c in view.cores if c.computed]):
         scale = PS_PER_US * len(cores)
         idle = {cause: ps / scale for cause, ps in idle_in_all(view, cores).items()}
-        exposed = sum(int(core.summary.arrivals.exposed.sum()) for core in cores) / scale
+        exposed = sum(core.summary.exposed for core in cores) / scale
         length = sum(core.summary.window for core in cores) / scale
         basis = _Basis(length, view.times.op_times[:, SELF] / scale, exposed, idle)
     else:
@@ -98,7 +98,7 @@ def _heaviest_module(view: View, basis: _Basis) -> Iterator[tuple[float, str]]:
         limit = f", at {percent(rates['peak_flops_share'][0])} of peak FLOP/s"
     elif rates["bound"][0] == "memory":
         limit = f", at {percent(rates['peak_bandwidth_share'][0])} of peak HBM bandwidth"
-    yield float(own[row]), f"{_short(tree.paths[row])} has the most own time{limit}."
+    yield float(own[row]), f"{_short(tree.paths[row])} computes longest{limit}."
 
 
 def _recompute(view: View, basis: _Basis) -> Iterator[tuple[float, str]]:

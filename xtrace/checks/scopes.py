@@ -69,8 +69,8 @@ def scope_notes(view: View) -> Iterator[str]:
     shared = self_time_by(view, "shared")
     if shared[True] > _NOTEWORTHY_SHARED_SHARE * shared.total():
         yield (
-            f"{percent(shared[True] / shared.total())} of op time is in fused ops that mix several "
-            "modules. Each counts for the one in its name, so that share is uncertain."
+            f"{percent(shared[True] / shared.total())} of op time is in fusions or combined "
+            "collectives that mix several modules. Each counts for one, so that share is uncertain."
         )
 
 

@@ -24,7 +24,9 @@ def changes(table: pd.DataFrame, modules: int = 20) -> Spec:
         "y": list(range(len(rows))),
         "width": 0.68,
         "customdata": shown.module.tolist(),
-        "marker": {"color": [_colour(row["status"], row["self_delta_us"]) for row in rows]},
+        "marker": {
+            "color": [_colour(row["status"], row["self_delta_us"], row["noise_us"]) for row in rows]
+        },
         "text": [duration(row["self_delta_us"], signed=True) for row in rows],
         "textposition": "outside",
         "cliponaxis": False,
@@ -55,7 +57,7 @@ def changes(table: pd.DataFrame, modules: int = 20) -> Spec:
     )
 
 
-def _colour(status: str, change: float) -> str:
-    if status == "unchanged":
+def _colour(status: str, change: float, noise: float) -> str:
+    if status == "unchanged" or abs(change) <= noise:
         return colours.NEUTRAL
     return colours.SLOWER if change > 0 else colours.FASTER

@@ -73,6 +73,7 @@ def reduce_core(timeline: Timeline, links: HostLinks, causes: HostCauses) -> Cor
         arrivals,
         _charge_idle(timeline, swept.gaps, steps, linked.issued, causes),
         busy,
+        min(int(exposed.sum()), busy),
         window,
         lost,
         int((timeline.lost.end - timeline.lost.start).sum()),

@@ -84,6 +84,7 @@ class CoreSummary:
     arrivals: Arrivals
     idle: Idle
     busy: int
+    exposed: int  # the part of that with nothing but collectives
     window: int  # without what was lost
     lost: int  # within the window
     marked_lost: int  # anywhere

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from xtrace import checks
-from xtrace.analyses.census import census, devices_per_core
+from xtrace.analyses.census import census, whose_time
 from xtrace.analyses.diff import has_steps
 from xtrace.analyses.highlights import Highlight, highlights
 from xtrace.analyses.modules import modules
@@ -25,6 +25,7 @@ from xtrace.reports.tree import Row, Tree, fold
 from xtrace.scopes import UNSCOPED
 from xtrace.wording import count, duration, percent
 
+_UNEVEN_SHARE = 0.1
 _MOST_CATEGORIES = 3
 _LEAST_CATEGORY_SHARE = 0.01
 
@@ -66,7 +67,7 @@ def summarize(view: View, whole: View, depth: int | None, is_folded: bool) -> Su
     return Summary(
         facts,
         highlights(view),
-        "Where the step goes" if is_timed else "Where a core's time goes",
+        "Where the mean step goes" if is_timed else "Where a core's time goes",
         table,
         fold(table, column, _unscoped_rows(view, per_step), depth, is_folded),
         _tree_title(view, per_step),
@@ -76,11 +77,9 @@ def summarize(view: View, whole: View, depth: int | None, is_folded: bool) -> Su
 
 
 def _tree_title(view: View, per_step: bool) -> str:
-    if (devices := devices_per_core(view)) > 1:
-        return f"{'Per step' if per_step else 'Total'}, sum of {devices} devices"
-    return (
-        "Time per core per step" if per_step else f"Total time on {count(len(view.cores), 'core')}"
-    )
+    if per_step:
+        return f"Time {whose_time(view)} per step"
+    return f"Total time on {count(len(view.cores), 'core')}"
 
 
 def capture_facts(whole: View) -> list[tuple[str, str]]:
@@ -124,6 +123,8 @@ def describe_steps(view: View) -> str:
         return f"{time.steps} {source}; none is known to be complete, so times are totals"
     cut = f" ({time.steps - time.complete} incomplete)" * (time.complete < time.steps)
     period = "no period" if math.isnan(time.median) else f"median {duration(time.median)}"
+    if abs(time.mean - time.median) > _UNEVEN_SHARE * time.median:
+        period += f" but mean {duration(time.mean)}"
     return f"{time.steps}{cut}, {period}, {source}"
 
 

@@ -11,6 +11,7 @@ from dash import html
 import xtrace
 from xtrace import checks
 from xtrace.analyses import balance
+from xtrace.analyses.census import whose_time
 from xtrace.analyses.diff import step_change
 from xtrace.merge.view import View
 from xtrace.plots import colours, diff_figure
@@ -49,7 +50,8 @@ def page(library: Library, query: Query) -> Any:
     old_run.read_events()
     new_run.read_events()
     table = xtrace.diff(old, new)
-    basis = "per core per step" if (table.basis == "step").all() else "per core, in total"
+    basis = whose_time(view_of(old), view_of(new))
+    basis += " per step" if (table.basis == "step").all() else ", in total"
     chart = widgets.card(
         "Largest changes",
         widgets.graph(diff_figure.changes(table), "node"),

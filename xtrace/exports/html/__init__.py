@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 
+from xtrace.analyses.census import whose_time
 from xtrace.analyses.diff import has_steps
 from xtrace.analyses.steps import step_time
 from xtrace.checks.finding import Finding
@@ -74,7 +75,7 @@ def _sections(trace: Trace, summary: Summary) -> Iterator[str]:
         tree = ModuleTree(summary.modules, has_steps(view))
         key = markup.legend(colours.PHASES, tree.phases)
         yield markup.section("Modules", tree.icicle() + tree.rows(), text(summary.tree_title), key)
-        yield tables.ops(trace.ops(), has_steps(view))
+        yield tables.ops(trace.ops(), has_steps(view), whose_time(view))
     if view.cores:
         yield tables.cores(trace.cores())
         yield steps.section(trace.steps())

@@ -24,7 +24,7 @@ def _rest(table: pd.DataFrame, most: int, noun: str) -> str:
     return markup.remark(words) if len(table) > most else ""
 
 
-def ops(table: pd.DataFrame, per_step: bool) -> str:
+def ops(table: pd.DataFrame, per_step: bool, whose: str) -> str:
     full = table.self_us.max()
     rows = [
         (
@@ -41,7 +41,7 @@ def ops(table: pd.DataFrame, per_step: bool) -> str:
         for row in _top(table.fillna({"name": "", "source": ""}), _MOST_OPS)
     ]
     head = ("Op", "Category", "Module", "Count>", "Self>", "Share>", "")
-    about = "Self time per core per step" if per_step else "Self time, summed over cores"
+    about = f"Self time {whose} per step" if per_step else "Self time, summed over cores"
     phases = [phase for phase in colours.PHASES if phase in set(table.phase[:_MOST_OPS])]
     body = markup.table(head, rows) + _rest(table, _MOST_OPS, "op")
     return markup.section("Top ops", body, about, markup.legend(colours.PHASES, phases))
@@ -52,19 +52,17 @@ def cores(table: pd.DataFrame) -> str:
     full = (table.window_us + table.lost_us).max()
     rows = []
     for row in _top(table, _MOST_CORES):
-        # Streams overlap, so op time can exceed busy time. Split the busy time in proportion.
-        busy = row.busy_us / ((row.compute_us + row.communication_us) or 1)
-        times = (busy * row.compute_us, busy * row.communication_us, row.idle_us, row.lost_us)
+        times = (row.busy_us - row.exposed_us, row.exposed_us, row.idle_us, row.lost_us)
         rows.append(
             (
                 str(row.core) + ' <span class="tag">copies only</span>' * (not row.computed),
                 name(row.host, row.capture),
                 name(row.device or row.kind.upper(), row.plane),
-                *map(time, (row.compute_us, row.communication_us, row.idle_us)),
+                *map(time, times[:3]),
                 bar(dict(zip(palette, times, strict=True)), palette, full),
             )
         )
-    head = ("Core", "Host", "Device", "Compute>", "Communication>", "Idle>", "")
+    head = ("Core", "Host", "Device", "Compute>", "Exposed comm.>", "Idle>", "")
     body = markup.table(head, rows) + _rest(table, _MOST_CORES, "core")
     keys = palette if table.lost_us.any() else colours.ACTIVITIES
     about = "From each core's first op to its last"
@@ -75,8 +73,9 @@ def collectives(table: pd.DataFrame) -> str:
     if table.empty:
         return markup.section("Collectives", markup.remark("There is no collective op."))
     table = table.sort_values("exposed_us", ascending=False, kind="stable")
-    waits = table.wait_us.fillna(0)
-    full = (table.transfer_us + waits).max()
+    # Where the wait is unknown, the bar is the exposed time in one piece.
+    table = table.assign(transfer_us=table.transfer_us.fillna(table.exposed_us))
+    full = (table.transfer_us + table.wait_us.fillna(0)).max()
     rows = [
         (
             name(row.op, row.program),
