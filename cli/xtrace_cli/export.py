@@ -13,7 +13,9 @@ from xtrace_cli.options import TraceOptions, note, paths_argument, trace_options
 @paths_argument
 @click.option("--to", required=True, type=click.Choice(list(exports.FORMATS)), help="The format.")
 @click.option("-o", "--out", required=True, metavar="OUT", help="The file or folder to write.")
-@click.option("-f", "--force", is_flag=True, help="Replace an earlier export at OUT.")
+@click.option(
+    "-f", "--force", is_flag=True, help="Replace the file, or the exported folder, at OUT."
+)
 @trace_options
 def export(paths: tuple[str, ...], to: str, out: str, force: bool, options: TraceOptions) -> None:
     """Write the trace for another viewer or tool.

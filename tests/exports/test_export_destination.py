@@ -33,14 +33,25 @@ def test_only_force_replaces_an_earlier_export(trace, tmp_path, to, name):
 
 
 @pytest.mark.parametrize("to", FORMATS)
-@pytest.mark.parametrize("target", ["notes", "notes/thesis.txt"])
-def test_force_spares_what_xtrace_did_not_export(trace, tmp_path, to, target):
+def test_force_spares_a_folder_that_xtrace_did_not_export(trace, tmp_path, to):
     (tmp_path / "notes").mkdir()
     (tmp_path / "notes/thesis.txt").write_text("three years of work")
     before = contents(tmp_path)
     with pytest.raises(xtrace.XtraceError, match="Choose another path"):
-        xtrace.export(trace, to, tmp_path / target, force=True)
+        xtrace.export(trace, to, tmp_path / "notes", force=True)
     assert contents(tmp_path) == before
+
+
+def test_force_replaces_any_file_but_the_input(trace, tmp_path):
+    out = tmp_path / "report.html"
+    out.write_text("old")
+    with pytest.raises(xtrace.XtraceError, match="--force"):
+        xtrace.export(trace, "html", out)
+    assert out.read_text() == "old"
+    assert "Net" in xtrace.export(trace, "html", out, force=True).read_text()
+    source = job().write(tmp_path / "host.xplane.pb")
+    with pytest.raises(xtrace.XtraceError, match="would replace the input"):
+        xtrace.export(xtrace.load(source), "html", source, force=True)
 
 
 def test_force_spares_a_file_added_to_an_export_but_not_xprofs_cache(trace, tmp_path):

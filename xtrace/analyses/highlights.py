@@ -93,12 +93,13 @@ def _heaviest_module(view: View, basis: _Basis) -> Iterator[tuple[float, str]]:
     rates = efficiency.rates(
         view, tree.own(efficiency.leaf_work(view) * is_compute[:, None])[[row]]
     )
+    aside = ", without its submodules," * bool((tree.parent == row).any())
     limit = ""
     if rates["bound"][0] == "compute":
         limit = f", at {percent(rates['peak_flops_share'][0])} of peak FLOP/s"
     elif rates["bound"][0] == "memory":
         limit = f", at {percent(rates['peak_bandwidth_share'][0])} of peak HBM bandwidth"
-    yield float(own[row]), f"{_short(tree.paths[row])} computes longest{limit}."
+    yield float(own[row]), f"{_short(tree.paths[row])}{aside} computes longest{limit}."
 
 
 def _recompute(view: View, basis: _Basis) -> Iterator[tuple[float, str]]:

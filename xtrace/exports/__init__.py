@@ -41,7 +41,7 @@ def export(trace: Trace, to: str, out: str | os.PathLike[str], force: bool = Fal
         trace: What `xtrace.load` or `Trace.select` returned. "xplane" takes no selection.
         to: "perfetto" or "html", which write a file; "xplane", "parquet" or "csv", a folder.
         out: A local path. A Perfetto file is gzipped if it ends in `.gz`.
-        force: Replace an earlier export at `out`. Nothing else is ever replaced.
+        force: Replace the file at `out`, or the folder if it is an earlier export.
 
     Raises:
         XtraceError: If `out` is taken or cannot be written, or the format cannot hold the trace.

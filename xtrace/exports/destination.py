@@ -1,4 +1,4 @@
-"""Where an export goes: built aside, moved into place whole, and only over an earlier export."""
+"""Where an export goes: built aside, and moved into place whole."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import tempfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,11 +18,6 @@ if TYPE_CHECKING:
     from xtrace.sources.blob import Blob
 
 INDEX = "xtrace-export.json"  # in every exported folder
-_HEAD_BYTES = 4096
-_OUR_FILE = re.compile(
-    rb'\{"metadata": \{"xtrace": \{"generator": "xtrace '
-    rb'|<!doctype html>\s*<html lang="en">\s*<head>\s*<meta name="generator" content="xtrace '
-)
 # XProf derives these from the captures beside them, and would show them for the new ones.
 _VIEWER_CACHE = re.compile(
     r"(\.(hlo_proto\.pb|op_stats(_v\d+)?\.pb|SSTABLE)|/cache_version\.txt|/\.cached_tools\.json)$"
@@ -52,8 +46,6 @@ class Destination:
                 return
             if self._is_folder and (foreign := _first_foreign_file(path)):
                 raise self._refusal(f"it holds {foreign}, which xtrace did not export", kept=True)
-            if not self._is_folder and not _is_our_file(path):
-                raise self._refusal("it exists and xtrace did not export it", kept=True)
             if not self._force:
                 raise XtraceError(f"{self.name}: it exists already. Use --force to replace it.")
 
@@ -106,7 +98,7 @@ class Destination:
             ) from error
 
     def _refusal(self, cause: str, kept: bool = False) -> XtraceError:
-        remedy = ", or remove it yourself: --force replaces only an earlier export" * kept
+        remedy = ", or remove it yourself: --force replaces a folder only if it is an export" * kept
         return XtraceError(f"{self.name}: {cause}. Choose another path{remedy}.")
 
 
@@ -127,17 +119,3 @@ def _first_foreign_file(folder: Path) -> str | None:
         if name not in ours and not is_cache:
             return name
     return None
-
-
-def _is_our_file(path: Path) -> bool:
-    """An empty file counts, since `mktemp` makes one and it holds nothing to lose."""
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-    if not head:
-        return True
-    try:
-        if head.startswith(b"\x1f\x8b"):
-            head = zlib.decompressobj(wbits=31).decompress(head, _HEAD_BYTES)
-    except zlib.error:
-        return False
-    return bool(_OUR_FILE.match(head))
