@@ -21,6 +21,8 @@ def show_progress() -> Iterator[Callable[[int, int], None]]:
 
     def update(done: int, total: int) -> None:
         counts[:] = done, total
+        if done == total:
+            finished.set()
 
     def report() -> None:
         pause, line = _QUIET_SECONDS, ""

@@ -37,6 +37,11 @@ class RawEvents(NamedTuple):
     stats: RawStats
 
 
+def check_line_count(lines: int) -> None:
+    if lines > limits.MAX_LINES_PER_PLANE:
+        raise BrokenBytes(f"it has more than {limits.MAX_LINES_PER_PLANE:,} lines")
+
+
 class XPlane(Plane):
     """The last kind stands for events whose metadata is absent."""
 

@@ -11,7 +11,7 @@ import numpy as np
 from xtrace.arrays import MISSING, Array, Flags, Ints, ints
 from xtrace.readers.messages import decode, message_class, text
 from xtrace.readers.model import Line
-from xtrace.readers.xplane_base import RawEvents, RawStats, XPlane
+from xtrace.readers.xplane_base import RawEvents, RawStats, XPlane, check_line_count
 from xtrace.sources.content import Content
 
 _TYPES = {field.name: field.number for field in message_class("XStat").DESCRIPTOR.oneofs[0].fields}
@@ -25,6 +25,7 @@ class DecodedPlane(XPlane):
         self._texts = [b""]
         self._handles = {b"": 0}
         plane = self._message()
+        check_line_count(len(plane.lines))
         lines = [
             Line(index, line.id, text(line.name or line.display_name), len(line.events) > 0)
             for index, line in enumerate(plane.lines)

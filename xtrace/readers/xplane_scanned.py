@@ -12,7 +12,7 @@ from xtrace.native import _scan
 from xtrace.readers import wire
 from xtrace.readers.messages import BrokenBytes, decode, text
 from xtrace.readers.model import Line
-from xtrace.readers.xplane_base import REFERENCE, RawEvents, RawStats, XPlane
+from xtrace.readers.xplane_base import REFERENCE, RawEvents, RawStats, XPlane, check_line_count
 from xtrace.sources.content import Content
 
 _LINE, _EVENT_METADATA = 3, 4  # fields of XPlane
@@ -29,8 +29,7 @@ class ScannedPlane(XPlane):
         fields = self._list_fields(begin, end)
         number = fields[:, 0]
         self._line_extents: list[list[int]] = fields[number == _LINE, 2:].tolist()
-        if len(self._line_extents) > limits.MAX_LINES_PER_PLANE:
-            raise BrokenBytes(f"it has more than {limits.MAX_LINES_PER_PLANE:,} lines")
+        check_line_count(len(self._line_extents))
         heads = [self._line_head(index) for index in range(len(self._line_extents))]
         rest = fields[(number != _LINE) & (number != _EVENT_METADATA)]
         head = b"".join(self._data[a:b] for a, b in rest[:, [1, 3]].tolist())
