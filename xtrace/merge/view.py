@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -37,13 +38,13 @@ class RunTimes(NamedTuple):
 def remembered(compute: Callable[[View], Result]) -> Callable[[View], Result]:
     """Compute once per view. Callers must not change the result."""
 
+    @functools.wraps(compute)
     def recall(view: View) -> Result:
-        if compute not in view.memory:
-            view.memory[compute] = compute(view)
-        result: Result = view.memory[compute]
+        if recall not in view.memory:
+            view.memory[recall] = compute(view)
+        result: Result = view.memory[recall]
         return result
 
-    recall.__doc__ = compute.__doc__
     return recall
 
 
