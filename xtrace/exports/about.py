@@ -29,7 +29,6 @@ class About:
         return cls(to, trace.run, filters, *cores, found, list(trace.notes))
 
     def record(self) -> dict[str, Any]:
-        """`generator` comes first: that is how `--force` knows an earlier export."""
         return {
             "generator": f"xtrace {xtrace.__version__}",
             "schema": 1,

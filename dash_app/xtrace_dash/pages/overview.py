@@ -145,7 +145,7 @@ def _highlights(view: View) -> html.Section:
         for item in highlights(view)
     ]
     split = balance.split(view)
-    title = "Where the step goes" if split and split.per_step else "Where a core's time goes"
+    title = "Where the mean step goes" if split and split.per_step else "Where a core's time goes"
     kinds = [
         html.Div(
             [
