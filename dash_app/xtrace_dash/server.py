@@ -7,6 +7,7 @@ import logging
 import os
 import socket
 import threading
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -87,8 +88,9 @@ class Dashboard:
 
     def wait(self) -> None:
         """Block until the dashboard is closed."""
+        # Not `join`: once Ctrl-C interrupts that, Python before 3.13 takes the thread for ended.
         while self._thread.is_alive():
-            self._thread.join(0.5)
+            time.sleep(0.2)
 
     def close(self) -> None:
         self._closing.set()

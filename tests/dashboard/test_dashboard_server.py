@@ -254,6 +254,20 @@ def test_the_command_serves_until_ctrl_c(logs):
     assert "missing-cores" in errors and "Traceback" not in errors
 
 
+def test_closing_after_ctrl_c_waits_for_the_server_to_stop(logs):
+    running = xtrace_dash.show(logs, port=0)
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            running.wait()
+    finally:
+        signal.signal(signal.SIGALRM, before)
+    running.close()
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", running.port)).close()
+
+
 def test_help_imports_nothing_heavy():
     code = (
         "import sys; from xtrace_cli.main import main; "
