@@ -231,8 +231,9 @@ class Space:
         program: int = 1,
         devices: Sequence[int] = (),
         name: str = "jit_step",
+        is_scheduled: bool = False,
     ) -> None:
-        """Add the HLO of a program."""
+        """Add the HLO of a program. A schedule runs the instructions in the order given."""
         module = message_class("HloModule")(name=name.encode(), entry_computation_id=1)
         ids: dict[bytes, int] = {}
 
@@ -248,6 +249,9 @@ class Space:
                     operand_ids=operands,
                     **fields,
                 )
+            if is_scheduled:
+                order = {"instruction_ids": [member.id for member in computation.instructions]}
+                module.schedule.entries.add(computation_id=computation.id, sequence=order)
             return computation.id
 
         add_computation(instructions)
