@@ -36,6 +36,7 @@ NAMES = {
     "jit(f)/t/transpose(t)/jvp(cv)/cos": ("t/cv", "backward"),
     "jit(f)/transpose(jvp(M))/mlp/mlp/add": ("M/mlp/mlp", "backward"),
     "jit(f)/M/jvp(rematted_computation)/a/add": ("M/a", "recompute"),
+    "jit(f)/jvp(M)/while/body/eval_jaxpr/layers/add": ("M/layers", "forward"),
     "jit(f)/jvp(M)/while/body/closed_call/a/slice[x=a:b y=c/d]:": ("M/a", "forward"),
     "jit(f)/jvp(sel)/cond/branch_1_fun/exp": ("sel", "forward"),
     "jit(f)/robot/body/cond/exp": ("robot/body/cond", "other"),

@@ -20,7 +20,7 @@ _GENERATED_FUNCTIONS = {"main", "shmap_body"}
 _CHECKPOINTS = {"checkpoint", "remat", "remat2"}
 _CONTROL_FLOW = re.compile(
     r"(while|closed_call|core_call|xla_call|pjit|jit|shard_map|branch_\d+_fun|body_pred"
-    r"|custom_[jv][vj]p_call(_jaxpr)?|custom_lin|checkpoint|remat2?|rematted_computation)(\[.*)?$",
+    r"|eval_jaxpr|custom_[jv][vj]p_call(_jaxpr)?|custom_lin|checkpoint|remat2?|rematted_computation)(\[.*)?$",
     re.DOTALL,
 )
 _EINSUM = re.compile(r"[\w.,… ]*->[\w.… ]*$")
