@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import json
 import tempfile
-from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections import Counter
 from pathlib import Path
 
 from xtrace.arrays import PS_PER_US
@@ -15,16 +14,19 @@ from xtrace.errors import XtraceError
 from xtrace.merge.model import Merged
 from xtrace.readers.hlo import split_label
 from xtrace.reduce.model import SELF, CaptureSummary
-from xtrace.wording import count, some
+from xtrace.wording import count, percent, some
 
 _TOLERANCE = 1e-6
 _ROUNDING_US = 1e-3
-_Key = tuple[int | None, str]
+_LEAST_COVERED_SHARE = 0.95
+# Rows of XProf's for a whole command buffer, and for a kernel without an instruction.
+_NOT_OPS = ("command_buffer", "XlaModule/")
 
 
 def cross_check(merged: Merged) -> tuple[list[Finding], list[str]]:
     """Findings where the two differ, and notes on what was compared."""
-    findings, notes, compared, pooled = [], [], 0, 0
+    findings, notes = [], []
+    compared = compared_time = all_time = 0
     for capture in merged.captures:
         theirs = xprof_self_times(capture) if capture.format == "xplane" else None
         if not theirs:
@@ -32,52 +34,42 @@ def cross_check(merged: Merged) -> tuple[list[Finding], list[str]]:
                 f"XProf gives no op times for {capture.blob.name}, so it is not cross-checked."
             )
             continue
-        ours: Counter[_Key] = Counter()
+        ours: Counter[tuple[int | None, str]] = Counter()
         for core in capture.cores:
             for op, time in zip(core.ops, core.op_times[:, SELF].tolist(), strict=True):
                 if core.device.kind != SPARSE_CORE:
                     ours[split_label(op.program)[1], op.op] += time
-        # xtrace spreads a command buffer over the ops inside it, so only their sum can agree.
-        buffered = {program for program, op in theirs if op.startswith("command_buffer")}
-        mine, theirs = _pooled(ours, buffered), _pooled(theirs, buffered)
-        compared += len(theirs) - len(buffered)
-        pooled += len(buffered)
+        keys = [key for key in theirs if not key[1].startswith(_NOT_OPS)]
+        compared += len(keys)
+        compared_time += sum(ours[key] for key in keys)
+        all_time += ours.total()
         differing = [
-            f"{key[1]} ({mine[key] / PS_PER_US:.3f} us, XProf {time:.3f} us)"
-            for key, time in theirs.items()
-            if abs(mine[key] / PS_PER_US - time) > _TOLERANCE * time + _ROUNDING_US
+            f"{key[1]} ({ours[key] / PS_PER_US:.3f} us, XProf {theirs[key]:.3f} us)"
+            for key in keys
+            if abs(ours[key] / PS_PER_US - theirs[key]) > _TOLERANCE * theirs[key] + _ROUNDING_US
         ]
         if differing:
             findings.append(
                 Finding(
                     "xprof-mismatch",
-                    f"{capture.blob.name}: {len(differing)} of {count(len(theirs), 'op')} differ "
-                    f"from XProf: {some(differing, 3)}.",
+                    f"{capture.blob.name}: {len(differing)} of {count(len(keys), 'op')} differ from "
+                    f"XProf: {some(differing, 3)}.",
                     "Trust neither for these ops, and report the capture to xtrace's maintainers.",
                 )
             )
     if compared and not findings:
         notes.append(
-            f"The self time of all {count(compared, 'op')} that XProf lists"
-            f"{' in programs without command buffers' * bool(pooled)} equals XProf's."
+            f"The self time of all {count(compared, 'op')} that XProf lists equals XProf's."
         )
-    if pooled and not findings:
+    if compared_time < _LEAST_COVERED_SHARE * all_time:
         notes.append(
-            f"XProf does not see into the command buffers of {count(pooled, 'program')}. There, "
-            "the sum of all ops equals XProf's."
+            f"The cross-check covers {percent(compared_time / all_time)} of op time. XProf lists "
+            "no ops for the rest, such as the kernels in GPU command buffers."
         )
     return findings, notes
 
 
-def _pooled(times: Mapping[_Key, float], programs: set[int | None]) -> dict[_Key, float]:
-    """`times`, with one entry for all ops of each of these programs."""
-    pooled: dict[_Key, float] = defaultdict(float)
-    for (program, op), time in times.items():
-        pooled[program, f"all of program {program}" if program in programs else op] += time
-    return pooled
-
-
-def xprof_self_times(capture: CaptureSummary) -> dict[_Key, float] | None:
+def xprof_self_times(capture: CaptureSummary) -> dict[tuple[int | None, str], float] | None:
     """By program id and op, in microseconds."""
     try:
         from xprof.convert import raw_to_tool_data
@@ -95,7 +87,7 @@ def xprof_self_times(capture: CaptureSummary) -> dict[_Key, float] | None:
         return None
     table = json.loads(encoded)
     names = [column["id"] for column in table["cols"]]
-    times: dict[_Key, float] = {}
+    times: dict[tuple[int | None, str], float] = {}
     for cells in table["rows"]:
         row = {name: cell and cell.get("v") for name, cell in zip(names, cells["c"], strict=False)}
         if row.get("core_type") != "SparseCore":
