@@ -85,7 +85,11 @@ TABLES = {
             _PER_STEP,
             _SHARE,
             _text("source", "`file:line`, where the capture has it"),
-            Column("inferred", "flag", "The module is from its members, its partner or its kernel"),
+            Column(
+                "inferred",
+                "flag",
+                "The module is from its members, its partner or a command buffer",
+            ),
             Column("shared", "flag", "Its members come from several modules"),
             Column("flops", "FLOP", "Per execution on one core; NaN if not recorded"),
             Column("bytes", "B", "Accessed per execution on one core; NaN if not recorded"),

@@ -53,18 +53,6 @@ def test_copies_are_time_but_make_no_core_and_unused_gpus_are_not_missing():
     assert trace.ops().self_us.sum() == 13
 
 
-def test_a_command_buffer_is_seen_through_where_kernels_are_named_after_ops():
-    space = with_program()
-    space.gpu().kernel("command_buffer_1", 0, 10, kernel="fusion_1")
-    space.gpu().kernel("command_buffer_1", 10, 30, kernel="cublas_gemm")
-    trace = load(space)
-    assert trace.ops()[["op", "module", "inferred"]].values.tolist() == [
-        ["command_buffer_1", "(unscoped)", False],
-        ["fusion.1", "Net/a", True],
-    ]
-    assert any("xla_gpu_enable_command_buffer" in note for note in trace.notes)
-
-
 def test_old_tensorflow_names_are_in_level_0():
     space = Space()
     space.gpu().event(

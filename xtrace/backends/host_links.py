@@ -57,6 +57,10 @@ class HostLinks:
             _spread(threads, marks)
         self._issuers = {stat: _issuers(threads, marks, stat) for stat in (*LINK_STATS[:2], CALL)}
 
+    def last_kernel_launch(self) -> int:
+        """When the host last called into the GPU's driver, or MISSING."""
+        return int(self._issuers["correlation_id"].start.max(initial=MISSING))
+
     def link(self, launches: Launches, ordinal: int | None) -> Linked:
         issuers = self._issuers[launches.link_stat].of(launches.link)
         # Run ids may count per device; correlation ids are unique.

@@ -7,20 +7,19 @@ import re
 import numpy as np
 
 from xtrace import scopes
-from xtrace.arrays import MISSING, distinct, ints
-from xtrace.backends import collectives
+from xtrace.arrays import MISSING, Ints, distinct, ints
+from xtrace.backends import autotuning, collectives, command_buffers
 from xtrace.backends.launches import find_launches
-from xtrace.backends.model import NO_PROGRAM, Op, Timeline
+from xtrace.backends.model import AUTOTUNING, NO_PROGRAM, Kernel, Op, Timeline
 from xtrace.backends.ops import OpCatalog, link_pairs, named
 from xtrace.backends.tpu_ops import instruction_name
-from xtrace.readers.messages import text
 from xtrace.readers.model import Events, Line, Plane
 
-NUMBERS = ("program_id", "correlation_id")
+_NODE = "cuda_graph_node_id"
+NUMBERS = ("program_id", "correlation_id", _NODE)
 TEXTS = ("hlo_op", "hlo_module", "name", "tf_op", "level 0")
 
 _COPY = re.compile(r"Mem(cpy|set)|Copy(Device|Host|Peer)", re.IGNORECASE)
-_COMMAND_BUFFER = re.compile(r"command_buffer")
 # Lines that profilers derive from the raw ones, or that are not work.
 _NOT_WORK = re.compile(
     r"(Steps|Launch Stats|(Async )?XLA (Modules|Ops|TraceMe)|Source code|Host Offload Ops"
@@ -43,23 +42,27 @@ def work_lines(plane: Plane) -> list[Line]:
 def fill(timeline: Timeline, plane: Plane, events: Events, catalog: OpCatalog) -> None:
     """Give `timeline` these events, which are in time order. Self time is left to the caller."""
     every = Events.join([events, events.aggregates]) if events.aggregates else events
-    identity = [every.stats[stat] for stat in ("program_id", *TEXTS) if stat in every.stats]
+    identity = [every.stats[stat] for stat in ("program_id", _NODE, *TEXTS) if stat in every.stats]
     variant, first = distinct(every.kind, *identity)
-    facts = zip(
-        plane.labels(every.kind[first]),
-        every.stat("program_id")[first].tolist(),
-        *(map(plane.string, every.stat(stat)[first].tolist()) for stat in TEXTS),
-        strict=True,
-    )
+    kernels = _kernels(plane, every, first)
+    is_trial = np.zeros(len(kernels), bool)
+    if (in_trials := autotuning.events_of_trials(kernels, variant)) is not None:
+        variant, first = distinct(variant, in_trials)
+        kernels, is_trial = _kernels(plane, every, first), in_trials[first]
+    link = events.stat("correlation_id")
+    hidden = command_buffers.hidden_ops(catalog, kernels, variant[: len(events)], link)
     rows: dict[tuple[str, str, str], int] = {}
     op_of_variant = []
-    for kernel, program_id, hlo_op, program, name, tf_op, annotation in facts:
-        key = None if program_id == MISSING else program_id
-        tf_op = "" if tf_op.startswith("XlaModule") else tf_op
-        if hlo_op or key is not None:
-            op = _xla_op(catalog, key, program, hlo_op, kernel, name or tf_op)
+    for number, kernel in enumerate(kernels):
+        if is_trial[number]:
+            op = Op(NO_PROGRAM, f"{AUTOTUNING}: {kernel.name}", category=AUTOTUNING)
+        elif number in hidden:
+            op = catalog.from_hlo(kernel.program_id, kernel.program, hidden[number])
+            op = op._replace(inferred=True)
+        elif kernel.hlo_op or kernel.program_id != MISSING:
+            op = _xla_op(catalog, kernel, timeline.device.kind == "gpu")
         else:
-            op = _plain_op(kernel, tf_op or annotation)
+            op = _plain_op(kernel.name, kernel.tf_op or kernel.annotation)
         op_of_variant.append(rows.setdefault(op.key, len(rows)))
         if len(rows) > len(timeline.ops):
             timeline.ops.append(op)
@@ -69,27 +72,29 @@ def fill(timeline: Timeline, plane: Plane, events: Events, catalog: OpCatalog) -
     timeline.span = timeline.duration = timeline.self_time = events.duration
     if events.aggregates:
         timeline.untimed = events.aggregates.sums(op_rows[len(events) :], len(timeline.ops))
-    link = events.stat("correlation_id")
     timeline.launches = find_launches(timeline, variant[: len(events)], link, "correlation_id")
 
 
-def _xla_op(
-    catalog: OpCatalog, program_id: int | None, program: str, hlo_op: str, kernel: str, name: str
-) -> Op:
-    hlo_op = hlo_op.rpartition("::")[2]
-    if not hlo_op or _COMMAND_BUFFER.match(hlo_op):
-        # A command buffer hides its ops, but a fusion's kernel is named after the instruction.
-        with catalog.lock:
-            hlo = catalog.hlo.get(program_id)
-            if instruction := hlo and hlo.instruction_of_kernel(kernel):
-                op = catalog.from_hlo(program_id, program, text(instruction.name))
-                return op._replace(inferred=True)
-    op = catalog.from_hlo(program_id, program, hlo_op or instruction_name(kernel), name)
-    if _COMMAND_BUFFER.match(hlo_op):
-        return op._replace(category="command buffer", is_control_flow=False)
-    if op.category == "unknown":
-        is_copy = bool(_COPY.match(kernel))
-        return op._replace(collective=collectives.from_kernel(kernel), is_copy=is_copy)
+def _kernels(plane: Plane, events: Events, rows: Ints) -> list[Kernel]:
+    numbers = (events.stat(stat)[rows].tolist() for stat in ("program_id", _NODE))
+    texts = {stat: map(plane.string, events.stat(stat)[rows].tolist()) for stat in TEXTS}
+    names = ("" if name.startswith("XlaModule") else name for name in texts["tf_op"])
+    columns = {**texts, "tf_op": names}.values()
+    return list(map(Kernel, plane.labels(events.kind[rows]), *numbers, *columns))
+
+
+def _xla_op(catalog: OpCatalog, kernel: Kernel, is_gpu: bool) -> Op:
+    name = kernel.op_name or kernel.tf_op
+    program_id = None if kernel.program_id == MISSING else kernel.program_id
+    label = instruction_name(kernel.name)
+    # A GPU kernel's name is not looked up: it may be that of another layer's equal fusion.
+    instruction = kernel.instruction or ("" if is_gpu else label)
+    op = catalog.from_hlo(program_id, kernel.program, instruction, name)
+    if not instruction:
+        op = op._replace(op=label, category="command buffer" if kernel.hlo_op else "unknown")
+    if op.category in ("unknown", "command buffer"):
+        is_copy = bool(_COPY.match(kernel.name))
+        return op._replace(collective=collectives.from_kernel(kernel.name), is_copy=is_copy)
     return op
 
 

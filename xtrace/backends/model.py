@@ -14,6 +14,7 @@ from xtrace.scopes.model import OTHER, UNSCOPED
 
 NO_PROGRAM = "(none)"
 SPARSE_CORE = "sparsecore"
+AUTOTUNING = "autotuning"  # a category
 
 
 class Collective(NamedTuple):
@@ -47,6 +48,25 @@ class Op(NamedTuple):
     def key(self) -> tuple[str, str, str]:
         """Program ids are per-process counters on CPU and GPU, so the name is part of it."""
         return self.program, self.op, self.name
+
+
+class Kernel(NamedTuple):
+    """What GPU events with equal stats have in common."""
+
+    name: str
+    program_id: int
+    node: int  # in its CUDA graph, whose id is the upper half
+    hlo_op: str
+    program: str
+    op_name: str
+    tf_op: str
+    annotation: str
+
+    @property
+    def instruction(self) -> str:
+        """The one that launched it, if the event says."""
+        innermost = self.hlo_op.rpartition("::")[2]
+        return "" if innermost.startswith("command_buffer") else innermost
 
 
 class Device(NamedTuple):

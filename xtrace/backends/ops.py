@@ -19,7 +19,14 @@ COPY_OPCODES = {"copy", "copy-start", "copy-done"}
 CONTROL_FLOW_OPCODES = {"while", "call", "conditional"}
 _FORMATTING = {"copy", "reshape", "transpose"}
 # Members that do no work, and that the compiler shares between layers with one layer's name.
-_PASSIVE = {b"parameter", b"constant", b"broadcast", b"bitcast", b"tuple", b"get-tuple-element"}
+PASSIVE_OPCODES = {
+    b"parameter",
+    b"constant",
+    b"broadcast",
+    b"bitcast",
+    b"tuple",
+    b"get-tuple-element",
+}
 
 
 class OpCatalog:
@@ -81,7 +88,7 @@ def with_hlo(op: Op, program: HloProgram, instruction: Any) -> Op:
     members = {
         _scope(member)
         for member in program.members(instruction)
-        if member.metadata.op_name and member.opcode not in _PASSIVE
+        if member.metadata.op_name and member.opcode not in PASSIVE_OPCODES
     }
     modules = {scope.module for scope in members}
     if not op.name and len(modules) == 1 and UNSCOPED not in modules:

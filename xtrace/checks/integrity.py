@@ -58,6 +58,14 @@ def dropped_events(view: View) -> Iterator[Finding]:
             "Capture fewer steps. On GPU, raise gpu_max_activity_api_events and "
             "gpu_max_callback_api_events in the profile options.",
         )
+    elif full := [capture for capture in merged.captures if capture.gpu_event_cap]:
+        yield Finding(
+            "dropped-events",
+            f"{some([capture.blob.name for capture in full])}: the GPU's events end at the "
+            f"profiler's cap of {full[0].gpu_event_cap:,}, while the host launches on. "
+            "Later kernels are missing.",
+            "Capture fewer steps, or raise gpu_max_activity_api_events in the profile options.",
+        )
     if capped := [capture for capture in merged.captures if capture.event_cap]:
         yield Finding(
             "dropped-events",

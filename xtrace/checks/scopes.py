@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from xtrace.analyses.ops import self_time_by
+from xtrace.backends.model import AUTOTUNING
 from xtrace.checks.finding import Finding
 from xtrace.checks.framework import JAX, PYTORCH, TENSORFLOW, framework
 from xtrace.merge.view import View, remembered
@@ -22,18 +23,23 @@ _JAX_REMEDY = (
     "wrap parts of the model in jax.named_scope inside jit (Flax Linen modules do so themselves). "
     "TraceAnnotation marks only the host."
 )
-_COMMAND_BUFFERS = "GPU command buffers hide the ops inside them; run with XLA_FLAGS=--xla_gpu_enable_command_buffer="
+_COMMAND_BUFFERS = (
+    "GPU command buffers hide which ops some kernels belong to; "
+    "run with XLA_FLAGS=--xla_gpu_enable_command_buffer= (empty)."
+)
 
 
 @remembered
 def _unscoped_share(view: View) -> float:
     by_module = self_time_by(view, "module")
-    return by_module[UNSCOPED] / by_module.total() if by_module.total() else 0.0
+    trials = self_time_by(view, "category")[AUTOTUNING]  # no scope could name these
+    total = by_module.total() - trials
+    return (by_module[UNSCOPED] - trials) / total if total else 0.0
 
 
 def _is_in_command_buffers(view: View) -> bool:
     by_category = self_time_by(view, "category", UNSCOPED)
-    return 2 * by_category["command buffer"] > by_category.total()
+    return 2 * by_category["command buffer"] > by_category.total() - by_category[AUTOTUNING]
 
 
 def no_scopes(view: View) -> Iterator[Finding]:
@@ -48,7 +54,7 @@ def no_scopes(view: View) -> Iterator[Finding]:
             "JSON has no HLO, which is where the names are. Use the .xplane.pb of this capture."
         )
     elif _is_in_command_buffers(view):
-        remedy = f"{_COMMAND_BUFFERS} (empty)."
+        remedy = _COMMAND_BUFFERS
     elif written_by == PYTORCH:
         remedy = f"In PyTorch/XLA, {_PYTORCH_REMEDY}"
     elif written_by == JAX:
@@ -66,6 +72,12 @@ def scope_notes(view: View) -> Iterator[str]:
     unscoped = _unscoped_share(view)
     if _NOTEWORTHY_UNSCOPED_SHARE <= unscoped <= 1 - LEAST_SCOPED_SHARE:
         yield f"{percent(unscoped)} of op time is unscoped. {_likely_cause(view)}"
+    by_category = self_time_by(view, "category")
+    if (trials := by_category[AUTOTUNING]) > _NOTEWORTHY_UNSCOPED_SHARE * by_category.total():
+        yield (
+            f"{percent(trials / by_category.total())} of op time is the compiler trying out "
+            "kernels (autotuning). Capture after the compile to leave it out."
+        )
     shared = self_time_by(view, "shared")
     if shared[True] > _NOTEWORTHY_SHARED_SHARE * shared.total():
         yield (
@@ -76,7 +88,7 @@ def scope_notes(view: View) -> Iterator[str]:
 
 def _likely_cause(view: View) -> str:
     if _is_in_command_buffers(view):
-        return f"{_COMMAND_BUFFERS} (empty)."
+        return _COMMAND_BUFFERS
     by_name = self_time_by(view, "name", UNSCOPED)
     if 2 * by_name[""] > by_name.total():
         return "Most of it is in ops that the compiler added and gave no name."

@@ -16,6 +16,7 @@ _LABEL = re.compile(r"(.*)\((-?\d{1,20})\)", re.DOTALL)
 _PROTO_STATS = ("Hlo Proto", "HLO Proto")
 # Ops whose called computation is their own work, unlike the body of a loop or a reducer.
 _WRAPPERS = (b"fusion", b"call", b"async-start")
+_CONTROL_FLOW = (b"while", b"call", b"conditional")
 _MOST_LEVELS = 16
 _LIBRARY_PATH = re.compile(r"[/\\](site|dist)-packages[/\\]")
 
@@ -70,6 +71,31 @@ class HloProgram:
 
     def runs_once(self, instruction: Any) -> bool:
         return instruction.name in self._entry_names
+
+    def sequences(self) -> Iterator[list[Any]]:
+        """The instructions of each computation that runs op by op, in the order of the schedule.
+
+        A program without a schedule has none.
+        """
+        order = {
+            e.computation_id: e.sequence.instruction_ids for e in self._module.schedule.entries
+        }
+        pending, seen = [self._module.entry_computation_id], set()
+        while pending:
+            key = pending.pop()
+            if key in seen or key not in self._computations or key not in order:
+                continue
+            seen.add(key)
+            # Some versions put the computation's id in the upper half of an instruction's.
+            own = {i.id % 2**32: i for i in self._computations[key].instructions}
+            sequence = [own[i % 2**32] for i in order[key] if i % 2**32 in own]
+            yield sequence
+            for instruction in sequence:
+                if instruction.opcode in _CONTROL_FLOW:
+                    pending += instruction.called_computation_ids
+
+    def fusions(self) -> list[Any]:
+        return [i for i in self._by_name.values() if i.opcode == b"fusion"]
 
     def operands(self, instruction: Any) -> list[Any]:
         return [self._by_id[key] for key in instruction.operand_ids if key in self._by_id]

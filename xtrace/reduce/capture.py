@@ -15,12 +15,14 @@ from xtrace.readers.model import Capture
 from xtrace.reduce.core import reduce_core
 from xtrace.reduce.host import reduce_host
 from xtrace.reduce.idle import HostCauses
-from xtrace.reduce.model import CaptureSummary, CoreSummary
+from xtrace.reduce.model import COUNT, CaptureSummary, CoreSummary
 from xtrace.reduce.steps import HOST_MARKERS
 from xtrace.sources.blob import Blob
 from xtrace.sources.runs import CaptureFiles, stem
 
 COPY_AGAIN = "Copy the file again from where it was written."
+_GPU_EVENT_CAP = 2 * 1024 * 1024  # the profiler's default, for all GPUs of a process together
+_LEAST_SHARE_OF_CAP = 0.97  # its own overhead events count too
 
 
 class Outcome(NamedTuple):
@@ -82,6 +84,7 @@ def reduce_capture(blob: Blob, threads: int) -> CaptureSummary:
         sorted(set(capture.damage)),
         sorted(set(scan.notes)),
         capture.event_cap,
+        _reached_gpu_cap(capture, scan.host, cores),
     )
 
 
@@ -98,8 +101,28 @@ def _unused_markers(host: Host, cores: list[CoreSummary]) -> Iterator[str]:
         )
 
 
+def _reached_gpu_cap(capture: Capture, host: Host, cores: list[CoreSummary]) -> int | None:
+    """The profiler may stop at its cap without a warning, while the host goes on launching."""
+    cap = dict(_settings(capture)).get("gpu_max_activity_api_events", _GPU_EVENT_CAP)
+    gpus = [core for core in cores if core.device.kind == "gpu"]
+    events = sum(int(core.op_times[:, COUNT].sum()) for core in gpus)
+    if not events or not isinstance(cap, int) or not _LEAST_SHARE_OF_CAP * cap <= events <= cap:
+        return None
+    return cap if host.links.last_kernel_launch() > max(core.last for core in gpus) else None
+
+
 def _deliberate_limits(capture: Capture) -> list[str]:
-    limits = []
+    return [
+        f"{key}={value}"
+        for key, value in _settings(capture)
+        if key.endswith("num_chips_to_profile_per_task")
+        or value == "TRACE_ONLY_HOST"
+        or (key, value) == ("device_tracer_level", 0)
+    ]
+
+
+def _settings(capture: Capture) -> Iterator[tuple[str, str | int]]:
+    """The profile options that the capture records."""
     for plane in capture.planes:
         encoded = plane.stats.get("profile_options")
         if not isinstance(encoded, bytes):
@@ -108,10 +131,7 @@ def _deliberate_limits(capture: Capture) -> list[str]:
             options = decode("ProfileOptions", encoded)
         except BrokenBytes:
             continue
-        if options.version and not options.device_tracer_level:
-            limits.append("device_tracer_level=0")
+        if options.version:
+            yield "device_tracer_level", options.device_tracer_level
         for entry in options.advanced_configuration:
-            key, value = text(entry.key), text(entry.value.text) or entry.value.number
-            if key.endswith("num_chips_to_profile_per_task") or value == "TRACE_ONLY_HOST":
-                limits.append(f"{key}={value}")
-    return limits
+            yield text(entry.key), text(entry.value.text) or entry.value.number

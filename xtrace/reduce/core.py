@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from xtrace import intervals
-from xtrace.arrays import MISSING, Flags, Ints, ints, sum_by
+from xtrace.arrays import MISSING, Flags, Ints, flags, ints, sum_by
 from xtrace.backends.host import Host
 from xtrace.backends.host_links import HostLinks
-from xtrace.backends.model import Timeline
+from xtrace.backends.model import NO_PROGRAM, Timeline
 from xtrace.intervals import Spans
 from xtrace.reduce.arrivals import find_arrivals
 from xtrace.reduce.idle import HostCauses
@@ -41,7 +41,7 @@ def reduce_core(timeline: Timeline, links: HostLinks, causes: HostCauses) -> Cor
         steps.compute = np.add.reduceat(timeline.self_time, bounds[:-1])[segment] - in_collectives
         steps.communication = sum_by(arrivals.step, exposed, len(steps) + 1)[:-1]
         steps.lost = timeline.lost.overlap(steps.start, np.append(steps.start[1:], steps.end[-1]))
-        steps.complete = completeness(steps.end_event - steps.first_event, steps.lost > 0)
+        steps.complete = completeness(_op_counts(timeline, steps), steps.lost > 0)
 
     op_times = tally_events(timeline, 0, size)
     step_self_time = op_times[:, SELF].copy()
@@ -81,6 +81,17 @@ def reduce_core(timeline: Timeline, links: HostLinks, causes: HostCauses) -> Cor
         first,
         last,
     )
+
+
+def _op_counts(timeline: Timeline, steps: Steps) -> Ints:
+    """Without copies outside programs: a step's input arrives while the step before it counts."""
+    counts = steps.end_event - steps.first_event
+    if timeline.device.kind == "gpu":
+        is_input = flags(op.is_copy and op.program == NO_PROGRAM for op in timeline.ops)
+        inputs = np.flatnonzero(is_input[timeline.op])
+        counts -= np.searchsorted(inputs, steps.end_event)
+        counts += np.searchsorted(inputs, steps.first_event)
+    return counts
 
 
 def tally_events(timeline: Timeline, begin: int, end: int) -> Ints:

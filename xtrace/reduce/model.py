@@ -140,4 +140,5 @@ class CaptureSummary:
     damage: list[str]
     notes: list[str]
     event_cap: int | None
+    gpu_event_cap: int | None  # if the GPU profiler reached it
     manifest: Manifest | None = None
