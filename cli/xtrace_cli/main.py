@@ -30,9 +30,8 @@ class _Group(click.Group):
                 stream.reconfigure(errors="backslashreplace")
         # xtrace does no linear algebra, and starting BLAS's threads costs more than a small capture.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        atexit.register(
-            gc.freeze
-        )  # collecting pandas on the way out would take a tenth of a second
+        # Collecting pandas on the way out would take a tenth of a second.
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except xtrace.XtraceError as error:

@@ -29,9 +29,8 @@ def work(view: View) -> Floats:
     if peak := _common({core.summary.device.peak_flops for core in view.cores}):
         # A kernel states its own cost, often without what masks skip. Past the peak it is untrue.
         rows = np.flatnonzero(cost[:, 0] * times[:, COUNT] > peak * seconds[:, 0])
-        counts[[row for row in rows.tolist() if view.merged.ops[row].category == "custom-call"]] = (
-            False
-        )
+        untrue = [row for row in rows.tolist() if view.merged.ops[row].category == "custom-call"]
+        counts[untrue] = False
     return np.hstack([np.where(counts, cost * times[:, COUNT, None], 0), counts * seconds])
 
 

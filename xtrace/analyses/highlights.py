@@ -60,6 +60,12 @@ def highlights(view: View) -> list[Highlight]:
     return sorted((item for item in found if item.share >= _LEAST_SHARE), reverse=True)
 
 
+def highlights_title(view: View) -> str:
+    time = step_time(view)
+    is_timed = time is not None and not math.isnan(time.mean)
+    return "Where the mean step goes" if is_timed else "Where a core's time goes"
+
+
 def _basis(view: View) -> _Basis | None:
     time = step_time(view)
     if time and not math.isnan(time.mean):

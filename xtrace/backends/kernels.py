@@ -10,7 +10,7 @@ from xtrace import scopes
 from xtrace.arrays import MISSING, Ints, distinct, ints
 from xtrace.backends import autotuning, collectives, command_buffers
 from xtrace.backends.launches import find_launches
-from xtrace.backends.model import AUTOTUNING, NO_PROGRAM, Kernel, Op, Timeline
+from xtrace.backends.model import AUTOTUNING, COMMAND_BUFFER, NO_PROGRAM, Kernel, Op, Timeline
 from xtrace.backends.ops import OpCatalog, link_pairs, named
 from xtrace.backends.tpu_ops import instruction_name
 from xtrace.readers.model import Events, Line, Plane
@@ -91,8 +91,8 @@ def _xla_op(catalog: OpCatalog, kernel: Kernel, is_gpu: bool) -> Op:
     instruction = kernel.instruction or ("" if is_gpu else label)
     op = catalog.from_hlo(program_id, kernel.program, instruction, name)
     if not instruction:
-        op = op._replace(op=label, category="command buffer" if kernel.hlo_op else "unknown")
-    if op.category in ("unknown", "command buffer"):
+        op = op._replace(op=label, category=COMMAND_BUFFER if kernel.hlo_op else "unknown")
+    if op.category in ("unknown", COMMAND_BUFFER):
         is_copy = bool(_COPY.match(kernel.name))
         return op._replace(collective=collectives.from_kernel(kernel.name), is_copy=is_copy)
     return op

@@ -14,7 +14,9 @@ from xtrace.scopes.model import OTHER, UNSCOPED
 
 NO_PROGRAM = "(none)"
 SPARSE_CORE = "sparsecore"
-AUTOTUNING = "autotuning"  # a category
+# Categories that xtrace gives, and that checks look for.
+AUTOTUNING = "autotuning"
+COMMAND_BUFFER = "command buffer"
 
 
 class Collective(NamedTuple):

@@ -10,13 +10,12 @@ from typing import Any
 from xtrace import scopes
 from xtrace.backends import collectives
 from xtrace.backends.model import NO_PROGRAM, Op
-from xtrace.readers.hlo import HloProgram, HloPrograms, join_label
+from xtrace.readers.hlo import CONTROL_FLOW_OPCODES, HloProgram, HloPrograms, join_label
 from xtrace.readers.messages import text
 from xtrace.readers.model import Capture
 from xtrace.scopes.model import OTHER, UNSCOPED, Scope
 
 COPY_OPCODES = {"copy", "copy-start", "copy-done"}
-CONTROL_FLOW_OPCODES = {"while", "call", "conditional"}
 _FORMATTING = {"copy", "reshape", "transpose"}
 # Members that do no work, and that the compiler shares between layers with one layer's name.
 PASSIVE_OPCODES = {

@@ -12,8 +12,8 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from xtrace.backends import collectives
-from xtrace.backends.ops import CONTROL_FLOW_OPCODES, PASSIVE_OPCODES
-from xtrace.readers.hlo import HloProgram
+from xtrace.backends.ops import PASSIVE_OPCODES
+from xtrace.readers.hlo import CONTROL_FLOW_OPCODES, HloProgram
 from xtrace.readers.messages import text
 
 _NO_KERNEL = (PASSIVE_OPCODES - {b"broadcast"}) | {b"after-all", b"add-dependency", b"copy-done"}

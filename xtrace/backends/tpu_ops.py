@@ -10,7 +10,8 @@ from xtrace import scopes
 from xtrace.arrays import Ints
 from xtrace.backends import collectives
 from xtrace.backends.model import Op
-from xtrace.backends.ops import CONTROL_FLOW_OPCODES, COPY_OPCODES, OpCatalog, with_hlo
+from xtrace.backends.ops import COPY_OPCODES, OpCatalog, with_hlo
+from xtrace.readers.hlo import CONTROL_FLOW_OPCODES
 from xtrace.readers.messages import BrokenBytes, decode
 from xtrace.readers.model import LABEL, NAME, Plane, Value, as_int, as_text
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from xtrace.analyses.ops import self_time_by
-from xtrace.backends.model import AUTOTUNING
+from xtrace.backends.model import AUTOTUNING, COMMAND_BUFFER
 from xtrace.checks.finding import Finding
 from xtrace.checks.framework import JAX, PYTORCH, TENSORFLOW, framework
 from xtrace.merge.view import View, remembered
@@ -23,7 +23,7 @@ _JAX_REMEDY = (
     "wrap parts of the model in jax.named_scope inside jit (Flax Linen modules do so themselves). "
     "TraceAnnotation marks only the host."
 )
-_COMMAND_BUFFERS = (
+_BUFFER_REMEDY = (
     "GPU command buffers hide which ops some kernels belong to; "
     "run with XLA_FLAGS=--xla_gpu_enable_command_buffer= (empty)."
 )
@@ -39,7 +39,7 @@ def _unscoped_share(view: View) -> float:
 
 def _is_in_command_buffers(view: View) -> bool:
     by_category = self_time_by(view, "category", UNSCOPED)
-    return 2 * by_category["command buffer"] > by_category.total() - by_category[AUTOTUNING]
+    return 2 * by_category[COMMAND_BUFFER] > by_category.total() - by_category[AUTOTUNING]
 
 
 def no_scopes(view: View) -> Iterator[Finding]:
@@ -54,7 +54,7 @@ def no_scopes(view: View) -> Iterator[Finding]:
             "JSON has no HLO, which is where the names are. Use the .xplane.pb of this capture."
         )
     elif _is_in_command_buffers(view):
-        remedy = _COMMAND_BUFFERS
+        remedy = _BUFFER_REMEDY
     elif written_by == PYTORCH:
         remedy = f"In PyTorch/XLA, {_PYTORCH_REMEDY}"
     elif written_by == JAX:
@@ -88,7 +88,7 @@ def scope_notes(view: View) -> Iterator[str]:
 
 def _likely_cause(view: View) -> str:
     if _is_in_command_buffers(view):
-        return _COMMAND_BUFFERS
+        return _BUFFER_REMEDY
     by_name = self_time_by(view, "name", UNSCOPED)
     if 2 * by_name[""] > by_name.total():
         return "Most of it is in ops that the compiler added and gave no name."

@@ -16,7 +16,7 @@ _LABEL = re.compile(r"(.*)\((-?\d{1,20})\)", re.DOTALL)
 _PROTO_STATS = ("Hlo Proto", "HLO Proto")
 # Ops whose called computation is their own work, unlike the body of a loop or a reducer.
 _WRAPPERS = (b"fusion", b"call", b"async-start")
-_CONTROL_FLOW = (b"while", b"call", b"conditional")
+CONTROL_FLOW_OPCODES = {"while", "call", "conditional"}
 _MOST_LEVELS = 16
 _LIBRARY_PATH = re.compile(r"[/\\](site|dist)-packages[/\\]")
 
@@ -91,7 +91,7 @@ class HloProgram:
             sequence = [own[i % 2**32] for i in order[key] if i % 2**32 in own]
             yield sequence
             for instruction in sequence:
-                if instruction.opcode in _CONTROL_FLOW:
+                if text(instruction.opcode) in CONTROL_FLOW_OPCODES:
                     pending += instruction.called_computation_ids
 
     def fusions(self) -> list[Any]:

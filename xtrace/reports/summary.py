@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from xtrace import checks
+from xtrace.analyses.breakdown import selected_share
 from xtrace.analyses.census import census, whose_time
 from xtrace.analyses.diff import has_steps
-from xtrace.analyses.highlights import Highlight, highlights
+from xtrace.analyses.highlights import Highlight, highlights, highlights_title
 from xtrace.analyses.modules import modules
 from xtrace.analyses.steps import step_time
 from xtrace.arrays import PS_PER_US
@@ -55,19 +56,17 @@ class Summary:
 
 def summarize(view: View, whole: View, depth: int | None, is_folded: bool) -> Summary:
     table, per_step = modules(view), has_steps(view)
-    time = step_time(view)
-    is_timed = time is not None and not math.isnan(time.mean)
     facts = capture_facts(whole)
     if view.merged.cores:
         facts.append(("Steps", describe_steps(view)))
     if filters := view.selection.describe():
-        shown = view.times.op_times[:, SELF].sum() / (whole.times.all_self_time or 1)
+        shown = selected_share(view, whole)
         facts.append(("Filter", f"{filters}: {percent(shown, 1)} of all op time"))
     column = "per_step_us" if per_step else "total_us"
     return Summary(
         facts,
         highlights(view),
-        "Where the mean step goes" if is_timed else "Where a core's time goes",
+        highlights_title(view),
         table,
         fold(table, column, _unscoped_rows(view, per_step), depth, is_folded),
         _tree_title(view, per_step),

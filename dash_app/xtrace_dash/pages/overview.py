@@ -10,7 +10,7 @@ from dash import html
 from xtrace import Trace, checks
 from xtrace.analyses import balance, breakdown
 from xtrace.analyses.census import census
-from xtrace.analyses.highlights import highlights
+from xtrace.analyses.highlights import highlights, highlights_title
 from xtrace.analyses.steps import step_time
 from xtrace.merge.view import View
 from xtrace.plots import colours, core_figures
@@ -144,8 +144,7 @@ def _highlights(view: View) -> html.Section:
         )
         for item in highlights(view)
     ]
-    split = balance.split(view)
-    title = "Where the mean step goes" if split and split.per_step else "Where a core's time goes"
+    title = highlights_title(view)
     kinds = [
         html.Div(
             [
