@@ -71,7 +71,7 @@ def diff(
         )
     if options.module or options.phase or options.program:
         note("--fail-over gates on the whole step, whatever ops the filters select.")
-    if step.exceeds(fail_over):
-        growth = max(step.relative, step.means.relative if step.means else 0)
-        note(f"The step time grew by {growth:.1%}, more than {100 * fail_over:g}%.", "failed")
+    if excess := step.growth_past(fail_over):
+        average, growth = excess
+        note(f"The {average} step grew by {growth:.1%}, more than {100 * fail_over:g}%.", "failed")
         raise SystemExit(1)

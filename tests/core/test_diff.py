@@ -82,6 +82,13 @@ def test_the_gate_notices_when_only_some_steps_are_slower(tmp_path, cli):
     old, new = uneven([40] * 31), uneven([40, 40, 220] * 10 + [40])
     result = cli("diff", old.write(tmp_path / "a"), new.write(tmp_path / "b"), "--fail-over", "50%")
     assert (result.exit_code, "Mean   60.0 us to 120 us" in result.stdout) == (1, True)
+    assert "The mean step grew by 100.0%" in result.stderr
+
+
+def test_the_gate_does_not_quote_a_mean_that_is_noise(tmp_path, cli):
+    old, new = uneven([40] * 11), uneven([52] * 5 + [2000] + [52] * 5)
+    result = cli("diff", old.write(tmp_path / "a"), new.write(tmp_path / "b"), "--fail-over", "10%")
+    assert (result.exit_code, "The median step grew by 20.0%" in result.stderr) == (1, True)
 
 
 def test_a_capture_without_ops_is_not_a_model_without_modules():

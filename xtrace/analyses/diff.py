@@ -43,10 +43,12 @@ class StepChange(NamedTuple):
     def is_noise(self) -> bool:
         return abs(self.new - self.old) <= self.noise
 
-    def exceeds(self, threshold: float) -> bool:
-        if self.means and self.means.exceeds(threshold):
-            return True
-        return self.relative > threshold + _ROUNDING and not self.is_noise
+    def growth_past(self, threshold: float) -> tuple[str, float] | None:
+        """Which average grew by more than the threshold and than its noise, and by how much."""
+        for average, change in (("median", self), ("mean", self.means)):
+            if change and change.relative > threshold + _ROUNDING and not change.is_noise:
+                return average, change.relative
+        return None
 
 
 def step_change(old: View, new: View) -> StepChange:
