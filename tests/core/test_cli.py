@@ -31,6 +31,15 @@ def layers(tmp_path):
     return space.write(tmp_path / "host.xplane.pb")
 
 
+@pytest.mark.parametrize(("child", "is_shown"), [(500, True), (1, False)])
+def test_own_ops_get_a_row_unless_it_repeats_the_module(cli, tmp_path, child, is_shown):
+    space = Space()
+    space.tpu().op("a", 0, 1000, "jit(f)/attn/dot_general:")
+    space.tpu().op("b", 1000, child, "jit(f)/attn/mask/add:")
+    text = cli("summarize", space.write(tmp_path / "host.xplane.pb")).stdout
+    assert ("attn" in text, "its own ops" in text) == (True, is_shown)
+
+
 def test_siblings_fold_outliers_stay_and_the_rest_is_accounted_for(cli, layers):
     text = cli("summarize", layers).stdout
     assert "layer_* \N{MULTIPLICATION SIGN}11" in text

@@ -157,7 +157,8 @@ def _add_own_rows(nodes: list[_Node]) -> None:
     for node in nodes:
         _add_own_rows(node.children)
         own = node.values - sum(child.values for child in node.children)
-        if node.children and own[_SHARE] >= _LEAST_OWN_SHARE:
+        # Where its children are next to nothing, the row would only repeat the module's.
+        if _LEAST_OWN_SHARE <= own[_SHARE] < (1 - _LEAST_SHARE) * node.values[_SHARE]:
             node.children.append(
                 _Node(OWN, np.where(own > 1e-9 * node.values, own, 0), is_own=True)
             )
