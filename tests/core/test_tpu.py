@@ -192,3 +192,17 @@ def test_an_unknown_device_is_read_generically_and_called_unknown():
     assert trace.cores().kind.tolist() == ["unknown"]
     assert column(trace.modules(), "module", "self_us") == {"Net": 5, "(unscoped)": 5}
     assert any("unknown kind of device" in note for note in trace.notes)
+
+
+def test_an_op_outside_every_launch_joins_no_program():
+    space = Space()
+    core = space.tpu()
+    for at, name in ((0, "first"), (20, "second")):
+        core.launch(at, 10, name, program=at + 1)
+        core.event("XLA Ops", f"in_{name}", at, 10)
+    core.event("XLA Ops", "outside", 12, 5)
+    assert column(load(space).ops(), "op", "program") == {
+        "in_first": "first(1)",
+        "in_second": "second(21)",
+        "outside": "(none)",
+    }

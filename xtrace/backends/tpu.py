@@ -9,7 +9,7 @@ from operator import attrgetter
 import numpy as np
 
 from xtrace import intervals, limits
-from xtrace.arrays import MISSING, Codes, Flags, Ints, compact, distinct, flags, ints, join
+from xtrace.arrays import Codes, Flags, Ints, compact, distinct, flags, ints, join
 from xtrace.backends import lines, tpu_ops
 from xtrace.backends.model import SPARSE_CORE, Device, Launches, Op, Timeline
 from xtrace.backends.ops import OpCatalog, is_done, link_pairs
@@ -22,6 +22,7 @@ from xtrace.readers.model import NAME, Events, Plane, as_int, as_text
 _PLANE = re.compile(r"/device:TPU:\d+(?P<sparse> SparseCore.*)?( \[\d+\])?$")
 _DEVICE_TIMES = ("device_offset_ps", "device_duration_ps")
 _DROP_MARKER = "Trace Buffers Dropped"
+_NO_LAUNCH = -1
 
 
 def claims(plane: Plane) -> bool:
@@ -144,11 +145,11 @@ def _ops(
         launch = np.full(len(kind), -1)
         launch[: len(timeline.start)] = Spans(launches.start, launches.end).holding(timeline.start)
         lacks_id = flags(program_id is None for program_id in program_ids)[op]
-        around = np.where((launch >= 0) & lacks_id, launches.program[launch], MISSING)
+        around = np.where((launch >= 0) & lacks_id, launches.program[launch], _NO_LAUNCH)
         stated, (op, first) = op, distinct(op, around)
         kinds = kinds[stated[first]]
         program_ids = [
-            program_ids[row] if program == MISSING else launched[program]
+            program_ids[row] if program == _NO_LAUNCH else launched[program]
             for row, program in zip(stated[first].tolist(), around[first].tolist(), strict=True)
         ]
     return tpu_ops.describe(plane, kinds, program_ids, names, catalog), op
