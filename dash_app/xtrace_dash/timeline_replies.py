@@ -114,7 +114,7 @@ def details(run: Run, place: spans.Place) -> dict[str, Any]:
     about = {"Module": span.name.module + " (inferred)" * bool(op and op.inferred)}
     rates = {}
     if op:
-        about |= {"Category": op.category, "Program": op.program}
+        about |= {"Category": op.category, "Program": op.program.label}
         about |= {"Source": op.source, "Full name": op.name}
         rates = {
             "Peak FLOP/s": share(span.peak_flops_share),

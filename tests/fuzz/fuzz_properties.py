@@ -10,7 +10,8 @@ import numpy as np
 import xtrace
 from xtrace import limits, scopes
 from xtrace.backends import collectives, tpu_ops
-from xtrace.readers import hlo, hlo_groups, hlo_shapes, xplane
+from xtrace.programs.identity import ProgramKey
+from xtrace.readers import hlo_groups, hlo_shapes, xplane
 from xtrace.readers.messages import BrokenBytes
 from xtrace.readers.model import LABEL, NAME
 from xtrace.scopes import jax
@@ -57,7 +58,7 @@ def parses(text: str) -> None:
         assert scope.phase in scopes.PHASES
         assert all(scope.module.split("/")), "a module has an empty level"
         assert scope.module.count("/") < limits.MAX_NAME_DEPTH
-    hlo.split_label(text)
+    ProgramKey.parse(text)
     collectives.from_kernel(text)
     groups = hlo_groups.from_text(text)
     assert groups is None or groups.device_count > 0

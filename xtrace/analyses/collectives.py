@@ -44,6 +44,7 @@ def collectives(view: View) -> pd.DataFrame:
         **{
             fact: [getattr(op, fact) for op in ops] for fact in ("op", "module", "program", "phase")
         },
+        "program": [op.program.label for op in ops],
         "kind": [fact.kind for fact in facts],
         "count": count,
         "exposed": exposed,
@@ -71,9 +72,7 @@ def _waits(merged: Merged, pair: Ints) -> list[Floats]:
     known_groups: dict[int, dict[int, int]] = {}
     # Processes number their programs on their own, so match ops by the program's name.
     names: dict[tuple[str, str], int] = {}
-    shared_op = ints(
-        names.setdefault((op.program.rpartition("(")[0], op.op), len(names)) for op in merged.ops
-    )
+    shared_op = ints(names.setdefault((op.program.name, op.op), len(names)) for op in merged.ops)
     parts = []
     for core in merged.cores:
         arrivals = core.summary.arrivals

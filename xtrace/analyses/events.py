@@ -51,7 +51,8 @@ def events(view: View) -> pd.DataFrame:
     columns = _joined(view.map_timelines(of_core))
     if columns:
         op = columns["op"]
-        for fact in ("program", "op", "module", "phase"):
+        columns["program"] = _categories([known.program.label for known in view.merged.ops], op)
+        for fact in ("op", "module", "phase"):
             columns[fact] = _categories([getattr(known, fact) for known in view.merged.ops], op)
     return frame(TABLES["events"], columns)
 

@@ -27,6 +27,7 @@ def ops(view: View) -> pd.DataFrame:
     listed = [view.merged.ops[row] for row in rows.tolist()]
     columns = {
         **{fact: [getattr(op, fact) for op in listed] for fact in _FACTS},
+        "program": [op.program.label for op in listed],
         "count": times.op_times[rows, COUNT],
         "self": times.op_times[rows, SELF],
         "total": times.op_times[rows, TOTAL],
@@ -66,7 +67,7 @@ def programs(view: View) -> pd.DataFrame:
         times = join(lengths.get(label, []))
         p50, p99 = np.percentile(times, [50, 99]) if len(times) else (np.nan, np.nan)
         total = int(times.sum()) if len(times) else op_time[label]
-        row = {"program": label, "count": len(times), "total": total, "op": op_time[label]}
+        row = {"program": label.label, "count": len(times), "total": total, "op": op_time[label]}
         listed.append({**row, "p50": p50, "p99": p99})
     return frame_of_rows(TABLES["programs"], sorted(listed, key=lambda row: -row["total"]))
 
@@ -78,7 +79,7 @@ def sparse_ops(view: View) -> pd.DataFrame:
             if view.selection.has_module(op.module) and view.selection.has_program(op.program):
                 sums[op] = sums.get(op, 0) + times
     rows = [
-        {**op._asdict(), "count": times[COUNT], "self": times[SELF]}
+        {**op._asdict(), "program": op.program.label, "count": times[COUNT], "self": times[SELF]}
         for op, times in sorted(sums.items(), key=lambda item: -int(item[1][SELF]))
     ]
     return frame_of_rows(TABLES["sparse_ops"], rows)

@@ -150,7 +150,7 @@ def name(view: View, built: Built, lane: Lane, key: int) -> Name:
         note = "" if core.summary.steps.complete[key] else " (incomplete)"
         return Name(f"Step {core.step_numbers[key]}{note}")
     if lane.kind == lanes.PROGRAM:
-        return Name(core.summary.launches.programs[key])
+        return Name(core.summary.launches.programs[key].label)
     return Name("The profiler dropped events here")
 
 

@@ -15,6 +15,7 @@ from xtrace.backends import cpu, generic, gpu, host, tpu
 from xtrace.backends.host import Host
 from xtrace.backends.model import Timeline
 from xtrace.backends.ops import OpCatalog
+from xtrace.notes import Note
 from xtrace.readers.messages import BrokenBytes
 from xtrace.readers.model import DERIVED_MARK, Capture
 from xtrace.wording import count
@@ -40,7 +41,7 @@ class CaptureScan:
     def __init__(self, capture: Capture, threads: int) -> None:
         self.capture = capture
         self.catalog = OpCatalog(capture)
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self.host = Host()
         self._threads = threads
         self._devices = [
@@ -88,7 +89,10 @@ class CaptureScan:
                     continue
                 if devices_ran:
                     self.notes.append(
-                        "Programs that ran on the CPU beside the devices are left out."
+                        Note(
+                            "left-out",
+                            "Programs that ran on the CPU beside the devices are left out.",
+                        )
                     )
                 else:
                     found, op_kinds[plane.name] = cpu.read(plane, self.catalog, pool.map)
@@ -111,4 +115,6 @@ class CaptureScan:
                 and DERIVED_MARK not in plane.stats
                 and any(line.has_events for line in plane.lines)
             ):
-                self.notes.append(f"{plane.name} is not a core, so its events are left out.")
+                self.notes.append(
+                    Note("left-out", f"{plane.name} is not a core, so its events are left out.")
+                )

@@ -12,6 +12,7 @@ from xtrace.backends.launches import find_launches
 from xtrace.backends.model import Device, Timeline
 from xtrace.backends.ops import OpCatalog, link_pairs
 from xtrace.intervals import Spans
+from xtrace.notes import Note
 from xtrace.readers.model import Events, Line, Plane
 
 _NUMBERS = ("program_id", "run_id", "device_ordinal", "correlation_id")
@@ -52,8 +53,11 @@ def read(
     ]
     if late_markers > _LATE_SHARE * len(events) > 0:
         timelines[0].notes.append(
-            "Some CPU ops went on in other threads after their event ended, so their times are "
-            "too low. Times are exact for one device on one core (`taskset -c 0`)."
+            Note(
+                "async-cpu-ops",
+                "Some CPU ops went on in other threads after their event ended, so their times are "
+                "too low. Times are exact for one device on one core (`taskset -c 0`).",
+            )
         )
     return timelines, is_op
 
@@ -88,9 +92,7 @@ def _timeline(plane: Plane, events: Events, catalog: OpCatalog) -> Timeline:
     timeline.ops = link_pairs(ops)
     timeline.start, timeline.self_time = events.start, events.stat(_SELF_TIME)
     timeline.span = timeline.duration = events.duration
-    copies = {
-        label: len(ids) for label, ids in catalog.assigned_devices.items() if ordinal == MISSING
-    }
+    copies = {key: len(ids) for key, ids in catalog.assigned_devices.items() if ordinal == MISSING}
     timeline.launches = find_launches(
         timeline, timeline.op, events.stat("run_id"), "run_id", copies
     )

@@ -6,6 +6,7 @@ from xtrace import intervals
 from xtrace.backends import kernels, lines
 from xtrace.backends.model import Device, Timeline
 from xtrace.backends.ops import OpCatalog
+from xtrace.notes import Note
 from xtrace.readers.model import Events, Plane
 
 _SELF_TIME = "<self>"
@@ -32,7 +33,10 @@ def read(plane: Plane, catalog: OpCatalog) -> list[Timeline]:
         timeline.self_time = events.stat(_SELF_TIME)
         timeline.step_marks = lines.step_marks(plane, lines.named(plane, "Steps"))
         timeline.notes.append(
-            f"{plane.name.rpartition(':')[0]} is an unknown kind of device. Every event on its "
-            "lines is counted as an op, so time that two lines share counts twice."
+            Note(
+                "unknown-device",
+                f"{plane.name.rpartition(':')[0]} is an unknown kind of device. Every event on its "
+                "lines is counted as an op, so time that two lines share counts twice.",
+            )
         )
     return [timeline]

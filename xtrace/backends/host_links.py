@@ -13,7 +13,6 @@ import numpy as np
 from xtrace.arrays import MISSING, Ints, group_rows, ints, join, look_up
 from xtrace.backends.model import Launches
 from xtrace.intervals import Spans
-from xtrace.readers.hlo import split_label
 from xtrace.readers.model import Events
 
 LINK_STATS = ("run_id", "correlation_id", "device_ordinal", "_p", "_pt", "_c", "_ct")
@@ -77,7 +76,7 @@ class HostLinks:
         This holds only for programs with as many calls as launches, each after its call.
         """
         mark, issued = np.full(len(launches), MISSING), np.full(len(launches), MISSING)
-        keys = (function_key(split_label(p)[0].removeprefix("jit")) for p in launches.programs)
+        keys = (function_key(p.name.removeprefix("jit")) for p in launches.programs)
         fallback = self._functions.get(ANY_FUNCTION, MISSING)
         function = ints(self._functions.get(key, fallback) for key in keys)[launches.program]
         for rows in group_rows(function):

@@ -10,9 +10,10 @@ from xtrace import scopes
 from xtrace.arrays import MISSING, Ints, distinct, ints
 from xtrace.backends import autotuning, collectives, command_buffers
 from xtrace.backends.launches import find_launches
-from xtrace.backends.model import AUTOTUNING, COMMAND_BUFFER, NO_PROGRAM, Kernel, Op, Timeline
+from xtrace.backends.model import AUTOTUNING, COMMAND_BUFFER, Kernel, Op, Timeline
 from xtrace.backends.ops import OpCatalog, link_pairs, named
 from xtrace.backends.tpu_ops import instruction_name
+from xtrace.programs.identity import NO_PROGRAM, ProgramKey
 from xtrace.readers.model import Events, Line, Plane
 
 _NODE = "cuda_graph_node_id"
@@ -51,7 +52,7 @@ def fill(timeline: Timeline, plane: Plane, events: Events, catalog: OpCatalog) -
         kernels, is_trial = _kernels(plane, every, first), in_trials[first]
     link = events.stat("correlation_id")
     hidden = command_buffers.hidden_ops(catalog, kernels, variant[: len(events)], link)
-    rows: dict[tuple[str, str, str], int] = {}
+    rows: dict[tuple[ProgramKey, str, str], int] = {}
     op_of_variant = []
     for number, kernel in enumerate(kernels):
         if is_trial[number]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from xtrace.arrays import MISSING, Codes, Flags, Ints, distinct, flags, group_rows, ints, join
-from xtrace.backends.model import NO_PROGRAM, Launches, Timeline
+from xtrace.backends.model import Launches, Timeline
+from xtrace.programs.identity import NO_PROGRAM, ProgramKey
 
 
 def find_launches(
@@ -13,15 +14,15 @@ def find_launches(
     variant: Codes,
     link: Ints,
     link_stat: str,
-    copies: dict[str, int] | None = None,
+    copies: dict[ProgramKey, int] | None = None,
 ) -> Launches:
     """Launches by run id where events have one, else by how the ops repeat.
 
     `variant` tells apart the kernels of one op. `copies` says for each program on how many
     devices it runs, where those share the timeline.
     """
-    programs = sorted({op.program for op in timeline.ops} - {NO_PROGRAM})
-    rows = {label: row for row, label in enumerate(programs)}
+    programs = sorted({op.program for op in timeline.ops} - {NO_PROGRAM}, key=lambda key: key.label)
+    rows = {key: row for row, key in enumerate(programs)}
     program = np.array([rows.get(op.program, -1) for op in timeline.ops], np.int32)[timeline.op]
     runs_once = flags(op.runs_once for op in timeline.ops)
     end = timeline.start + timeline.span

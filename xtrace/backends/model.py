@@ -9,10 +9,11 @@ import numpy as np
 
 from xtrace.arrays import Codes, Ints, ints
 from xtrace.intervals import Spans
+from xtrace.notes import Note
+from xtrace.programs.identity import ProgramKey
 from xtrace.readers.hlo_groups import Groups
 from xtrace.scopes.model import OTHER, UNSCOPED
 
-NO_PROGRAM = "(none)"
 SPARSE_CORE = "sparsecore"
 # Categories that xtrace gives, and that checks look for.
 AUTOTUNING = "autotuning"
@@ -25,10 +26,11 @@ class Collective(NamedTuple):
     groups: Groups | None = None
     channel: int | None = None
     bytes: int | None = None  # that one device puts in
+    crosses_slices: bool = False
 
 
 class Op(NamedTuple):
-    program: str
+    program: ProgramKey
     op: str
     name: str = ""
     category: str = ""
@@ -39,6 +41,7 @@ class Op(NamedTuple):
     shared: bool = False  # its members come from several modules
     is_copy: bool = False
     is_control_flow: bool = False
+    waits_for_host: bool = False  # an infeed, an outfeed or a transfer: its time is idle time
     runs_once: bool = False  # per launch, as far as the HLO says
     start_op: str = ""  # for the done of an async pair
     collective: Collective | None = None
@@ -47,7 +50,7 @@ class Op(NamedTuple):
     hbm_bytes: int | None = None
 
     @property
-    def key(self) -> tuple[str, str, str]:
+    def key(self) -> tuple[ProgramKey, str, str]:
         """Program ids are per-process counters on CPU and GPU, so the name is part of it."""
         return self.program, self.op, self.name
 
@@ -86,7 +89,7 @@ class Device(NamedTuple):
 class Launches:
     """Executions of programs on one core, in time order."""
 
-    programs: list[str] = field(default_factory=list)
+    programs: list[ProgramKey] = field(default_factory=list)
     program: Codes = field(default_factory=lambda: np.empty(0, np.int32))
     start: Ints = field(default_factory=ints)
     end: Ints = field(default_factory=ints)
@@ -125,4 +128,4 @@ class Timeline:
     serial_window: int | None = None
     # Count, self and total time per op of events that the capture holds only as sums.
     untimed: Ints | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)

@@ -9,8 +9,9 @@ from typing import Any
 
 from xtrace import scopes
 from xtrace.backends import collectives
-from xtrace.backends.model import NO_PROGRAM, Op
-from xtrace.readers.hlo import CONTROL_FLOW_OPCODES, HloProgram, HloPrograms, join_label
+from xtrace.backends.model import Op
+from xtrace.programs.identity import NO_PROGRAM, ProgramKey
+from xtrace.readers.hlo import CONTROL_FLOW_OPCODES, HloProgram, HloPrograms
 from xtrace.readers.messages import text
 from xtrace.readers.model import Capture
 from xtrace.scopes.model import OTHER, UNSCOPED, Scope
@@ -35,24 +36,24 @@ class OpCatalog:
         self.hlo = HloPrograms(capture)
         self.lock = threading.RLock()
         self.known: dict[tuple[object, ...], Op] = {}
-        self.assigned_devices: dict[str, tuple[int, ...]] = {}  # of the programs that ran
-        self._labels: dict[tuple[int | None, str], str] = {}
+        self.assigned_devices: dict[ProgramKey, tuple[int, ...]] = {}  # of the programs that ran
+        self._keys: dict[tuple[int | None, str], ProgramKey] = {}
 
-    def program(self, program_id: int | None, name: str) -> str:
-        """The label of a program that ran."""
-        label = self._labels.get((program_id, name))
-        if label is None:
+    def program(self, program_id: int | None, name: str) -> ProgramKey:
+        """The key of a program that ran."""
+        key = self._keys.get((program_id, name))
+        if key is None:
             with self.lock:
-                label = self._labels[program_id, name] = self._label(program_id, name)
-        return label
+                key = self._keys[program_id, name] = self._key(program_id, name)
+        return key
 
-    def _label(self, program_id: int | None, name: str) -> str:
+    def _key(self, program_id: int | None, name: str) -> ProgramKey:
         if program_id is None:
-            return name or NO_PROGRAM
-        label = join_label(name or self.hlo.names.get(program_id, "program"), program_id)
+            return ProgramKey(name) if name else NO_PROGRAM
+        key = ProgramKey(name or self.hlo.names.get(program_id, "program"), program_id)
         if (hlo := self.hlo.get(program_id)) and hlo.devices:
-            self.assigned_devices[label] = hlo.devices
-        return label
+            self.assigned_devices[key] = hlo.devices
+        return key
 
     def from_hlo(self, program_id: int | None, program_name: str, op: str, name: str = "") -> Op:
         """An op that events name by instruction. `name` serves where the HLO has none."""

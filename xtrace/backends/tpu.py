@@ -15,7 +15,7 @@ from xtrace.backends.model import SPARSE_CORE, Device, Launches, Op, Timeline
 from xtrace.backends.ops import OpCatalog, is_done, link_pairs
 from xtrace.intervals import Spans
 from xtrace.manifest import FENCE_PROGRAM
-from xtrace.readers.hlo import split_label
+from xtrace.programs.identity import ProgramKey
 from xtrace.readers.messages import BrokenBytes, decode
 from xtrace.readers.model import NAME, Events, Plane, as_int, as_text
 
@@ -37,7 +37,7 @@ def read(plane: Plane, catalog: OpCatalog) -> list[Timeline]:
     events = lines.in_time_order(plane, op_lines, (*_DEVICE_TIMES, "self_duration_ps"))
     if not len(events) and not events.aggregates:
         return [timeline]
-    timeline.launches, program_ids = _launches(plane, catalog)
+    timeline.launches = _launches(plane, catalog)
     timeline.step_marks = lines.step_marks(plane, lines.named(plane, "Steps"))
     timeline.start, timeline.span = events.start, events.duration
     device_start, timeline.duration = _device_times(events)
@@ -47,7 +47,7 @@ def read(plane: Plane, catalog: OpCatalog) -> list[Timeline]:
 
     summed = events.aggregates
     kind = join([events.kind, summed.kind]) if summed else events.kind
-    ops, op = _ops(plane, catalog, kind, timeline, program_ids)
+    ops, op = _ops(plane, catalog, kind, timeline)
     timeline.ops, timeline.op = link_pairs(_with_starts(plane, ops)), op[: len(events)]
     if summed:
         timeline.untimed = summed.sums(op[len(events) :], len(ops))
@@ -114,30 +114,25 @@ def _window(device_start: Ints, timeline: Timeline) -> int:
     return last - first
 
 
-def _launches(plane: Plane, catalog: OpCatalog) -> tuple[Launches, list[int | None]]:
+def _launches(plane: Plane, catalog: OpCatalog) -> Launches:
     modules = lines.named(plane, "XLA Modules", "Sparse Core Modules")
     events = lines.in_time_order(plane, modules, ["run_id"])
     events = events.take(~_is_labelled(plane, events, f"{FENCE_PROGRAM}("))
     kinds, kind = np.unique(events.kind, return_inverse=True)
     (names,) = plane.kind_values([NAME], kinds)
-    parsed = [split_label(as_text(name)) for name in names]
-    ids = {catalog.program(program_id, name): program_id for name, program_id in parsed}
-    rows = {label: row for row, label in enumerate(ids)}
-    program = ints(rows[catalog.program(program_id, name)] for name, program_id in parsed)[kind]
+    stated = (ProgramKey.parse(as_text(name)) for name in names)
+    keys = [catalog.program(key.id, key.name) for key in stated]
+    rows = {key: row for row, key in enumerate(dict.fromkeys(keys))}
+    program = ints(map(rows.__getitem__, keys))[kind].astype(np.int32)
     end = events.start + events.duration
-    link = events.stat("run_id").copy()
-    return Launches(list(ids), program.astype(np.int32), events.start, end, link), list(
-        ids.values()
-    )
+    return Launches(list(rows), program, events.start, end, events.stat("run_id").copy())
 
 
 def _ops(
-    plane: Plane, catalog: OpCatalog, kind: Codes, timeline: Timeline, launched: list[int | None]
+    plane: Plane, catalog: OpCatalog, kind: Codes, timeline: Timeline
 ) -> tuple[list[Op], Codes]:
     launches = timeline.launches
-    names = {
-        key: split_label(label)[0] for key, label in zip(launched, launches.programs, strict=True)
-    }
+    names = {key.id: key.name for key in launches.programs}
     kinds, op = compact(kind, plane.kind_count), kind
     program_ids = plane.kind_numbers("program_id", kinds)
     if None in program_ids and len(launches):
@@ -149,7 +144,7 @@ def _ops(
         stated, (op, first) = op, distinct(op, around)
         kinds = kinds[stated[first]]
         program_ids = [
-            program_ids[row] if program == _NO_LAUNCH else launched[program]
+            program_ids[row] if program == _NO_LAUNCH else launches.programs[program].id
             for row, program in zip(stated[first].tolist(), around[first].tolist(), strict=True)
         ]
     return tpu_ops.describe(plane, kinds, program_ids, names, catalog), op
@@ -172,5 +167,5 @@ def _with_starts(plane: Plane, ops: list[Op]) -> list[Op]:
     }
     for row in unpaired:
         op = ops[row]
-        ops[row] = op._replace(start_op=starts.get((split_label(op.program)[1], op.op), ""))
+        ops[row] = op._replace(start_op=starts.get((op.program.id, op.op), ""))
     return ops

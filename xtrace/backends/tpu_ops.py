@@ -11,6 +11,7 @@ from xtrace.arrays import Ints
 from xtrace.backends import collectives
 from xtrace.backends.model import Op
 from xtrace.backends.ops import COPY_OPCODES, OpCatalog, with_hlo
+from xtrace.programs.identity import ProgramKey
 from xtrace.readers.hlo import CONTROL_FLOW_OPCODES
 from xtrace.readers.messages import BrokenBytes, decode
 from xtrace.readers.model import LABEL, NAME, Plane, Value, as_int, as_text
@@ -55,7 +56,7 @@ def describe(
     return cast("list[Op]", ops)
 
 
-def _from_facts(program: str, op: str, facts: list[Value]) -> Op:
+def _from_facts(program: ProgramKey, op: str, facts: list[Value]) -> Op:
     hlo_text, category, name, source = map(as_text, facts[:4])
     model_flops, flops, size = map(as_int, facts[4:7])
     found = _OPCODE.search(hlo_text)

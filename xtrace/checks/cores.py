@@ -12,7 +12,6 @@ from xtrace.checks.finding import Finding
 from xtrace.checks.framework import JAX, PYTORCH, framework
 from xtrace.merge.model import Merged
 from xtrace.merge.view import View
-from xtrace.readers.hlo import split_label
 from xtrace.wording import count, numbered, some
 
 SHORT_SHARE = 0.75
@@ -130,8 +129,8 @@ def short_core(view: View) -> Iterator[Finding]:
         for label, number, spent in zip(own.programs, counts.tolist(), times.tolist(), strict=True):
             # A program for one device is shared with nobody, whatever it is called.
             if number and len(assigned.get(label, ())) != 1:
-                launches[split_label(label)[0]][core.id] += number
-                time[split_label(label)[0]] += spent
+                launches[label.name][core.id] += number
+                time[label.name] += spent
     computing = [core for core in view.merged.cores if core.computed]
     for name in _run_by_all(view.merged, len({core.device_id for core in computing})) & set(time):
         launches[name].update({core.id: 0 for core in computing if core.id not in launches[name]})
@@ -160,4 +159,4 @@ def _run_by_all(merged: Merged, devices: int) -> set[str]:
     sizes = [(p, len(ids)) for c in merged.captures for p, ids in c.assigned_devices.items()]
     collectives = ((op.program, op.collective) for op in merged.ops if op.collective)
     sizes += [(program, fact.groups.device_count) for program, fact in collectives if fact.groups]
-    return {split_label(program)[0] for program, size in sizes if size >= devices}
+    return {program.name for program, size in sizes if size >= devices}

@@ -12,7 +12,7 @@ from xtrace.backends.model import SPARSE_CORE
 from xtrace.checks.finding import Finding
 from xtrace.errors import XtraceError
 from xtrace.merge.model import Merged
-from xtrace.readers.hlo import split_label
+from xtrace.programs.identity import ProgramKey
 from xtrace.reduce.model import SELF, CaptureSummary
 from xtrace.wording import count, percent, some
 
@@ -38,7 +38,7 @@ def cross_check(merged: Merged) -> tuple[list[Finding], list[str]]:
         for core in capture.cores:
             for op, time in zip(core.ops, core.op_times[:, SELF].tolist(), strict=True):
                 if core.device.kind != SPARSE_CORE:
-                    ours[split_label(op.program)[1], op.op] += time
+                    ours[op.program.id, op.op] += time
         keys = [key for key in theirs if not key[1].startswith(_NOT_OPS)]
         compared += len(keys)
         compared_time += sum(ours[key] for key in keys)
@@ -91,6 +91,6 @@ def xprof_self_times(capture: CaptureSummary) -> dict[tuple[int | None, str], fl
     for cells in table["rows"]:
         row = {name: cell and cell.get("v") for name, cell in zip(names, cells["c"], strict=False)}
         if row.get("core_type") != "SparseCore":
-            key = split_label(f"({row['program_id']})")[1], row["hlo_op_name"]
+            key = ProgramKey.parse(f"({row['program_id']})").id, row["hlo_op_name"]
             times[key] = times.get(key, 0.0) + row["total_self_time"]
     return times

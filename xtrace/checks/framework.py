@@ -21,7 +21,7 @@ def framework(view: View) -> str:
             return JAX if "jax" in capture.manifest.framework.lower() else PYTORCH
         if capture.framework:
             return capture.framework
-    if any(op.program.startswith("SyncTensorsGraph") for op in merged.ops):
+    if any(op.program.name.startswith("SyncTensorsGraph") for op in merged.ops):
         return PYTORCH
     votes: Counter[str] = Counter()
     for name in islice(filter(None, (op.name for op in merged.ops)), _ENOUGH_NAMES):

@@ -24,7 +24,7 @@ _NOTEWORTHY_OUTSIDE_SHARE = 0.1
 
 def notes(view: View) -> list[str]:
     merged = view.merged
-    found = [*merged.notes, *(note for capture in merged.captures for note in capture.notes)]
+    found = [n.message for n in (*merged.notes, *(n for c in merged.captures for n in c.notes))]
     for source in (_cores, _formats, scope_notes, _steps, _silence):
         found += source(view)
     return list(dict.fromkeys(found))

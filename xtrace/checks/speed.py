@@ -17,7 +17,6 @@ from xtrace.checks.finding import Finding
 from xtrace.checks.framework import JAX, PYTORCH, framework
 from xtrace.merge.model import Core
 from xtrace.merge.view import View
-from xtrace.readers.hlo import split_label
 from xtrace.reduce.idle import ANNOTATION
 from xtrace.reduce.model import COUNT, CaptureSummary, Compile
 from xtrace.wording import count, duration, numbered, percent, some
@@ -134,7 +133,7 @@ def recompile(view: View) -> Iterator[Finding]:
     compiles = max(map(counted_compiles, view.merged.captures), key=len)
     if not compiles:
         return
-    programs = Counter(split_label(item.program)[0] for item in compiles if item.program)
+    programs = Counter(item.program for item in compiles if item.program)
     which = some([name for name, _ in programs.most_common()], 3)
     explain = "PT_XLA_DEBUG_LEVEL=2" if framework(view) == PYTORCH else "JAX_EXPLAIN_CACHE_MISSES=1"
     remedy = (

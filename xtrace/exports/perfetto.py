@@ -92,7 +92,7 @@ def _programs(view: View, core: Core, timeline: Timeline) -> Slices:
     launches = core.summary.launches
     rows = view.in_steps(core, core.summary.launch_step)
     rows &= flags(map(view.selection.has_program, launches.programs))[launches.program]
-    labels = [Label(program, "program", {}) for program in launches.programs]
+    labels = [Label(program.label, "program", {}) for program in launches.programs]
     holds = np.zeros(rows.sum(), bool)
     return Slices(labels, launches.program[rows], launches.start[rows], launches.end[rows], holds)
 

@@ -15,6 +15,7 @@ from xtrace.loading.workers import Progress, default_threads, reduce_all
 from xtrace.merge.combine import combine
 from xtrace.merge.same_run import split_runs, without_copies
 from xtrace.merge.view import View
+from xtrace.notes import Note
 from xtrace.sources.listing import Source, list_source
 from xtrace.topology import declared_cores
 from xtrace.wording import count, some
@@ -72,15 +73,21 @@ def load(
     merged.problems = [
         p for p in (*plan.problems, *problems) if not isinstance(p, ForeignFormatError)
     ]
-    merged.notes += plan.notes + [str(p) for p in problems if isinstance(p, ForeignFormatError)]
+    foreign = [str(p) for p in problems if isinstance(p, ForeignFormatError)]
+    merged.notes += [Note("foreign-file", text) for text in plan.notes + foreign]
     if (others := other_runs + plan.other_runs) and run is None:
         merged.notes.insert(
             0,
-            f"Using the newest of {len(others) + 1} runs, {merged.run}. "
-            f"--run chooses another: {some(others, 3)}.",
+            Note(
+                "newest-run",
+                f"Using the newest of {len(others) + 1} runs, {merged.run}. "
+                f"--run chooses another: {some(others, 3)}.",
+            ),
         )
     if copies:
-        merged.notes.append(f"Left out as {count(len(copies), 'copy', 'copies')}: {some(copies)}.")
+        merged.notes.append(
+            Note("copies", f"Left out as {count(len(copies), 'copy', 'copies')}: {some(copies)}.")
+        )
     if not native.is_enabled() and any(capture.format == "xplane" for capture in chosen):
         native.warn_once()
     return Trace(View(merged))

@@ -8,6 +8,7 @@ from xtrace import limits
 from xtrace.arrays import Ints, ints
 from xtrace.backends.model import SPARSE_CORE, Op
 from xtrace.merge.model import Core, Merged
+from xtrace.notes import Note
 from xtrace.reduce.model import CaptureSummary
 from xtrace.wording import natural_key
 
@@ -46,7 +47,10 @@ def combine(captures: list[CaptureSummary]) -> Merged:
     merged = Merged(captures, offsets, ops, cores, empty_cores, sparse, has_global_ids)
     if len(captures) > 1 and not all(capture.start_ns for capture in captures):
         merged.notes.append(
-            "Not every capture has its start time, so their clocks are not aligned on timelines."
+            Note(
+                "unaligned-clocks",
+                "Not every capture has its start time, so their clocks are not aligned on timelines.",
+            )
         )
     return merged
 

@@ -9,6 +9,7 @@ from xtrace.arrays import Flags, Ints, flags, ints
 from xtrace.backends.host import Host
 from xtrace.backends.model import Op, Timeline
 from xtrace.errors import UnreadableError
+from xtrace.notes import Note
 from xtrace.reduce.model import CaptureSummary, CoreSummary
 from xtrace.scopes import PHASES
 
@@ -45,7 +46,7 @@ class Merged:
     run: str = ""
     declared_cores: int | None = None
     problems: list[UnreadableError] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     threads: int = 1
     # What rescans found, if they are asked to keep it.
     keeps_events: bool = False

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from xtrace.backends.model import SPARSE_CORE, Device
-from xtrace.reduce.model import COUNT, SELF, CaptureSummary
+from xtrace.reduce.model import CaptureSummary
 from xtrace.sources.runs import logdir_of, names_a_rank
 
 _SLACK_NS = 5 * 10**9
@@ -18,9 +18,7 @@ def without_copies(captures: list[CaptureSummary]) -> tuple[list[CaptureSummary]
     seen: set[object] = set()
     for capture in sorted(captures, key=lambda capture: capture.format != "xplane"):
         cores = [core for core in capture.cores if core.has_ops]
-        work = tuple(
-            sorted((int(c.op_times[:, COUNT].sum()), int(c.op_times[:, SELF].sum())) for c in cores)
-        )
+        work = tuple(sorted((c.event_count, c.op_time) for c in cores))
         rank = capture.manifest.rank if capture.manifest else None
         identity = (capture.digest, work, tuple(core.device for core in cores))
         # A conversion has none of the original's identity, but the same work at the same time.
@@ -76,8 +74,6 @@ class _Facts(NamedTuple):
 def _facts(capture: CaptureSummary) -> _Facts:
     cores = [core for core in capture.cores if core.has_ops and core.device.kind != SPARSE_CORE]
     devices = {core.device for core in cores}
-    grouped = (op.collective.groups for core in cores[:1] for op in core.ops if op.collective)
-    sizes = [*map(len, capture.assigned_devices.values()), *(g.device_count for g in grouped if g)]
     last = max((core.last for core in cores), default=0)
     return _Facts(
         capture,
@@ -85,7 +81,7 @@ def _facts(capture: CaptureSummary) -> _Facts:
         names_a_rank(capture.blob),
         devices,
         {device.global_id for device in devices if device.global_id is not None},
-        0 < max(sizes, default=0) <= sum(0.5 if device.megacore else 1 for device in devices),
+        0 < capture.job_devices <= sum(0.5 if device.megacore else 1 for device in devices),
         capture.stop_ns or (capture.start_ns or 0) + last // 1000,
     )
 

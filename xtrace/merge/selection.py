@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from xtrace.errors import XtraceError
-from xtrace.readers.hlo import split_label
+from xtrace.programs.identity import ProgramKey
 from xtrace.scopes import PHASES
 from xtrace.wording import ranges
 
@@ -56,9 +56,9 @@ class Selection:
     def has_module(self, module: str) -> bool:
         return all(re.search(pattern, module) for pattern in self.modules)
 
-    def has_program(self, label: str) -> bool:
+    def has_program(self, program: ProgramKey) -> bool:
         """A program goes by its label, its name, its id, or a pattern for the whole name."""
-        name = split_label(label)[0]
+        name, label = program.name, program.label
         return all(
             any(
                 wanted in (label, name) or label.endswith(f"({wanted})") or _matches(wanted, name)

@@ -9,26 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from xtrace.programs.identity import ProgramKey
 from xtrace.readers.messages import BrokenBytes, decode, text
 from xtrace.readers.model import NAME, Capture, Plane, as_int, as_text
 
-_LABEL = re.compile(r"(.*)\((-?\d{1,20})\)", re.DOTALL)
 _PROTO_STATS = ("Hlo Proto", "HLO Proto")
 # Ops whose called computation is their own work, unlike the body of a loop or a reducer.
 _WRAPPERS = (b"fusion", b"call", b"async-start")
 CONTROL_FLOW_OPCODES = {"while", "call", "conditional"}
 _MOST_LEVELS = 16
 _LIBRARY_PATH = re.compile(r"[/\\](site|dist)-packages[/\\]")
-
-
-def split_label(label: str) -> tuple[str, int | None]:
-    """`jit_f(12)` as name and id."""
-    found = _LABEL.fullmatch(label)
-    return (found[1], as_int(found[2])) if found else (label, None)
-
-
-def join_label(name: str, program_id: int | None) -> str:
-    return name if program_id is None else f"{name}({program_id % 2**64})"
 
 
 class HloProgram:
@@ -163,7 +153,7 @@ class HloPrograms:
     def _index(self, plane: Plane) -> None:
         labels, stated = plane.kind_values([NAME, "program_id"], np.arange(plane.kind_count))
         for kind, (label, stated_id) in enumerate(zip(labels, stated, strict=True)):
-            name, program_id = split_label(as_text(label))
+            name, program_id = ProgramKey.parse(as_text(label))
             for candidate in (as_int(stated_id), program_id, plane.kind_key(kind)):
                 if candidate is not None:
                     # The bare key is a last resort, which must not displace a stated id.
@@ -195,7 +185,7 @@ class HloPrograms:
                 if isinstance(encoded, bytes):
                     return HloProgram(decode("HloProto", encoded).hlo_module)
         except BrokenBytes:
-            label = join_label(self.names[program_id], program_id)
+            label = ProgramKey(self.names[program_id], program_id).label
             self._damage.append(f"the HLO of {label} is broken, so its ops may lack names")
         finally:
             plane.release()

@@ -10,12 +10,13 @@ from xtrace.backends import CaptureScan
 from xtrace.backends.host import STEP, Host
 from xtrace.backends.model import Timeline
 from xtrace.errors import UnreadableError
+from xtrace.notes import Note
 from xtrace.readers.messages import BrokenBytes, decode, text
 from xtrace.readers.model import Capture
 from xtrace.reduce.core import reduce_core
 from xtrace.reduce.host import reduce_host
 from xtrace.reduce.idle import HostCauses
-from xtrace.reduce.model import COUNT, CaptureSummary, CoreSummary
+from xtrace.reduce.model import CaptureSummary, CoreSummary
 from xtrace.reduce.steps import HOST_MARKERS
 from xtrace.sources.blob import Blob
 from xtrace.sources.runs import CaptureFiles, stem
@@ -78,6 +79,7 @@ def reduce_capture(blob: Blob, threads: int) -> CaptureSummary:
         cores,
         reduce_host(scan.host, causes, cores),
         scan.catalog.assigned_devices,
+        _job_devices(scan),
         _deliberate_limits(capture),
         "jax" if is_jax else "",
         capture.warnings,
@@ -88,16 +90,23 @@ def reduce_capture(blob: Blob, threads: int) -> CaptureSummary:
     )
 
 
-def _unused_markers(host: Host, cores: list[CoreSummary]) -> Iterator[str]:
+def _job_devices(scan: CaptureScan) -> int:
+    collectives = (op.collective for op in scan.catalog.known.values() if op.collective)
+    grouped = [collective.groups.device_count for collective in collectives if collective.groups]
+    return max([*map(len, scan.catalog.assigned_devices.values()), *grouped], default=0)
+
+
+def _unused_markers(host: Host, cores: list[CoreSummary]) -> Iterator[Note]:
     """Either end of a capture may cut off one marker; a larger difference needs saying."""
     markers = len(host.spans(STEP).start)
     steps = [core.steps for core in cores if len(core.launches)]
     if not markers or not steps or any(found.method == HOST_MARKERS for found in steps):
         return
     if abs(markers - max(map(len, steps))) > 2:
-        yield (
+        yield Note(
+            "unlinked-markers",
             f"The host's {markers} step markers cannot be linked to the device's work, "
-            "so the steps here are not those."
+            "so the steps here are not those.",
         )
 
 
@@ -105,7 +114,7 @@ def _reached_gpu_cap(capture: Capture, host: Host, cores: list[CoreSummary]) -> 
     """The profiler may stop at its cap without a warning, while the host goes on launching."""
     cap = dict(_settings(capture)).get("gpu_max_activity_api_events", _GPU_EVENT_CAP)
     gpus = [core for core in cores if core.device.kind == "gpu"]
-    events = sum(int(core.op_times[:, COUNT].sum()) for core in gpus)
+    events = sum(core.event_count for core in gpus)
     if not events or not isinstance(cap, int) or not _LEAST_SHARE_OF_CAP * cap <= events <= cap:
         return None
     return cap if host.links.last_kernel_launch() > max(core.last for core in gpus) else None

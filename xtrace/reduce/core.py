@@ -10,8 +10,10 @@ from xtrace import intervals
 from xtrace.arrays import MISSING, Flags, Ints, flags, ints, sum_by
 from xtrace.backends.host import Host
 from xtrace.backends.host_links import HostLinks
-from xtrace.backends.model import NO_PROGRAM, Timeline
+from xtrace.backends.model import Timeline
 from xtrace.intervals import Spans
+from xtrace.notes import Note
+from xtrace.programs.identity import NO_PROGRAM
 from xtrace.reduce.arrivals import find_arrivals
 from xtrace.reduce.idle import HostCauses
 from xtrace.reduce.model import SELF, CoreSummary, Idle, Steps
@@ -57,8 +59,11 @@ def reduce_core(timeline: Timeline, links: HostLinks, causes: HostCauses) -> Cor
     if timeline.untimed is not None:
         op_times += timeline.untimed
         timeline.notes.append(
-            "Some ops are in the capture only as sums. They count for ops and modules, "
-            "but not for steps, idle time or timelines."
+            Note(
+                "summed-events",
+                "Some ops are in the capture only as sums. They count for ops and modules, "
+                "but not for steps, idle time or timelines.",
+            )
         )
 
     first_events = np.searchsorted(timeline.start, launches.start)
@@ -128,5 +133,5 @@ def _charge_idle(
     in_programs = Spans(launches.start, launches.end).union()
     idle = causes.charge(gaps, in_programs, timeline.lost, steps, skew)
     if note and idle.time[idle.cause > 0].sum() > _NOTEWORTHY_IDLE_SHARE * timeline.self_time.sum():
-        timeline.notes.append(note)
+        timeline.notes.append(Note("clock-skew", note))
     return idle

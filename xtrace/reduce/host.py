@@ -9,7 +9,6 @@ import numpy as np
 
 from xtrace.backends.host import COMPILE, STEP, TRANSFER, Host
 from xtrace.intervals import Spans
-from xtrace.readers.hlo import split_label
 from xtrace.reduce.idle import HostCauses
 from xtrace.reduce.model import Compile, CoreSummary, HostSummary, Stall
 
@@ -54,17 +53,17 @@ def _compiles(host: Host, cores: list[CoreSummary]) -> list[Compile]:
     extent = _step_extent(host, cores)
     begin, first_end, end = extent or (0, 0, 0)
     debuts = sorted(
-        (int(core.launches.start[row]), core.launches.programs[program])
+        (int(core.launches.start[row]), core.launches.programs[program].name)
         for core in [core for core in cores if len(core.launches)][:1]
         for program, row in zip(*np.unique(core.launches.program, return_index=True), strict=True)
     )
-    first_run = {split_label(program)[0]: time for time, program in reversed(debuts)}
+    first_run = {program: time for time, program in reversed(debuts)}
     compiles = []
     for start, stop in zip(spans.start.tolist(), spans.end.tolist(), strict=True):
         debut = bisect_left(debuts, (start, ""))
         program = debuts[debut][1] if debut < len(debuts) else ""
         in_steps = extent is not None and stop > begin and start < end
-        is_repeat = first_run.get(split_label(program)[0], start) < start
+        is_repeat = first_run.get(program, start) < start
         compiles.append(
             Compile(start, stop - start, program, in_steps, start < first_end, is_repeat)
         )

@@ -12,6 +12,8 @@ from xtrace.backends.host import LastEvent
 from xtrace.backends.model import Device, Launches, Op
 from xtrace.intervals import Spans
 from xtrace.manifest import Manifest
+from xtrace.notes import Note
+from xtrace.programs.identity import ProgramKey
 from xtrace.sources.blob import Blob
 
 NO_STEP = -1
@@ -96,11 +98,19 @@ class CoreSummary:
     def has_ops(self) -> bool:
         return len(self.op_times) > 0
 
+    @property
+    def event_count(self) -> int:
+        return int(self.op_times[:, COUNT].sum())
+
+    @property
+    def op_time(self) -> int:
+        return int(self.op_times[:, SELF].sum())
+
 
 class Compile(NamedTuple):
     start: int
     duration: int
-    program: str  # the first new program to run afterwards
+    program: str  # the name of the first new program to run afterwards
     in_steps: bool
     in_first_step: bool
     is_repeat: bool  # a program of that name had run before
@@ -133,12 +143,13 @@ class CaptureSummary:
     stop_ns: int | None
     cores: list[CoreSummary]
     host: HostSummary
-    assigned_devices: dict[str, tuple[int, ...]]
+    assigned_devices: dict[ProgramKey, tuple[int, ...]]
+    job_devices: int  # the most that its programs were compiled for, or 0
     deliberate_limits: list[str]  # profile options that ask for less than everything
     framework: str  # where the capture states it
     warnings: list[str]
     damage: list[str]
-    notes: list[str]
+    notes: list[Note]
     event_cap: int | None
     gpu_event_cap: int | None  # if the GPU profiler reached it
     manifest: Manifest | None = None

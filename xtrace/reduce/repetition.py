@@ -11,7 +11,7 @@ import numpy as np
 
 from xtrace.arrays import Ints, ints, sum_by
 from xtrace.backends.model import Launches, Op
-from xtrace.readers.hlo import split_label
+from xtrace.programs.identity import ProgramKey
 
 _LEAST_MAIN_SHARE = 0.01
 _LEAST_REGULAR_SHARE = 0.8
@@ -31,8 +31,8 @@ def find_cycle(launches: Launches, ops: Sequence[Op]) -> Cycle | None:
     """One step per launch of the heaviest program that repeats, with what comes around it."""
     if len(launches) < 2:
         return None
-    names = [split_label(label)[0] for label in launches.programs]
-    modules: dict[str, set[str]] = defaultdict(set)
+    names = [label.name for label in launches.programs]
+    modules: dict[ProgramKey, set[str]] = defaultdict(set)
     for op in ops if len(names) > 1 else ():
         modules[op.program].add(op.module)
     # One function compiled for several shapes is one program here, unless that breaks a pattern.

@@ -10,7 +10,6 @@ from xtrace import limits
 from xtrace.arrays import MISSING, Flags, Ints
 from xtrace.backends.host_links import Linked
 from xtrace.backends.model import Launches, StepMarks, Timeline
-from xtrace.readers.hlo import split_label
 from xtrace.reduce.model import Steps
 from xtrace.reduce.repetition import find_cycle
 
@@ -74,7 +73,7 @@ def _from_device_marks(marks: StepMarks | None, launches: Launches) -> _Boundari
     if marks is None:
         return None
     repeating = int((np.bincount(launches.program) > 1).sum())
-    names = {split_label(label)[0] for label in launches.programs}
+    names = {label.name for label in launches.programs}
     if len(np.unique(marks.number)) >= len(launches) and min(repeating, len(names)) > 1:
         return None  # the runtime marked every launch, of programs that take turns within a step
     opens = np.append(True, (np.diff(marks.number) != 0) | (marks.number[1:] == MISSING))

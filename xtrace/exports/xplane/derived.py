@@ -14,7 +14,6 @@ from xtrace.exports.xplane import encoding, names
 from xtrace.exports.xplane.encoding import SIGNED, Part, PlaneDraft, StatColumn
 from xtrace.merge.model import Core
 from xtrace.merge.view import View
-from xtrace.readers.hlo import split_label
 from xtrace.readers.model import DERIVED_MARK
 
 _SCOPE_LINE = "Framework Name Scope"
@@ -48,7 +47,7 @@ def cpu_plane(
     plane = PlaneDraft.named(f"/device:TPU:{ordinal} (CPU core {core.id}, by xtrace)", ordinal)
     plane.set_stats(plane.head, {"device_type_string": "CPU", DERIVED_MARK: 1})
     launches = timeline.launches
-    kind = ints(plane.add_kind(program).id for program in launches.programs)[launches.program]
+    kind = ints(plane.add_kind(program.label).id for program in launches.programs)[launches.program]
     start, length = launches.start + shift_ps, launches.end - launches.start
     plane.lines.append(encoding.line(_MODULES_LINE_ID, "XLA Modules", kind, start, length))
     add_scope_line(plane, view, core, timeline, shift_ps)
@@ -62,7 +61,7 @@ def _op_lines(plane: PlaneDraft, core: Core, timeline: Timeline, shift_ps: int) 
         kind = plane.add_kind(op.op)
         facts = {"tf_op": names.tf_op(op), names.ORIGINAL: op.name, "source": op.source}
         plane.set_stats(kind, {stat: value or None for stat, value in facts.items()})
-        program = split_label(op.program)[1] or 0
+        program = op.program.id or 0
         identity = {"program_id": program, "symbol_id": row + 1}  # the same on every core
         plane.set_stats(kind, {**identity, "hlo_category": op.category})
         ids.append(kind.id)

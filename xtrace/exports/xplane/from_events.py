@@ -12,8 +12,8 @@ from xtrace.backends import lines, tpu
 from xtrace.exports.xplane import encoding
 from xtrace.exports.xplane.encoding import REFERENCE, SIGNED, PlaneDraft, StatColumn
 from xtrace.intervals import Spans
+from xtrace.programs.identity import ProgramKey
 from xtrace.readers.event_list import FIELDS
-from xtrace.readers.hlo import split_label
 from xtrace.readers.model import LABEL, NAME, Capture, Events, Plane, as_int, as_text
 
 _NUMBERS = (
@@ -92,7 +92,7 @@ def _program_ids(plane: Plane, events: Events) -> Ints:
     """An op's own, else that of the launch around it."""
     launches = lines.in_time_order(plane, lines.named(plane, "XLA Modules", "Sparse Core Modules"))
     (names,) = plane.kind_values([NAME], launches.kind)
-    stated = (split_label(as_text(name))[1] for name in names)
+    stated = (ProgramKey.parse(as_text(name)).id for name in names)
     ids = np.append(ints(MISSING if key is None else key for key in stated), MISSING)
     around = ids[Spans(launches.start, launches.start + launches.duration).holding(events.start)]
     return np.where(events.stat("program_id") == MISSING, around, events.stat("program_id"))

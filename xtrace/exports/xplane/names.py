@@ -13,7 +13,7 @@ from xtrace import scopes
 from xtrace.backends.model import Op
 from xtrace.backends.tpu_ops import instruction_name
 from xtrace.exports.xplane.encoding import PlaneDraft
-from xtrace.readers.hlo import split_label
+from xtrace.programs.identity import NO_PROGRAM
 from xtrace.readers.messages import text
 from xtrace.readers.model import as_int, as_text
 from xtrace.scopes.model import BACKWARD, FORWARD, OTHER, RECOMPUTE, UNSCOPED, split
@@ -62,7 +62,7 @@ def _spelled(module: str, phase: str, op_type: str) -> str:
 
 def repair(plane: PlaneDraft, ops: list[Op]) -> set[str]:
     """Rewrite the names of a TPU plane's ops. Returns the modules that had to be respelled."""
-    known = {(split_label(op.program)[1], op.op, op.name): op for op in ops}
+    known = {(op.program.id, op.op, op.name): op for op in ops}
     named_by_hlo = {(program, label, ""): op for (program, label, _), op in known.items()}
     respelled = set()
     for entry in plane.head.event_metadata:
@@ -72,7 +72,7 @@ def repair(plane: PlaneDraft, ops: list[Op]) -> set[str]:
         key = as_int(stats.get("program_id")), label, "" if name == ":" else name
         if (found := known.get(key) or named_by_hlo.get(key)) is None:  # it never ran
             scope = scopes.parse(name)
-            found = Op("", label, name, module=scope.module, phase=scope.phase)
+            found = Op(NO_PROGRAM, label, name, module=scope.module, phase=scope.phase)
         if repaired := tf_op(found):
             plane.set_stats(kind, {"tf_op": repaired, ORIGINAL: stats.get(ORIGINAL, name) or None})
             if scopes.parse(repaired).module != found.module:

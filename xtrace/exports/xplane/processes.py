@@ -9,8 +9,8 @@ from typing import Any
 
 from xtrace.exports.xplane import encoding
 from xtrace.exports.xplane.encoding import Part, PlaneDraft
+from xtrace.programs.identity import ProgramKey
 from xtrace.readers import wire
-from xtrace.readers.hlo import join_label, split_label
 from xtrace.readers.messages import decode, text
 from xtrace.readers.model import as_int
 from xtrace.reduce.model import CaptureSummary
@@ -38,7 +38,7 @@ class Process:
         """CPU and GPU ids are counters: renumber those that mean another program in `earlier`."""
         own: dict[int, dict[object, object]] = {}
         for op in (op for core in self.capture.cores for op in core.ops):
-            name, program_id = split_label(op.program)
+            name, program_id = op.program
             if program_id is not None:
                 own.setdefault(program_id, {None: name})[op.op] = op.name
         for program_id, facts in own.items():
@@ -47,8 +47,7 @@ class Process:
 
     def ran(self) -> set[int | None]:
         """The ids of the programs that ran, before renumbering."""
-        labels = {op.program for core in self.capture.cores for op in core.ops}
-        return {split_label(label)[1] for label in labels}
+        return {op.program.id for core in self.capture.cores for op in core.ops}
 
     def renumber(self, plane: PlaneDraft) -> None:
         if not self.index:
@@ -105,12 +104,12 @@ class Programs:
         self._planes.append(plane)
         ran = process.ran()
         for entry in plane.head.event_metadata:
-            name, labelled = split_label(text(entry.value.name))
+            name, labelled = ProgramKey.parse(text(entry.value.name))
             stated = as_int(plane.stats(entry.value).get("program_id"))
             old = next(key for key in (stated, labelled, entry.key) if key is not None)
             new = process.programs.get(old)
             if new is not None:
-                entry.value.name = encoding.utf8(join_label(name, new))
+                entry.value.name = encoding.utf8(ProgramKey(name, new).label)
             key = old if new is None else new
             # Captures also list programs that never ran, which must not displace one that did.
             if key not in self._entries or (old in ran and not self._entries[key][0]):

@@ -1,0 +1,13 @@
+"""What a reader should know that is no fault: what was inferred, left out or cannot be known."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Note(NamedTuple):
+    code: str  # for programs; `docs/findings.md` lists them
+    message: str
+
+    def record(self) -> dict[str, str]:
+        return {"code": self.code, "message": self.message}
