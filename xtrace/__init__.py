@@ -14,10 +14,11 @@ from xtrace.tables import TABLES
 
 if TYPE_CHECKING:
     from xtrace import plots
+    from xtrace.checking import check
     from xtrace.exports import export
     from xtrace.loading import load, runs
     from xtrace.recording import Recording, annotate, record
-    from xtrace.trace import Trace, diff
+    from xtrace.trace import Trace, compare, diff
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,6 +27,8 @@ __all__ = [
     "Trace",
     "XtraceError",
     "annotate",
+    "check",
+    "compare",
     "diff",
     "export",
     "load",
@@ -34,12 +37,13 @@ __all__ = [
     "runs",
 ]
 
-# Imported on first use, so that `xtrace --help` and `xtrace.record` do not wait for pandas.
+# Imported on first use, so that `xtrace --help` and `xtrace.record` do not wait for numpy.
 _HOMES = {
+    "check": "checking",
     "export": "exports",
     **dict.fromkeys(("load", "runs"), "loading"),
     **dict.fromkeys(("Recording", "annotate", "record"), "recording"),
-    **dict.fromkeys(("Trace", "diff"), "trace"),
+    **dict.fromkeys(("Trace", "compare", "diff"), "trace"),
 }
 
 

@@ -18,6 +18,7 @@ Array: TypeAlias = NDArray[Any]
 
 MISSING = -(2**63)
 PS_PER_US = 1e6
+_FIRST_HASH_CAPACITY = 1 << 12  # small enough for the processor's cache; it grows on demand
 
 
 def ints(values: Iterable[int] = ()) -> Ints:
@@ -42,21 +43,43 @@ def sum_by(group: Array, values: Array, size: int) -> Array:
     return sums
 
 
+def ratio(numerator: Array, denominator: Array | float) -> Floats:
+    """NaN, not zero or infinity, where there is nothing to divide by."""
+    result = np.full(np.shape(numerator), np.nan)
+    np.divide(numerator, denominator, out=result, where=np.asarray(denominator) > 0)
+    return result
+
+
+def ranges_of(begin: Ints, end: Ints) -> Ints:
+    """All the integers of several ranges, one range after the other."""
+    sizes = end - begin
+    return np.repeat(begin - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+
+
 def distinct(*columns: Array) -> tuple[Codes, Ints]:
     """Number the distinct rows in order of appearance; return each row's number and first rows."""
-    from pandas import factorize  # hashes where np.unique sorts; TPU captures never get here
-
-    codes = np.zeros(len(columns[0]), np.int64)
-    count = min(1, len(codes))
+    codes = np.zeros(len(columns[0]), np.int32)
+    first = np.zeros(min(1, len(codes)), np.int64)
     for column in columns:
-        if not len(column) or (column == column[0]).all():
-            continue
-        part, values = factorize(column)
-        if count > 1:
-            part, values = factorize(codes * len(values) + part)
-        codes, count = part.astype(np.int64, copy=False), len(values)
-    first = np.searchsorted(np.maximum.accumulate(codes), np.arange(count))
-    return codes.astype(np.int32), first.astype(np.int64)
+        if len(column) and (column != column[0]).any():
+            codes, first = _refine(codes, np.require(column, np.int64, "CW"))
+    return codes, first
+
+
+def _refine(codes: Codes, values: Ints) -> tuple[Codes, Ints]:
+    if not native.is_enabled():
+        ranks = np.unique(values, return_inverse=True)[1]
+        pairs = codes.astype(np.int64) * len(values) + ranks
+        _, first, pair = np.unique(pairs, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(first))[pair].astype(np.int32), np.sort(first)
+    from xtrace.native import _sweep
+
+    refined, capacity = np.empty_like(codes), _FIRST_HASH_CAPACITY
+    while True:
+        slots, first = np.full(4 * capacity, -1, np.int32), np.empty(capacity, np.int64)
+        if (count := _sweep.refine(codes, values, slots, first, refined)) >= 0:
+            return refined, first[:count].copy()
+        capacity = min(16 * capacity, 1 << len(codes).bit_length())
 
 
 def compact(codes: Codes, size: int) -> Ints:

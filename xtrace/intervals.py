@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace import native
-from xtrace.arrays import Codes, Ints, ints, sum_by
+from xtrace import limits, native
+from xtrace.arrays import MISSING, Codes, Flags, Ints, ints, ranges_of, sum_by
 
 
 class Spans(NamedTuple):
@@ -98,15 +98,58 @@ def extent(start: Ints, duration: Ints) -> tuple[int, int]:
     return _sweep.extent(start, duration)
 
 
-def tally(group: Codes, self_time: Ints, duration: Ints, size: int) -> Ints:
-    """Count, self time and total time of each group, one row each."""
+class Tally(NamedTuple):
+    """Sums over the events of each op."""
+
+    executions: Ints
+    self_time: Ints
+    total: Ints
+
+    def plus(self, other: Tally) -> Tally:
+        return Tally(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
+
+
+def tally(group: Codes, self_time: Ints, duration: Ints, size: int, rows: Spans) -> Tally:
+    """Sums by group over the events in some ranges of rows."""
     if not native.is_enabled():
-        return sum_by(group, np.stack([np.ones_like(duration), self_time, duration], 1), size)
+        chosen = ranges_of(*rows)
+        measures = (np.ones_like(chosen), self_time[chosen], duration[chosen])
+        return Tally(*(sum_by(group[chosen], measure, size) for measure in measures))
     from xtrace.native import _sweep
 
-    sums = np.zeros((size, 3), np.int64)
-    _sweep.tally(group, self_time, duration, sums)
-    return sums
+    sums = np.zeros((size, len(Tally._fields)), np.int64)
+    _sweep.tally(group, self_time, duration, rows.start, rows.end, sums)
+    return Tally(*(column.copy() for column in sums.T))
+
+
+def outermost(end: Ints) -> Flags:
+    """Which spans lie inside no earlier one. They are in time order."""
+    return end > np.append(MISSING, np.maximum.accumulate(end))[:-1]
+
+
+class Nesting:
+    """Which span is the innermost at any time. Of spans that merely overlap, it is the later."""
+
+    def __init__(self, start: Ints, end: Ints) -> None:
+        """The spans are in time order."""
+        self._cuts = np.sort(np.concatenate([start, end]))
+        self._holder = np.full(len(self._cuts) + 1, -1)  # of the piece of time before each cut
+        self.parent = np.full(len(start), -1)
+        begin, stop = (np.searchsorted(self._cuts, times, "right") for times in (start, end))
+        rows = np.arange(len(start))
+        # Peel off the outermost spans, a level at a time, and let inner levels paint over them.
+        for _ in range(limits.MAX_NAME_DEPTH):
+            if not len(rows):
+                break
+            is_outer = outermost(stop[rows])
+            outer, rows = rows[is_outer], rows[~is_outer]
+            self.parent[outer] = self._holder[begin[outer]]
+            until = np.minimum(stop[outer], np.append(begin[outer][1:], len(self._holder)))
+            self._holder[ranges_of(begin[outer], until)] = np.repeat(outer, until - begin[outer])
+
+    def at(self, times: Ints) -> Ints:
+        """The span's row for each time, or -1."""
+        return self._holder[np.searchsorted(self._cuts, times, "right")]
 
 
 class Sweep(NamedTuple):

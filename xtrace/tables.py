@@ -41,9 +41,14 @@ _PHASE = _text("phase", "`forward`, `backward`, `recompute` or `other`")
 _STEP = _integer("step", "The capture's own step number where it has one, else counted from 0")
 _IN_STEP = _integer("step", "Missing outside the steps", optional=True)
 _COUNT = _integer("count", "Executions; on GPU, kernels")
+_BUSY = _us("busy", "While at least one op ran, other than one that waits for the host")
+_SERIES = _text("series", "The kind of step, such as `train` or `decode`")
 _START = _us("start", "From the start of the earliest capture")
 _SHARE = Column("share", "share", "Of all op self time on the selected cores and steps")
-_PER_STEP = _us("per_step", "Mean per core over complete steps; NaN without one")
+_PER_STEP = _us(
+    "per_step", "Mean per core and step of the main series; NaN without a complete step"
+)
+_PER_STEP_SHARE = Column("per_step_share", "share", "`per_step_us`, of that of all ops")
 _EFFICIENCY = (
     Column("flops_per_s", "FLOP/s", "Per core, over the ops that state their cost"),
     Column("bytes_per_s", "B/s", "Bytes accessed in any memory, likewise"),
@@ -60,14 +65,18 @@ TABLES = {
             _MODULE,
             _DEPTH,
             _us("self", "Self time of the module's own ops"),
-            _us("total", "The same with submodules, as are all columns below but the last"),
+            _us("total", "The same with submodules, as in all columns without `self`"),
             *(_us(phase, f"Time in phase `{phase}`") for phase in _PHASE_NAMES),
             _PER_STEP,
             _SHARE,
-            _us("compute", "Time outside collectives"),
+            _us("compute", "Time outside collectives and waits for the host"),
             _us("communication", "Time in collectives"),
             *_EFFICIENCY,
             _us("self_per_step", "`per_step_us` without submodules"),
+            _PER_STEP_SHARE,
+            *(_us(f"{p}_per_step", f"The part of `per_step_us` in `{p}`") for p in _PHASE_NAMES),
+            _us("communication_per_step", "The part of `per_step_us` in collectives"),
+            _us("host_wait", "Time in ops that only wait for the host, such as `infeed`"),
         ),
     ),
     "ops": Table(
@@ -94,6 +103,20 @@ TABLES = {
             Column("flops", "FLOP", "Per execution on one core; NaN if not recorded"),
             Column("bytes", "B", "Accessed per execution on one core; NaN if not recorded"),
             *_EFFICIENCY,
+            _PER_STEP_SHARE,
+            _us("mean", "Self time of one execution"),
+        ),
+    ),
+    "lines": Table(
+        "line of the user's code, by self time; ops without one are left out",
+        (
+            _text("source", "`file:line`"),
+            _text("function", "The function that holds the line, where the capture names it"),
+            _us("self", "Of its ops"),
+            _PER_STEP,
+            _SHARE,
+            _PER_STEP_SHARE,
+            _integer("ops", "How many distinct ops it has"),
         ),
     ),
     "programs": Table(
@@ -113,12 +136,12 @@ TABLES = {
             _CORE,
             _HOST,
             _text("kind", "`tpu`, `gpu`, `cpu` or `unknown`"),
-            _us("busy", "While at least one op ran"),
+            _BUSY,
             _us("idle", "The rest of the window"),
-            _us("window", "From its first op to its last, without `lost_us`"),
-            _us("lost", "Where the profiler dropped events"),
-            _us("compute", "Op self time outside collectives"),
-            _us("communication", "Op self time in collectives"),
+            _us("window", "From its first op to its last, without what was dropped in between"),
+            _us("lost", "Where the profiler dropped events; NaN if it does not say for how long"),
+            _us("compute", "Self time of compute ops, summed even where they overlap"),
+            _us("communication", "Self time of collectives, likewise"),
             _us("exposed", "The part of `busy_us` in collectives, with no compute beside them"),
             _integer("launches", "Program launches"),
             _integer("steps", "Complete steps"),
@@ -126,20 +149,42 @@ TABLES = {
             _text("device", "The model, where the capture names it"),
             _text("plane", "Where it is in its capture"),
             _text("capture", "The capture's file"),
+            _us(
+                "busy_compute", "`busy_us` without `exposed_us`: compute as it passes on the clock"
+            ),
+            Column("busy_share", "share", "`busy_us`, of `window_us`"),
+        ),
+    ),
+    "series": Table(
+        "kind of step, the main one first; times are per core and step",
+        (
+            _SERIES,
+            _integer("count", "Its steps"),
+            _us("mean", "Mean period; NaN without one, as are the next two"),
+            _us("p50", "Median period"),
+            _us("p99", "99th percentile period"),
+            _us("busy", "Device time in the mean step"),
+            Column("share", "share", "Of the device time in the steps of all series"),
+            _integer("complete", "Its complete steps"),
+            _text("found_by", "`markers`, `device`, `annotation` or `repetition`"),
         ),
     ),
     "steps": Table(
         "step; times are means over the cores that have it",
         (
             _STEP,
-            _us("period", "From its start to the next step's; NaN for the last"),
-            _us("busy", "While at least one op ran"),
+            _us(
+                "period", "From its start to that of the next work, of any series; NaN for the last"
+            ),
+            _BUSY,
             _us("idle", "The rest of the period"),
             Column("complete", "flag", "No core has it cut off or with dropped events"),
             _START,
             _us("compute", "Busy time that is not `communication_us`"),
             _us("communication", "In collectives, with no compute beside them"),
             _integer("cores", "How many cores have it"),
+            _SERIES,
+            _integer("marker", "The number on its step marker, which can repeat", optional=True),
         ),
     ),
     "collectives": Table(
@@ -148,7 +193,9 @@ TABLES = {
             _OP,
             _text("kind", "`all-reduce`, `all-gather`, `send`, ..."),
             _MODULE,
-            _us("exposed", "With no compute beside it on the core"),
+            _us(
+                "exposed", "With no compute beside it; of overlapping collectives, the first counts"
+            ),
             _us("wait", "Beyond the time of the group's last core; NaN without two of a group"),
             _us("transfer", "Its time on the core without `wait_us`"),
             _us("overlapped", "In flight while the core did other work"),
@@ -162,10 +209,12 @@ TABLES = {
     "idle": Table(
         "cause",
         (
-            _text("cause", "What the host was doing, or the name of the user's annotation"),
+            _text("cause", "What the host was doing, or the user's annotation or function"),
             _us("idle", "Summed over cores"),
             _text(
-                "kind", "`annotation`, `compile`, `transfer`, `dispatch`, `device` or `unexplained`"
+                "kind",
+                "`annotation`, `python`, `compile`, `transfer`, `dispatch`, `infeed`, `device` or "
+                "`unexplained`",
             ),
             _PER_STEP,
             Column("share", "share", "Of all idle time"),
@@ -189,10 +238,14 @@ TABLES = {
             _us("total", "With submodules"),
             _PER_STEP,
             _us("communication", "The part of `total_us` in collectives"),
+            _us("compute", "The part of `total_us` in compute ops"),
+            _us("compute_per_step", "The same of `per_step_us`"),
+            _us("self_compute", "`compute_us` without submodules"),
+            _us("self_compute_per_step", "`compute_per_step_us` without submodules"),
         ),
     ),
     "step_modules": Table(
-        "step and module; times are means over the cores that have the step",
+        "step and module that ran in it; times are means over the cores that have the step",
         (_STEP, _MODULE, _DEPTH, _us("self", "Without submodules"), _us("total", "With them")),
         rescans=True,
     ),
@@ -256,8 +309,13 @@ DIFF = Table(
         _us("self_delta", "The same without submodules"),
         *(_us(f"{phase}_delta", f"The part of `delta_us` in `{phase}`") for phase in _PHASE_NAMES),
         _us("noise", "How large `delta_us` can be by step-to-step spread alone; NaN if unknown"),
-        _text("status", "`added`, `removed`, `slower`, `faster` or `unchanged` (within noise)"),
+        _text(
+            "status",
+            "`added`, `removed`, `slower`, `faster` or `unchanged` (within noise): by `delta_us`, "
+            "or by `self_delta_us` if only that passes its noise",
+        ),
         _text("basis", "`step`, or `capture` if a trace has no complete step"),
         _DEPTH,
+        _us("self_noise", "`noise_us` for `self_delta_us`"),
     ),
 )

@@ -3,21 +3,46 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-
-import pandas as pd
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from xtrace import checks
-from xtrace.analyses import collectives, cores, events, host, modules, ops, steps
+from xtrace.analyses import collectives, cores, events, host, idle, modules, ops, steps
 from xtrace.analyses import diff as diffs
 from xtrace.analyses.census import census
-from xtrace.analyses.frames import frame_of_rows
+from xtrace.analyses.sparse_ops import sparse_ops
+from xtrace.analyses.step_modules import step_modules
+from xtrace.arrays import PS_PER_US
 from xtrace.checks.notes import notes
 from xtrace.errors import XtraceError
 from xtrace.merge.view import View
-from xtrace.reports import notebook
-from xtrace.reports.summary import Summary, summarize
+from xtrace.reports import Breakdown, Comparison, Summary
+from xtrace.reports.check import findings_table
+from xtrace.rows import Rows
 from xtrace.tables import TABLES
+from xtrace.wording import some
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TABLES: dict[str, Callable[[View], Rows]] = {
+    "modules": modules.modules,
+    "ops": ops.ops,
+    "lines": ops.lines,
+    "programs": ops.programs,
+    "cores": cores.cores,
+    "series": steps.series,
+    "steps": steps.steps,
+    "collectives": collectives.collectives,
+    "idle": idle.idle,
+    "core_modules": modules.core_modules,
+    "step_modules": step_modules,
+    "sparse_ops": sparse_ops,
+    "threads": host.threads,
+    "events": events.events,
+    "tracks": events.tracks,
+    "annotations": host.spans,
+}
 
 
 class Trace:
@@ -29,6 +54,7 @@ class Trace:
     def __init__(self, view: View, whole: View | None = None) -> None:
         self._view = view
         self._whole = whole or view
+        self._breakdown = Breakdown(view, self._whole)
 
     def select(
         self,
@@ -37,14 +63,21 @@ class Trace:
         step: int | Iterable[int] | None = None,
         phase: str | Iterable[str] | None = None,
         program: str | Iterable[str] | None = None,
+        series: str | None = None,
     ) -> Trace:
         """The part of this trace that passes all the filters.
 
         `module` is a regular expression, searched in the path, so submodules come along.
         `program` is a label, a name, an id, or a regular expression for the whole name.
-        `cores`, `steps` and `idle` follow only `core` and `step`; findings follow no filter.
+        `series` is a kind of step. Without it, times per step are those of the main series.
+        `cores`, `steps` and `idle` follow only `core`, `step` and `series`; findings follow no filter.
         """
-        selection = self._view.selection.narrowed(module, core, step, phase, program)
+        known = list(self._view.merged.series)
+        if series is not None and series not in known:
+            instead = f"Use one of {some(known, 16)}." if known else "It has no steps."
+            run = self.run or self._view.merged.captures[0].blob.name
+            raise XtraceError(f"{run}: there is no series {series!r}. {instead}")
+        selection = self._view.selection.narrowed(module, core, step, phase, program, series)
         return Trace(View(self._view.merged, selection), self._whole)
 
     @property
@@ -64,98 +97,130 @@ class Trace:
 
     @property
     def step_us(self) -> float | None:
-        """The median period of the complete steps."""
+        """The median period of the main series' complete steps."""
         time = steps.step_time(self._view)
-        return None if time is None or math.isnan(time.median) else time.median
+        return None if time is None or math.isnan(time.median) else time.median / PS_PER_US
 
     @property
     def notes(self) -> list[str]:
         """What was inferred, was left out or cannot be known."""
-        return notes(self._whole)
+        return [note.message for note in notes(self._whole)]
 
     def modules(self) -> pd.DataFrame:
         """Time per part of the model."""
-        return modules.modules(self._view)
+        return self.table("modules")
 
     def ops(self) -> pd.DataFrame:
         """Time per instruction."""
-        return ops.ops(self._view)
+        return self.table("ops")
+
+    def lines(self) -> pd.DataFrame:
+        """Time per line of the user's code."""
+        return self.table("lines")
 
     def programs(self) -> pd.DataFrame:
         """Launches per compiled program."""
-        return ops.programs(self._view)
+        return self.table("programs")
 
     def cores(self) -> pd.DataFrame:
         """Busy and idle time per core."""
-        return cores.cores(self._view)
+        return self.table("cores")
+
+    def series(self) -> pd.DataFrame:
+        """Count, period and device time per kind of step."""
+        return self.table("series")
 
     def steps(self) -> pd.DataFrame:
         """Period, busy and idle time per step."""
-        return steps.steps(self._view).copy()
+        return self.table("steps")
 
     def collectives(self) -> pd.DataFrame:
         """Exposed, overlapped and waiting time per collective op."""
-        return collectives.collectives(self._view)
+        return self.table("collectives")
 
     def idle(self) -> pd.DataFrame:
         """Idle time by what the host was doing."""
-        return cores.idle(self._view)
+        return self.table("idle")
 
     def findings(self) -> pd.DataFrame:
         """What is wrong with the capture or the run."""
-        found = checks.findings(self._whole)
-        return frame_of_rows(TABLES["findings"], (finding.record() for finding in found))
+        return self.table("findings")
 
     def core_modules(self) -> pd.DataFrame:
         """Time per core and module."""
-        return modules.core_modules(self._view)
+        return self.table("core_modules")
 
     def step_modules(self) -> pd.DataFrame:
         """Time per step and module. Reads the files again."""
-        return modules.step_modules(self._view)
+        return self.table("step_modules")
 
     def sparse_ops(self) -> pd.DataFrame:
         """Time per op on the SparseCores."""
-        return ops.sparse_ops(self._view)
+        return self.table("sparse_ops")
 
     def threads(self) -> pd.DataFrame:
         """Each host thread's last event, and the silence after it."""
-        return host.threads(self._view)
+        return self.table("threads")
 
     def events(self) -> pd.DataFrame:
         """Every execution of an op. Reads the files again."""
-        return events.events(self._view)
+        return self.table("events")
 
     def tracks(self) -> pd.DataFrame:
         """Nested spans that follow the module path of the ops under them. Reads the files again."""
-        return events.tracks(self._view)
+        return self.table("tracks")
 
     def annotations(self) -> pd.DataFrame:
         """The host's steps, annotations, compiles and transfers. Reads the files again."""
-        return host.spans(self._view)
+        return self.table("annotations")
 
     def table(self, name: str) -> pd.DataFrame:
         """Any of the tables above, by name."""
+        return self.rows(name).to_pandas()
+
+    def rows(self, name: str) -> Rows:
+        """The same as numpy columns, which needs no pandas. Do not change them."""
         if name not in TABLES:
             raise XtraceError(f"There is no table {name!r}. Use one of {', '.join(TABLES)}.")
-        table: pd.DataFrame = getattr(self, name)()
-        return table
+        if name == "findings":
+            return findings_table(checks.findings(self._whole))
+        return _TABLES[name](self._view)
+
+    def summary(self, depth: int | None = None, fold: bool = True) -> Summary:
+        """What `xtrace summarize` prints, as data, with `depth` levels of modules."""
+        return Summary.of(self._view, self._whole, depth, fold)
+
+    def breakdown(self) -> Breakdown:
+        """The figures behind the dashboard's cards and the plots, all on one basis."""
+        return self._breakdown
 
     def __repr__(self) -> str:
-        return f"<xtrace.Trace: {summary_of(self).one_line()}>"
+        return f"<xtrace.Trace: {self.summary().one_line}>"
 
     def _repr_html_(self) -> str:
-        return notebook.to_html(summary_of(self))
+        from xtrace.render import notebook
+
+        return notebook.to_html(self.summary())
 
 
 def diff(old: Trace, new: Trace) -> pd.DataFrame:
     """What changed, by module and phase, per core and step; the largest change of self time first."""
+    _require_traces(old, new)
+    return diffs.diff(*diffs.like_with_like(old._view, new._view)).to_pandas()
+
+
+def compare(old: Trace, new: Trace, show_all: bool = False) -> Comparison:
+    """All that `xtrace diff` prints, as data: the change of the step too, and the gate."""
+    _require_traces(old, new)
+    return Comparison.of((old._view, new._view), (old._whole, new._whole), show_all)
+
+
+def _require_traces(old: object, new: object) -> None:
     if not (isinstance(old, Trace) and isinstance(new, Trace)):
         raise XtraceError("diff compares two traces. Pass what xtrace.load returns.")
-    return diffs.diff(old._view, new._view)
 
 
-# For xtrace's own front ends; not part of the public surface.
+# For the layers above this one in the library; not part of the public surface.
 
 
 def view_of(trace: Trace) -> View:
@@ -164,7 +229,3 @@ def view_of(trace: Trace) -> View:
 
 def whole_of(trace: Trace) -> View:
     return trace._whole
-
-
-def summary_of(trace: Trace, depth: int | None = None, fold: bool = True) -> Summary:
-    return summarize(trace._view, trace._whole, depth, fold)

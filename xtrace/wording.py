@@ -6,12 +6,13 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 
+PHASE_HEADS = {"forward": "fwd", "backward": "bwd", "recompute": "remat"}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def duration(microseconds: float, signed: bool = False) -> str:
+def duration(microseconds: float | None, signed: bool = False) -> str:
     """Three or four digits, in the unit that suits the value."""
-    if math.isnan(microseconds):
+    if microseconds is None or math.isnan(microseconds):
         return "n/a"
     size = abs(microseconds)
     scale, unit = (1e6, "s") if size >= 999_500 else (1e3, "ms") if size >= 999.5 else (1, "us")
@@ -19,11 +20,11 @@ def duration(microseconds: float, signed: bool = False) -> str:
         scale, unit = 1e-3, "ns"
     value = microseconds / scale
     decimals = 0 if abs(value) >= 99.95 or not value else 1 if abs(value) >= 9.995 else 2
-    return f"{value:{'+' * signed}.{decimals}f} {unit}"
+    return f"{value:+.{decimals}f} {unit}" if signed else f"{value:.{decimals}f} {unit}"
 
 
-def percent(share: float, decimals: int = 0) -> str:
-    if math.isnan(share):
+def percent(share: float | None, decimals: int = 0) -> str:
+    if share is None or math.isnan(share):
         return "n/a"
     smallest = 10.0**-decimals
     return f"<{smallest:g}%" if 0 < 100 * share < smallest / 2 else f"{100 * share:.{decimals}f}%"
@@ -47,12 +48,28 @@ def ranges(numbers: Iterable[int], most: int | None = 8) -> str:
 def numbered(noun: str, numbers: Iterable[int]) -> str:
     """`core 5`, or `cores 0-3, 5`."""
     distinct = set(numbers)
-    return f"{noun}{'s' * (len(distinct) > 1)} {ranges(distinct)}"
+    return f"{noun}s {ranges(distinct)}" if len(distinct) > 1 else f"{noun} {ranges(distinct)}"
 
 
 def some(names: Sequence[str], most: int = 4) -> str:
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def shorten(path: str, most: int) -> str:
+    """Keeps the end of a path, which tells paths apart, and the start of a long last name."""
+    if len(path) <= most:
+        return path
+    *above, last = path.split("/")
+    levels = [*(clipped(level, max(most * 3 // 5, 20)) for level in above), last]
+    while len(levels) > 1 and len("/".join(levels)) > most - 2:
+        del levels[0]
+    lead = "…/" if len(levels) <= len(above) else ""
+    return clipped(lead + "/".join(levels), most)
+
+
+def clipped(name: str, most: int) -> str:
+    return name if len(name) <= most else name[: most - 1] + "…"
 
 
 def printable(text: str) -> str:

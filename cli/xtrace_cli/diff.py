@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from typing import TYPE_CHECKING
 
 import click
 
-from xtrace.errors import XtraceError
-from xtrace_cli.options import TraceOptions, format_option, note, trace_options, warn_of
+import xtrace
+from xtrace_cli.options import TraceOptions, format_option, note, trace_options, warn
+from xtrace_cli.table import print_json, print_table
+
+if TYPE_CHECKING:
+    from xtrace.reports import Comparison
 
 
 def _percentage(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
@@ -34,6 +39,9 @@ def _percentage(_: click.Context, __: click.Parameter, text: str | None) -> floa
 )
 @click.option("--all", "show_all", is_flag=True, help="Show every module, changed or not.")
 @click.option("--old-run", metavar="NAME", help="Which run of OLD, to compare two of one logdir.")
+@click.option(
+    "--report", is_flag=True, help="With --format json: the whole report, not only the modules."
+)
 @trace_options
 @format_option
 def diff(
@@ -42,6 +50,7 @@ def diff(
     fail_over: float | None,
     show_all: bool,
     old_run: str | None,
+    report: bool,
     options: TraceOptions,
     output_format: str,
 ) -> None:
@@ -49,29 +58,36 @@ def diff(
     before = dataclasses.replace(options, run=old_run or options.run).load([old])
     after = options.load([new])
 
-    from xtrace_cli import diff_output
-    from xtrace_cli.table import print_table
-
-    comparison = diff_output.compare(before, after, show_all)
-    if output_format == "text":
-        diff_output.print_text(comparison)
-    elif output_format == "markdown":
-        click.echo(diff_output.markdown(comparison))
+    comparison = xtrace.compare(before, after, show_all)
+    if output_format == "json" and report:
+        gate = None if fail_over is None else comparison.gate(fail_over)._asdict()
+        print_json({**comparison.record(), "gate": gate})
     else:
-        warn_of(before, "old: ")
-        warn_of(after, "new: ")
-        print_table(comparison.table, output_format)
-    if fail_over is None:
-        return
-    step = comparison.step
-    if math.isnan(step.relative):
-        raise XtraceError(
-            f"{old if math.isnan(step.old) else new}: there is no step time for --fail-over to "
-            "compare, because no complete step is followed by another. Capture at least three steps."
-        )
-    if options.module or options.phase or options.program:
+        _print(comparison, output_format)
+    if fail_over is not None:
+        _apply_gate(comparison, fail_over)
+
+
+def _print(comparison: Comparison, output_format: str) -> None:
+    if output_format == "text":
+        from xtrace_cli.diff_output import print_text
+
+        print_text(comparison)
+    elif output_format == "markdown":
+        from xtrace.render import markdown
+
+        click.echo(markdown.comparison(comparison))
+    else:
+        for name, side in comparison.sides.items():
+            warn(side.findings, side.notes, f"{name}: ")
+        warn([], comparison.own_notes)
+        print_table(comparison.modules, output_format)
+
+
+def _apply_gate(comparison: Comparison, threshold: float) -> None:
+    gate = comparison.gate(threshold)
+    if comparison.hides_ops:
         note("--fail-over gates on the whole step, whatever ops the filters select.")
-    if excess := step.growth_past(fail_over):
-        average, growth = excess
-        note(f"The {average} step grew by {growth:.1%}, more than {100 * fail_over:g}%.", "failed")
+    if gate.failed:
+        note(gate.message, "failed")
         raise SystemExit(1)

@@ -5,18 +5,21 @@ from __future__ import annotations
 import dataclasses
 import functools
 import gc
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
 
+import xtrace
 from xtrace.errors import XtraceError
 from xtrace.number_lists import parse_numbers
+from xtrace.wording import printable
 from xtrace_cli.progress import show_progress
 
 if TYPE_CHECKING:
     from xtrace import Trace
+    from xtrace.reports import Finding, Note
 
 Command = Callable[..., None]
 
@@ -52,6 +55,7 @@ _OPTIONS = (
         help="Only forward, backward, recompute or other.",
     ),
     click.option("--program", multiple=True, metavar="NAME", help="Only this program."),
+    click.option("--series", metavar="NAME", help="Only this kind of step, such as eval."),
     click.option(
         "--jobs", type=click.IntRange(min=1), metavar="N", help="Read N captures at once."
     ),
@@ -78,41 +82,41 @@ class TraceOptions:
     step: list[int] | None
     phase: tuple[str, ...]
     program: tuple[str, ...]
+    series: str | None
     jobs: int | None
     scheduler: str | None
 
-    def load(self, paths: Sequence[str]) -> Trace:
-        """The trace at `paths`, with the filters applied."""
+    @contextmanager
+    def loading(self) -> Iterator[dict[str, Any]]:
+        """The arguments for `xtrace.load`, with a cluster and a progress line while they last."""
         with ExitStack() as stack:
             # Imports and op tables are many objects and no garbage: spare them the collector.
             gc.disable()
             stack.callback(gc.enable)
-            from xtrace.loading import load
             from xtrace.loading.workers import dask_client
 
             client = stack.enter_context(dask_client(self.scheduler)) if self.scheduler else None
-            trace = load(
-                paths,
-                self.run,
-                self.expect_cores,
-                self.topology,
-                jobs=self.jobs,
-                executor=client,
-                progress=stack.enter_context(show_progress()),
-            )
-        return self.select(trace)
+            yield {
+                "run": self.run,
+                "expect_cores": self.expect_cores,
+                "topology": self.topology,
+                "jobs": self.jobs,
+                "executor": client,
+                "progress": stack.enter_context(show_progress()),
+            }
 
-    def select(self, trace: Trace) -> Trace:
-        from xtrace.trace import view_of
-
-        filters = (self.module, self.core, self.step, self.phase or None, self.program or None)
+    def load(self, paths: Sequence[str]) -> Trace:
+        """The trace at `paths`, with the filters applied."""
+        with self.loading() as arguments:
+            trace = xtrace.load(paths, **arguments)
+        phase, program = self.phase or None, self.program or None
+        filters = (self.module, self.core, self.step, phase, program, self.series)
         if all(value is None for value in filters):
             return trace
-        trace = trace.select(*filters)
-        view = view_of(trace)
-        if view.merged.cores and not view.times.op_times.any():
-            note(f"No op passes the filter ({view.selection.describe()}).")
-        return trace
+        selected = trace.select(*filters)
+        if trace.breakdown().has_ops and not selected.breakdown().has_ops:
+            note(f"No op passes the filter. {selected.breakdown().why_empty}")
+        return selected
 
 
 def trace_options(command: Command) -> Command:
@@ -130,14 +134,17 @@ def trace_options(command: Command) -> Command:
 
 
 def note(text: str, label: str = "note") -> None:
-    from xtrace.wording import printable
-
     click.echo(f"{label}: {printable(text)}", err=True)
 
 
-def warn_of(trace: Trace, prefix: str = "") -> None:
+def warn(findings: Iterable[Finding], notes: Iterable[Note], prefix: str = "") -> None:
     """For output that has no place for findings, so that nobody reads it unwarned."""
-    for row in trace.findings().itertuples():
-        note(f"{prefix}{row.code}: {row.message}", str(row.severity))
-    for text in trace.notes:
-        note(prefix + text)
+    for finding in findings:
+        note(f"{prefix}{finding.code}: {finding.message}", finding.severity)
+    for remark in notes:
+        note(prefix + remark.message)
+
+
+def warn_of(trace: Trace) -> None:
+    report = xtrace.check(trace)
+    warn(report.findings, report.notes)

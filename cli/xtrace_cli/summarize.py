@@ -5,6 +5,7 @@ from __future__ import annotations
 import click
 
 from xtrace_cli.options import TraceOptions, format_option, paths_argument, trace_options, warn_of
+from xtrace_cli.table import print_json, print_table
 
 
 @click.command()
@@ -23,28 +24,17 @@ def summarize(
     """What was captured, the module tree, and the findings."""
     trace = options.load(paths)
 
-    from xtrace.reports import tabular
-    from xtrace.trace import summary_of
-    from xtrace_cli import summary_output, terminal
-
+    summary = trace.summary(depth, fold=not show_all)
     if output_format == "text":
-        summary_output.print_text(summary_of(trace, depth, not show_all))
+        from xtrace_cli.summary_output import print_text
+
+        print_text(summary)
     elif output_format == "markdown":
-        click.echo(summary_output.markdown(summary_of(trace, depth, not show_all)))
+        from xtrace.render import markdown
+
+        click.echo(markdown.summary(summary))
+    elif output_format == "csv":
+        warn_of(trace)
+        print_table(summary.modules, "csv")
     else:
-        modules = trace.modules()
-        modules = modules[modules.depth < depth] if depth else modules
-        if output_format == "csv":
-            warn_of(trace)
-            click.echo("".join(tabular.csv_chunks(modules)), nl=False)
-        else:
-            result = {
-                "schema": terminal.JSON_SCHEMA,
-                "cores_found": trace.cores_found,
-                "cores_expected": trace.cores_expected,
-                "step_us": trace.step_us,
-                "findings": tabular.records(trace.findings()),
-                "notes": trace.notes,
-                "modules": tabular.records(modules),
-            }
-            terminal.print_json(result)
+        print_json(summary.record())

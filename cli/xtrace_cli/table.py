@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from xtrace.tables import TABLES
+from xtrace.wording import printable
 from xtrace_cli.options import (
     TraceOptions,
     format_option,
@@ -18,7 +19,7 @@ from xtrace_cli.options import (
 )
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from xtrace.rows import Rows
 
 _WIDEST_CELL = 100
 
@@ -45,7 +46,7 @@ def table(
         message = f"{name} has no column {unknown[0]!r}. It has: {', '.join(known)}."
         raise click.BadParameter(message, param_hint="--columns")
     trace = options.load(paths)
-    rows = trace.table(name)[chosen]
+    rows = trace.rows(name).only(chosen)
     if name != "findings":
         warn_of(trace)
     if limit is not None and limit < len(rows):
@@ -54,37 +55,30 @@ def table(
     print_table(rows, output_format)
 
 
-def print_table(rows: pd.DataFrame, output_format: str) -> None:
-    from xtrace.reports import tabular
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_table(rows: Rows, output_format: str) -> None:
+    from xtrace.render import markdown, tabular
 
     if output_format == "csv":
         for chunk in tabular.csv_chunks(rows):
             click.echo(chunk, nl=False)
     elif output_format == "json":
         separator = "[\n"
-        for part in tabular.chunks(rows) if len(rows) else ():
-            click.echo(separator + ",\n".join(map(json.dumps, tabular.records(part))), nl=False)
+        for part in rows.chunks():
+            click.echo(separator + ",\n".join(map(json.dumps, part.records())), nl=False)
             separator = ",\n"
         click.echo("\n]" if len(rows) else "[]")
     elif output_format == "markdown":
-        click.echo(tabular.to_markdown(rows))
+        click.echo(markdown.table(rows))
     else:
-        _print_aligned(rows)
-
-
-def _print_aligned(rows: pd.DataFrame) -> None:
-    import pandas as pd
-
-    from xtrace.reports import tabular
-    from xtrace.wording import printable
-
-    records = tabular.records(rows)
-    columns = []
-    for name in map(str, rows.columns):
-        cells = [name, *(printable(tabular.cell(record[name])) for record in records)]
-        width = min(
-            max(map(len, cells)), _WIDEST_CELL
-        )  # longer cells stick out rather than lose text
-        align = str.rjust if pd.api.types.is_numeric_dtype(rows[name]) else str.ljust
-        columns.append([align(cell, width) for cell in cells])
-    click.echo("\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True)))
+        columns = []
+        for column, values in zip(rows.columns, rows.lists().values(), strict=True):
+            cells = [column.name, *(printable(tabular.cell(value)) for value in values)]
+            # Longer cells stick out rather than lose text.
+            width = min(max(map(len, cells)), _WIDEST_CELL)
+            align = str.ljust if column.unit == "text" else str.rjust
+            columns.append([align(cell, width) for cell in cells])
+        click.echo("\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True)))

@@ -2,45 +2,55 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import click
 from rich.cells import cell_len, set_cell_size
-from rich.console import Console
-from rich.text import Text
 
-from xtrace.checks.finding import Finding
+from xtrace.reports import Finding, Note
 from xtrace.wording import printable
 
-JSON_SCHEMA = 1
 _WIDEST = 110
 _NARROWEST = 60
+_COLOURS = ("red", "green", "yellow", "cyan")
 _SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow"}
 _ASCII = str.maketrans({"├": "|", "└": "`", "│": "|", "…": "~", "×": "x", "█": "#", "▌": ":"})  # noqa: RUF001
 
 
 class Screen:
     def __init__(self) -> None:
-        plain = bool(os.environ.get("NO_COLOR"))
-        self._console = Console(highlight=False, color_system=None if plain else "auto")
-        width = self._console.width if sys.stdout.isatty() or "COLUMNS" in os.environ else 80
+        is_terminal = sys.stdout is not None and sys.stdout.isatty()
+        is_capable = is_terminal and os.environ.get("TERM") != "dumb"
+        wants_colour = is_capable or bool(os.environ.get("FORCE_COLOR"))
+        self._has_colour = wants_colour and not os.environ.get("NO_COLOR")
+        width = 80
+        if is_terminal or "COLUMNS" in os.environ:
+            from shutil import get_terminal_size
+
+            width = get_terminal_size().columns
         self.width = max(min(width, _WIDEST), _NARROWEST)
-        self._is_ascii = not self._console.encoding.lower().startswith("utf")
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        self._is_ascii = not encoding.lower().startswith("utf")
 
     def line(self, *parts: str | tuple[str, str]) -> None:
-        """Each part is text, or text and its style."""
-        text = Text()
-        for part in parts:
-            content, style = (part, "") if isinstance(part, str) else part
-            content = printable(content)
-            text.append(content.translate(_ASCII) if self._is_ascii else content, style)
-        text.rstrip()
-        self._console.print(text, soft_wrap=True)
+        """Each part is text, or text and its style, such as "bold red"."""
+        styled = [(part, "") if isinstance(part, str) else part for part in parts]
+        while styled and not styled[-1][0].strip():
+            styled.pop()
+        if styled:
+            styled[-1] = (styled[-1][0].rstrip(" "), styled[-1][1])
+        click.echo("".join(self._styled(*part) for part in styled), color=self._has_colour)
+
+    def _styled(self, text: str, style: str) -> str:
+        text = printable(text).translate(_ASCII) if self._is_ascii else printable(text)
+        words = style.split()
+        if not words:
+            return text
+        colour = next((word for word in words if word in _COLOURS), None)
+        return click.style(text, colour, bold="bold" in words or None, dim="dim" in words or None)
 
     def paragraph(self, lead: str, text: str, lead_style: str = "", style: str = "") -> None:
         """`text`, wrapped and hanging from `lead`."""
@@ -63,11 +73,11 @@ class Screen:
             self.paragraph("  ", finding.message)
             self.paragraph("  Fix: ", finding.remedy, "dim", "dim")
 
-    def notes(self, notes: Sequence[str]) -> None:
+    def notes(self, notes: Sequence[Note]) -> None:
         if notes:
             self.line()
         for note in notes:
-            self.paragraph("Note: ", note, "dim", "dim")
+            self.paragraph("Note: ", note.message, "dim", "dim")
 
 
 def fit(text: str, width: int, kept_start: float = 1.0) -> str:
@@ -77,17 +87,3 @@ def fit(text: str, width: int, kept_start: float = 1.0) -> str:
         start = set_cell_size(text, round((width - 1) * kept_start))
         text = f"{start}…{set_cell_size(text[::-1], width - 1 - cell_len(start))[::-1]}"
     return text + " " * (width - cell_len(text))
-
-
-def print_json(value: Any) -> None:
-    click.echo(json.dumps(value, indent=2, allow_nan=False))
-
-
-def findings_markdown(findings: Sequence[Finding], suffix: str = "") -> list[str]:
-    from xtrace.reports.tabular import markdown_text
-
-    return [
-        f"- **{finding.severity}: {finding.code}**{suffix} {markdown_text(finding.message)} "
-        f"*Fix:* {markdown_text(finding.remedy)}"
-        for finding in findings
-    ]

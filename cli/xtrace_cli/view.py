@@ -61,7 +61,7 @@ def view(
     from xtrace_dash.server import Dashboard, listen
 
     unfiltered = dataclasses.replace(
-        options, module=None, core=None, step=None, phase=(), program=()
+        options, module=None, core=None, step=None, phase=(), program=(), series=None
     )
 
     def load(sources: Sequence[Any], run: str | None) -> Trace:
@@ -73,6 +73,7 @@ def view(
         ",".join(options.phase),
         options.module or "",
         ",".join(options.program),
+        options.series or "",
     )
     with listen(host, port) as listener:  # before the load, so that a busy port fails at once
         library = open_library(paths, options.run, load)

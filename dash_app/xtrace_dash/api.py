@@ -11,11 +11,11 @@ import msgspec
 from flask import Blueprint, Response, request
 
 import xtrace
-from xtrace.analyses import breakdown, spans, timeline
+from xtrace import XtraceError
 from xtrace.arrays import PS_PER_US
-from xtrace.errors import XtraceError
-from xtrace.reports.tabular import csv_chunks
-from xtrace.trace import view_of
+from xtrace.render.tabular import csv_chunks
+from xtrace.rows import Rows
+from xtrace.timeline import Place
 from xtrace_dash import timeline_replies
 from xtrace_dash.library import Library, Run
 from xtrace_dash.query import Query
@@ -52,44 +52,30 @@ def blueprint(library: Library) -> Blueprint:
         columns = max(int(_number("columns", _MOST_COLUMNS)), 1)
         levels = int(_number("levels", 1000)) if request.args.get("levels") else None
         wanted = list(dict.fromkeys(request.args.get("groups", "").split(",")))[:_MOST_GROUPS]
-        run.read_events()
-        built = run.lanes.get([_group(run, name) for name in wanted])
-        reply = timeline_replies.window(focus, built, begin, end, columns, levels)
+        run.timelines.read_events()
+        window = timeline_replies.Window(run.timelines, focus, (begin, end), levels)
+        reply = window.reply(run.timelines.build(wanted), columns)
         return Response(reply, mimetype="application/json")
 
     @routes.get("/span")
     def span() -> Response:
         run, _ = current()
-        return _json(timeline_replies.details(run, _place(run)))
+        return _json(timeline_replies.details(run.timelines, _place()))
 
     @routes.get("/match")
     def match() -> Response:
         run, query = current()
         focus = run.focus(query.filters, request.args.get("q", ""))
-        after = _place(run) if request.args.get("group") else None
-        run.read_events()
-        found = spans.next_match(run.lanes, focus, after, "back" not in request.args)
+        after = _place() if request.args.get("group") else None
+        found = run.timelines.next_match(focus, after, "back" not in request.args)
         if found is None:
             return _json({"span": None})
-        details = timeline_replies.details(run, found.place)
+        details = timeline_replies.details(run.timelines, found.place)
         return _json({"span": details, "number": found.number, "of": found.of})
 
     @routes.get("/table/<name>.csv")
     def table(name: str) -> Response:
-        run, query = current()
-        trace = run.select(query.filters)
-        if name == "diff":
-            base = library.base_of(query.run, query.base)
-            if not base:
-                raise XtraceError("There is no run to compare with. Start with --compare PATH.")
-            rows = xtrace.diff(library.run(base).select(query.filters), trace)
-        elif name == "module_ops":
-            rows = run.within(query.filters, query.node).ops()
-        elif name == "source_lines":
-            rows = breakdown.source_lines(view_of(run.within(query.filters, query.node)))
-            rows = rows.drop(columns="time")
-        else:
-            rows = trace.table(name)
+        rows = _download(library, Query.parse(request.args), name)
         disposition = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
         return Response(csv_chunks(rows), mimetype="text/csv", headers=disposition)
 
@@ -98,7 +84,7 @@ def blueprint(library: Library) -> Blueprint:
 
 def _prepare(run: Run) -> None:
     with suppress(XtraceError):  # the view that needs the events says what went wrong
-        run.prepare()
+        run.timelines.prepare()
 
 
 def _json(value: Any) -> Response:
@@ -112,15 +98,26 @@ def _number(name: str, most: float) -> float:
     return min(max(value, -most), most)
 
 
-def _group(run: Run, name: str) -> timeline.Group:
-    if name not in timeline.groups(run.whole):
-        raise XtraceError(f"This run has no timeline {name!r}. Reload the page.")
-    return timeline.groups(run.whole)[name]
-
-
-def _place(run: Run) -> spans.Place:
-    [built] = run.lanes.get([_group(run, request.args.get("group", ""))])
+def _place() -> Place:
     lane, row = (int(_number(name, 2**31)) for name in ("lane", "row"))
-    if not (0 <= lane < len(built.lanes) and 0 <= row < len(built.lanes[lane].start)):
-        raise XtraceError("This run has no such span. Reload the page.")
-    return spans.Place(built.group.id, lane, row)
+    return Place(request.args.get("group", ""), lane, row)
+
+
+def _download(library: Library, query: Query, name: str) -> Rows:
+    """The very table that the card of this name is drawn from."""
+    run = library.run(query.run)
+    trace = run.select(query.filters)
+    if name == "diff":
+        base = library.base_of(query.run, query.base)
+        if not base:
+            raise XtraceError("There is no run to compare with. Start with --compare PATH.")
+        return xtrace.compare(library.run(base).select(query.filters), trace).modules
+    if name == "module_ops":
+        return run.within(query.filters, query.node).breakdown().ops
+    if name == "source_lines":
+        return run.within(query.filters, query.node).breakdown().lines
+    if name == "modules":
+        return trace.breakdown().modules
+    if name == "core_modules":
+        return trace.breakdown().core_modules
+    return trace.rows(name)

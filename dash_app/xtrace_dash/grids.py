@@ -9,7 +9,6 @@ import pandas as pd
 from dash_ag_grid import AgGrid
 
 from xtrace.plots.colours import module_colour
-from xtrace.reports.tabular import records
 from xtrace.wording import printable
 
 _MOST_BYTES = 1_000_000
@@ -54,7 +53,8 @@ def grid(
 ) -> AgGrid:
     """`extra` are fields that have no column, but that a renderer reads."""
     wanted = dict.fromkeys([*(column.field for column in columns), *extra])
-    rows = records(table[[field for field in wanted if field in table]])
+    shown = table[[field for field in wanted if field in table]]
+    rows: Any = shown.astype(object).where(shown.notna(), None).to_dict("records")
     for row in rows:
         for field, value in row.items():
             if isinstance(value, float):

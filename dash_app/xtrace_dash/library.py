@@ -12,11 +12,10 @@ from functools import lru_cache, partial
 
 import xtrace
 from xtrace import Trace, XtraceError
-from xtrace.analyses import timeline
-from xtrace.analyses.breakdown import subtree_pattern
+from xtrace.loading import Source
 from xtrace.number_lists import parse_numbers
-from xtrace.sources.listing import Source
-from xtrace.trace import view_of, whole_of
+from xtrace.reports import Summary, subtree_pattern
+from xtrace.timeline import Focus, Timelines
 from xtrace.wording import printable, some
 from xtrace_dash.query import Filters
 
@@ -27,29 +26,11 @@ _KEPT_SELECTIONS = 32
 
 class Run:
     def __init__(self, trace: Trace) -> None:
-        self.trace, self.whole = trace, whole_of(trace)
-        self.whole.merged.keeps_events |= timeline.fits_in_memory(self.whole)
-        self.lanes = timeline.LaneStore(self.whole)
+        self.trace = trace
+        self.timelines = Timelines(trace, keeps_events=True)
         self.select = lru_cache(_KEPT_SELECTIONS)(self._select)
+        self.summary = lru_cache(_KEPT_SELECTIONS)(self._summary)
         self.focus = lru_cache(_KEPT_SELECTIONS)(self._focus)
-        self._reading = threading.Lock()
-
-    @property
-    def has_events(self) -> bool:
-        return len(self.whole.merged.timelines) == len(self.whole.cores)
-
-    def read_events(self) -> None:
-        """Call before a rescan, so that requests that arrive together share one."""
-        if self.whole.merged.keeps_events:
-            with self._reading:
-                self.whole.map_timelines(lambda *_: None)
-
-    def prepare(self) -> None:
-        """Do now what the first zoom or step filter would otherwise wait for."""
-        if timeline.fits_in_memory(self.whole):
-            self.read_events()
-            for group in timeline.groups(self.whole).values():
-                self.lanes.get([group])
 
     def within(self, filters: Filters, module: str) -> Trace:
         """One module with its submodules, under the filters."""
@@ -60,18 +41,22 @@ class Run:
             return self.select(filters).select(module=subtree_pattern(module))
         if not filters:
             return self.trace
-        if filters.step:
-            self.read_events()
+        if filters.step or filters.series:
+            self.timelines.read_events()
         return self.trace.select(
             filters.module or None,
             parse_numbers("core", filters.core),
             parse_numbers("step", filters.step),
             filters.phase.split(",") if filters.phase else None,
             filters.program.split(",") if filters.program else None,
+            filters.series or None,
         )
 
-    def _focus(self, filters: Filters, text: str) -> timeline.Focus:
-        return timeline.Focus(view_of(self.select(filters)), text)
+    def _summary(self, filters: Filters) -> Summary:
+        return self.select(filters).summary()
+
+    def _focus(self, filters: Filters, text: str) -> Focus:
+        return self.timelines.focus(self.select(filters), text)
 
 
 class Library:
@@ -140,7 +125,7 @@ def open_library(sources: Sequence[Source], run: str | None, load: Loader) -> Li
         for name in names[at + 1 :] + names[:at]:
             library.add(name, partial(load, sources, name))
         return library
-    read = [capture.blob.name for capture in whole_of(trace).merged.captures]
+    read = list(dict.fromkeys(trace.rows("cores")["capture"])) or [trace.summary().capture.run]
     library = Library(trace.run or read[0], trace)
     for source in sources:
         names = xtrace.runs(source)

@@ -9,7 +9,7 @@ from typing import Any
 
 import xtrace
 from xtrace import Trace
-from xtrace.sources.listing import Source
+from xtrace.loading import Source
 from xtrace_dash.library import Library, open_library
 from xtrace_dash.server import Dashboard, listen
 

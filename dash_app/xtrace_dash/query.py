@@ -18,6 +18,7 @@ class Filters:
     phase: str = ""
     module: str = ""
     program: str = ""
+    series: str = ""
 
     def __bool__(self) -> bool:
         return any(asdict(self).values())

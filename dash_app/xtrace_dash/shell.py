@@ -6,19 +6,15 @@ from typing import Any
 
 from dash import dcc, html
 
-from xtrace import checks
-from xtrace.analyses.breakdown import selected_share
-from xtrace.errors import XtraceError
+import xtrace
+from xtrace import TABLES, XtraceError
 from xtrace.plots import colours
-from xtrace.reports.summary import capture_facts
-from xtrace.tables import TABLES
-from xtrace.trace import view_of
 from xtrace.wording import count, percent, printable
 from xtrace_dash import widgets
 from xtrace_dash.library import Library, Run
-from xtrace_dash.query import VIEWS, Query
+from xtrace_dash.query import VIEWS, Filters, Query
 
-_FIELDS = {"core": "0,2-5", "step": "3-7", "module": "regex", "program": "name"}
+_FIELDS = {"core": "0,2-5", "step": "3-7", "module": "regex", "program": "name", "series": "name"}
 CONTROLS = ("run", "base", *_FIELDS)
 
 
@@ -77,6 +73,7 @@ def _filters(library: Library) -> html.Div:
         [
             _run_choice("run", "Run", library, library.first),
             _run_choice("base", "Baseline", library, None),
+            fields["series"],
             fields["core"],
             fields["step"],
             html.Div([html.Span("Phase"), *phases], className="field"),
@@ -103,12 +100,11 @@ def _run_choice(name: str, label: str, library: Library, value: str | None) -> h
 
 
 def facts(run: Run, query: Query) -> list[Any]:
-    known = dict(capture_facts(run.whole))
-    parts = [html.Span(printable(f"Cores: {known['Cores']}"), title=printable(known["Trace"]))]
+    capture = run.summary(Filters()).capture
+    parts = [html.Span(printable(f"Cores: {capture.cores}"), title=printable(capture.title))]
     try:
-        view = view_of(run.select(query.filters))
-        if filters := view.selection.describe():
-            shown = f"{percent(selected_share(view, run.whole), 1)} of op time: {filters}"
+        if chosen := run.summary(query.filters).filter:
+            shown = f"{percent(chosen.share, 1)} of op time: {chosen.text}"
             parts.insert(0, html.Span(printable(shown), className="pill", title=shown))
     except XtraceError:
         parts.insert(0, html.Span("The filters cannot be applied", className="pill error"))
@@ -117,7 +113,7 @@ def facts(run: Run, query: Query) -> list[Any]:
 
 def findings(run: Run, query: Query) -> list[Any] | None:
     """One line each, on every view but the one that has them in full."""
-    found = checks.findings(run.whole)
+    found = xtrace.check(run.trace).findings
     if query.view == "overview" or not found:
         return None
     lines: list[Any] = [widgets.finding_line(finding) for finding in found[:3]]

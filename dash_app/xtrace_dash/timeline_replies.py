@@ -4,57 +4,58 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from xtrace.analyses import lanes, spans, timeline
-from xtrace.analyses.breakdown import subtree_pattern
-from xtrace.analyses.timeline import Built, Focus
+from xtrace import timeline
 from xtrace.arrays import PS_PER_US
-from xtrace.plots.style import shorten
 from xtrace.plots.timeline_figure import span_colour
-from xtrace.wording import duration, percent, printable
-from xtrace_dash.library import Run
+from xtrace.reports import subtree_pattern
+from xtrace.timeline import Built, Focus, Name, Place, Timelines
+from xtrace.wording import duration, percent, printable, shorten
 
 MOST_BYTES = 1_900_000
 _MOST_CELLS = 100_000  # lanes times columns; what cannot fit the reply is not worth computing
 _KINDS = {
-    lanes.STEP: "Step",
-    lanes.PROGRAM: "Program launch",
-    lanes.SCOPE: "Module",
-    lanes.OP: "Op",
-    lanes.LOST: "Dropped events",
-    lanes.HOST: "Host",
+    timeline.STEP: "Step",
+    timeline.PROGRAM: "Program launch",
+    timeline.SCOPE: "Module",
+    timeline.OP: "Op",
+    timeline.LOST: "Dropped events",
+    timeline.HOST: "Host",
 }
 
 
-def window(
-    focus: Focus, built: Sequence[Built], begin: int, end: int, columns: int, levels: int | None
-) -> bytes:
-    """With fewer columns than were asked for, if that is what it takes to stay small."""
-    columns = min(columns, _MOST_CELLS // max(sum(len(one.lanes) for one in built), 1))
-    while True:
-        reply = msgspec.json.encode(_window(focus, built, begin, end, max(columns, 1), levels))
-        if len(reply) <= MOST_BYTES or columns <= 1:
-            return reply
-        columns = int(columns * 0.8 * MOST_BYTES / len(reply))
+class Window(NamedTuple):
+    timelines: Timelines
+    focus: Focus
+    times: tuple[int, int]
+    levels: int | None
+
+    def reply(self, built: Sequence[Built], columns: int) -> bytes:
+        """With fewer columns than were asked for, if that is what it takes to stay small."""
+        columns = min(columns, _MOST_CELLS // max(sum(len(one.lanes) for one in built), 1))
+        while True:
+            reply = msgspec.json.encode(_drawn(self, built, max(columns, 1)))
+            if len(reply) <= MOST_BYTES or columns <= 1:
+                return reply
+            columns = int(columns * 0.8 * MOST_BYTES / len(reply))
 
 
-def _window(
-    focus: Focus, built: Sequence[Built], begin: int, end: int, columns: int, levels: int | None
-) -> dict[str, Any]:
-    names: dict[tuple[str, timeline.Name], int] = {}
+def _drawn(window: Window, built: Sequence[Built], columns: int) -> dict[str, Any]:
+    timelines, focus, (begin, end), levels = window
+    names: dict[tuple[str, Name], int] = {}
     # Enough digits for a tenth of a column, and three for any length.
     decimals = min(max(1 - math.floor(math.log10((end - begin) / columns / PS_PER_US)), 0), 6)
     groups = {}
     for one in built:
         drawn = []
-        for position, boxes in timeline.window(focus, one, begin, end, columns, levels).items():
+        for position, boxes in timelines.window(focus, one, (begin, end), columns, levels).items():
             lane = one.lanes[position]
             keys, key_of_box = np.unique(lane.key[boxes.row], return_inverse=True)
-            named = (timeline.name(focus.view, one, lane, key) for key in keys.tolist())
+            named = (timelines.name(one, position, key) for key in keys.tolist())
             rows = np.array(
                 [names.setdefault((lane.kind, name), len(names)) for name in named], int
             )
@@ -73,7 +74,7 @@ def _window(
                     "faded": np.flatnonzero(~boxes.is_lit).tolist(),
                 }
             )
-        depth = sum(lane.kind == lanes.SCOPE for lane in one.lanes)
+        depth = sum(lane.kind == timeline.SCOPE for lane in one.lanes)
         groups[one.group.id] = {"lanes": drawn, "depth": depth, "leftOut": one.threads_left_out}
     listed = [
         [_short(name.label), _short(name.module), span_colour(kind, name), name.is_collective]
@@ -86,10 +87,9 @@ def _short(name: str) -> str:
     return shorten(printable(name), 100)
 
 
-def details(run: Run, place: spans.Place) -> dict[str, Any]:
-    [built] = run.lanes.get([timeline.groups(run.whole)[place.group]])
-    span = spans.span_at(run.whole, built, place.lane, place.row)
-    op, core = span.op, built.group.core
+def details(timelines: Timelines, place: Place) -> dict[str, Any]:
+    span = timelines.span(place)
+    op = span.op
 
     def time(picoseconds: int | None) -> str:
         return "" if picoseconds is None else duration(picoseconds / PS_PER_US)
@@ -111,7 +111,7 @@ def details(run: Run, place: spans.Place) -> dict[str, Any]:
         "Mean": time(span.all_total // max(span.all_count, 1)),
         "Share of op time": share(span.all_share),
     }
-    about = {"Module": span.name.module + " (inferred)" * bool(op and op.inferred)}
+    about = {"Module": f"{span.name.module} (inferred)" if op and op.inferred else span.name.module}
     rates = {}
     if op:
         about |= {"Category": op.category, "Program": op.program.label}
@@ -120,12 +120,12 @@ def details(run: Run, place: spans.Place) -> dict[str, Any]:
             "Peak FLOP/s": share(span.peak_flops_share),
             "Peak HBM": share(span.peak_bandwidth_share),
         }
-    where = f"core {core.id}" if core else "this host"
+    where = "this host" if span.core is None else f"core {span.core}"
     sections = {"This one": this, f"All on {where}": every, "Efficiency": rates, "Where": about}
     return {
         **place._asdict(),
         "kind": _KINDS[span.kind],
-        "level": built.lanes[place.lane].level if span.kind == lanes.SCOPE else None,
+        "level": span.level if span.kind == timeline.SCOPE else None,
         "title": printable((op.op if op else span.name.label)[:500]),
         "colour": span_colour(span.kind, span.name),
         "module": span.name.module,

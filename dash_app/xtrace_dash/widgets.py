@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 from dash import dcc, html
 
-from xtrace.checks.finding import Finding
 from xtrace.plots.style import Spec
+from xtrace.reports import Finding
 from xtrace.wording import printable
 from xtrace_dash.query import Filters
 
@@ -70,7 +71,7 @@ def tile(label: str, value: str, detail: str, colour: str = "", tone: str = "") 
 
 
 def meter(share: float, colour: str) -> html.Span:
-    width = f"{100 * min(max(share, 0), 1):.2f}%" if share == share else "0"
+    width = f"{100 * min(max(share, 0), 1):.2f}%" if not math.isnan(share) else "0"
     return html.Span(html.Span(style={"width": width, "background": colour}), className="meter")
 
 

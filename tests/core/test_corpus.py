@@ -87,7 +87,7 @@ def test_each_op_has_xprofs_self_time(load, name):
     pytest.importorskip("xprof")
     differences, notes = cross_check(whole_of(load(name)).merged)
     assert differences == []
-    assert notes[0].endswith("equals XProf's.")
+    assert notes[0].message.endswith("equals XProf's.")
 
 
 @pytest.mark.parametrize(

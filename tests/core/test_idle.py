@@ -32,7 +32,7 @@ def test_a_gap_goes_to_compiles_transfers_the_innermost_annotation_or_nothing():
     idle = load(with_host(add)).idle()
     expected = {
         "loader": 22,
-        "unexplained": 8,
+        "main (train.py:10)": 8,
         "compile": 4,
         "decode": 3,
         "dispatch": 2,

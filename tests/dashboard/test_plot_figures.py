@@ -10,8 +10,8 @@ from dashboard_kit import HOSTILE, training
 import xtrace
 from xspace_builder import Space
 from xtrace import plots
-from xtrace.analyses import balance, breakdown
-from xtrace.trace import view_of
+from xtrace.plots.style import slowest_of_each
+from xtrace.reports import subtree_pattern
 
 OF_ONE_TRACE = [name for name in plots.__all__ if name not in ("diff", "module_colour")]
 
@@ -65,8 +65,8 @@ def test_a_module_by_core_and_by_step():
 def test_time_by_step_agrees_with_the_table(samples):
     trace = xtrace.load(samples / "jax-transformer").select(step=[0, 2, 3])
     table = trace.step_modules().query("module == 'Transformer/block_1'")
-    view = view_of(trace.select(module=breakdown.subtree_pattern("Transformer/block_1")))
-    assert breakdown.by_step(view).time.tolist() == pytest.approx(table.total_us.tolist())
+    block = trace.select(module=subtree_pattern("Transformer/block_1")).breakdown()
+    assert block.by_step["time_us"].tolist() == pytest.approx(table.total_us.tolist())
 
 
 def test_the_heat_map_colours_only_the_straggler():
@@ -77,20 +77,20 @@ def test_the_heat_map_colours_only_the_straggler():
 
 
 def test_the_heat_maps_rows_hold_all_compute_once(samples):
-    matrix = balance.module_matrix(view_of(xtrace.load(samples / "built-tpu-8core")), 24)
+    matrix = xtrace.load(samples / "built-tpu-8core").breakdown().heat_map(24)
     assert not matrix.left_out
     assert matrix.time[1:].sum(axis=0) == pytest.approx(matrix.time[0])
 
 
 def test_missing_cores_are_slots():
-    hosts = balance.slots(view_of(load(cores=(0, 2))))
+    hosts = load(cores=(0, 2)).breakdown().slots
     states = {host: [(slot.core, slot.state) for slot in slots] for host, slots in hosts.items()}
     assert states == {"worker-0": [(0, "ran"), (2, "ran")], None: [(1, "missing"), (3, "missing")]}
 
 
 def test_thinning_keeps_the_slowest_step():
     table = load(steps=40).steps().assign(time=[1] * 17 + [9] + [1] * 22)
-    kept, stride = breakdown.slowest_of_each(table, "time", 4)
+    kept, stride = slowest_of_each(table, "time", 4)
     assert (kept.step.tolist(), stride) == ([0, 17, 20, 30], 10)
 
 

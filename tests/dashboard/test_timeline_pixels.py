@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 import xtrace
 from xspace_builder import Space
-from xtrace.analyses import lanes, pixels, spans, timeline
+from xtrace.timeline import lanes, pixels, spans
+from xtrace.timeline import store as timeline
 from xtrace.trace import view_of
 
 US = 10**6

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 import xtrace
 from builders import job, load
 from xspace_builder import START_NS, Space
-from xtrace.exports import chrome_events, lanes
+from xtrace.exports import chrome_events
+from xtrace.timeline.packing import lane_numbers
 
 CORE_0 = "core 0 (TPU v3, worker-0)"
 
@@ -96,7 +97,26 @@ def test_names_stay_text(exported):
 def test_lanes_equal_those_of_the_plain_loop(drawn):
     rows = np.array(sorted(drawn, key=lambda span: (span[0], -span[1])), np.int64).reshape(-1, 3)
     start, end, holds = rows[:, 0], rows[:, 0] + rows[:, 1], rows[:, 2].astype(bool)
-    lane = lanes.lanes(start, end, holds)
-    assert lane.tolist() == lanes._first_fit(start.tolist(), end.tolist(), holds.tolist())
+    lane = lane_numbers(start, end, holds)
+    assert lane.tolist() == first_fit(start.tolist(), end.tolist(), holds.tolist())
     straddles = (start[:, None] < start) & (start < end[:, None]) & (end[:, None] < end)
     assert not (straddles & (lane[:, None] == lane)).any()
+
+
+def first_fit(starts, ends, holding):
+    """The packing, a span at a time."""
+    stacks = []  # of each lane, the spans that are open
+    found = []
+    for start, end, holds in zip(starts, ends, holding, strict=True):
+        lane = 0
+        for stack in stacks:
+            while stack and stack[-1][0] <= start:
+                stack.pop()
+            if not stack or (end <= stack[-1][0] and (stack[-1][1] or start == end)):
+                break
+            lane += 1
+        else:
+            stacks.append([])
+        stacks[lane].append((end, holds))
+        found.append(lane)
+    return found

@@ -16,7 +16,6 @@ from xtrace.readers.messages import BrokenBytes
 from xtrace.readers.model import LABEL, NAME
 from xtrace.scopes import jax
 from xtrace.sources.content import Content
-from xtrace.trace import summary_of
 
 _NUMBERS = ("program_id", "device_offset_ps", "device_duration_ps", "run_id")
 _TEXTS = ("hlo_op", "tf_op", "name")
@@ -30,7 +29,7 @@ def loads_or_refuses(data: bytes) -> bool:
     except xtrace.XtraceError:
         return False
     tables = {name: trace.table(name) for name in xtrace.TABLES}
-    summary_of(trace)
+    trace.summary()
     modules, ops = tables["modules"].self_us.sum(), tables["ops"].self_us.sum()
     assert np.isclose(modules, ops, rtol=1e-9), "time is not conserved"
     assert (tables["ops"].self_us >= 0).all(), "an op has negative time"

@@ -66,19 +66,11 @@ def devices_per_core(view: View) -> int:
     return max(sizes, default=1)
 
 
-def whose_time(*views: View) -> str:
-    """What a time per core is of, in words."""
-    devices = {devices_per_core(view) for view in views}
-    if devices == {1}:
-        return "per core"
-    return f"of {devices.pop()} devices" if len(devices) == 1 else "of all devices"
-
-
 def _infer(merged: Merged, cores: list[Core]) -> _Evidence | None:
     """The best evidence first. A later one wins only by implying more devices."""
     if not cores:
         return None
-    ran = {op.program for op in merged.ops if not op.is_copy}
+    ran = set(merged.ops.program.take(~merged.ops.is_copy).values)
     assigned = frozenset(
         device
         for capture in merged.captures
@@ -86,7 +78,7 @@ def _infer(merged: Merged, cores: list[Core]) -> _Evidence | None:
         if program in ran
         for device in devices
     )
-    grouped = [op.collective.groups for op in merged.ops if op.collective and op.collective.groups]
+    grouped = [fact.groups for fact in merged.ops.collective.values if fact and fact.groups]
     candidates = [
         _Evidence(len(assigned), "the programs' device assignments", assigned),
         _Evidence(max((groups.device_count for groups in grouped), default=0), "replica groups"),

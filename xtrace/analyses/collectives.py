@@ -6,119 +6,121 @@ as they spent beyond that. This needs no common clock.
 
 from __future__ import annotations
 
-import numpy as np
-import pandas as pd
+from collections import defaultdict
 
-from xtrace.analyses.frames import frame, ratio
-from xtrace.arrays import Floats, Ints, distinct, ints, join, sum_by
-from xtrace.backends.model import Op
-from xtrace.merge.model import Core, Merged
+import numpy as np
+
+from xtrace.analyses.groups import NO_GROUP, group_numbers
+from xtrace.analyses.ops import heaviest_first, labels
+from xtrace.arrays import Floats, Ints, distinct, join, look_up
+from xtrace.merge.model import Core
 from xtrace.merge.view import View
-from xtrace.readers.hlo_groups import Groups
+from xtrace.reduce.op_table import OpTable
+from xtrace.rows import Rows
 from xtrace.tables import TABLES
 
-_NO_GROUP = -1
 
-
-def collectives(view: View) -> pd.DataFrame:
-    merged = view.merged
-    pair = _pair_rows(merged.ops)
-    waits = dict(zip((core.id for core in merged.cores), _waits(merged, pair), strict=True))
-    sums = np.zeros((len(merged.ops), 7))
+def collectives(view: View) -> Rows:
+    ops = view.merged.ops
+    pair = _pair_rows(ops)
+    waits = _waits(view, pair)
+    sums: dict[str, Floats] = defaultdict(lambda: np.zeros(len(ops)))
     for core in view.cores:
         arrivals = core.summary.arrivals
-        op, wait = core.op_rows[arrivals.op], waits[core.id]
-        known = ~np.isnan(wait)
-        overlapped = arrivals.time - arrivals.exposed + arrivals.in_flight
-        measures = [pair[op] == op, arrivals.exposed, overlapped, np.nan_to_num(wait)]
-        measures += [arrivals.time, known, np.ones(len(op))]
+        op, wait = core.op_rows[arrivals.op], waits[core]
+        measures = {
+            "arrivals": np.ones(len(op)),
+            "count": pair[op] == op,
+            "time": arrivals.time,
+            "exposed": arrivals.exposed,
+            "overlapped": arrivals.time - arrivals.alone + arrivals.in_flight,
+            "wait": np.nan_to_num(wait),
+            "known_waits": ~np.isnan(wait),
+        }
         chosen = view.op_mask[op] & view.in_steps(core, arrivals.step)
-        sums += sum_by(pair[op][chosen], np.stack(measures, 1)[chosen], len(sums))
-    rows = np.flatnonzero(sums[:, 6])
-    rows = rows[np.argsort(-sums[rows, 1], kind="stable")]
-    count, exposed, overlapped, wait, time, measured = sums[rows, :6].T
-    wait = ratio(wait, measured > 0)
-    ops = [merged.ops[row] for row in rows.tolist()]
-    facts = [op.collective for op in ops if op.collective]
+        for name, values in measures.items():
+            sums[name] += np.bincount(pair[op][chosen], values[chosen], len(ops))
+    rows = heaviest_first(sums["exposed"], sums["arrivals"])
+    listed = ops.take(rows)
+    facts = [fact for fact in listed.collective.tolist() if fact]
+    wait = np.where(sums["known_waits"] > 0, sums["wait"], np.nan)[rows]
     columns = {
-        **{
-            fact: [getattr(op, fact) for op in ops] for fact in ("op", "module", "program", "phase")
-        },
-        "program": [op.program.label for op in ops],
+        **labels(listed),
+        **{name: sums[name][rows] for name in ("count", "exposed", "overlapped")},
         "kind": [fact.kind for fact in facts],
-        "count": count,
-        "exposed": exposed,
-        "overlapped": overlapped,
         "wait": wait,
-        "transfer": time - wait,
+        "transfer": sums["time"][rows] - wait,
         "bytes": [fact.bytes for fact in facts],
         "group_size": [fact.groups.size if fact.groups else None for fact in facts],
     }
-    return frame(TABLES["collectives"], columns)
+    return Rows.of_columns(TABLES["collectives"], columns)
 
 
-def _pair_rows(ops: list[Op]) -> Ints:
+def exposed_by_op(view: View) -> Floats:
+    """Each op's exposed time, on the basis."""
+    sums, basis = np.zeros(len(view.merged.ops)), view.basis
+    for core in basis.averaged or view.cores:
+        arrivals, divisor = core.summary.arrivals, 1
+        chosen = view.in_steps(core, arrivals.step)
+        if basis.is_per_step:
+            chosen = np.append(basis.averaged[core], False)[arrivals.step]
+            divisor = basis.averaged[core].sum() * len(basis.averaged)
+        op = core.op_rows[arrivals.op[chosen]]
+        sums += np.bincount(op, arrivals.exposed[chosen], len(sums)) / divisor
+    return sums
+
+
+def _pair_rows(ops: OpTable) -> Ints:
     """For a done, the row of its start; for any other op, its own."""
-    starts = {(op.program, op.op): row for row, op in enumerate(ops) if op.collective}
-    return ints(
-        starts.get((op.program, op.start_op), row) if op.collective else row
-        for row, op in enumerate(ops)
-    )
+    rows = np.flatnonzero(ops.is_collective)
+    names = ops.op.take(rows).followed_by(ops.start_op.take(rows))
+    key = distinct(np.tile(ops.program.codes[rows], 2), names.codes)[0].astype(np.int64)
+    start = look_up(key[: len(rows)], rows, key[len(rows) :])
+    pair = np.arange(len(ops))
+    pair[rows[start >= 0]] = start[start >= 0]
+    return pair
 
 
-def _waits(merged: Merged, pair: Ints) -> list[Floats]:
+def _waits(view: View, pair: Ints) -> dict[Core, Floats]:
     """For each core and arrival, the wait; NaN where no other core of its group is known."""
-    devices = sorted({core.device_id for core in merged.cores if core.computed})
-    known_groups: dict[int, dict[int, int]] = {}
+    cores, ops = view.merged.cores, view.merged.ops
+    if not cores:
+        return {}
     # Processes number their programs on their own, so match ops by the program's name.
-    names: dict[tuple[str, str], int] = {}
-    shared_op = ints(names.setdefault((op.program.name, op.op), len(names)) for op in merged.ops)
-    parts = []
-    for core in merged.cores:
+    shared_op = distinct(ops.program.map(lambda key: key.name).codes, ops.op.codes)[0]
+    parts: dict[str, list[Ints]] = defaultdict(list)
+    for core, groups in zip(cores, group_numbers(view), strict=True):
         arrivals = core.summary.arrivals
         op = core.op_rows[arrivals.op]
-        used, local = np.unique(op, return_inverse=True)
-        starts = (merged.ops[row] for row in pair[used].tolist())
-        group = ints(_group_of(core, start, devices, known_groups) for start in starts)[local]
         step = np.append(core.step_numbers, -1)[arrivals.step]
-        parts.append([shared_op[op], group, step, *_position(shared_op[op], step), arrivals.time])
-    if not parts:
-        return []
-    *identity, time = (join([part[column] for part in parts]) for column in range(6))
-    instance, first = distinct(*identity)
+        position, executions = _position(shared_op[op].astype(np.int64), step)
+        # The two cores of a megacore chip play different parts, so compare each with its like.
+        half = core.id % 2 if core.summary.device.megacore else 0
+        identity = {
+            "op": shared_op[op],
+            "group": groups[ops.collective.codes[pair[op]]],
+            "half": np.full(len(op), half, np.int8),
+            "step": step,
+            "position": position,
+            "executions": executions,
+        }
+        for name, column in identity.items():
+            parts[name].append(column)
+    columns = {name: join(part) for name, part in parts.items()}
+    instance, first = distinct(*columns.values())
+    time = join([core.summary.arrivals.time for core in cores])
     least = np.full(len(first), np.iinfo(np.int64).max)
     np.minimum.at(least, instance, time)
-    is_known = (np.bincount(instance)[instance] > 1) & (identity[1] != _NO_GROUP)
+    is_known = (np.bincount(instance)[instance] > 1) & (columns["group"] != NO_GROUP)
     wait = np.where(is_known, time - least[instance], np.nan)
-    return np.split(wait, np.cumsum([len(part[0]) for part in parts])[:-1])
+    ends = np.cumsum([len(core.summary.arrivals.op) for core in cores])
+    return dict(zip(cores, np.split(wait, ends[:-1]), strict=True))
 
 
 def _position(op: Ints, step: Ints) -> tuple[Ints, Ints]:
     """Which execution of its op in its step each one is, and of how many."""
-    series = distinct(op, step)[0]
-    sizes = np.bincount(series)
+    batch = distinct(op, step)[0]
+    sizes = np.bincount(batch)
     position = np.empty(len(op), np.int64)
-    position[np.argsort(series, kind="stable")] = np.arange(len(op))
-    return position - (np.cumsum(sizes) - sizes)[series], sizes[series]
-
-
-def _group_of(core: Core, op: Op, devices: list[int], known: dict[int, dict[int, int]]) -> int:
-    if op.collective is None or op.collective.kind in ("send", "recv"):
-        return _NO_GROUP
-    groups = op.collective.groups
-    group = 0
-    if groups is not None and groups.size not in (None, groups.device_count):
-        if id(groups) not in known:
-            known[id(groups)] = _groups_by_device(groups, devices)
-        group = known[id(groups)].get(core.device_id, _NO_GROUP)
-    # The two cores of a megacore chip play different parts, so compare each with its like.
-    half = core.id % 2 if core.summary.device.megacore else 0
-    return _NO_GROUP if group == _NO_GROUP else 2 * group + half
-
-
-def _groups_by_device(groups: Groups, devices: list[int]) -> dict[int, int]:
-    """Groups list device ids, or positions among the job's devices."""
-    by_id = {member: row for row, group in enumerate(groups.members or ()) for member in group}
-    if by_id and len(devices) == groups.device_count:
-        return dict(zip(devices, (by_id[member] for member in sorted(by_id)), strict=False))
-    return by_id if set(devices) <= set(by_id) else {}
+    position[np.argsort(batch, kind="stable")] = np.arange(len(op))
+    return position - (np.cumsum(sizes) - sizes)[batch], sizes[batch]

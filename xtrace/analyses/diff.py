@@ -2,146 +2,133 @@
 
 from __future__ import annotations
 
-import math
-from typing import NamedTuple
+from collections.abc import Mapping
 
 import numpy as np
-import pandas as pd
 
-from xtrace.analyses.frames import frame
 from xtrace.analyses.hierarchy import hierarchy
-from xtrace.analyses.modules import by_phase, module_rows, own_time_by_step
-from xtrace.analyses.steps import steps
-from xtrace.arrays import Floats
+from xtrace.analyses.modules import by_phase, module_rows
+from xtrace.analyses.noise import Sample, noise_of_means
+from xtrace.analyses.step_modules import time_by_step
+from xtrace.arrays import Flags, Floats, Ints, flags, ints, join
 from xtrace.errors import XtraceError
 from xtrace.merge.view import View
-from xtrace.reduce.model import SELF
+from xtrace.rows import Rows
 from xtrace.scopes import PHASES
 from xtrace.tables import DIFF
 
-# Noise is this many standard errors of the difference.
-_NOISE_WIDTH = 2.5
-_MAD_TO_DEVIATION = 1.4826
-_MEDIAN_ERROR = 1.2533  # the standard error of a median, over that of a mean
-_ROUNDING = 1e-9
+ROUNDING = 1e-9
 
 
-class StepChange(NamedTuple):
-    """Median periods in microseconds; NaN where a trace has none."""
-
-    old: float
-    new: float
-    noise: float  # NaN without two periods on each side
-    # The same of the means, which show what slows down only some of the steps.
-    means: StepChange | None = None
-
-    @property
-    def relative(self) -> float:
-        return self.new / self.old - 1 if self.old > 0 else math.nan
-
-    @property
-    def is_noise(self) -> bool:
-        return abs(self.new - self.old) <= self.noise
-
-    def growth_past(self, threshold: float) -> tuple[str, float] | None:
-        """Which average grew by more than the threshold and than its noise, and by how much."""
-        for average, change in (("median", self), ("mean", self.means)):
-            if change and change.relative > threshold + _ROUNDING and not change.is_noise:
-                return average, change.relative
-        return None
-
-
-def step_change(old: View, new: View) -> StepChange:
-    (medians, median_errors, means, mean_errors) = zip(
-        *map(_period_estimates, (old, new)), strict=True
-    )
-    of_means = StepChange(means[0], means[1], _NOISE_WIDTH * math.hypot(*mean_errors))
-    return StepChange(medians[0], medians[1], _NOISE_WIDTH * math.hypot(*median_errors), of_means)
-
-
-def _period_estimates(view: View) -> tuple[float, float, float, float]:
-    """The median and the mean period, each with its standard error."""
-    table = steps(view)
-    periods = table.period_us[table.complete].dropna().to_numpy()
-    if len(periods) < 2:
-        only = float(periods[0]) if len(periods) else math.nan
-        return only, math.nan, only, math.nan
-    median, root = float(np.median(periods)), math.sqrt(len(periods))
-    deviation = _MAD_TO_DEVIATION * float(np.median(np.abs(periods - median)))
-    return (
-        median,
-        _MEDIAN_ERROR * deviation / root,
-        float(periods.mean()),
-        float(periods.std(ddof=1)) / root,
-    )
-
-
-def has_steps(view: View) -> bool:
-    return any(times.per_step is not None for times in view.core_times)
-
-
-def diff(old: View, new: View) -> pd.DataFrame:
-    for view in (old, new):
+def like_with_like(old: View, new: View) -> tuple[View, View]:
+    """Both on the basis of the same series, where they have one in common."""
+    for side, view, other in (("old", old, new), ("new", new, old)):
+        name = view.merged.captures[0].blob.name
         if not view.merged.cores:
             raise XtraceError(
-                f"{view.merged.captures[0].blob.name}: it has no device op, so there is nothing to "
-                "compare. `xtrace check` says why."
+                f"{name}: it has no device op, so there is nothing to compare. "
+                "`xtrace check` says why."
             )
-    per_step = has_steps(old) and has_steps(new)
-    before, after = _side(old, per_step).align(_side(new, per_step), join="outer", axis=0)
-    added, removed = before.total.isna().to_numpy(), after.total.isna().to_numpy()
-    noise = _NOISE_WIDTH * np.hypot(before.error.where(~added, 0), after.error.where(~removed, 0))
-    before, after = before.fillna(0), after.fillna(0)
-    delta = after - before
-    is_same = delta.total.abs() <= np.fmax(noise, _ROUNDING * before.total)
+        if _selects_nothing(view) and not _selects_nothing(other):
+            raise XtraceError(
+                f"{name}: nothing in the {side} run has {view.selection.describe()}, so there is "
+                "nothing to compare. Use a filter that fits both runs."
+            )
+    common = [name for name in (new.basis.series, old.basis.series) if name]
+    for name in (name for name in common if name in old.by_series and name in new.by_series):
+        return old.by_series[name], new.by_series[name]
+    return old, new
+
+
+def _selects_nothing(view: View) -> bool:
+    """By core, step or program. A module or a phase can well be absent from one side."""
+    has_program = view.merged.ops.program.where(view.selection.has_program)
+    return not any(
+        has_program[core.op_rows][times.op_times.executions > 0].any()
+        for core, times in zip(view.cores, view.core_times, strict=True)
+    )
+
+
+def is_per_step(old: View, new: View) -> bool:
+    """Otherwise both are totals per core, since the runs may differ in their cores."""
+    return old.basis.is_per_step and new.basis.is_per_step
+
+
+def diff(old: View, new: View) -> Rows:
+    """The views are those that `like_with_like` returns."""
+    per_step = is_per_step(old, new)
+    paths = sorted({path for view in (old, new) for path in _shown_paths(view, per_step)})
+    (old_rows, before), (new_rows, after) = (_side(view, paths, per_step) for view in (old, new))
+    delta = {name: after[name] - before[name] for name in before}
+    noise = {name: np.full(len(paths), np.nan) for name in ("total", "own")}
+    if per_step and (was := _samples(old, old_rows)) and (now := _samples(new, new_rows)):
+        noise = {name: noise_of_means(was[name], now[name]) for name in noise}
+
+    def direction(name: str) -> Floats:
+        is_noise = np.abs(delta[name]) <= np.fmax(noise[name], ROUNDING * before["total"])
+        return np.where(is_noise, 0, delta[name])
+
+    change = np.where(direction("total") != 0, direction("total"), direction("own"))
     status = np.select(
-        [added, removed, is_same, delta.total > 0],
-        ["added", "removed", "unchanged", "slower"],
-        "faster",
+        [_is_absent(old, paths), _is_absent(new, paths), change > 0, change < 0],
+        ["added", "removed", "slower", "faster"],
+        "unchanged",
     )
     columns = {
-        "module": delta.index.tolist(),
-        "depth": [path.count("/") for path in delta.index],
-        "old": before.total,
-        "new": after.total,
-        "delta": delta.total,
-        "self_delta": delta.own,
+        "module": paths,
+        "depth": [path.count("/") for path in paths],
+        "old": before["total"],
+        "new": after["total"],
+        "delta": delta["total"],
+        "self_delta": delta["own"],
         **{f"{phase}_delta": delta[phase] for phase in PHASES},
-        "noise": noise,
+        "noise": noise["total"],
+        "self_noise": noise["own"],
         "status": status.tolist(),
-        "basis": ["step" if per_step else "capture"] * len(delta),
+        "basis": ["step" if per_step else "capture"] * len(paths),
     }
-    table = frame(DIFF, columns)
-    return table.iloc[np.argsort(-table.self_delta_us.abs().to_numpy(), kind="stable")].reset_index(
-        drop=True
-    )
+    return Rows.of_columns(DIFF, columns).take(np.argsort(-np.abs(delta["own"]), kind="stable"))
 
 
-def _side(view: View, per_step: bool) -> pd.DataFrame:
+def _shown_paths(view: View, per_step: bool) -> list[str]:
+    """With several series, only the modules of the one that is compared."""
     tree, rows = hierarchy(view), module_rows(view)
+    if per_step and len(view.by_series) > 1:
+        rows = rows[tree.total(view.times.per_step)[rows] > 0]
+    return tree.paths_of(rows)
+
+
+def _is_absent(view: View, paths: list[str]) -> Flags:
+    """From the whole run: a module whose ops the filters hide is still there."""
+    return flags(path not in hierarchy(view).rows for path in paths)
+
+
+def _side(view: View, paths: list[str], per_step: bool) -> tuple[Ints, dict[str, Floats]]:
+    """Each path's row in the view's hierarchy, or -1, and its times."""
+    tree = hierarchy(view)
+    rows = ints(tree.rows.get(path, -1) for path in paths)
     cores = max(sum(core.computed for core in view.cores), 1)
-    per_op = view.times.per_step if per_step else view.times.op_times[:, SELF] / cores
-    columns = {
-        "total": tree.total(per_op),
-        "own": tree.own(per_op),
-        **dict(zip(PHASES, by_phase(view, per_op).T, strict=True)),
-        "error": _standard_errors(view) if per_step else np.full(len(tree), np.nan),
-    }
-    index = pd.Index([tree.paths[row] for row in rows.tolist()], dtype=object)
-    return pd.DataFrame({name: values[rows] for name, values in columns.items()}, index=index)
+    per_op = view.times.per_step if per_step else view.times.self_time / cores
+    times = {"total": tree.total(per_op), "own": tree.own(per_op), **by_phase(view, per_op)}
+    return rows, {name: _at(time, rows) for name, time in times.items()}
 
 
-def _standard_errors(view: View) -> Floats:
-    """Of each module's mean time per step."""
-    unknown = np.full(len(hierarchy(view)), np.nan)
-    complete = steps(view).complete.to_numpy()
-    if complete.sum() < 2:
-        return unknown
+def _at(values: Floats, rows: Ints) -> Floats:
+    return np.append(values, 0)[rows]
+
+
+def _samples(view: View, rows: Ints) -> Mapping[str, Sample] | None:
+    averaged = view.basis.averaged
+    steps = len(np.unique(join([core.step_numbers[own] for core, own in averaged.items()])))
+    if steps < 2:
+        return None
     try:
-        own = own_time_by_step(view)[1][:, complete]
+        cells = time_by_step(view, averaged)
     except XtraceError:  # the files are gone, but the means are known without them
-        return unknown
-    errors: Floats = hierarchy(view).with_submodules(own).std(axis=1, ddof=1) / np.sqrt(
-        own.shape[1]
-    )
-    return errors
+        return None
+
+    def sample(times: Floats) -> Sample:
+        size, *measures = Sample.by_group(cells.module, times, len(hierarchy(view)), steps)
+        return Sample(size, *(_at(np.asarray(measure), rows) for measure in measures))
+
+    return {"total": sample(cells.total), "own": sample(cells.own)}

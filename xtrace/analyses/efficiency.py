@@ -2,56 +2,67 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from xtrace.analyses.frames import ratio
-from xtrace.arrays import Floats, flags
-from xtrace.merge.view import View, remembered
-from xtrace.reduce.model import COUNT, SELF, TOTAL
+from xtrace.arrays import Flags, Floats, ratio
+from xtrace.merge.view import View
 
 _PS_PER_S = 1e12
 
 
-@remembered
-def costs(view: View) -> Floats:
-    """Per op: flops, bytes and HBM bytes of one execution, or NaN."""
-    stated = [(op.flops, op.bytes, op.hbm_bytes) for op in view.merged.ops]
-    return np.array(stated, np.float64).reshape(-1, 3)
+class Effort(NamedTuple):
+    """An amount of work, and the time of the ops that state it."""
+
+    amount: Floats
+    seconds: Floats
 
 
-def work(view: View) -> Floats:
-    """Per op: the three costs of all its executions, then the time that each of them took."""
-    times, cost = view.times.op_times, costs(view)
-    counts = ~np.isnan(cost) & (cost >= 0)
-    seconds = times[:, TOTAL, None] / _PS_PER_S
+class Work(NamedTuple):
+    flops: Effort
+    bytes: Effort
+    hbm_bytes: Effort
+
+    def summed(self, add_up: Callable[[Floats], Floats]) -> Work:
+        """From the work of each op to that of groups of them."""
+        return Work(*(Effort(add_up(part.amount), add_up(part.seconds)) for part in self))
+
+
+def work(view: View) -> Work:
+    """Of all executions of each op."""
+    times, ops = view.times, view.merged.ops
+    seconds = times.total / _PS_PER_S
+    is_credible: Flags = np.ones(len(ops), bool)
     if peak := _common({core.summary.device.peak_flops for core in view.cores}):
         # A kernel states its own cost, often without what masks skip. Past the peak it is untrue.
-        rows = np.flatnonzero(cost[:, 0] * times[:, COUNT] > peak * seconds[:, 0])
-        untrue = [row for row in rows.tolist() if view.merged.ops[row].category == "custom-call"]
-        counts[untrue] = False
-    return np.hstack([np.where(counts, cost * times[:, COUNT, None], 0), counts * seconds])
+        is_past_peak = ops.flops * times.executions > peak * seconds
+        is_credible = ~(is_past_peak & ops.category.equals("custom-call"))
+
+    def effort(cost: Floats) -> Effort:
+        counts = is_credible & (cost >= 0)
+        return Effort(np.where(counts, cost * times.executions, 0), np.where(counts, seconds, 0))
+
+    return Work(effort(ops.flops), effort(ops.bytes), effort(ops.hbm_bytes))
 
 
-def leaf_work(view: View) -> Floats:
+def leaf_work(view: View) -> Work:
     """`work` without loops and other containers, whose costs include those of their bodies."""
-    times = view.times.op_times
-    is_control_flow = flags(op.is_control_flow for op in view.merged.ops)
-    is_leaf = (times[:, SELF] == times[:, TOTAL]) & ~is_control_flow
-    return np.where(is_leaf[:, None], work(view), 0.0)
+    is_leaf = (view.times.self_time == view.times.total) & ~view.merged.ops.is_control_flow
+    return work(view).summed(lambda per_op: np.where(is_leaf, per_op, 0))
 
 
-def rates(view: View, summed_work: Floats) -> dict[str, Any]:
-    flops, accessed, hbm = ratio(summed_work[:, :3], summed_work[:, 3:]).T
+def rates(view: View, done: Work) -> dict[str, Any]:
     devices = [core.summary.device for core in view.cores]
+    flops = ratio(*done.flops)
     of_flops = ratio(flops, _common({device.peak_flops for device in devices}))
-    of_bandwidth = ratio(hbm, _common({device.peak_hbm_bytes for device in devices}))
+    of_bandwidth = ratio(ratio(*done.hbm_bytes), _common({d.peak_hbm_bytes for d in devices}))
     bound = np.where(of_flops >= of_bandwidth, "compute", "memory").astype(object)
     bound[~(of_flops + of_bandwidth > 0)] = None
     return {
         "flops_per_s": flops,
-        "bytes_per_s": accessed,
+        "bytes_per_s": ratio(*done.bytes),
         "peak_flops_share": of_flops,
         "peak_bandwidth_share": of_bandwidth,
         "bound": bound,

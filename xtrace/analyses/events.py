@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from xtrace.analyses.frames import frame
 from xtrace.analyses.hierarchy import Hierarchy, hierarchy
-from xtrace.arrays import Array, Flags, Ints, join
+from xtrace.arrays import MISSING, Array, Flags, Ints, join
 from xtrace.backends.model import Timeline
+from xtrace.interned import Interned
 from xtrace.merge.model import Core
 from xtrace.merge.view import View
+from xtrace.rows import Rows
 from xtrace.scopes import PHASES, UNSCOPED
 from xtrace.tables import TABLES
 
@@ -21,7 +21,6 @@ from xtrace.tables import TABLES
 _LONGEST_GAP_SHARE = 0.05
 # ...unless the gap is this short.
 _ALWAYS_BRIDGED_PS = 1_000_000
-_NO_STEP_NUMBER = -1
 
 
 class Track(NamedTuple):
@@ -34,7 +33,7 @@ class Track(NamedTuple):
     ops: Ints
 
 
-def events(view: View) -> pd.DataFrame:
+def events(view: View) -> Rows:
     def of_core(core: Core, timeline: Timeline) -> dict[str, Array]:
         rows = np.flatnonzero(view.event_mask(core, timeline))
         start = timeline.start[rows] + core.offset
@@ -50,14 +49,14 @@ def events(view: View) -> pd.DataFrame:
 
     columns = _joined(view.map_timelines(of_core))
     if columns:
-        op = columns["op"]
-        columns["program"] = _categories([known.program.label for known in view.merged.ops], op)
+        op, known = columns["op"], view.merged.ops
+        columns["program"] = known.program.map(lambda key: key.label).take(op)
         for fact in ("op", "module", "phase"):
-            columns[fact] = _categories([getattr(known, fact) for known in view.merged.ops], op)
-    return frame(TABLES["events"], columns)
+            columns[fact] = getattr(known, fact).take(op)
+    return Rows.of_columns(TABLES["events"], columns)
 
 
-def tracks(view: View) -> pd.DataFrame:
+def tracks(view: View) -> Rows:
     def of_core(core: Core, timeline: Timeline) -> list[dict[str, Array]]:
         return [
             {
@@ -66,7 +65,7 @@ def tracks(view: View) -> pd.DataFrame:
                 "module": track.module,
                 "start": track.start + core.offset,
                 "duration": track.end - track.start,
-                "phase": view.merged.op_phase[core.op_rows[timeline.op[track.first_event]]],
+                "phase": view.merged.ops.phase_number[core.op_rows[timeline.op[track.first_event]]],
                 "step": _step_numbers(core, track.first_event),
                 "ops": track.ops,
             }
@@ -75,9 +74,9 @@ def tracks(view: View) -> pd.DataFrame:
 
     columns = _joined([part for parts in view.map_timelines(of_core) for part in parts])
     if columns:
-        columns["module"] = _categories(hierarchy(view).paths, columns["module"])
-        columns["phase"] = _categories(PHASES, columns["phase"])
-    return frame(TABLES["tracks"], columns)
+        columns["module"] = _labelled(hierarchy(view).paths, columns["module"])
+        columns["phase"] = _labelled(PHASES, columns["phase"])
+    return Rows.of_columns(TABLES["tracks"], columns)
 
 
 def core_tracks(view: View, core: Core, timeline: Timeline) -> list[Track]:
@@ -89,7 +88,7 @@ def core_tracks(view: View, core: Core, timeline: Timeline) -> list[Track]:
     op = core.op_rows[timeline.op[leaves]]
     start = timeline.start[leaves]
     end = start + timeline.span[leaves]
-    breaks = _breaks(start, end, view.merged.op_phase[op], core.summary.launches.start)
+    breaks = _breaks(start, end, view.merged.ops.phase_number[op], core.summary.launches.start)
     steps = core.summary.steps
     breaks[np.searchsorted(leaves, steps.first_event).clip(max=len(leaves) - 1)] = True
     module = tree.of_op[op]
@@ -131,24 +130,13 @@ def _ancestors(tree: Hierarchy, depth: int) -> Ints:
 
 
 def _step_numbers(core: Core, rows: Ints) -> Ints:
-    return np.append(core.step_numbers, _NO_STEP_NUMBER)[core.summary.steps.of_events(rows)]
+    return np.append(core.step_numbers, MISSING)[core.summary.steps.of_events(rows)]
 
 
 def _joined(parts: list[dict[str, Array]]) -> dict[str, Any]:
-    if not parts:
-        return {}
-    columns: dict[str, Any] = {
-        key: join([part.pop(key) for part in parts]) for key in list(parts[0])
-    }
-    columns["step"] = pd.arrays.IntegerArray(columns["step"], columns["step"] == _NO_STEP_NUMBER)
-    return columns
+    names = list(parts[0]) if parts else []
+    return {name: join([part.pop(name) for part in parts]) for name in names}
 
 
-def _categories(values: Sequence[str], rows: Ints) -> pd.Categorical:
-    """`values[rows]`, stored once per distinct value."""
-    is_used = np.zeros(len(values), bool)
-    is_used[rows] = True
-    used = np.array(values, object)
-    used[~is_used] = None
-    codes, names = pd.factorize(used, sort=True)
-    return pd.Categorical.from_codes(codes.astype(np.int32)[rows], pd.Index(names))
+def _labelled(labels: Sequence[str], rows: Ints) -> Interned[str]:
+    return Interned.of(labels).take(rows)

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from xtrace.arrays import Array, Ints, ints, sum_by
+from xtrace.interned import Interned
 from xtrace.merge.view import View, remembered
+
+TOP = -1  # the parent of the outermost modules
 
 
 class Hierarchy:
     """Modules and all their ancestors. A parent comes before its children."""
 
-    def __init__(self, modules: Sequence[str], op_module: Ints) -> None:
+    def __init__(self, op_modules: Interned[str]) -> None:
         self.rows: dict[str, int] = {}
         self._parents: list[int] = []
-        self.of_op = ints(map(self._add, modules))[op_module]
+        self.of_op = ints(map(self._add, op_modules.values))[op_modules.codes]
         self.paths = list(self.rows)
         self.parent = ints(self._parents)
         self.depth = ints(path.count("/") for path in self.paths)
@@ -27,9 +28,12 @@ class Hierarchy:
     def _add(self, path: str) -> int:
         if path not in self.rows:
             above = path.rpartition("/")[0]
-            self._parents.append(self._add(above) if above else -1)
+            self._parents.append(self._add(above) if above else TOP)
             self.rows[path] = len(self.rows)
         return self.rows[path]
+
+    def paths_of(self, rows: Array) -> list[str]:
+        return list(map(self.paths.__getitem__, rows.tolist()))
 
     def own(self, per_op: Array) -> Array:
         return sum_by(self.of_op, per_op, len(self))
@@ -44,13 +48,18 @@ class Hierarchy:
     def total(self, per_op: Array) -> Array:
         return self.with_submodules(self.own(per_op))
 
+    def children(self, rows: Ints, weight: Array) -> dict[int, list[int]]:
+        """The children among `rows` of each module and of TOP, the heaviest first."""
+        children: dict[int, list[int]] = {}
+        weights = weight.tolist()
+        for row in sorted(rows.tolist(), key=lambda row: (-weights[row], self.paths[row])):
+            children.setdefault(self._parents[row], []).append(row)
+        return children
+
     def tree_order(self, rows: Ints, weight: Array) -> Ints:
         """`rows`, which include their ancestors, with each followed by its children by weight."""
-        children: dict[int, list[int]] = {}
-        weights, parents = weight.tolist(), self._parents
-        for row in sorted(rows.tolist(), key=lambda row: (-weights[row], self.paths[row])):
-            children.setdefault(parents[row], []).append(row)
-        order, pending = [], children.get(-1, [])[::-1]
+        children = self.children(rows, weight)
+        order, pending = [], children.get(TOP, [])[::-1]
         while pending:
             order.append(pending.pop())
             pending += children.get(order[-1], [])[::-1]
@@ -59,4 +68,4 @@ class Hierarchy:
 
 @remembered
 def hierarchy(view: View) -> Hierarchy:
-    return Hierarchy(view.merged.modules, view.merged.op_module)
+    return Hierarchy(view.merged.ops.module)

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import numpy as np
-import pandas as pd
 
 from xtrace import intervals
-from xtrace.analyses.frames import frame, frame_of_rows
 from xtrace.arrays import group_rows, join
-from xtrace.backends import host as roles
+from xtrace.backends import host_roles as roles
 from xtrace.merge import rescan
 from xtrace.merge.view import View
 from xtrace.reduce.model import CaptureSummary
+from xtrace.rows import Rows
 from xtrace.tables import TABLES
 
 _KINDS = {
@@ -36,7 +35,7 @@ def _captures(view: View) -> list[int]:
     return sorted({core.capture for core in view.cores})
 
 
-def threads(view: View) -> pd.DataFrame:
+def threads(view: View) -> Rows:
     rows = []
     for index in _captures(view):
         capture, offset = view.merged.captures[index], view.merged.offsets[index]
@@ -50,10 +49,10 @@ def threads(view: View) -> pd.DataFrame:
             }
             for event in sorted(capture.host.last_events, key=lambda event: -event.end)
         ]
-    return frame_of_rows(TABLES["threads"], rows)
+    return Rows.of_records(TABLES["threads"], rows)
 
 
-def spans(view: View) -> pd.DataFrame:
+def spans(view: View) -> Rows:
     parts = []
     for index in _captures(view):
         host = rescan.host_of(view.merged, index)
@@ -72,4 +71,4 @@ def spans(view: View) -> pd.DataFrame:
             }
         )
     columns = {key: join([part[key] for part in parts]) for key in (parts[0] if parts else ())}
-    return frame(TABLES["annotations"], columns)
+    return Rows.of_columns(TABLES["annotations"], columns)

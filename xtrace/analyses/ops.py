@@ -1,85 +1,112 @@
-"""Time per op and per program."""
+"""Time per op, per source line and per program."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from operator import attrgetter
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from xtrace.analyses import efficiency
-from xtrace.analyses.frames import frame, frame_of_rows, ratio
-from xtrace.arrays import Ints, flags, group_rows, ints, join, sum_by
-from xtrace.backends.model import Op
-from xtrace.merge.view import View
-from xtrace.reduce.model import COUNT, SELF, TOTAL
+from xtrace.arrays import Array, Flags, Floats, Ints, distinct, group_rows, join, ratio
+from xtrace.interned import Interned
+from xtrace.merge.view import View, remembered
+from xtrace.programs.identity import ProgramKey
+from xtrace.reduce.op_table import OpTable
+from xtrace.rows import Rows
 from xtrace.tables import TABLES
 
-_FACTS = ("program", "op", "category", "name", "module", "phase", "source", "inferred", "shared")
+Value = TypeVar("Value", bound=Hashable)
 
 
-def ops(view: View) -> pd.DataFrame:
+def labels(listed: OpTable) -> dict[str, list[str]]:
+    """The columns of text that tables of ops have in common."""
+    texts = ("op", "category", "name", "module", "phase", "source")
+    columns = {text: getattr(listed, text).tolist() for text in texts}
+    return {"program": listed.program.map(lambda key: key.label).tolist(), **columns}
+
+
+def heaviest_first(time: Array, is_listed: Array) -> Ints:
+    rows = np.flatnonzero(is_listed)
+    return rows[np.argsort(-time[rows], kind="stable")]
+
+
+@remembered
+def ops(view: View) -> Rows:
     times = view.times
-    rows = np.flatnonzero(times.op_times[:, COUNT])
-    rows = rows[np.argsort(-times.op_times[rows, SELF], kind="stable")]
-    listed = [view.merged.ops[row] for row in rows.tolist()]
+    rows = heaviest_first(times.self_time, times.executions)
+    listed = view.merged.ops.take(rows)
     columns = {
-        **{fact: [getattr(op, fact) for op in listed] for fact in _FACTS},
-        "program": [op.program.label for op in listed],
-        "count": times.op_times[rows, COUNT],
-        "self": times.op_times[rows, SELF],
-        "total": times.op_times[rows, TOTAL],
+        **labels(listed),
+        "inferred": listed.inferred,
+        "shared": listed.shared,
+        "count": times.executions[rows],
+        "self": times.self_time[rows],
+        "total": times.total[rows],
+        "mean": times.self_time[rows] / times.executions[rows],
         "per_step": times.per_step[rows],
-        "share": ratio(times.op_times[rows, SELF], times.all_self_time),
-        "flops": efficiency.costs(view)[rows, 0],
-        "bytes": efficiency.costs(view)[rows, 1],
-        **efficiency.rates(view, efficiency.work(view)[rows]),
+        "share": ratio(times.self_time[rows], times.all_self_time),
+        "per_step_share": ratio(times.per_step[rows], times.all_per_step),
+        "flops": listed.flops,
+        "bytes": listed.bytes,
+        **efficiency.rates(view, efficiency.work(view).summed(lambda per_op: per_op[rows])),
     }
-    return frame(TABLES["ops"], columns)
+    return Rows.of_columns(TABLES["ops"], columns)
 
 
-def self_time_by(view: View, fact: str, module: str | None = None) -> Counter[object]:
-    """Self time of the selected ops, or of one module's own, by the value of one of their fields."""
-    merged, times = view.merged, view.times.op_times
-    chosen = times[:, COUNT] > 0
-    if module is not None:
-        chosen &= flags(known == module for known in merged.modules)[merged.op_module]
-    rows = np.flatnonzero(chosen)
-    values = list(map(attrgetter(fact), map(merged.ops.__getitem__, rows.tolist())))
-    groups = {value: group for group, value in enumerate(dict.fromkeys(values))}
-    sums = sum_by(ints(map(groups.__getitem__, values)), times[rows, SELF], len(groups))
-    return Counter(dict(zip(groups, sums.tolist(), strict=True)))
+@remembered
+def lines(view: View) -> Rows:
+    times, known = view.times, view.merged.ops
+    rows = np.flatnonzero((times.executions > 0) & known.source.where(bool))
+    line, first = distinct(known.source.codes[rows], known.function.codes[rows])
+    self_time, per_step = (
+        np.bincount(line, time[rows], len(first)) for time in (times.self_time, times.per_step)
+    )
+    columns = {
+        "source": known.source.take(rows[first]).tolist(),
+        "function": [name or None for name in known.function.take(rows[first]).tolist()],
+        "self": self_time,
+        "per_step": per_step,
+        "share": ratio(self_time, times.all_self_time),
+        "per_step_share": ratio(per_step, times.all_per_step),
+        "ops": np.bincount(line, minlength=len(first)),
+    }
+    return Rows.of_columns(TABLES["lines"], columns).take(np.argsort(-self_time, kind="stable"))
 
 
-def programs(view: View) -> pd.DataFrame:
-    lengths: dict[object, list[Ints]] = defaultdict(list)
+def time_by(
+    view: View, column: Interned[Value], time: Floats, among: Flags | None = None
+) -> Counter[Value]:
+    """The time of the selected ops, or of some of them, by the value of one of their columns."""
+    chosen = view.times.executions > 0
+    rows = np.flatnonzero(chosen if among is None else chosen & among)
+    own = column.take(rows)
+    sums = np.bincount(own.codes, time[rows], len(own.values))
+    return Counter(dict(zip(own.values, sums.tolist(), strict=True)))
+
+
+def programs(view: View) -> Rows:
+    lengths: dict[ProgramKey, list[Ints]] = defaultdict(list)
     for core in view.cores:
         launches = core.summary.launches
         chosen = np.flatnonzero(view.in_steps(core, core.summary.launch_step))
         for rows in group_rows(launches.program[chosen]):
-            label = launches.programs[launches.program[chosen[rows[0]]]]
-            lengths[label].append(launches.end[chosen[rows]] - launches.start[chosen[rows]])
-    op_time = self_time_by(view, "program")
+            program = launches.programs[launches.program[chosen[rows[0]]]]
+            lengths[program].append(launches.end[chosen[rows]] - launches.start[chosen[rows]])
+    op_time = time_by(view, view.merged.ops.program, view.times.self_time)
     listed: list[dict[str, Any]] = []
-    for label in op_time if view.selection.filters_ops else {**op_time, **lengths}:
-        times = join(lengths.get(label, []))
+    for program in op_time if view.selection.filters_ops else {**op_time, **lengths}:
+        times = join(lengths.get(program, []))
         p50, p99 = np.percentile(times, [50, 99]) if len(times) else (np.nan, np.nan)
-        total = int(times.sum()) if len(times) else op_time[label]
-        row = {"program": label.label, "count": len(times), "total": total, "op": op_time[label]}
-        listed.append({**row, "p50": p50, "p99": p99})
-    return frame_of_rows(TABLES["programs"], sorted(listed, key=lambda row: -row["total"]))
-
-
-def sparse_ops(view: View) -> pd.DataFrame:
-    sums: dict[Op, Ints] = {}
-    for core in view.merged.sparse_cores:
-        for op, times in zip(core.ops, core.op_times, strict=True):
-            if view.selection.has_module(op.module) and view.selection.has_program(op.program):
-                sums[op] = sums.get(op, 0) + times
-    rows = [
-        {**op._asdict(), "program": op.program.label, "count": times[COUNT], "self": times[SELF]}
-        for op, times in sorted(sums.items(), key=lambda item: -int(item[1][SELF]))
-    ]
-    return frame_of_rows(TABLES["sparse_ops"], rows)
+        listed.append(
+            {
+                "program": program.label,
+                "count": len(times),
+                "total": times.sum(dtype=float) if len(times) else op_time[program],
+                "p50": p50,
+                "p99": p99,
+                "op": op_time[program],
+            }
+        )
+    return Rows.of_records(TABLES["programs"], sorted(listed, key=lambda row: -row["total"]))

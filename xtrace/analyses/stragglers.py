@@ -1,83 +1,103 @@
-"""Finds the core that the others wait for, step after step."""
+"""Finds the cores that their peers wait for, step after step."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.arrays import PS_PER_US, Floats, join, sum_by
-from xtrace.merge.model import Core, Merged
+from xtrace.analyses.groups import peers
+from xtrace.analyses.hierarchy import hierarchy
+from xtrace.arrays import Array, Flags, Floats, join, sum_by
+from xtrace.merge.model import Core
 from xtrace.merge.view import View, remembered
 
 LEAST_EXCESS = 0.10
 LEAST_SHARE_OF_STEPS = 0.8
 LEAST_STEPS = 3
 _LEAST_EXCESS_OVER_NOISE = 3
+_LEAST_SHARE_OF_WORST = 0.5
 _LEVEL_NUMBER = re.compile(r"(?<!\d)\d+(?=/|$)")
 
 
 class Straggler(NamedTuple):
-    cores: list[Core]  # several for a megacore chip or a host
+    """Times are those of the slowest of the cores, in picoseconds per step of the basis."""
+
+    cores: list[Core]
     excess: float  # over the median of its peers, as a share of theirs
-    cost_us: float  # per step
+    cost: float
     steps: int
     of_steps: int
     module: str
-    module_us: float
+    module_cost: float
+
+
+def median_core(times: Array) -> Floats:
+    """Along the first axis, the median of what is known; of two middle values the lower.
+
+    So it is a time that some core has, and of two cores the slower is measured against the faster.
+    """
+    if not len(times):
+        return np.full(times.shape[1:], np.nan)
+    middle = np.maximum((~np.isnan(times)).sum(axis=0) - 1, 0) // 2
+    found: Floats = np.take_along_axis(np.sort(times, axis=0), np.array([middle]), axis=0)[0]
+    return found
 
 
 @remembered
 def straggler(view: View) -> Straggler | None:
-    """One device, or else all those of one host."""
-    by_device, by_host = defaultdict(list), defaultdict(list)
-    for core in _peers(view):
-        by_device[core.device_id].append(core)
-        by_host[core.host].append(core)
-    single, whole_host = (_slowest(view, list(units.values())) for units in (by_device, by_host))
-    return whole_host if whole_host and _all_are_slow(view, whole_host) else single
+    """The costliest among all sets of peers."""
+    found = []
+    for cores in peers(view) if len(view.basis.averaged) > 1 else ():
+        devices = defaultdict(list)
+        for core in cores:
+            if core in view.basis.averaged:
+                devices[core.device_id].append(core)
+        if len(devices) > 1 and (slow := _among(view, list(devices.values()))):
+            found.append(slow)
+    return max(found, key=lambda slow: slow.cost, default=None)
 
 
-def _all_are_slow(view: View, slow: Straggler) -> bool:
-    compute = np.nanmedian(_compute_by_step(view, [[core] for core in slow.cores]), axis=1)
-    return bool(compute.max() - compute.min() < slow.cost_us * PS_PER_US / 2)
-
-
-def _slowest(view: View, devices: list[list[Core]]) -> Straggler | None:
-    if len(devices) < 2:
-        return None
+def _among(view: View, devices: list[list[Core]]) -> Straggler | None:
     compute = _compute_by_step(view, devices)
     compute = compute[:, (~np.isnan(compute)).sum(axis=0) >= 2]
     if compute.shape[1] < LEAST_STEPS:
         return None
-    slowest = int(np.bincount(np.nanargmax(compute, axis=0)).argmax())
-    compute = compute[:, ~np.isnan(compute[slowest])]
-    own, others = compute[slowest], np.delete(compute, slowest, axis=0)
-    typical = np.nanmedian(others, axis=0)
-    is_late = (
-        (own >= np.nanmax(others, axis=0)) & (own >= (1 + LEAST_EXCESS) * typical) & (typical > 0)
-    )
-    if is_late.sum() < max(LEAST_STEPS, LEAST_SHARE_OF_STEPS * len(own)):
+    typical, steps = median_core(compute), (~np.isnan(compute)).sum(axis=1)
+    needed = np.maximum(LEAST_SHARE_OF_STEPS * steps, LEAST_STEPS)
+    is_late = (compute >= (1 + LEAST_EXCESS) * typical) & (typical > 0)
+    delay = np.where(is_late.sum(axis=1) >= needed, median_core((compute - typical).T), 0)
+    if not delay.max() > 0:
         return None
-    cost = float(np.median((own - typical)[is_late]))
+    is_slow: Flags = delay >= _LEAST_SHARE_OF_WORST * delay.max()
+    if is_slow.all():
+        return None
+    # They must also be the last to arrive, or nobody waits for them.
+    is_late &= compute >= np.fmax.reduce(compute[~is_slow], axis=0)
+    is_slow &= is_late.sum(axis=1) >= needed
     # On shared CPUs, equal devices differ by more than 10% through scheduling alone.
-    if cost < _LEAST_EXCESS_OVER_NOISE * _noise(others):
+    is_slow &= delay >= _LEAST_EXCESS_OVER_NOISE * _noise(compute[~is_slow])
+    if not is_slow.any():
         return None
-    module, module_time = _where(view.merged, devices, slowest)
-    excess = cost / float(np.median(typical[is_late]))
-    counts = int(is_late.sum()), len(own)
+
+    by_module = np.array([_by_module(view, cores) for cores in devices])
+    totals = by_module.sum(axis=1)
+    worst, usual = int(np.where(is_slow, totals, -1).argmax()), float(median_core(totals))
+    cost = float(totals[worst]) - usual
+    if not (cost > 0 and usual > 0):
+        return None
+    module, module_cost = _where(view, by_module[worst] - median_core(by_module))
     return Straggler(
-        devices[slowest], excess, cost / PS_PER_US, *counts, module, module_time / PS_PER_US
+        cores=[core for row in np.flatnonzero(is_slow).tolist() for core in devices[row]],
+        excess=cost / usual,
+        cost=cost,
+        steps=int(is_late[worst].sum()),
+        of_steps=int(steps[worst]),
+        module=module,
+        module_cost=min(module_cost, cost),  # it can lose more there, and gain elsewhere
     )
-
-
-def _peers(view: View) -> list[Core]:
-    """The cores whose steps are of the most common kind."""
-    stepped = [core for core in view.cores if core.computed and core.summary.steps.complete.any()]
-    methods = Counter(core.summary.steps.method for core in stepped).most_common(1)
-    return [core for core in stepped if core.summary.steps.method == methods[0][0]]
 
 
 def _compute_by_step(view: View, devices: list[list[Core]]) -> Floats:
@@ -85,35 +105,43 @@ def _compute_by_step(view: View, devices: list[list[Core]]) -> Floats:
     compute = np.full((len(devices), len(numbers)), np.nan)
     for row, cores in enumerate(devices):
         for core in cores:
-            chosen = core.summary.steps.complete & view.step_mask(core)
+            steps = core.summary.steps
+            chosen = steps.complete & view.step_mask(core) & core.in_series(view.basis.series)
             columns = np.searchsorted(numbers, core.step_numbers[chosen])
-            compute[row, columns] = np.fmax(
-                compute[row, columns], core.summary.steps.compute[chosen]
-            )
+            compute[row, columns] = np.fmax(compute[row, columns], steps.compute_ops[chosen])
     return compute
 
 
 def _noise(compute: Floats) -> float:
     """How far a device typically is from its peers in a step, or alone from its own median."""
-    reference = np.nanmedian(compute, axis=0) if len(compute) > 1 else np.nanmedian(compute)
-    return float(np.nanmedian(np.abs(compute - reference)))
+    known = compute[:, ~np.isnan(compute).all(axis=0)]
+    if not known.size:
+        return 0.0
+    reference = np.nanmedian(known, axis=0) if len(known) > 1 else np.nanmedian(known)
+    return float(np.nanmedian(np.abs(known - reference)))
 
 
-def _where(merged: Merged, devices: list[list[Core]], slowest: int) -> tuple[str, float]:
+def _by_module(view: View, cores: list[Core]) -> Floats:
+    """Each module's own compute per step, on the slower core of a device."""
+    tree, per_step = hierarchy(view), dict(zip(view.cores, view.core_times, strict=True))
+    times = (
+        sum_by(
+            tree.of_op[core.op_rows],
+            per_step[core].per_step * view.merged.ops.is_compute[core.op_rows],
+            len(tree),
+        )
+        for core in cores
+    )
+    return max(times, key=lambda time: float(time.sum()))
+
+
+def _where(view: View, excess: Floats) -> tuple[str, float]:
     """The module in whose own ops the device loses most; `layer_*/mlp` if it does so in all alike."""
-
-    def by_module(core: Core) -> Floats:
-        summary = core.summary
-        time = summary.step_self_time * ~merged.is_collective[core.op_rows]
-        sums = sum_by(merged.op_module[core.op_rows], time, len(merged.modules))
-        return sums / int(summary.steps.complete.sum())
-
-    times = np.array([np.max([by_module(core) for core in cores], axis=0) for cores in devices])
-    excess = times[slowest] - np.median(np.delete(times, slowest, axis=0), axis=0)
-    by_series: dict[str, float] = defaultdict(float)
-    for module, time in zip(merged.modules, excess.tolist(), strict=True):
-        by_series[_LEVEL_NUMBER.sub("*", module)] += time
-    series = max(by_series, key=by_series.__getitem__)
-    if by_series[series] > 2 * excess.max():
-        return series, by_series[series]
-    return merged.modules[int(excess.argmax())], float(excess.max())
+    paths = hierarchy(view).paths
+    by_pattern: dict[str, float] = defaultdict(float)
+    for module, time in zip(paths, excess.tolist(), strict=True):
+        by_pattern[_LEVEL_NUMBER.sub("*", module)] += time
+    pattern = max(by_pattern, key=by_pattern.__getitem__)
+    if by_pattern[pattern] > 2 * excess.max():
+        return pattern, by_pattern[pattern]
+    return paths[int(excess.argmax())], float(excess.max())

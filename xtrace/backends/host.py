@@ -2,38 +2,32 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from xtrace import intervals
-from xtrace.arrays import MISSING, Array, Flags, Ints, flags, ints, join
-from xtrace.backends.host_links import ANY_FUNCTION, CALL, LINK_STATS, HostLinks, function_key
-from xtrace.intervals import Spans
+from xtrace.arrays import MISSING, Flags, Ints, flags, ints
+from xtrace.backends import host_links
+from xtrace.backends.host_links import ANY_FUNCTION, CALL, ORIGIN, HostLinks, function_key
+from xtrace.backends.host_roles import (
+    ANNOTATION,
+    COMPILE,
+    DISPATCH_PREFIXES,
+    FRAME_PREFIX,
+    RUNTIME,
+    STEP,
+    role_of,
+)
+from xtrace.intervals import Nesting, Spans
 from xtrace.manifest import FENCE_PROGRAM
 from xtrace.readers.model import Events, Line, Plane
 
-# Roles of host events. Where spans of several roles cover one moment, the lowest names it.
-COMPILE, TRANSFER, RUNTIME, ANNOTATION, STEP, LOWERING = range(6)
-_ROLE_PATTERNS = {
-    COMPILE: r"(\w+::)*\w*(Client|Executor)::Compile|backend_compile|PJRT_Client_Compile|XlaCompile",
-    LOWERING: r"lower_sharding_computation|lower_parallel_callable|trace_to_jaxpr",
-    TRANSFER: r".*TransferFrom(Device|Server)$|np\.asarray\(jax\.Array\)|.*::ToLiteralSync",
-    RUNTIME: (
-        r"(?!Iterator)\w+::|\[\d+\] \w+::|PjitFunction|PmapFunction|JaxCompiledFunction|PJRT_|Wait for "
-        r"|StepMarker|Sync(Live)?Tensors|TensorCollectionBarrier|DeviceBarrier|ParseArguments"
-        r"|Memory(Dea|A)llocation|(Batched)?DevicePut|shard_args?$|batched_device_put|Eager\w+"
-        r"|TFE_\w+|FunctionRun|SessionRun|ValidateInput\w+|<UNKNOWN>|(cu|hip)[A-Z]\w+$"
-        r"|ArrayImpl\.|Memcpy[HD]2[HD]|$"
-    ),
-}
-_ROLES = [(role, re.compile(pattern)) for role, pattern in _ROLE_PATTERNS.items()]
-_DISPATCH = ("PjitFunction", "PmapFunction", "SyncTensorsGraph", "StepMarker")
-# Python frames, and bookkeeping that outnumbers everything else.
-_IGNORED = ("$", "ThreadpoolListener::", "end: ")
-_NUMBERS = ("step_num", "num_replicas", "num_partitions", *LINK_STATS)
+# Python frames are read apart. The others are bookkeeping that outnumbers everything else.
+_IGNORED = (FRAME_PREFIX, "ThreadpoolListener::", "end: ")
+_NUMBERS = ("step_num", "num_replicas", "num_partitions", *host_links.LINK_STATS)
+_ROLE, _THREAD = "<role>", "<thread>"
 
 
 class LastEvent(NamedTuple):
@@ -54,6 +48,8 @@ class Host:
     start: Ints = field(default_factory=ints)
     end: Ints = field(default_factory=ints)
     step_number: Ints = field(default_factory=ints)
+    parent: Ints = field(default_factory=ints)  # of a step or an annotation, the one around it
+    frames: Events = field(default_factory=lambda: Events.join([]))  # whose kinds are labels
     links: HostLinks = field(default_factory=lambda: HostLinks([]))
     last_events: list[LastEvent] = field(default_factory=list)
     launched_devices: int = 0  # the most that any launch event declares
@@ -63,7 +59,9 @@ class Host:
 
 
 class _Thread(NamedTuple):
-    name: str
+    plane: Plane
+    line: Line
+    first_label: int  # where its plane's labels begin among the host's
     events: Events  # whose kinds are rows of the host's labels
 
 
@@ -80,27 +78,49 @@ def read_host(planes: list[Plane], op_kinds: dict[str, Flags]) -> Host:
         keep = flags(not (label.startswith(_IGNORED) or FENCE_PROGRAM in label) for label in labels)
         if plane.name in op_kinds:
             keep &= ~op_kinds[plane.name]
-        threads += [_read_thread(plane, line, keep, len(host.labels)) for line in plane.lines]
+        for line in plane.lines:
+            if len(events := _read(plane, line, len(host.labels), keep, _NUMBERS)):
+                threads.append(_Thread(plane, line, len(host.labels), events))
         host.labels += labels
+    host.threads = [thread.line.name for thread in threads]
+    host.last_events = [_last_event(thread, host.labels) for thread in threads]
+    host.launched_devices = max((_launched_devices(thread) for thread in threads), default=0)
+
+    dispatches = flags(label.startswith(DISPATCH_PREFIXES) for label in host.labels)
+    drives = _drivers(threads, dispatches)
+    _collect_spans(host, threads, drives)
+    drivers = [thread for thread, is_driver in zip(threads, drives, strict=True) if is_driver]
+    host.frames = _frames(drivers, host.labels, dispatches)
+    functions = _mark_calls(threads, host.labels)
+    linking = [host_links.linking(thread.events) for thread in threads]
+    _nest_user_spans(host, linking)
+    host.links = HostLinks(linking, functions)
+    for plane in planes:
         plane.release()
-    threads = [thread for thread in threads if len(thread.events)]
-    host.threads = [thread.name for thread in threads]
-    host.links = HostLinks([thread.events for thread in threads], _mark_calls(threads, host.labels))
-    for name, events in threads:
-        last = int(np.argmax(events.start + events.duration))
-        end = int(events.start[last] + events.duration[last])
-        host.last_events.append(LastEvent(name, host.labels[events.kind[last]], end))
-        if "num_partitions" in events.stats:
-            sizes = [events.stat(stat).clip(1, 1 << 20) for stat in _NUMBERS[1:3]]
-            host.launched_devices = max(host.launched_devices, int((sizes[0] * sizes[1]).max()))
-    _collect_spans(host, threads)
     return host
 
 
-def _read_thread(plane: Plane, line: Line, keep: Flags, first_label: int) -> _Thread:
-    events = plane.events(line, _NUMBERS, keep=keep)
+def _read(
+    plane: Plane, line: Line, first_label: int, keep: Flags, numbers: tuple[str, ...] = ()
+) -> Events:
+    events = plane.events(line, numbers, keep=keep)
     events.kind = events.kind + np.int32(first_label)
-    return _Thread(line.name, events.take(intervals.time_order(events.start, events.duration)))
+    return events.take(intervals.time_order(events.start, events.duration))
+
+
+def _last_event(thread: _Thread, labels: list[str]) -> LastEvent:
+    end = thread.events.start + thread.events.duration
+    last = int(np.argmax(end))
+    return LastEvent(thread.line.name, labels[thread.events.kind[last]], int(end[last]))
+
+
+def _launched_devices(thread: _Thread) -> int:
+    if "num_partitions" not in thread.events.stats:
+        return 0
+    replicas, partitions = (
+        thread.events.stat(stat).clip(1, 1 << 20) for stat in ("num_replicas", "num_partitions")
+    )
+    return int((replicas * partitions).max())
 
 
 def _mark_calls(threads: list[_Thread], labels: list[str]) -> dict[str, int]:
@@ -109,55 +129,79 @@ def _mark_calls(threads: list[_Thread], labels: list[str]) -> dict[str, int]:
     function = np.full(len(labels), MISSING)
     for row, label in enumerate(labels):
         if label.startswith("PjitFunction("):
-            function[row] = functions.setdefault(
-                function_key(label.partition("(")[2]), len(functions)
-            )
+            key = function_key(label.partition("(")[2])
+            function[row] = functions.setdefault(key, len(functions))
         elif label == "ScheduleSyncTensorsGraph":
             function[row] = functions.setdefault(ANY_FUNCTION, len(functions))
-    for _, events in threads if functions else ():
+    for events in (thread.events for thread in threads if functions):
         calls = np.flatnonzero((function != MISSING)[events.kind])
         if len(calls):
-            end = (events.start + events.duration)[calls]
-            calls = calls[end > np.append(MISSING, np.maximum.accumulate(end))[:-1]]
+            calls = calls[intervals.outermost((events.start + events.duration)[calls])]
             events.stats[CALL] = np.full(len(events), MISSING)
             events.stats[CALL][calls] = function[events.kind[calls]]
     return functions
 
 
-def _role(label: str) -> int:
-    return next((role for role, pattern in _ROLES if pattern.match(label[:200])), ANNOTATION)
-
-
-def _drivers(threads: list[_Thread], labels: list[str]) -> list[bool]:
+def _drivers(threads: list[_Thread], dispatches: Flags) -> list[bool]:
     """The threads whose waiting keeps the devices waiting. Loader threads are not among them."""
-    dispatches = flags(label.startswith(_DISPATCH) for label in labels)
+    names = [thread.line.name.lower() for thread in threads]
     for found in (
         ["step_num" in t.events.stats or bool(dispatches[t.events.kind].any()) for t in threads],
-        [thread.name.lower().startswith("python") for thread in threads],
+        [name.startswith("python") for name in names],
     ):
         if any(found):
             return found
-    return [thread.name.lower().startswith("main") or len(threads) == 1 for thread in threads]
+    return [name.startswith("main") or len(threads) == 1 for name in names]
 
 
-def _collect_spans(host: Host, threads: list[_Thread]) -> None:
-    role_of_label = ints(map(_role, host.labels))
-    parts: list[list[Array]] = []
-    for index, drives in enumerate(_drivers(threads, host.labels)):
-        events = threads[index].events
+def _collect_spans(host: Host, threads: list[_Thread], drives: list[bool]) -> None:
+    role_of_label = ints(map(role_of, host.labels))
+    parts = []
+    for index, (thread, is_driver) in enumerate(zip(threads, drives, strict=True)):
+        events = thread.events
         role, end = role_of_label[events.kind], events.start + events.duration
         kept = role == COMPILE
-        if drives:
+        if is_driver:
             role[events.stat("step_num") != MISSING] = STEP
             # What happens inside the runtime is the runtime's, whatever it is called.
             is_runtime = (role != ANNOTATION) & (role != STEP)
             reach = np.maximum.accumulate(np.where(is_runtime, end, MISSING))
             is_inside = np.append(MISSING, reach[:-1]) >= end
             kept = (events.duration > 0) & ~(is_inside & ((role == ANNOTATION) | (role == RUNTIME)))
-        columns = (events.kind, np.full(len(events), index), role, events.start, end)
-        parts.append([column[kept] for column in (*columns, events.stat("step_num"))])
-    merged = [join([part[column] for part in parts]) for column in range(6)]
-    order = np.lexsort((-merged[4], merged[3]))
-    host.label, host.thread, host.role, host.start, host.end, host.step_number = (
-        column[order].astype(np.int64) for column in merged
-    )
+        part = events.take(np.flatnonzero(kept))
+        number, row = part.stat("step_num"), np.full(len(part), index)
+        part.stats = {"step_num": number, _ROLE: role[kept], _THREAD: row}
+        parts.append(part)
+    spans = Events.join(parts)
+    spans = spans.take(np.lexsort((-spans.duration, spans.start)))
+    host.label, host.start = spans.kind.astype(np.int64), spans.start
+    host.end, host.step_number = spans.start + spans.duration, spans.stat("step_num")
+    host.role, host.thread = spans.stat(_ROLE), spans.stat(_THREAD)
+
+
+def _nest_user_spans(host: Host, linking: list[Events]) -> None:
+    """Give each step and annotation its parent, and each linking event its ORIGIN."""
+    host.parent = np.full(len(host.start), -1)
+    is_users = (host.role == STEP) | (host.role == ANNOTATION)
+    for thread in set(host.thread[is_users].tolist()):
+        rows = np.flatnonzero(is_users & (host.thread == thread))
+        nesting = Nesting(host.start[rows], host.end[rows])
+        host.parent[rows] = np.append(rows, -1)[nesting.parent]
+        linking[thread].stats[ORIGIN] = np.append(rows, MISSING)[nesting.at(linking[thread].start)]
+
+
+def _frames(drivers: list[_Thread], labels: list[str], dispatches: Flags) -> Events:
+    """The Python frames that launch programs, and those that they call for anything else.
+
+    Deeper frames would name a lock or a line of NumPy, where the user wants to read `load_batch`.
+    """
+    is_frame = flags(label.startswith(FRAME_PREFIX) for label in labels)
+    parts = []
+    for plane, line, first_label, events in drivers if is_frame.any() else ():
+        keep = is_frame[first_label : first_label + plane.kind_count]
+        frames = _read(plane, line, first_label, keep)
+        end, calls = frames.start + frames.duration, events.start[dispatches[events.kind]]
+        launches = np.searchsorted(calls, end) > np.searchsorted(calls, frames.start)
+        parts.append(frames.take(launches | intervals.outermost(np.where(launches, MISSING, end))))
+    frames = Events.join(parts)
+    return frames.take(intervals.time_order(frames.start, frames.duration))

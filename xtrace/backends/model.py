@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xtrace.arrays import Codes, Ints, ints
-from xtrace.intervals import Spans
+from xtrace.intervals import Spans, Tally
 from xtrace.notes import Note
 from xtrace.programs.identity import ProgramKey
 from xtrace.readers.hlo_groups import Groups
@@ -37,6 +37,7 @@ class Op(NamedTuple):
     module: str = UNSCOPED
     phase: str = OTHER
     source: str = ""
+    function: str = ""  # that holds the source line
     inferred: bool = False  # the module is not from the op's own name
     shared: bool = False  # its members come from several modules
     is_copy: bool = False
@@ -126,6 +127,5 @@ class Timeline:
     has_dropped: bool = False
     # Set for a core that runs one op at a time: its window, in the clock of `duration`.
     serial_window: int | None = None
-    # Count, self and total time per op of events that the capture holds only as sums.
-    untimed: Ints | None = None
+    untimed: Tally | None = None  # of the events that the capture holds only as sums
     notes: list[Note] = field(default_factory=list)

@@ -109,7 +109,7 @@ def _remedy(view: View, tally: Census, all_are_silent: bool) -> str:
     cores_here = sum(core.capture == first.capture for core in merged.cores)
     kind, written_by = first.summary.device.kind, framework(view)
     if kind == "tpu" and cores_here <= 2 and written_by != JAX:
-        pod = " On a pod, do so on every host." * ((tally.expected or 0) > 8)
+        pod = " On a pod, do so on every host." if (tally.expected or 0) > 8 else ""
         return f"{_ONE_PROCESS_PER_CHIP}{pod} {on_purpose}"
     start = "xp.start_trace" if written_by == PYTORCH else "jax.profiler.start_trace"
     return (
@@ -126,11 +126,13 @@ def short_core(view: View) -> Iterator[Finding]:
         assigned = view.merged.captures[core.capture].assigned_devices
         counts = np.bincount(own.program, minlength=len(own.programs))
         times = np.bincount(own.program, own.end - own.start, len(own.programs))
-        for label, number, spent in zip(own.programs, counts.tolist(), times.tolist(), strict=True):
+        for program, number, spent in zip(
+            own.programs, counts.tolist(), times.tolist(), strict=True
+        ):
             # A program for one device is shared with nobody, whatever it is called.
-            if number and len(assigned.get(label, ())) != 1:
-                launches[label.name][core.id] += number
-                time[label.name] += spent
+            if number and len(assigned.get(program, ())) != 1:
+                launches[program.name][core.id] += number
+                time[program.name] += spent
     computing = [core for core in view.merged.cores if core.computed]
     for name in _run_by_all(view.merged, len({core.device_id for core in computing})) & set(time):
         launches[name].update({core.id: 0 for core in computing if core.id not in launches[name]})
@@ -142,10 +144,11 @@ def short_core(view: View) -> Iterator[Finding]:
             if number <= SHORT_SHARE * most and most - number >= SHORT_BY_LAUNCHES
         }
         if short and time[name] >= _LEAST_PROGRAM_SHARE * sum(time.values()):
-            fewest, several = min(short.values()), len(set(short.values())) > 1
+            fewest = min(short.values())
+            lead = "as few as " if len(set(short.values())) > 1 else ""
             yield Finding(
                 "short-core",
-                f"The record of {numbered('core', short)} is short: {'as few as ' * several}"
+                f"The record of {numbered('core', short)} is short: {lead}"
                 f"{count(fewest, 'launch', 'launches')} of {name}, against {most} on other cores. "
                 "Sums over cores are too low; times per step are not affected.",
                 "Its trace buffer filled up, or its capture began late or ended early. Capture "
@@ -157,6 +160,7 @@ def short_core(view: View) -> Iterator[Finding]:
 def _run_by_all(merged: Merged, devices: int) -> set[str]:
     """The names of the programs that were compiled for at least this many devices."""
     sizes = [(p, len(ids)) for c in merged.captures for p, ids in c.assigned_devices.items()]
-    collectives = ((op.program, op.collective) for op in merged.ops if op.collective)
-    sizes += [(program, fact.groups.device_count) for program, fact in collectives if fact.groups]
+    listed = merged.ops.take(merged.ops.is_collective)
+    collectives = zip(listed.program.tolist(), listed.collective.tolist(), strict=True)
+    sizes += [(key, fact.groups.device_count) for key, fact in collectives if fact and fact.groups]
     return {program.name for program, size in sizes if size >= devices}

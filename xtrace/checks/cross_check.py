@@ -12,8 +12,9 @@ from xtrace.backends.model import SPARSE_CORE
 from xtrace.checks.finding import Finding
 from xtrace.errors import XtraceError
 from xtrace.merge.model import Merged
+from xtrace.notes import Note
 from xtrace.programs.identity import ProgramKey
-from xtrace.reduce.model import SELF, CaptureSummary
+from xtrace.reduce.model import CaptureSummary
 from xtrace.wording import count, percent, some
 
 _TOLERANCE = 1e-6
@@ -23,7 +24,7 @@ _LEAST_COVERED_SHARE = 0.95
 _NOT_OPS = ("command_buffer", "XlaModule/")
 
 
-def cross_check(merged: Merged) -> tuple[list[Finding], list[str]]:
+def cross_check(merged: Merged) -> tuple[list[Finding], list[Note]]:
     """Findings where the two differ, and notes on what was compared."""
     findings, notes = [], []
     compared = compared_time = all_time = 0
@@ -36,9 +37,12 @@ def cross_check(merged: Merged) -> tuple[list[Finding], list[str]]:
             continue
         ours: Counter[tuple[int | None, str]] = Counter()
         for core in capture.cores:
-            for op, time in zip(core.ops, core.op_times[:, SELF].tolist(), strict=True):
-                if core.device.kind != SPARSE_CORE:
-                    ours[op.program.id, op.op] += time
+            if core.device.kind != SPARSE_CORE:
+                ops, times = capture.ops.take(core.op_rows), core.op_times.self_time.tolist()
+                for program, op, time in zip(
+                    ops.program.tolist(), ops.op.tolist(), times, strict=True
+                ):
+                    ours[program.id, op] += time
         keys = [key for key in theirs if not key[1].startswith(_NOT_OPS)]
         compared += len(keys)
         compared_time += sum(ours[key] for key in keys)
@@ -66,7 +70,7 @@ def cross_check(merged: Merged) -> tuple[list[Finding], list[str]]:
             f"The cross-check covers {percent(compared_time / all_time)} of op time. XProf lists "
             "no ops for the rest, such as the kernels in GPU command buffers."
         )
-    return findings, notes
+    return findings, [Note("cross-check", text) for text in notes]
 
 
 def xprof_self_times(capture: CaptureSummary) -> dict[tuple[int | None, str], float] | None:

@@ -21,10 +21,10 @@ def framework(view: View) -> str:
             return JAX if "jax" in capture.manifest.framework.lower() else PYTORCH
         if capture.framework:
             return capture.framework
-    if any(op.program.name.startswith("SyncTensorsGraph") for op in merged.ops):
+    if any(key.name.startswith("SyncTensorsGraph") for key in merged.ops.program.values):
         return PYTORCH
     votes: Counter[str] = Counter()
-    for name in islice(filter(None, (op.name for op in merged.ops)), _ENOUGH_NAMES):
+    for name in islice(filter(None, merged.ops.name.values), _ENOUGH_NAMES):
         dialect = scopes.dialect_of(*scopes.split_type(name))
         if dialect != JAX or "jit(" in name or "pmap(" in name:
             votes[dialect] += 1

@@ -39,7 +39,7 @@ def damaged_capture(view: View) -> Iterator[Finding]:
 def dropped_events(view: View) -> Iterator[Finding]:
     merged = view.merged
     if cores := [core for core in (*merged.cores, *merged.empty_cores) if core.summary.has_dropped]:
-        marked = sum(core.summary.marked_lost for core in cores) / PS_PER_US
+        marked = sum(core.summary.lost for core in cores) / PS_PER_US
         yield Finding(
             "dropped-events",
             f"The profiler dropped events on {numbered('core', (core.id for core in cores))}"

@@ -12,9 +12,9 @@ from xtrace.arrays import PS_PER_US
 from xtrace.checks.integrity import DROP_WARNING
 from xtrace.checks.scopes import scope_notes
 from xtrace.checks.speed import counted_compiles
-from xtrace.merge.view import View
+from xtrace.merge.view import View, remembered
+from xtrace.notes import Note
 from xtrace.readers.model import CARRIED_PREFIX
-from xtrace.reduce.model import SELF
 from xtrace.wording import count, duration, numbered, percent, some
 
 _LEAST_SILENCE_PS = 2 * 10**12  # stopping the profiler alone can take a second
@@ -22,77 +22,94 @@ _LEAST_SILENT_SHARE = 0.25
 _NOTEWORTHY_OUTSIDE_SHARE = 0.1
 
 
-def notes(view: View) -> list[str]:
+@remembered
+def notes(view: View) -> list[Note]:
+    """`view` has no filters."""
     merged = view.merged
-    found = [n.message for n in (*merged.notes, *(n for c in merged.captures for n in c.notes))]
+    found = [*merged.notes, *(note for capture in merged.captures for note in capture.notes)]
     for source in (_cores, _formats, scope_notes, _steps, _silence):
         found += source(view)
     return list(dict.fromkeys(found))
 
 
-def _cores(view: View) -> Iterator[str]:
+def _cores(view: View) -> Iterator[Note]:
     merged, tally = view.merged, census(view)
     if tally.found is None:
-        devices = devices_per_core(view)
-        summed = f" Its times are sums over {devices} devices." * (devices > 1)
-        yield f"The ops name no device, so they share one core and cores are not checked.{summed}"
+        text = "The ops name no device, so they share one core and cores are not checked."
+        if (devices := devices_per_core(view)) > 1:
+            text += f" Its times are sums over {devices} devices."
+        yield Note("no-device", text)
     elif merged.declared_cores is not None and tally.found > merged.declared_cores:
-        yield f"The trace has {tally.found} cores, more than the {merged.declared_cores} declared."
+        yield Note(
+            "extra-cores",
+            f"The trace has {tally.found} cores, more than the {merged.declared_cores} declared.",
+        )
     if copying := [core.id for core in merged.cores if not core.computed]:
-        yield f"Only copies ran on {numbered('core', copying)}: in the times, but not among the cores found."
+        yield Note(
+            "only-copies",
+            f"Only copies ran on {numbered('core', copying)}: in the times, but not among the "
+            "cores found.",
+        )
     if merged.sparse_cores:
-        time = sum(int(core.op_times[:, SELF].sum()) for core in merged.sparse_cores) / PS_PER_US
-        yield (
+        time = sum(core.summary.op_time for core in merged.sparse_cores) / PS_PER_US
+        yield Note(
+            "sparse-cores",
             f"{count(len(merged.sparse_cores), 'SparseCore')} worked for {duration(time)} beside the "
-            "cores. That is in no total; see the table sparse_ops."
+            "cores. That is in no total; see the table sparse_ops.",
         )
 
 
-def _formats(view: View) -> Iterator[str]:
+def _formats(view: View) -> Iterator[Note]:
     captures = view.merged.captures
-    if any(capture.format != "xplane" for capture in captures):
-        what = (
-            "JSON" if any(capture.format == "json" for capture in captures) else "A legacy .trace"
-        )
-        yield (
+    formats = {capture.format for capture in captures}
+    if formats & {"json", "legacy"}:
+        what = "JSON" if "json" in formats else "A legacy .trace"
+        yield Note(
+            "lossy-format",
             f"{what} has no HLO, peaks, global core ids or start time, and on CPU no scopes. "
-            "The .xplane.pb has them."
+            "The .xplane.pb has them.",
         )
     warnings = {
         text[:300]: None for c in captures for text in c.warnings if not DROP_WARNING.search(text)
     }
     if own := [text for text in warnings if not text.startswith(CARRIED_PREFIX)]:
-        yield f"The profiler reports: {some(own, 2)}"
+        yield Note("profiler-warning", f"The profiler reports: {some(own, 2)}")
     if carried := [
         t.removeprefix(CARRIED_PREFIX) for t in warnings if t.startswith(f"{CARRIED_PREFIX}error")
     ]:
-        yield f"This is an export of a trace that had: {some(carried, 2)}"
+        yield Note("exported", f"This is an export of a trace that had: {some(carried, 2)}")
     for capture in captures:
         if sum(item.in_steps for item in capture.host.compiles) > len(counted_compiles(capture)):
-            yield "Annotating renames the ops, so each program compiles once more. That is no recompile."
+            yield Note(
+                "annotated",
+                "Annotating renames the ops, so each program compiles once more. That is no recompile.",
+            )
 
 
-def _steps(view: View) -> Iterator[str]:
-    summaries = [core.summary for core in view.merged.cores if core.summary.steps.complete.any()]
-    inside = sum(int(summary.step_self_time.sum()) for summary in summaries)
-    outside = 1 - inside / view.times.all_self_time if inside else 0
+def _steps(view: View) -> Iterator[Note]:
+    all_steps = [core.summary.steps for core in view.merged.cores]
+    inside = sum(int(steps.busy[steps.complete].sum()) for steps in all_steps)
+    busy = sum(core.summary.busy for core in view.merged.cores)
+    outside = 1 - inside / busy if inside and busy else 0
     if outside >= _NOTEWORTHY_OUTSIDE_SHARE:
-        yield (
-            f"{percent(outside)} of op time lies outside the complete steps. "
-            "It is in shares and totals, but not in times per step."
+        yield Note(
+            "outside-steps",
+            f"{percent(outside)} of the device time lies outside the complete steps. "
+            "It is in totals, but not in times per step.",
         )
 
 
-def _silence(view: View) -> Iterator[str]:
+def _silence(view: View) -> Iterator[Note]:
     for capture in view.merged.captures:
         events = sorted(capture.host.last_events, key=lambda event: -event.end)
         ends = [core.last for core in capture.cores] + [event.end for event in events[:1]]
         length = capture_length(capture)
         silence = length - max(ends, default=np.nan)
         if silence >= max(_LEAST_SILENCE_PS, _LEAST_SILENT_SHARE * length) and events:
-            yield (
+            yield Note(
+                "silence",
                 f"The capture of {capture.hostname} ends in {duration(silence / PS_PER_US)} of "
                 f"silence, after {events[0].label} on {events[0].thread}. A call that never returned "
-                "leaves no event; the table threads has each thread's last one."
+                "leaves no event; the table threads has each thread's last one.",
             )
             return

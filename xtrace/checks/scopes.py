@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from xtrace.analyses.ops import self_time_by
+from xtrace.arrays import Flags
 from xtrace.backends.model import AUTOTUNING, COMMAND_BUFFER
 from xtrace.checks.finding import Finding
 from xtrace.checks.framework import JAX, PYTORCH, TENSORFLOW, framework
-from xtrace.merge.view import View, remembered
+from xtrace.merge.view import View
+from xtrace.notes import Note
 from xtrace.scopes import UNSCOPED
 from xtrace.wording import percent
 
@@ -29,17 +30,30 @@ _BUFFER_REMEDY = (
 )
 
 
-@remembered
+def _time(view: View, among: Flags) -> float:
+    """On the basis, so that a share here is the one in the tree."""
+    return float(view.op_time[among].sum())
+
+
+def _nameable(view: View) -> tuple[Flags, Flags]:
+    """The ops that a scope could name, which the compiler's trials are not, and those without."""
+    ops = view.merged.ops
+    is_nameable = ~ops.category.equals(AUTOTUNING)
+    return is_nameable, is_nameable & ops.module.equals(UNSCOPED)
+
+
 def _unscoped_share(view: View) -> float:
-    by_module = self_time_by(view, "module")
-    trials = self_time_by(view, "category")[AUTOTUNING]  # no scope could name these
-    total = by_module.total() - trials
-    return (by_module[UNSCOPED] - trials) / total if total else 0.0
+    is_nameable, is_unscoped = _nameable(view)
+    return _time(view, is_unscoped) / (_time(view, is_nameable) or 1)
+
+
+def _is_most_of_the_unscoped(view: View, among: Flags) -> bool:
+    is_unscoped = _nameable(view)[1]
+    return 2 * _time(view, is_unscoped & among) > _time(view, is_unscoped)
 
 
 def _is_in_command_buffers(view: View) -> bool:
-    by_category = self_time_by(view, "category", UNSCOPED)
-    return 2 * by_category[COMMAND_BUFFER] > by_category.total() - by_category[AUTOTUNING]
+    return _is_most_of_the_unscoped(view, view.merged.ops.category.equals(COMMAND_BUFFER))
 
 
 def no_scopes(view: View) -> Iterator[Finding]:
@@ -47,7 +61,7 @@ def no_scopes(view: View) -> Iterator[Finding]:
     if unscoped <= 1 - LEAST_SCOPED_SHARE:
         return
     merged, written_by = view.merged, framework(view)
-    has_names = any(op.name for op in merged.ops)
+    has_names = any(merged.ops.name.values)
     is_json = all(capture.format != "xplane" for capture in merged.captures)
     if is_json and not has_names and merged.cores[0].summary.device.kind != "tpu":
         remedy = (
@@ -68,29 +82,31 @@ def no_scopes(view: View) -> Iterator[Finding]:
     yield Finding("no-scopes", message, remedy)
 
 
-def scope_notes(view: View) -> Iterator[str]:
+def scope_notes(view: View) -> Iterator[Note]:
+    ops, everything = view.merged.ops, view.all_op_time or 1
     unscoped = _unscoped_share(view)
     if _NOTEWORTHY_UNSCOPED_SHARE <= unscoped <= 1 - LEAST_SCOPED_SHARE:
-        yield f"{percent(unscoped)} of op time is unscoped. {_likely_cause(view)}"
-    by_category = self_time_by(view, "category")
-    if (trials := by_category[AUTOTUNING]) > _NOTEWORTHY_UNSCOPED_SHARE * by_category.total():
-        yield (
-            f"{percent(trials / by_category.total())} of op time is the compiler trying out "
-            "kernels (autotuning). Capture after the compile to leave it out."
+        yield Note("unscoped", f"{percent(unscoped)} of op time is unscoped. {_likely_cause(view)}")
+    trials = view.times.self_time[ops.category.equals(AUTOTUNING)].sum()
+    trials /= view.times.all_self_time or 1
+    if trials > _NOTEWORTHY_UNSCOPED_SHARE:
+        yield Note(
+            "autotuning",
+            f"{percent(trials)} of op time is the compiler trying out kernels (autotuning). "
+            "Capture after the compile to leave it out.",
         )
-    shared = self_time_by(view, "shared")
-    if shared[True] > _NOTEWORTHY_SHARED_SHARE * shared.total():
-        yield (
-            f"{percent(shared[True] / shared.total())} of op time is in fusions or combined "
-            "collectives that mix several modules. Each counts for one, so that share is uncertain."
+    if (shared := _time(view, ops.shared) / everything) > _NOTEWORTHY_SHARED_SHARE:
+        yield Note(
+            "shared-fusions",
+            f"{percent(shared)} of op time is in fusions or combined collectives that mix several "
+            "modules. Each counts for one, so that share is uncertain.",
         )
 
 
 def _likely_cause(view: View) -> str:
     if _is_in_command_buffers(view):
         return _BUFFER_REMEDY
-    by_name = self_time_by(view, "name", UNSCOPED)
-    if 2 * by_name[""] > by_name.total():
+    if _is_most_of_the_unscoped(view, view.merged.ops.name.equals("")):
         return "Most of it is in ops that the compiler added and gave no name."
     if framework(view) == PYTORCH:
         return (

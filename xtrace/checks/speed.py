@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from xtrace.analyses import stragglers
 from xtrace.analyses.census import census
-from xtrace.analyses.cores import idle_per_step
 from xtrace.analyses.hierarchy import hierarchy
-from xtrace.analyses.steps import periods
-from xtrace.arrays import PS_PER_US, flags, join, sum_by
+from xtrace.analyses.idle import idle_per_step
+from xtrace.arrays import PS_PER_US, flags, sum_by
 from xtrace.checks.finding import Finding
 from xtrace.checks.framework import JAX, PYTORCH, framework
 from xtrace.merge.model import Core
 from xtrace.merge.view import View
-from xtrace.reduce.idle import ANNOTATION
-from xtrace.reduce.model import COUNT, CaptureSummary, Compile
+from xtrace.reduce.idle import ANNOTATION, HOST_WAIT
+from xtrace.reduce.model import CaptureSummary, Cause, Compile
+from xtrace.reduce.origins import without_variant
 from xtrace.wording import count, duration, numbered, percent, some
 
 LEAST_STALL_SHARE = 0.05
@@ -38,16 +39,20 @@ def _cores_by_capture(view: View) -> Iterator[tuple[CaptureSummary, list[Core]]]
 
 
 def straggler(view: View) -> Iterator[Finding]:
-    if slow := stragglers.straggler(view):
+    for slow in filter(None, map(stragglers.straggler, view.by_series.values())):
         name = numbered("core", (core.id for core in slow.cores))
+        hosts = list(dict.fromkeys(core.host for core in slow.cores))
+        whose = "its" if len({core.device_id for core in slow.cores}) == 1 else "their"
         yield Finding(
             "straggler",
-            f"Compute on {name} (host {slow.cores[0].host}) takes {percent(slow.excess)} longer than "
-            f"on its peers, in {slow.steps} of {slow.of_steps} steps. That costs "
-            f"{duration(slow.cost_us)} per step, {duration(slow.module_us)} of it in {slow.module}.",
+            f"Compute on {name} ({'hosts' if hosts[1:] else 'host'} {some(hosts, 3)}) takes "
+            f"{percent(slow.excess)} longer than on {whose} peers, in {slow.steps} of "
+            f"{slow.of_steps} steps. That costs {duration(slow.cost / PS_PER_US)} per step, "
+            f"{duration(slow.module_cost / PS_PER_US)} of it in {slow.module}.",
             "If one module stands out, its work is spread unevenly: check its sharding and inputs. "
             "If all are slower, suspect the chip: run the job on another one.",
         )
+        return
 
 
 def host_stall(view: View) -> Iterator[Finding]:
@@ -62,59 +67,85 @@ def host_stall(view: View) -> Iterator[Finding]:
             found.append((cost, capture.host.stalls))
     if found:
         share, stalls = max(found)
-        where = some([stall.annotation for stall in stalls if stall.annotation], 3)
-        calls = (
-            ".item(), .cpu() and print"
-            if framework(view) != JAX
-            else "float(), np.asarray and print"
-        )
+        annotations = some([stall.annotation for stall in stalls if stall.annotation], 3)
+        where = f", in {annotations}" if annotations else ""
+        calls = "float(), np.asarray" if framework(view) == JAX else ".item(), .cpu()"
+        how = " (xm.add_step_closure)" if framework(view) == PYTORCH else ""
         yield Finding(
             "host-stall",
-            f"The host blocks on {count(sum(s.transfers for s in stalls), 'transfer')} from the device"
-            f"{f', in {where}' * bool(where)}, for "
-            f"{duration(sum(s.time for s in stalls) / PS_PER_US)} in all. The cores idle "
-            f"during and right after them for {percent(share)} of the time.",
-            f"{calls} wait for the device, which then waits for the host. Read values less often, "
-            f"or one step late{' (xm.add_step_closure)' * (framework(view) == PYTORCH)}.",
+            f"The host blocks on {count(sum(s.transfers for s in stalls), 'transfer')} from the "
+            f"device{where}, for {duration(sum(s.time for s in stalls) / PS_PER_US)} in all. The "
+            f"cores idle during and right after them for {percent(share)} of the time.",
+            f"{calls} and print wait for the device, which then waits for the host. Read values "
+            f"less often, or one step late{how}.",
         )
+
+
+class _InputWait(NamedTuple):
+    """On the cores of one capture, in picoseconds per step."""
+
+    cores: list[Core]
+    period: float
+    idle: float
+    by_cause: dict[Cause, float]
 
 
 def input_bound(view: View) -> Iterator[Finding]:
-    traced = set(_TRACING) if framework(view) == PYTORCH else set()
-    if traced:
-        traced |= {path.rpartition("/")[2] for path in hierarchy(view).paths}
-    found = []
-    for capture, cores in _cores_by_capture(view):
+    for of_series in view.by_series.values():
+        if waits := list(_input_waits(of_series)):
+            yield _input_finding(waits)
+            return
+
+
+def _input_waits(view: View) -> Iterator[_InputWait]:
+    # An annotation around the device's own work is no input, and nor is tracing the model.
+    not_input = {name for core in view.cores for name in core.summary.launching_annotations}
+    if framework(view) == PYTORCH:
+        not_input |= _TRACING | {path.rpartition("/")[2] for path in hierarchy(view).paths}
+    for _, cores in _cores_by_capture(view):
+        cores = [core for core in cores if core in view.basis.averaged]
         idle = idle_per_step(view, cores)
-        own = {c.name: t for c, t in idle.items() if c.kind == ANNOTATION and c.name not in traced}
+        own = {
+            cause: time
+            for cause, time in idle.items()
+            if cause == HOST_WAIT
+            or (
+                cause.kind == ANNOTATION
+                and cause.name not in not_input
+                and without_variant(cause.name) not in view.merged.series
+            )
+        }
         if any(own.values()):
-            period = np.nanmean(join([periods(c)[c.summary.steps.complete] for c in cores]))
-            if sum(own.values()) >= LEAST_INPUT_SHARE * period and any(
-                _recurs(core, set(own)) for core in cores
-            ):
-                found.append(
-                    (sum(own.values()) / period, capture.hostname, period, idle, own, cores)
-                )
-    if found:
-        _, _, period, idle, own, _ = max(found, key=lambda item: item[0])
-        name, total = max(own, key=own.__getitem__), sum(idle.values())
-        affected = numbered("core", (core.id for item in found for core in item[5]))
-        yield Finding(
-            "input-bound",
-            f"On {affected}, {duration(total / PS_PER_US)} of each {duration(period / PS_PER_US)} step "
-            f"is idle, {percent(own[name] / total)} of that while the host is in {name}.",
-            f"Take {name} off the critical path: prefetch batches in the background, use more "
-            "loader workers, or move preprocessing to the device.",
-        )
+            periods = [c.summary.steps.periods[view.basis.averaged[c]].mean() for c in cores]
+            wait = _InputWait(cores, float(np.mean(periods)), sum(idle.values()), own)
+            is_long = sum(own.values()) >= LEAST_INPUT_SHARE * wait.period
+            if is_long and any(_recurs(view, core, set(own)) for core in cores):
+                yield wait
 
 
-def _recurs(core: Core, annotations: set[str]) -> bool:
+def _input_finding(waits: list[_InputWait]) -> Finding:
+    worst = max(waits, key=lambda wait: sum(wait.by_cause.values()) / wait.period)
+    cause = max(worst.by_cause, key=worst.by_cause.__getitem__)
+    affected = numbered("core", (core.id for wait in waits for core in wait.cores))
+    where, what = f"while the host is in {cause.name}", cause.name
+    if cause == HOST_WAIT:
+        where, what = "in an infeed or another op that waits for the host", "the host's part"
+    return Finding(
+        "input-bound",
+        f"On {affected}, {duration(worst.idle / PS_PER_US)} of each "
+        f"{duration(worst.period / PS_PER_US)} step is idle, "
+        f"{percent(worst.by_cause[cause] / worst.idle)} of that {where}.",
+        f"Take {what} off the critical path: prefetch batches in the background, use more "
+        "loader workers, or move preprocessing to the device.",
+    )
+
+
+def _recurs(view: View, core: Core, causes: set[Cause]) -> bool:
     """One long checkpoint can fill the mean, but waiting for input comes back."""
-    idle, period = core.summary.idle, periods(core)
-    counts = flags(c.kind == ANNOTATION and c.name in annotations for c in idle.causes)[idle.cause]
-    waited = sum_by(idle.step[counts], idle.time[counts], len(period) + 1)[:-1]
-    timed = core.summary.steps.complete & ~np.isnan(period)
-    affected = int((waited[timed] >= LEAST_INPUT_SHARE / 2 * period[timed]).sum())
+    idle, steps, timed = core.summary.idle, core.summary.steps, view.basis.averaged[core]
+    counts = flags(cause in causes for cause in idle.causes)[idle.cause] & idle.in_step
+    waited = sum_by(idle.step[counts], idle.time[counts], len(steps))
+    affected = int((waited[timed] >= LEAST_INPUT_SHARE / 2 * steps.period[timed]).sum())
     return affected >= max(timed.sum() * LEAST_AFFECTED_STEPS, min(timed.sum(), 2), 1)
 
 
@@ -124,6 +155,8 @@ def counted_compiles(capture: CaptureSummary) -> list[Compile]:
     if not (capture.manifest and capture.manifest.annotated):
         return compiles
     later = [item for item in compiles if not item.in_first_step]
+    if capture.manifest.framework == "jax":  # where eager ops are programs of their own too
+        return [item for item in later if item.is_repeat]
     steps = max((len(core.steps) for core in capture.cores), default=0)
     # A new program in most steps is the job's doing, whatever the programs are called.
     return later if 2 * len(later) > steps else [item for item in later if item.is_repeat]
@@ -134,7 +167,8 @@ def recompile(view: View) -> Iterator[Finding]:
     if not compiles:
         return
     programs = Counter(item.program for item in compiles if item.program)
-    which = some([name for name, _ in programs.most_common()], 3)
+    names = some([name for name, _ in programs.most_common()], 3)
+    which = f" ({names})" if names else ""
     explain = "PT_XLA_DEBUG_LEVEL=2" if framework(view) == PYTORCH else "JAX_EXPLAIN_CACHE_MISSES=1"
     remedy = (
         f"Shapes or constants change between steps: pad inputs to fixed sizes. {explain} says why."
@@ -144,8 +178,7 @@ def recompile(view: View) -> Iterator[Finding]:
     yield Finding(
         "recompile",
         f"The host compiles {count(len(compiles), 'time')} during the steps, for "
-        f"{duration(sum(item.duration for item in compiles) / PS_PER_US)} in all"
-        f"{f' ({which})' * bool(which)}.",
+        f"{duration(sum(item.duration for item in compiles) / PS_PER_US)} in all{which}.",
         remedy,
     )
 
@@ -154,22 +187,24 @@ def unmatched_transfer(view: View) -> Iterator[Finding]:
     tally = census(view)
     if tally.found is None or tally.found < max(tally.expected or 0, 2) or view.merged.problems:
         return  # the partner may be on a core that is not here
+    ops = view.merged.ops
+    is_transfer = ops.collective.where(lambda c: c and c.kind in ("send", "recv") and not c.is_done)
     executions: dict[int | None, Counter[str]] = {}
     examples: dict[tuple[int | None, str], tuple[str, list[int]]] = {}
     for core in view.merged.cores:
-        for row in np.flatnonzero(view.merged.is_collective[core.op_rows]).tolist():
-            op = core.summary.ops[row]
-            if (fact := op.collective) and fact.kind in ("send", "recv") and not fact.is_done:
+        for row in np.flatnonzero(is_transfer[core.op_rows]).tolist():
+            op = core.op_rows[row]
+            if fact := ops.collective[op]:
                 sides = executions.setdefault(fact.channel, Counter())
-                sides[fact.kind] += int(core.summary.op_times[row, COUNT])
-                examples.setdefault((fact.channel, fact.kind), (op.op, []))[1].append(core.id)
+                sides[fact.kind] += int(core.summary.op_times.executions[row])
+                examples.setdefault((fact.channel, fact.kind), (ops.op[op], []))[1].append(core.id)
     alone = []
     for channel, sides in executions.items():
         more, fewer = ("send", "recv") if sides["send"] > sides["recv"] else ("recv", "send")
         name, cores = examples[channel, more]
         # Either end of the capture may cut off one partner per core.
         if not sides[fewer] or sides[more] - sides[fewer] > 2 * len(cores):
-            where = f" on channel {channel}" * (channel is not None)
+            where = "" if channel is None else f" on channel {channel}"
             alone.append(
                 f"{name} on {numbered('core', cores)} has {count(sides[more], more)}{where}, "
                 f"against {count(sides[fewer], fewer)}"

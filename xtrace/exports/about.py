@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import xtrace
-from xtrace import checks
-from xtrace.checks.finding import Finding
-from xtrace.trace import Trace, view_of, whole_of
+from xtrace.reports import Finding
+from xtrace.trace import Trace
 
 
 @dataclass
@@ -23,10 +22,10 @@ class About:
 
     @classmethod
     def of(cls, trace: Trace, to: str) -> About:
-        filters = view_of(trace).selection.describe()
-        found = list(checks.findings(whole_of(trace)))
-        cores = trace.cores_found, trace.cores_expected
-        return cls(to, trace.run, filters, *cores, found, list(trace.notes))
+        summary = trace.summary(depth=1)
+        cores = summary.capture.cores_found, summary.capture.cores_expected
+        filters = summary.filter.text if summary.filter else ""
+        return cls(to, trace.run, filters, *cores, summary.findings, list(trace.notes))
 
     def record(self) -> dict[str, Any]:
         return {

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from xtrace.arrays import Array, Flags, Ints
-from xtrace.exports.lanes import lanes
+from xtrace.timeline.packing import lane_numbers
 
 _CHUNK_BYTES = 8 << 20
 _PS_PER_NS = 1000
@@ -64,7 +64,7 @@ class EventWriter:
         start, end = ((time + _PS_PER_NS // 2) // _PS_PER_NS for time in (slices.start, slices.end))
         order = np.lexsort((-end, start))
         holds = np.ones(len(start), bool) if slices.holds is None else slices.holds
-        lane = lanes(start[order], end[order], holds[order])
+        lane = lane_numbers(start[order], end[order], holds[order])
         tids = [self.thread(f"{name} ({n + 1})" if n else name) for n in range(lane.max() + 1)]
         heads = [_head(label, self._pid, bool(slices.numbers)) for label in slices.labels]
         texts, size = pa.array(heads), _CHUNK_BYTES // (max(map(len, heads)) + 100) + 1
@@ -72,7 +72,7 @@ class EventWriter:
             rows = order[at : at + size]
             parts = [texts.take(slices.label[rows])]
             for position, (key, values) in enumerate((slices.numbers or {}).items()):
-                parts += [f'{"," * bool(position)}"{key}":', _digits(values[rows])]
+                parts += [f',"{key}":' if position else f'"{key}":', _digits(values[rows])]
             parts += ['},"tid":', _digits(tids[0] + lane[at : at + size])]
             parts += [',"ts":', *_microseconds(start[rows])]
             parts += [',"dur":', *_microseconds(end[rows] - start[rows]), "}"]
@@ -88,7 +88,7 @@ def _head(label: Label, pid: int, has_more: bool) -> str:
     """An event up to where its arguments end, which is the same for all with this label."""
     event = {"ph": "X", "pid": pid, "name": label.name, "cat": label.category}
     opened = _json({**event, "args": label.arguments})[:-2]
-    return ",\n" + opened + "," * (has_more and bool(label.arguments))
+    return f",\n{opened}," if has_more and label.arguments else f",\n{opened}"
 
 
 def _digits(values: Ints) -> Any:

@@ -9,7 +9,7 @@ import pyarrow.csv
 
 from xtrace.exports.about import About
 from xtrace.exports.table_parts import each_part, schema_of
-from xtrace.reports.tabular import inert
+from xtrace.render.tabular import inert
 from xtrace.tables import TABLES
 from xtrace.trace import Trace
 

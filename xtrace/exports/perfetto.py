@@ -55,7 +55,8 @@ def write(trace: Trace, about: About, path: Path) -> None:
 def _write_findings(out: EventWriter, view: View, about: About) -> None:
     """Viewers hide a trace's metadata, so put it on the timeline too, above the first core."""
     marks = [(f"{f.severity}: {f.code}", f.severity, f.record()) for f in about.findings]
-    marks += [("filter", "filter", {"message": about.filter})] * bool(about.filter)
+    if about.filter:
+        marks.append(("filter", "filter", {"message": about.filter}))
     marks += [("note", "note", {"message": note}) for note in about.notes]
     if not marks:
         return
@@ -80,9 +81,9 @@ def _write_core(out: EventWriter, view: View, core: Core, timeline: Timeline) ->
 def _steps(view: View, core: Core, timeline: Timeline) -> Slices:
     steps, rows = core.summary.steps, np.flatnonzero(view.step_mask(core))
     labels = [
-        Label(f"step {number}", "step", {"step": number, "complete": complete})
-        for number, complete in zip(
-            core.step_numbers.tolist(), steps.complete.tolist(), strict=True
+        Label(f"step {number}", "step", {"step": number, "complete": complete, "series": s.name})
+        for number, complete, s in zip(
+            core.step_numbers.tolist(), steps.complete.tolist(), steps.series.tolist(), strict=True
         )
     ]
     return Slices(labels, rows, steps.start[rows], steps.end[rows], np.zeros(len(rows), bool))

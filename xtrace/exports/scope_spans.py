@@ -28,7 +28,7 @@ def scope_spans(view: View, core: Core, timeline: Timeline) -> ScopeSpans:
     order = np.argsort(first, kind="stable")
     return ScopeSpans(
         join([track.module for track in tracks])[order],
-        view.merged.op_phase[core.op_rows[timeline.op[first[order]]]],
+        view.merged.ops.phase_number[core.op_rows[timeline.op[first[order]]]],
         join([track.start for track in tracks])[order],
         join([track.end for track in tracks])[order],
     )

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 
 from xtrace.backends.model import Timeline
 from xtrace.exports.cores import each_core, view_of_core
 from xtrace.merge.model import Core
-from xtrace.tables import TABLES
+from xtrace.rows import Rows
+from xtrace.tables import TABLES, Column
 from xtrace.trace import Trace, view_of
 
 _PER_CORE = ("events", "tracks")
@@ -35,10 +35,10 @@ def each_part(trace: Trace, use: Callable[[str, Any], None], spell: Callable[[st
     """Call `use` with a table's name and its next rows, whose text has been through `spell`."""
 
     def use_table(source: Trace, name: str) -> None:
-        table, schema = source.table(name), schema_of(name)
-        columns = [_column(table[field.name], field.type, spell) for field in schema]
+        table, schema = source.rows(name), schema_of(name)
+        columns = [_column(table, column, spell) for column in table.columns]
         for at in range(0, len(table), _PART_ROWS):
-            parts = [c.slice(at, _PART_ROWS) for c in columns]
+            parts = [column.slice(at, _PART_ROWS) for column in columns]
             use(name, pa.table(parts, names=schema.names).cast(schema))
 
     def use_core(core: Core, timeline: Timeline) -> None:
@@ -52,9 +52,10 @@ def each_part(trace: Trace, use: Callable[[str, Any], None], spell: Callable[[st
     each_core(view_of(trace), use_core)
 
 
-def _column(values: pd.Series[Any], kind: Any, spell: Callable[[str], str]) -> Any:
-    if kind != pa.string():
-        return pa.array(values, from_pandas=True)
-    codes, texts = pd.factorize(values)
-    spelled = pa.array([spell(text) for text in texts], kind)
-    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), spelled)
+def _column(table: Rows, column: Column, spell: Callable[[str], str]) -> Any:
+    if column.unit != "text":
+        values = table[column.name]
+        return pa.array(values, mask=table.is_unknown(column))
+    texts = table.texts(column.name)
+    spelled = pa.array([text and spell(text) for text in texts.values], pa.string())
+    return pa.DictionaryArray.from_arrays(pa.array(texts.codes), spelled)

@@ -10,9 +10,9 @@ from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, as
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from xtrace.backends.model import Op
 from xtrace.errors import UnreadableError, XtraceError
 from xtrace.reduce.capture import Outcome, reduce_files
+from xtrace.reduce.op_table import OpTable
 from xtrace.sources.runs import CaptureFiles
 
 Progress = Callable[[int, int], None]
@@ -34,11 +34,11 @@ def reduce_all(
     if jobs is not None and jobs < 1:
         raise XtraceError(f"The number of jobs must be at least 1, not {jobs}.")
     outcomes: dict[int, Outcome] = {}
-    known_ops: dict[Op, Op] = {}
+    first_ops: OpTable | None = None
     for index, outcome in _completed(captures, jobs, executor, progress or (lambda *_: None)):
-        # Hosts run the same ops; keep one copy of each.
-        for core in outcome.summary.cores if outcome.summary and len(captures) > 1 else ():
-            core.ops = [known_ops.setdefault(op, op) for op in core.ops]
+        if summary := outcome.summary:  # hosts run the same ops, so keep one copy of each
+            summary.ops = summary.ops.sharing_with(first_ops) if first_ops else summary.ops
+            first_ops = first_ops or summary.ops
         outcomes[index] = outcome
     return [outcomes[index] for index in range(len(captures))]
 

@@ -1,21 +1,44 @@
-"""Joins reduced captures: one clock, one numbering of cores and steps, one list of ops."""
+"""Joins reduced captures: one clock, one numbering of cores and steps, one table of ops."""
 
 from __future__ import annotations
 
-import numpy as np
-
 from xtrace import limits
-from xtrace.arrays import Ints, ints
-from xtrace.backends.model import SPARSE_CORE, Op
+from xtrace.arrays import Codes
+from xtrace.backends.model import SPARSE_CORE
 from xtrace.merge.model import Core, Merged
+from xtrace.merge.step_numbers import number_steps
 from xtrace.notes import Note
-from xtrace.reduce.model import CaptureSummary
+from xtrace.reduce.model import CaptureSummary, CoreSummary
 from xtrace.wording import natural_key
+
+_NO_CORE = -1
+_UNALIGNED = Note(
+    "unaligned-clocks",
+    "Not every capture has its start time, so their clocks are not aligned on timelines.",
+)
 
 
 def combine(captures: list[CaptureSummary]) -> Merged:
     captures = sorted(captures, key=_place)
     offsets = _offsets(captures)
+    ops = captures[0].ops
+    run_rows: list[
+        Codes | None
+    ] = []  # from each capture's ops to the run's; None if they are those
+    for capture in captures:
+        if capture.ops is captures[0].ops:
+            run_rows.append(None)
+        else:
+            ops, rows = ops.union(capture.ops)
+            run_rows.append(rows)
+
+    def as_core(core_id: int, index: int, summary: CoreSummary) -> Core:
+        to_run = run_rows[index]
+        op_rows = summary.op_rows if to_run is None else to_run[summary.op_rows]
+        computed = not ops.is_copy[op_rows].all()
+        host = captures[index].hostname
+        return Core(core_id, index, host, offsets[index], summary, op_rows, computed)
+
     planes = [
         (index, summary)
         for index, capture in enumerate(captures)
@@ -26,44 +49,26 @@ def combine(captures: list[CaptureSummary]) -> Merged:
     has_global_ids = None not in global_ids and 0 < len(global_ids) == len(set(global_ids))
     if len(captures) > 1:  # a process also lists the GPUs that its neighbours use
         planes.sort(key=lambda plane: not plane[1].has_ops)
-    ops: list[Op] = []
-    rows: dict[object, int] = {}
-    previous_ops: list[Op] = []
-    op_rows = ints()
-    cores: list[Core] = []
-    empty_cores: list[Core] = []
-    for position, (index, summary) in enumerate(planes):
-        core_id = summary.device.global_id if has_global_ids else position
-        if core_id is None:
-            continue
-        if summary.ops != previous_ops:  # mostly the same objects, which compare at once
-            previous_ops, op_rows = summary.ops, _rows_of(summary.ops, ops, rows)
-        host, numbers = captures[index].hostname, summary.steps.number
-        core = Core(core_id, index, host, offsets[index], summary, op_rows, numbers)
-        (cores if summary.has_ops else empty_cores).append(core)
-    cores.sort(key=lambda core: core.id)
-    _align_steps(cores)
-    sparse = [s for c in captures for s in c.cores if s.device.kind == SPARSE_CORE and s.has_ops]
-    merged = Merged(captures, offsets, ops, cores, empty_cores, sparse, has_global_ids)
+    listed = [
+        as_core(core_id, index, summary)
+        for position, (index, summary) in enumerate(planes)
+        if (core_id := summary.device.global_id if has_global_ids else position) is not None
+    ]
+    cores = sorted((core for core in listed if core.summary.has_ops), key=lambda core: core.id)
+    number_steps(cores)
+
+    owners = {(core.capture, core.summary.device.ordinal): core.id for core in listed}
+    sparse = [
+        as_core(owners.get((index, summary.device.ordinal), _NO_CORE), index, summary)
+        for index, capture in enumerate(captures)
+        for summary in capture.cores
+        if summary.device.kind == SPARSE_CORE and summary.has_ops
+    ]
+    empty = [core for core in listed if not core.summary.has_ops]
+    merged = Merged(captures, offsets, ops, cores, empty, sparse, has_global_ids)
     if len(captures) > 1 and not all(capture.start_ns for capture in captures):
-        merged.notes.append(
-            Note(
-                "unaligned-clocks",
-                "Not every capture has its start time, so their clocks are not aligned on timelines.",
-            )
-        )
+        merged.notes.append(_UNALIGNED)
     return merged
-
-
-def _rows_of(own: list[Op], ops: list[Op], rows: dict[object, int]) -> Ints:
-    """Where each of `own` is in `ops`, to which new ones are added."""
-    found = []
-    for op in own:
-        # A core's arrivals must lead to a collective, even if a namesake is none.
-        found.append(rows.setdefault((op.key, op.collective is None), len(rows)))
-        if len(rows) > len(ops):
-            ops.append(op)
-    return ints(found)
 
 
 def _place(capture: CaptureSummary) -> tuple[object, ...]:
@@ -74,34 +79,3 @@ def _place(capture: CaptureSummary) -> tuple[object, ...]:
 def _offsets(captures: list[CaptureSummary]) -> list[int]:
     origin = min((capture.start_ns for capture in captures if capture.start_ns), default=0)
     return [min(((c.start_ns or origin) - origin) * 1000, limits.MAX_TIME_PS) for c in captures]
-
-
-def _align_steps(cores: list[Core]) -> None:
-    """Inferred steps count from each core's first. Shift them so that equal numbers coincide."""
-    stepped = [core for core in cores if len(core.step_numbers)]
-    if not stepped:
-        return
-    reference = max(
-        stepped, key=lambda core: (core.summary.steps.is_marked, len(core.step_numbers))
-    )
-    middles = _middles(reference)
-    for core in stepped:
-        if core is reference or core.summary.steps.is_marked:
-            continue
-        own = _middles(core)
-        nearest = np.searchsorted((middles[1:] + middles[:-1]) // 2, own)
-        steps = reference.summary.steps
-        overlaps = (own >= steps.start[0] + reference.offset) & (
-            own <= steps.end[-1] + reference.offset
-        )
-        if overlaps.any():
-            shifts = np.sort((reference.step_numbers[nearest] - core.step_numbers)[overlaps])
-            core.step_numbers = core.step_numbers + shifts[len(shifts) // 2]
-    if (lowest := min(int(core.step_numbers[0]) for core in stepped)) < 0:
-        for core in stepped:
-            core.step_numbers = core.step_numbers - lowest
-
-
-def _middles(core: Core) -> Ints:
-    steps = core.summary.steps
-    return steps.start + (steps.end - steps.start) // 2 + core.offset

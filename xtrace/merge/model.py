@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from xtrace.arrays import Flags, Ints, flags, ints
+from xtrace.arrays import Codes, Flags, Ints, ints
 from xtrace.backends.host import Host
-from xtrace.backends.model import Op, Timeline
+from xtrace.backends.model import SPARSE_CORE, Timeline
 from xtrace.errors import UnreadableError
 from xtrace.notes import Note
-from xtrace.reduce.model import CaptureSummary, CoreSummary
-from xtrace.scopes import PHASES
+from xtrace.reduce.model import CaptureSummary, CoreSummary, Series
+from xtrace.reduce.op_table import OpTable
 
 
 @dataclass(eq=False)
@@ -21,27 +22,32 @@ class Core:
     host: str
     offset: int
     summary: CoreSummary
-    op_rows: Ints  # from its own ops to those of the run
-    step_numbers: Ints  # aligned with the other cores
-
-    @cached_property
-    def computed(self) -> bool:
-        return not all(op.is_copy for op in self.summary.ops)
+    op_rows: Codes  # from its own ops to those of the run
+    computed: bool  # False if it only copied
+    step_numbers: Ints = field(default_factory=ints)  # the same on all cores for the same step
 
     @property
     def device_id(self) -> int:
         """Megacore makes one XLA device of two cores."""
         return self.id // 2 if self.summary.device.megacore else self.id
 
+    @property
+    def is_sparse(self) -> bool:
+        return self.summary.device.kind == SPARSE_CORE
+
+    def in_series(self, name: str | None) -> Flags:
+        """For each of its steps."""
+        return self.summary.steps.series.where(lambda series: series.name == name)
+
 
 @dataclass(eq=False)
 class Merged:
     captures: list[CaptureSummary]
     offsets: list[int]
-    ops: list[Op]
+    ops: OpTable
     cores: list[Core]  # those that ran an op
     empty_cores: list[Core]
-    sparse_cores: list[CoreSummary]
+    sparse_cores: list[Core]  # each has the id of the core that it works for
     has_global_ids: bool
     run: str = ""
     declared_cores: int | None = None
@@ -54,19 +60,10 @@ class Merged:
     hosts: dict[int, Host] = field(default_factory=dict)
 
     @cached_property
-    def modules(self) -> list[str]:
-        """The modules that have ops of their own."""
-        return list(dict.fromkeys(op.module for op in self.ops))
-
-    @cached_property
-    def op_module(self) -> Ints:
-        rows = {module: row for row, module in enumerate(self.modules)}
-        return ints(rows[op.module] for op in self.ops)
-
-    @cached_property
-    def op_phase(self) -> Ints:
-        return ints(PHASES.index(op.phase) for op in self.ops)
-
-    @cached_property
-    def is_collective(self) -> Flags:
-        return flags(op.collective for op in self.ops)
+    def series(self) -> dict[str, Series]:
+        """By name, each as most cores found it."""
+        votes = Counter(s for core in self.cores for s in core.summary.steps.series.values)
+        found: dict[str, Series] = {}
+        for series, _ in votes.most_common():
+            found.setdefault(series.name, series)
+        return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -12,7 +13,6 @@ from xtrace.backends.model import Timeline
 from xtrace.errors import UnreadableError, XtraceError
 from xtrace.merge.model import Core, Merged
 from xtrace.readers.messages import BrokenBytes
-from xtrace.reduce.model import COUNT
 
 Result = TypeVar("Result")
 
@@ -21,11 +21,17 @@ def map_timelines(
     merged: Merged, cores: Sequence[Core], use: Callable[[Core, Timeline], Result]
 ) -> list[Result]:
     """Call `use` on each core's events, with one capture open at a time."""
-    results = {c.id: use(c, merged.timelines[c.id]) for c in cores if c.id in merged.timelines}
-    for capture in sorted({core.capture for core in cores if core.id not in results}):
-        waiting = [core for core in cores if core.capture == capture and core.id not in results]
-        results.update(_rescan(merged, capture, waiting, use))
-    return [results[core.id] for core in cores]
+    kept = {
+        c: merged.timelines[c.id] for c in cores if c.id in merged.timelines and not c.is_sparse
+    }
+    results = {core: use(core, timeline) for core, timeline in kept.items()}
+    waiting: dict[int, list[Core]] = defaultdict(list)
+    for core in cores:
+        if core not in results:
+            waiting[core.capture].append(core)
+    for capture in sorted(waiting):
+        results.update(_rescan(merged, capture, waiting[capture], use))
+    return [results[core] for core in cores]
 
 
 def host_of(merged: Merged, capture: int) -> Host:
@@ -34,25 +40,21 @@ def host_of(merged: Merged, capture: int) -> Host:
 
 def _rescan(
     merged: Merged, capture: int, cores: list[Core], use: Callable[[Core, Timeline], Result]
-) -> dict[int, Result]:
-    def visit(timeline: Timeline) -> dict[int, Result]:
-        untimed = 0 if timeline.untimed is None else timeline.untimed[:, COUNT].sum()
-        for core in cores:
-            summary = core.summary
-            is_same = (
-                summary.device == timeline.device
-                and len(summary.ops) == len(timeline.ops)
-                and summary.op_times[:, COUNT].sum() == len(timeline.start) + untimed
-            )
-            if is_same:
-                timeline.ops = summary.ops
-                if merged.keeps_events:
-                    merged.timelines[core.id] = timeline
-                return {core.id: use(core, timeline)}
-        return {}
+) -> dict[Core, Result]:
+    by_device = {core.summary.device: core for core in cores}
 
-    found = _open(merged, capture).run(visit, {core.summary.device.label for core in cores})
-    results = {core_id: result for part in found for core_id, result in part.items()}
+    def visit(timeline: Timeline) -> dict[Core, Result]:
+        core = by_device.get(timeline.device)
+        untimed = 0 if timeline.untimed is None else timeline.untimed.executions.sum()
+        sizes = len(timeline.ops), len(timeline.start) + untimed
+        if core is None or sizes != (len(core.op_rows), core.summary.event_count):
+            return {}
+        if merged.keeps_events and not core.is_sparse:
+            merged.timelines[core.id] = timeline
+        return {core: use(core, timeline)}
+
+    found = _open(merged, capture).run(visit, {device.label for device in by_device})
+    results = {core: result for part in found for core, result in part.items()}
     if len(results) < len(cores):
         raise _changed(merged, capture)
     return results

@@ -21,6 +21,7 @@ class Selection:
     phases: frozenset[str] | None = None
     cores: frozenset[int] | None = None
     steps: frozenset[int] | None = None
+    series: frozenset[str] | None = None
 
     def narrowed(
         self,
@@ -29,6 +30,7 @@ class Selection:
         step: int | Iterable[int] | None,
         phase: str | Iterable[str] | None,
         program: str | Iterable[str] | None,
+        series: str | None,
     ) -> Selection:
         if module is not None:
             try:
@@ -47,11 +49,19 @@ class Selection:
             _both(self.phases, phases),
             _both(self.cores, _numbers("core", core)),
             _both(self.steps, _numbers("step", step)),
+            _both(self.series, None if series is None else frozenset([series])),
         )
 
     @property
     def filters_ops(self) -> bool:
         return bool(self.modules or self.programs or self.phases is not None)
+
+    @property
+    def filters_steps(self) -> bool:
+        return self.steps is not None or self.series is not None
+
+    def has_phase(self, phase: str) -> bool:
+        return self.phases is None or phase in self.phases
 
     def has_module(self, module: str) -> bool:
         return all(re.search(pattern, module) for pattern in self.modules)
@@ -72,6 +82,8 @@ class Selection:
         parts += [f"program {' or '.join(choices)}" for choices in self.programs]
         if self.phases is not None:
             parts.append(f"phase {' or '.join(sorted(self.phases))}")
+        if self.series is not None:
+            parts.append(f"series {' '.join(self.series) or 'none'}")
         for noun, numbers in (("core", self.cores), ("step", self.steps)):
             if numbers is not None:
                 parts.append(f"{noun} {ranges(numbers)}")

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from xtrace.arrays import Codes, Flags, Floats, Ints, flags, ints
+from xtrace.arrays import Codes, Flags, Floats, Ints, ints, ranges_of
 from xtrace.backends.model import Timeline
+from xtrace.intervals import Tally
 from xtrace.merge import rescan
+from xtrace.merge.basis import Basis, choose_basis, ranked_series
 from xtrace.merge.model import Core, Merged
 from xtrace.merge.selection import Selection
-from xtrace.reduce.core import event_ranges, tally_events
-from xtrace.reduce.model import SELF
-from xtrace.scopes import PHASES
+from xtrace.reduce.core import tally_events
 
 Result = TypeVar("Result")
 
@@ -23,16 +23,23 @@ Result = TypeVar("Result")
 class CoreTimes(NamedTuple):
     """By the core's own ops, within the selected steps, before the filters on ops."""
 
-    op_times: Ints
-    per_step: Floats | None  # None without a complete step
+    op_times: Tally
+    per_step: Floats  # NaN unless the core is in the basis
 
 
 class RunTimes(NamedTuple):
-    """By the run's ops. Ops that the filters leave out have zeros."""
+    """By the run's ops. Ops that the filters leave out have zeros.
 
-    op_times: Ints
+    Sums over cores are floats, because hours on hundreds of cores pass 64 bits of picoseconds.
+    """
+
+    executions: Ints
+    self_time: Floats
+    total: Floats
     per_step: Floats  # mean per core; all NaN without a complete step
-    all_self_time: int  # of the selected cores and steps, whatever the filters on ops
+    # Of all ops on the selected cores and steps, whatever the filters on ops.
+    all_self_time: float
+    all_per_step: float
 
 
 def remembered(compute: Callable[[View], Result]) -> Callable[[View], Result]:
@@ -49,12 +56,20 @@ def remembered(compute: Callable[[View], Result]) -> Callable[[View], Result]:
 
 
 class View:
-    def __init__(self, merged: Merged, selection: Selection | None = None) -> None:
+    def __init__(
+        self, merged: Merged, selection: Selection | None = None, series: str | None = None
+    ) -> None:
+        """`series` is the one that times per step are of. Unlike a filter, it hides no op."""
         self.merged = merged
         self.selection = selection or Selection()
         chosen = self.selection.cores
         self.cores = [core for core in merged.cores if chosen is None or core.id in chosen]
         self.memory: dict[object, Any] = {}
+        self._series = series
+
+    @property
+    def basis(self) -> Basis:
+        return _basis(self)
 
     @property
     def op_mask(self) -> Flags:
@@ -68,71 +83,114 @@ class View:
     def times(self) -> RunTimes:
         return _run_times(self)
 
+    @property
+    def op_time(self) -> Floats:
+        """Each op's self time on the basis."""
+        return self.times.per_step if self.basis.is_per_step else self.times.self_time
+
+    @property
+    def all_op_time(self) -> float:
+        """The same of all ops together, whatever the filters on ops."""
+        return self.times.all_per_step if self.basis.is_per_step else self.times.all_self_time
+
+    @property
+    def by_series(self) -> dict[str, View]:
+        """The same selection on the basis of each series that it has, the main one first."""
+        return _by_series(self)
+
     def step_mask(self, core: Core) -> Flags:
         """Which of the core's steps are selected."""
-        if self.selection.steps is None:
-            return np.ones(len(core.step_numbers), bool)
-        return np.isin(core.step_numbers, ints(n for n in self.selection.steps if abs(n) < 2**63))
+        numbers, names = self.selection.steps, self.selection.series
+        mask = core.summary.steps.series.where(lambda series: names is None or series.name in names)
+        if numbers is not None:
+            mask &= np.isin(core.step_numbers, ints(n for n in numbers if abs(n) < 2**63))
+        return mask
 
     def in_steps(self, core: Core, step: Ints | Codes) -> Flags:
         """Which of these step rows are selected. NO_STEP is, unless steps are filtered."""
-        return np.append(self.step_mask(core), self.selection.steps is None)[step]
+        return np.append(self.step_mask(core), not self.selection.filters_steps)[step]
 
     def event_mask(self, core: Core, timeline: Timeline) -> Flags:
         mask = self.op_mask[core.op_rows][timeline.op]
-        if self.selection.steps is not None:
-            steps, size = core.summary.steps, len(mask)
-            for begin, end in event_ranges(steps, self.step_mask(core), size, inside=False):
-                mask[begin:end] = False
+        if self.selection.filters_steps:
+            in_steps = np.zeros(len(mask), bool)
+            in_steps[ranges_of(*core.summary.steps.events(self.step_mask(core)))] = True
+            mask &= in_steps
         return mask
 
     def map_timelines(self, use: Callable[[Core, Timeline], Result]) -> list[Result]:
         return rescan.map_timelines(self.merged, self.cores, use)
 
 
+def _selected_steps(view: View) -> dict[Core, Flags]:
+    return {core: view.step_mask(core) for core in view.cores}
+
+
+@remembered
+def _basis(view: View) -> Basis:
+    return choose_basis(view.merged, _selected_steps(view), view._series)
+
+
+@remembered
+def _by_series(view: View) -> dict[str, View]:
+    return {
+        name: view if name == view.basis.series else View(view.merged, view.selection, name)
+        for name in ranked_series(view.merged, _selected_steps(view))
+    }
+
+
 @remembered
 def _op_mask(view: View) -> Flags:
-    merged, selection = view.merged, view.selection
-    mask = np.ones(len(merged.ops), bool)
-    if selection.modules:
-        mask &= flags(map(selection.has_module, merged.modules))[merged.op_module]
-    if selection.phases is not None:
-        mask &= flags(phase in selection.phases for phase in PHASES)[merged.op_phase]
-    if selection.programs:
-        chosen = set(filter(selection.has_program, {op.program for op in merged.ops}))
-        mask &= flags(op.program in chosen for op in merged.ops)
-    return mask
+    ops, selection = view.merged.ops, view.selection
+    return (
+        ops.module.where(selection.has_module)
+        & ops.phase.where(selection.has_phase)
+        & ops.program.where(selection.has_program)
+    )
 
 
 @remembered
 def _core_times(view: View) -> list[CoreTimes]:
-    def mean(self_time: Ints, complete: Flags) -> Floats | None:
-        return self_time / complete.sum() if complete.any() else None
+    basis = view.basis
+
+    def with_mean(core: Core, op_times: Tally, averaged: Callable[[], Ints]) -> CoreTimes:
+        if core not in basis.averaged:
+            return CoreTimes(op_times, np.full(len(core.op_rows), np.nan))
+        return CoreTimes(op_times, averaged() / basis.averaged[core].sum())
+
+    def from_summary(core: Core) -> CoreTimes:
+        summary = core.summary
+        return with_mean(
+            core, summary.op_times, lambda: summary.averaged_self_time[str(basis.series)]
+        )
 
     def from_events(core: Core, timeline: Timeline) -> CoreTimes:
-        steps, chosen = core.summary.steps, view.step_mask(core)
-        whole, cut = (np.zeros_like(core.summary.op_times) for _ in range(2))
-        for sums, mask in ((whole, chosen & steps.complete), (cut, chosen & ~steps.complete)):
-            for begin, end in event_ranges(steps, mask, len(timeline.start)):
-                sums += tally_events(timeline, begin, end)
-        return CoreTimes(whole + cut, mean(whole[:, SELF], chosen & steps.complete))
+        def tally(chosen: Flags) -> Tally:
+            return tally_events(timeline, core.summary.steps.events(chosen))
 
-    if view.selection.steps is not None:
+        op_times = tally(view.step_mask(core))
+        return with_mean(core, op_times, lambda: tally(basis.averaged[core]).self_time)
+
+    if view.selection.filters_steps:
         return view.map_timelines(from_events)
-    summaries = [core.summary for core in view.cores]
-    return [CoreTimes(s.op_times, mean(s.step_self_time, s.steps.complete)) for s in summaries]
+    return list(map(from_summary, view.cores))
 
 
 @remembered
 def _run_times(view: View) -> RunTimes:
-    op_times = np.zeros((len(view.merged.ops), 3), np.int64)
-    per_step = np.zeros(len(op_times))
-    stepped = 0
+    size, averaged = len(view.merged.ops), view.basis.averaged
+    executions = np.zeros(size, np.int64)
+    self_time, total, per_step = np.zeros((3, size))
     for core, times in zip(view.cores, view.core_times, strict=True):
-        np.add.at(op_times, core.op_rows, times.op_times)
-        if times.per_step is not None:
-            np.add.at(per_step, core.op_rows, times.per_step)
-            stepped += 1
-    all_self_time = int(op_times[:, SELF].sum())
-    op_times[~view.op_mask] = per_step[~view.op_mask] = 0
-    return RunTimes(op_times, per_step / stepped if stepped else per_step + np.nan, all_self_time)
+        np.add.at(executions, core.op_rows, times.op_times.executions)
+        self_time += np.bincount(core.op_rows, times.op_times.self_time, size)
+        total += np.bincount(core.op_rows, times.op_times.total, size)
+        if core in averaged:
+            per_step += np.bincount(core.op_rows, times.per_step, size)
+    per_step = per_step / len(averaged) if averaged else np.full(size, np.nan)
+    all_self_time, all_per_step = float(self_time.sum()), float(per_step.sum())
+    for column in (executions, self_time, total):
+        column[~view.op_mask] = 0
+    if averaged:
+        per_step[~view.op_mask] = 0
+    return RunTimes(executions, self_time, total, per_step, all_self_time, all_per_step)

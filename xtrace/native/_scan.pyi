@@ -1,4 +1,11 @@
-from xtrace.arrays import Array, Codes, Ints
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints: TypeAlias = NDArray[np.int64]
+Codes: TypeAlias = NDArray[np.int32]
+Array: TypeAlias = NDArray[Any]
 
 def list_fields(data: memoryview, begin: int, end: int, out: Ints) -> tuple[int, int]: ...
 def scan_kinds(

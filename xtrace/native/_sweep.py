@@ -1,5 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False
-"""Single passes over events in time order, without the GIL. `xtrace.intervals` is their front."""
+"""Single passes over events, without the GIL. `xtrace.intervals` and `xtrace.arrays` call them."""
 
 import cython
 from cython import int as c_int
@@ -22,13 +22,55 @@ def nest(start: i64[::1], duration: i64[::1], stack: i64[::1], self_time: i64[::
             depth += 1
 
 
-def tally(group: c_int[::1], self_time: i64[::1], duration: i64[::1], sums: i64[:, ::1]):
+def tally(
+    group: c_int[::1],
+    self_time: i64[::1],
+    duration: i64[::1],
+    begin: i64[::1],
+    end: i64[::1],
+    sums: i64[:, ::1],
+):
+    stretch: i64
     i: i64
     with cython.nogil:
-        for i in range(group.shape[0]):
-            sums[group[i], 0] += 1
-            sums[group[i], 1] += self_time[i]
-            sums[group[i], 2] += duration[i]
+        for stretch in range(begin.shape[0]):
+            for i in range(begin[stretch], end[stretch]):
+                sums[group[i], 0] += 1
+                sums[group[i], 1] += self_time[i]
+                sums[group[i], 2] += duration[i]
+
+
+def refine(
+    codes: c_int[::1], values: i64[::1], slots: c_int[::1], first: i64[::1], refined: c_int[::1]
+):
+    """Number the distinct pairs of code and value, in a hash table with linear probing.
+
+    `slots` is all -1, and its size is a power of two. Returns how many pairs there are, or -1 if
+    they are more than `first` can list.
+    """
+    golden: cython.ulonglong = 0x9E3779B97F4A7C15
+    mask: i64 = slots.shape[0] - 1
+    count: i64 = 0
+    i: i64
+    with cython.nogil:
+        for i in range(codes.shape[0]):
+            mixed: cython.ulonglong = cython.cast(cython.ulonglong, values[i]) * golden
+            mixed = ((mixed ^ (mixed >> 32)) + codes[i]) * golden
+            slot: i64 = (mixed >> 32) & mask
+            while slots[slot] >= 0:
+                known: i64 = first[slots[slot]]
+                if values[known] == values[i] and codes[known] == codes[i]:
+                    break
+                slot = (slot + 1) & mask
+            if slots[slot] < 0:
+                if count == first.shape[0]:
+                    count = -1
+                    break
+                slots[slot] = count
+                first[count] = i
+                count += 1
+            refined[i] = slots[slot]
+    return count
 
 
 def sweep(

@@ -7,14 +7,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import xtrace.trace
-from xtrace.analyses.breakdown import subtree_pattern
-from xtrace.errors import XtraceError
-from xtrace.merge.view import View
+import xtrace
+from xtrace import Trace, XtraceError
 from xtrace.plots import colours, core_figures, diff_figure, module_figures, timeline_figure
 from xtrace.plots.colours import module_colour
 from xtrace.plots.style import Spec
-from xtrace.trace import Trace, view_of, whole_of
+from xtrace.reports import Breakdown, subtree_pattern
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -36,7 +34,7 @@ __all__ = [
 def icicle(trace: Trace, module: str = "", levels: int = 5) -> Figure:
     """The module tree, each box as tall as its time. Opens at the path `module`."""
     _within(trace, module)
-    return _figure(module_figures.icicle(_view(trace), module, levels))
+    return _figure(module_figures.icicle(_checked(trace).breakdown(), module, levels))
 
 
 def by_core(trace: Trace, module: str = "") -> Figure:
@@ -51,22 +49,22 @@ def by_step(trace: Trace, module: str = "") -> Figure:
 
 def steps(trace: Trace) -> Figure:
     """Each step as compute, exposed communication and idle time."""
-    return _figure(core_figures.steps(_view(trace)), 320)
+    return _figure(core_figures.steps(_checked(trace).breakdown()), 320)
 
 
 def cores(trace: Trace) -> Figure:
     """Each core's window as compute, exposed communication and idle time."""
-    return _figure(core_figures.cores(_view(trace)), 320)
+    return _figure(core_figures.cores(_checked(trace).breakdown()), 320)
 
 
 def heat_map(trace: Trace, modules: int = 24) -> Figure:
     """Compute by module and core, red where it is above the median core's."""
-    return _figure(core_figures.heat_map(_view(trace), modules))
+    return _figure(core_figures.heat_map(_checked(trace).breakdown(), modules))
 
 
 def step_heat_map(trace: Trace) -> Figure:
     """Each core's compute in each complete step, coloured likewise."""
-    return _figure(core_figures.step_heat_map(_view(trace)), 320)
+    return _figure(core_figures.step_heat_map(_checked(trace).breakdown()), 320)
 
 
 def timeline(trace: Trace, start_us: float | None = None, end_us: float | None = None) -> Figure:
@@ -74,27 +72,27 @@ def timeline(trace: Trace, start_us: float | None = None, end_us: float | None =
 
     Spans narrower than a pixel are merged; a shorter window resolves them. Reads the files again.
     """
-    return _figure(timeline_figure.window(_view(trace), whole_of(trace), start_us, end_us))
+    return _figure(timeline_figure.window(_checked(trace), start_us, end_us))
 
 
 def diff(old: Trace, new: Trace, modules: int = 20) -> Figure:
     """The largest changes of self time: red grew, green shrank, grey is within the noise."""
-    return _figure(diff_figure.changes(xtrace.trace.diff(old, new), modules))
+    return _figure(diff_figure.changes(xtrace.diff(old, new), modules))
 
 
-def _view(trace: Trace) -> View:
+def _checked(trace: Trace) -> Trace:
     if not isinstance(trace, Trace):
         raise XtraceError("A plot shows a trace. Pass what xtrace.load returns.")
-    return view_of(trace)
+    return trace
 
 
-def _within(trace: Trace, module: str) -> tuple[View, str]:
-    view = _view(trace)
+def _within(trace: Trace, module: str) -> tuple[Breakdown, str]:
+    whole = _checked(trace).breakdown()
     if not module:
-        return view, colours.ACTIVITIES["compute"]
-    if not any(f"{path}/".startswith(f"{module}/") for path in view.merged.modules):
+        return whole, colours.ACTIVITIES["compute"]
+    if not whole.knows(module):
         raise XtraceError(f"There is no module {module!r}. Use a path from trace.modules().")
-    return view_of(trace.select(module=subtree_pattern(module))), module_colour(module)
+    return trace.select(module=subtree_pattern(module)).breakdown(), module_colour(module)
 
 
 def _figure(spec: Spec, height: int = 480) -> Figure:

@@ -7,7 +7,7 @@ import re
 import zlib
 from functools import lru_cache
 
-from xtrace.scopes import UNSCOPED
+from xtrace.reports import UNSCOPED
 
 INK = "#17202e"  # on a module's colour
 TEXT = "#778295"

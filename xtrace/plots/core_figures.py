@@ -7,12 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from xtrace.analyses import balance, breakdown
-from xtrace.analyses.steps import steps as step_table
-from xtrace.merge.view import View
 from xtrace.plots import colours, style
 from xtrace.plots.module_figures import NO_OPS, NO_STEPS, step_title
 from xtrace.plots.style import Spec
+from xtrace.reports import Breakdown, Matrix
 from xtrace.wording import duration
 
 _MOST_STEPS = 160
@@ -33,24 +31,27 @@ _SCALE = [
 ]
 
 
-def steps(view: View) -> Spec:
-    table = step_table(view)
+def steps(breakdown: Breakdown) -> Spec:
+    table = breakdown.steps.to_pandas()
     if table.empty:
         return style.empty(NO_STEPS)
     table = table.assign(length=table.period_us.fillna(table.busy_us))
-    table, stride = breakdown.slowest_of_each(table, "length", _MOST_STEPS)
+    table, stride = style.slowest_of_each(table, "length", _MOST_STEPS)
     parts = table.rename(columns={f"{part}_us": part for part in colours.ACTIVITIES})
     titles = [
-        f"<b>Step {step}</b>{'' if whole else ' (incomplete)'}<br>"
+        f"<b>Step {step}</b> of {style.text(series)}{'' if whole else ' (incomplete)'}<br>"
         + ("the last, so it has no period" if math.isnan(period) else f"period {duration(period)}")
-        for step, whole, period in zip(table.step, table.complete, table.period_us, strict=True)
+        for step, series, whole, period in zip(
+            table.step, table.series, table.complete, table.period_us, strict=True
+        )
     ]
     opacity = [1 if whole else 0.45 for whole in table.complete]
     return _stacked(parts, "step", step_title(stride), titles, opacity)
 
 
-def cores(view: View) -> Spec:
-    table = balance.core_splits(view)
+def cores(breakdown: Breakdown) -> Spec:
+    names = {"busy_compute_us": "compute", "exposed_us": "communication", "idle_us": "idle"}
+    table = breakdown.cores.to_pandas().rename(columns=names)
     if table.empty:
         return style.empty("No core ran an op.")
     titles = [
@@ -92,13 +93,14 @@ def _stacked(table: pd.DataFrame, by: str, noun: str, titles: list[str], opacity
     )
 
 
-def heat_map(view: View, modules: int = 24) -> Spec:
-    if not view.times.op_times.any():
+def heat_map(breakdown: Breakdown, modules: int = 24) -> Spec:
+    if not breakdown.has_ops:
         return style.empty(NO_OPS)
-    matrix = balance.module_matrix(view, max(min(modules, _MOST_CELLS // len(view.cores)), 1))
+    matrix = breakdown.heat_map(max(min(modules, _MOST_CELLS // len(breakdown.cores)), 1))
+    suffixes = [_SELF if row in matrix.own else "" for row in range(len(matrix.rows))]
     names = [
-        (style.text(path, 70) or "All compute") + _SELF * (row in matrix.own)
-        for row, path in enumerate(matrix.rows)
+        (style.text(path, 70) or "All compute") + suffix
+        for path, suffix in zip(matrix.rows, suffixes, strict=True)
     ]
     cells = _cells(matrix, [f"<b>{name}</b>" for name in names])
     cells["customdata"] = [[path] for path in matrix.rows]
@@ -107,7 +109,7 @@ def heat_map(view: View, modules: int = 24) -> Spec:
         cells |= {"texttemplate": "%{text}", "textfont": {"size": 11, "color": colours.TEXT}}
     short = style.distinct_names(matrix.rows, 42)
     ticks = [
-        f"{style.text(short[path])}{_SELF * (row in matrix.own)} {style.swatch(path)}"
+        f"{style.text(short[path])}{suffixes[row]} {style.swatch(path)}"
         for row, path in enumerate(matrix.rows[1:], 1)
     ]
     rows = style.axis(
@@ -117,21 +119,21 @@ def heat_map(view: View, modules: int = 24) -> Spec:
         showgrid=False,
         zeroline=False,
     )
-    title = "core" + f" ({matrix.left_out:,} lighter modules not shown)" * bool(matrix.left_out)
+    title = f"core ({matrix.left_out:,} lighter modules not shown)" if matrix.left_out else "core"
     return style.figure(
         [cells], xaxis=style.number_axis(title, len(matrix.cores), side="top"), yaxis=rows
     )
 
 
-def step_heat_map(view: View) -> Spec:
-    most = max(min(120, _MOST_CELLS // 2 // max(len(view.cores), 1)), 1)
-    matrix = balance.step_matrix(view, most)
+def step_heat_map(breakdown: Breakdown) -> Spec:
+    most = max(min(120, _MOST_CELLS // 2 // max(len(breakdown.cores), 1)), 1)
+    matrix = breakdown.step_heat_map(most)
     if pd.isna(matrix.time).all():
         return style.empty("No step is complete." if matrix.rows else NO_STEPS)
     cells = _cells(matrix, [f"<b>Step {step}</b>" for step in matrix.rows])
-    cells |= {"y": matrix.rows, "ygap": 2 * (len(matrix.rows) <= 40)}
+    cells |= {"y": matrix.rows, "ygap": 2 if len(matrix.rows) <= 40 else 0}
     cells["colorbar"]["len"] = 110
-    title = "step" + " (a sample)" * bool(matrix.left_out)
+    title = "step (a sample)" if matrix.left_out else "step"
     return style.figure(
         [cells],
         xaxis=style.number_axis("core", len(matrix.cores)),
@@ -139,7 +141,7 @@ def step_heat_map(view: View) -> Spec:
     )
 
 
-def _cells(matrix: balance.Matrix, titles: list[str]) -> Spec:
+def _cells(matrix: Matrix, titles: list[str]) -> Spec:
     def hover(title: str, core: int, time: float, median: float) -> str:
         if math.isnan(time):
             return f"{title}<br>core {core}: no complete step"
@@ -148,7 +150,7 @@ def _cells(matrix: balance.Matrix, titles: list[str]) -> Spec:
 
     usual = pd.Series(abs(matrix.excess[:_ROWS_FOR_NOISE].ravel())).dropna()
     noise = round(_FULL_COLOUR_NOISE * usual.quantile(0.4), 1) if len(usual) else 0
-    limit, gap = min(max(_FULL_COLOUR_EXCESS, noise), 1), 2 * (len(matrix.cores) <= 64)
+    limit, gap = min(max(_FULL_COLOUR_EXCESS, noise), 1), 2 if len(matrix.cores) <= 64 else 0
     return {
         "type": "heatmap",
         "x": list(map(str, matrix.cores)),

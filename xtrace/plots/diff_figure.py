@@ -24,9 +24,7 @@ def changes(table: pd.DataFrame, modules: int = 20) -> Spec:
         "y": list(range(len(rows))),
         "width": 0.68,
         "customdata": shown.module.tolist(),
-        "marker": {
-            "color": [_colour(row["status"], row["self_delta_us"], row["noise_us"]) for row in rows]
-        },
+        "marker": {"color": [_colour(row["self_delta_us"], row["self_noise_us"]) for row in rows]},
         "text": [duration(row["self_delta_us"], signed=True) for row in rows],
         "textposition": "outside",
         "cliponaxis": False,
@@ -34,7 +32,7 @@ def changes(table: pd.DataFrame, modules: int = 20) -> Spec:
         "hovertext": [
             f"<b>{style.text(row['module'])}</b><br>{duration(row['old_us'])} to "
             f"{duration(row['new_us'])} with submodules<br>{row['status']}, "
-            f"noise {duration(row['noise_us'])}"
+            f"noise of its self time {duration(row['self_noise_us'])}"
             for row in rows
         ],
     }
@@ -57,7 +55,7 @@ def changes(table: pd.DataFrame, modules: int = 20) -> Spec:
     )
 
 
-def _colour(status: str, change: float, noise: float) -> str:
-    if status == "unchanged" or abs(change) <= noise:
+def _colour(change: float, noise: float) -> str:
+    if abs(change) <= noise:
         return colours.NEUTRAL
     return colours.SLOWER if change > 0 else colours.FASTER

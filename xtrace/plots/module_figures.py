@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+import numpy as np
 import pandas as pd
 
-from xtrace.analyses import breakdown
-from xtrace.merge.view import View
 from xtrace.plots import colours, style
 from xtrace.plots.style import Spec
+from xtrace.reports import Breakdown
 from xtrace.wording import duration, percent
 
 _MOST_BOXES = 400
@@ -27,11 +27,11 @@ NO_OPS = "No op passes the filters."
 NO_STEPS = "No steps were found."
 
 
-def icicle(view: View, module: str = "", levels: int = 5) -> Spec:
+def icicle(breakdown: Breakdown, module: str = "", levels: int = 5) -> Spec:
     """Opens at `module`, or at its parent if it has no submodules, and outlines it."""
-    table = breakdown.module_times(view)
+    table = breakdown.modules.to_pandas()
     if table.empty:
-        return style.empty(NO_OPS if view.merged.cores else "No op ran on a device.")
+        return style.empty(breakdown.why_empty)
     paths = table.module
     top = module if paths.str.startswith(f"{module}/").any() else module.rpartition("/")[0]
     if not (paths == top).any():
@@ -39,24 +39,27 @@ def icicle(view: View, module: str = "", levels: int = 5) -> Spec:
     is_near = [f"{p}/".startswith(f"{top}/") or top.startswith(f"{p}/") for p in paths.tolist()]
     near = table[is_near] if top else table
     levels = _useful_levels(near, top, levels - bool(top))
-    size = float(near.time[near.module == top if top else near.depth == 0].sum())
+    size = float(near.time_us[near.module == top if top else near.depth == 0].sum())
     # Plotly spends its time on measuring boxes and labels, so it gets none that cannot be seen.
-    is_seen = (near.time >= _LEAST_SHARE_OF_A_BOX * size) | (near.module == module)
+    is_seen = (near.time_us >= _LEAST_SHARE_OF_A_BOX * size) | (near.module == module)
     is_seen &= near.depth <= (top.count("/") if top else -1) + levels
-    shown = breakdown.heaviest(near[is_seen], _MOST_BOXES)
+    shown = heaviest(near[is_seen], _MOST_BOXES)
     if shown.empty:  # thousands of equally small modules
-        shown = breakdown.heaviest(near, _MOST_BOXES)
-    names, times, shares = (shown[column].tolist() for column in ("module", "time", "share"))
+        shown = heaviest(near, _MOST_BOXES)
+    names, times, shares = (
+        shown[column].tolist() for column in ("module", "time_us", "time_share")
+    )
     has_one_root = not top and (shown.depth == 0).sum() == 1
     if not has_one_root:
-        whole = breakdown.totals(view)
-        names, times, shares = ["", *names], [whole["time"], *times], [whole["share"], *shares]
+        whole = breakdown.totals
+        names, times, shares = ["", *names], [whole.time_us, *times], [whole.share, *shares]
     ids = {path: str(row) for row, path in enumerate(names)}
     # What is left out stays in its parent's remainder, so every box keeps its true size.
     inside: dict[str, float] = defaultdict(float)
     for path, time in zip(names, times, strict=True):
-        inside[path.rpartition("/")[0]] += time * bool(path)
-    basis = breakdown.basis(view)
+        if path:
+            inside[path.rpartition("/")[0]] += time
+    basis = style.text(breakdown.basis.phrase)
     levels += not has_one_root
     trace = {
         "type": "icicle",
@@ -68,9 +71,7 @@ def icicle(view: View, module: str = "", levels: int = 5) -> Spec:
         ],
         "values": [max(time - inside[path], 0) for path, time in zip(names, times, strict=True)],
         "text": [
-            duration(time) + f" · {style.text(percent(share))}" * (levels < _CROWDED_LEVELS)
-            if time >= _SHARE_FOR_TWO_LINES * size
-            else ""
+            _amount(time, share, levels) if time >= _SHARE_FOR_TWO_LINES * size else ""
             for time, share in zip(times, shares, strict=True)
         ],
         "hovertext": [
@@ -101,6 +102,18 @@ def icicle(view: View, module: str = "", levels: int = 5) -> Spec:
     return style.figure([trace], margin=margin, uniformtext={"minsize": 10.5, "mode": "show"})
 
 
+def heaviest(table: pd.DataFrame, most: int) -> pd.DataFrame:
+    """At most so many modules, with their ancestors among them and in the same order."""
+    order = np.lexsort((table.depth.to_numpy(), -table.time_us.to_numpy()))
+    return table.iloc[np.sort(order[:most])]
+
+
+def _amount(time: float, share: float, levels: int) -> str:
+    if levels >= _CROWDED_LEVELS:
+        return duration(time)
+    return f"{duration(time)} · {style.text(percent(share))}"
+
+
 def _label(path: str, most: int) -> str:
     """Cut to the width of a box. Siblings tend to differ at the end, so that stays."""
     name = path.rpartition("/")[2] or "All"
@@ -110,17 +123,17 @@ def _label(path: str, most: int) -> str:
 def _useful_levels(shown: pd.DataFrame, top: str, most: int) -> int:
     """Leaves no room for levels that hold only slivers."""
     above = top.count("/") if top else -1
-    below = shown[shown.depth > above].groupby("depth").time.sum()
+    below = shown[shown.depth > above].groupby("depth").time_us.sum()
     useful = int((below >= _LEAST_SHARE_OF_A_LEVEL * below.max()).sum())
     return max(min(useful, most), 1)
 
 
-def by_core(view: View, colour: str = colours.ACTIVITIES["compute"]) -> Spec:
-    table = breakdown.by_core(view)
-    if not view.times.op_times.any():
+def by_core(breakdown: Breakdown, colour: str = colours.ACTIVITIES["compute"]) -> Spec:
+    if not breakdown.has_ops:
         return style.empty(NO_OPS)
-    scale, unit = style.unit(table.compute + table.communication)
-    cores, basis = list(map(str, table.core)), breakdown.basis(view).removeprefix("per core ")
+    table = breakdown.by_core.to_pandas().rename(columns=lambda name: name.removesuffix("_time_us"))
+    scale, unit = style.unit(table.compute + table.communication + table.host_wait)
+    cores, basis = list(map(str, table.core)), style.text(breakdown.basis.of_one_core)
     bars = [
         {
             "type": "bar",
@@ -138,6 +151,7 @@ def by_core(view: View, colour: str = colours.ACTIVITIES["compute"]) -> Spec:
         for part, fill in (
             ("compute", colour),
             ("communication", colours.ACTIVITIES["communication"]),
+            ("host_wait", colours.ACTIVITIES["idle"]),
         )
         if table[part].any()
     ]
@@ -157,22 +171,22 @@ def by_core(view: View, colour: str = colours.ACTIVITIES["compute"]) -> Spec:
     )
 
 
-def by_step(view: View, colour: str = colours.ACTIVITIES["compute"]) -> Spec:
-    table, stride = breakdown.slowest_of_each(breakdown.by_step(view), "time", _MOST_STEPS)
+def by_step(breakdown: Breakdown, colour: str = colours.ACTIVITIES["compute"]) -> Spec:
+    table, stride = style.slowest_of_each(breakdown.by_step.to_pandas(), "time_us", _MOST_STEPS)
     if table.empty:
         return style.empty(NO_STEPS)
-    scale, unit = style.unit(table.time)
+    scale, unit = style.unit(table.time_us)
     steps = list(map(str, table.step))
     bar = {
         "type": "bar",
         "x": steps,
-        "y": (table.time / scale).tolist(),
+        "y": (table.time_us / scale).tolist(),
         "customdata": steps,
         "marker": {"color": colour, "opacity": [1 if whole else 0.4 for whole in table.complete]},
         "hoverinfo": "text",
         "hovertext": [
             f"<b>Step {step}</b>{'' if whole else ' (incomplete)'}<br>{duration(time)} per core"
-            for step, time, whole in zip(steps, table.time, table.complete, strict=True)
+            for step, time, whole in zip(steps, table.time_us, table.complete, strict=True)
         ],
     }
     return style.figure(

@@ -9,8 +9,11 @@ from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from xtrace.plots import colours
-from xtrace.wording import printable
+from xtrace.wording import clipped, printable, shorten
 
 Spec = dict[str, Any]
 
@@ -21,18 +24,6 @@ _MOST_TICKS = 16
 def text(name: str, most: int = 110) -> str:
     """A name from a capture, which Plotly would otherwise read as HTML or TeX."""
     return html.escape(shorten(printable(name), most), quote=False).replace("$", "&#36;")
-
-
-def shorten(name: str, most: int) -> str:
-    """Keeps the end of a path, and the start of a long last name."""
-    if len(name) <= most:
-        return name
-    *above, last = name.split("/")
-    levels = [*(_clipped(level, max(most * 3 // 5, 20)) for level in above), last]
-    while len(levels) > 1 and len("/".join(levels)) > most - 2:
-        del levels[0]
-    kept = "…/" * (len(levels) <= name.count("/")) + "/".join(levels)
-    return _clipped(kept, most)
 
 
 def distinct_names(paths: Iterable[str], most: int) -> dict[str, str]:
@@ -49,13 +40,9 @@ def distinct_names(paths: Iterable[str], most: int) -> dict[str, str]:
             if len(group) == 1 or len(levels) < 2:
                 names[path] = short
             else:
-                head = f"…/{_clipped(levels[0], most * 2 // 3)}/"
+                head = f"…/{clipped(levels[0], most * 2 // 3)}/"
                 names[path] = head + shorten("/".join(levels[1:]), most - len(head))
     return names
-
-
-def _clipped(name: str, most: int) -> str:
-    return name if len(name) <= most else name[: most - 1] + "…"
 
 
 def swatch(module: str) -> str:
@@ -89,6 +76,15 @@ def number_axis(noun: str, size: int, **options: Any) -> Spec:
     title = {"text": noun, "standoff": 4, "font": {"size": 11}}
     stride = 1 if size <= _MOST_TICKS else -(-2 * size // _MOST_TICKS)
     return axis(type="category", title=title, showgrid=False, dtick=stride, **options)
+
+
+def slowest_of_each(table: pd.DataFrame, column: str, most: int) -> tuple[pd.DataFrame, int]:
+    """Thin a table of steps so that no spike is lost. Also says of how many each row is one."""
+    stride = max(-(-len(table) // most), 1)
+    if stride == 1:
+        return table, 1
+    kept = table[column].fillna(0).groupby(np.arange(len(table)) // stride).idxmax()
+    return table.loc[kept.to_numpy()], stride
 
 
 def bar_gap(bars: int) -> float:

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
-from xtrace.analyses import lanes, timeline
+from xtrace import Trace, XtraceError, timeline
 from xtrace.arrays import PS_PER_US
-from xtrace.errors import XtraceError
-from xtrace.merge.view import View
 from xtrace.plots import colours, style
 from xtrace.plots.style import Spec
 from xtrace.wording import count, duration, percent
@@ -17,20 +15,21 @@ _MOST_CORES = 8
 _MOST_BOXES = 30_000
 _LANE_PIXELS = 18
 _KIND_COLOURS = {
-    lanes.STEP: "#9db4dc",
-    lanes.PROGRAM: "#c3cad6",
-    lanes.LOST: "#f08c86",
+    timeline.STEP: "#9db4dc",
+    timeline.PROGRAM: "#c3cad6",
+    timeline.LOST: "#f08c86",
 }
 
 
 def span_colour(kind: str, name: timeline.Name) -> str:
-    if kind == lanes.HOST:
+    if kind == timeline.HOST:
         return colours.module_colour(name.label.replace("/", " "))
     return _KIND_COLOURS.get(kind) or colours.module_colour(name.module)
 
 
-def window(view: View, whole: View, start_us: float | None, end_us: float | None) -> Spec:
-    extent = timeline.extent(view)
+def window(trace: Trace, start_us: float | None, end_us: float | None) -> Spec:
+    timelines = timeline.Timelines(trace)
+    extent = timelines.extent(trace)
     if extent is None:
         return style.empty("Nothing ran on the selected cores and steps.")
     begin = extent[0] if start_us is None else round(start_us * PS_PER_US)
@@ -40,29 +39,25 @@ def window(view: View, whole: View, start_us: float | None, end_us: float | None
             f"The window ends before it starts. The ops run from {extent[0] / PS_PER_US:.0f} to "
             f"{extent[1] / PS_PER_US:.0f} us; give start_us and end_us within that."
         )
-    cores = view.cores[:_MOST_CORES]
-    captures = {core.capture for core in cores} or {0}
-    groups = [
-        group
-        for group in timeline.groups(view).values()
-        if (group.core in cores if group.core else group.capture in captures)
-    ]
-    built, focus = timeline.LaneStore(whole).get(groups), timeline.Focus(view)
+    groups = timelines.groups(trace)
+    cores = [group for group in groups if group.core]
+    shown = groups[: groups.index(cores[:_MOST_CORES][-1]) + 1] if cores else groups[:1]
+    built, focus = timelines.build([group.id for group in shown]), timelines.focus(trace)
     columns = min(600, _MOST_BOXES // max(sum(len(one.lanes) for one in built), 1))
     scale, unit = style.unit([(end - begin) / PS_PER_US])
     bars: dict[str, list[Any]] = defaultdict(list)
     ticks: dict[float, str] = {}
     y = 0.0
     for one in built:
-        title = f"Core {one.group.core.id}" if one.group.core else "Host"
-        for position, boxes in timeline.window(focus, one, begin, end, columns).items():
+        for position, boxes in timelines.window(focus, one, (begin, end), columns, None).items():
             lane = one.lanes[position]
             if lane.level == 0:
-                ticks[y] = f"<b>{title}</b>  " * (position == 0) + style.text(lane.label, 24)
+                title = "" if position else f"<b>{one.group.title}</b>  "
+                ticks[y] = title + style.text(lane.label, 24)
             for start, length, row, spans, fill, is_lit in zip(
                 *(column.tolist() for column in boxes), strict=True
             ):
-                name = timeline.name(whole, one, lane, int(lane.key[row]))
+                name = timelines.name(one, position, int(lane.key[row]))
                 left, right = max(start, begin), min(start + length, end)
                 seen = (right - left) / (end - begin)
                 about = duration(length / PS_PER_US)
@@ -95,7 +90,7 @@ def window(view: View, whole: View, start_us: float | None, end_us: float | None
         "textangle": 0,
         "textfont": {"color": colours.INK, "size": 10},
     }
-    left_out = f"The first {len(cores)} of {len(view.cores)} cores" * (cores != view.cores)
+    left_out = f"The first {_MOST_CORES} of {len(cores)} cores" if cores[_MOST_CORES:] else ""
     limits = [time / PS_PER_US / scale for time in (begin, end)]
     return style.figure(
         [trace],

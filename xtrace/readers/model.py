@@ -12,6 +12,7 @@ import numpy as np
 
 from xtrace import limits
 from xtrace.arrays import MISSING, Array, Codes, Flags, Ints, ints, join, sum_by
+from xtrace.intervals import Tally
 
 Value: TypeAlias = int | float | str | bytes | None
 
@@ -81,11 +82,13 @@ class Events:
             self.kind[rows], self.start[rows], self.duration[rows], stats, self.aggregates
         )
 
-    def sums(self, group: Codes, size: int) -> Ints:
-        """Of aggregates: count, self time and total time per group."""
+    def sums(self, group: Codes, size: int) -> Tally:
+        """Of aggregates, by group."""
         stated = self.stat("self_duration_ps")
         self_time = np.where(stated >= 0, np.minimum(stated, self.duration), self.duration)
-        return sum_by(group, np.stack([self.start, self_time, self.duration], axis=1), size)
+        return Tally(
+            *(sum_by(group, part, size) for part in (self.start, self_time, self.duration))
+        )
 
     @classmethod
     def join(cls, parts: Sequence[Events]) -> Events:

@@ -1,38 +1,51 @@
-"""Times each execution of a collective: how long it took, and how much of that compute hid."""
+"""Times each execution of an op that waits, for other cores or the host, and what hid it."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from operator import attrgetter
 
 import numpy as np
 
-from xtrace.arrays import Ints, flags, group_rows, rows_where
-from xtrace.backends.model import Timeline
+from xtrace.arrays import Ints, flags, group_rows, ints, rows_where
+from xtrace.backends.model import Op, Timeline
 from xtrace.intervals import Spans
+from xtrace.reduce.idle import HostWaits
 from xtrace.reduce.model import Arrivals, Steps
 
 
-def find_arrivals(timeline: Timeline, steps: Steps) -> tuple[Arrivals, Ints]:
-    """The arrivals, and for each the exposed time that no earlier one covers."""
-    is_collective = flags(map(attrgetter("collective"), timeline.ops))
-    events = rows_where(timeline.op, is_collective)
-    time = timeline.self_time[events]
-    exposed = first_exposed = time
-    if timeline.serial_window is None and len(events):
-        is_compute = flags(
-            not (op.collective or op.is_copy or op.is_control_flow) for op in timeline.ops
-        )[timeline.op]
-        start, end = timeline.start[is_compute], (timeline.start + timeline.span)[is_compute]
-        compute = Spans(start, end).union()
-        start = timeline.start[events]
-        end = start + timeline.span[events]
-        exposed = np.minimum(time, end - start - compute.overlap(start, end))
-        start = np.clip(np.append(start[0], np.maximum.accumulate(end)[:-1]), start, end)
-        first_exposed = end - start - compute.overlap(start, end)
+def find_arrivals(timeline: Timeline, steps: Steps) -> Arrivals:
+    events = rows_where(timeline.op, flags(map(attrgetter("collective"), timeline.ops)))
+    alone, exposed = _unhidden(timeline, events, _is_work)
     step = steps.of_events(events).astype(np.int32)
-    return Arrivals(
-        timeline.op[events], step, time, exposed, _in_flight(timeline, events)
-    ), first_exposed
+    time = alone if timeline.serial_window is not None else timeline.self_time[events]
+    return Arrivals(timeline.op[events], step, time, alone, exposed, _in_flight(timeline, events))
+
+
+def find_host_waits(timeline: Timeline) -> HostWaits:
+    waits = flags(map(attrgetter("waits_for_host"), timeline.ops))
+    events = rows_where(timeline.op, waits) if waits.any() else ints()
+    _, time = _unhidden(timeline, events, lambda op: not (op.waits_for_host or op.is_control_flow))
+    return HostWaits(events, timeline.start[events], time)
+
+
+def _is_work(op: Op) -> bool:
+    return not (op.collective or op.is_copy or op.is_control_flow or op.waits_for_host)
+
+
+def _unhidden(timeline: Timeline, events: Ints, hides: Callable[[Op], bool]) -> tuple[Ints, Ints]:
+    """Each event's time with no hiding op beside it, and the part that no earlier event covers."""
+    time = timeline.self_time[events]
+    if timeline.serial_window is not None or not len(events):
+        return time, time
+    is_hiding = flags(map(hides, timeline.ops))[timeline.op]
+    start = timeline.start[is_hiding]
+    hiding = Spans(start, start + timeline.span[is_hiding]).union()
+    start = timeline.start[events]
+    end = start + timeline.span[events]
+    alone = np.minimum(time, end - start - hiding.overlap(start, end))
+    start = np.clip(np.append(start[0], np.maximum.accumulate(end)[:-1]), start, end)
+    return alone, end - start - hiding.overlap(start, end)
 
 
 def _in_flight(timeline: Timeline, events: Ints) -> Ints:

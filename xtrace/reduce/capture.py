@@ -7,17 +7,19 @@ from typing import NamedTuple
 
 from xtrace import readers
 from xtrace.backends import CaptureScan
-from xtrace.backends.host import STEP, Host
-from xtrace.backends.model import Timeline
+from xtrace.backends.host import Host
+from xtrace.backends.host_roles import STEP
+from xtrace.backends.model import Op, Timeline
 from xtrace.errors import UnreadableError
 from xtrace.notes import Note
 from xtrace.readers.messages import BrokenBytes, decode, text
 from xtrace.readers.model import Capture
+from xtrace.reduce import op_table
 from xtrace.reduce.core import reduce_core
 from xtrace.reduce.host import reduce_host
 from xtrace.reduce.idle import HostCauses
-from xtrace.reduce.model import CaptureSummary, CoreSummary
-from xtrace.reduce.steps import HOST_MARKERS
+from xtrace.reduce.model import CaptureSummary, CoreSummary, FoundBy
+from xtrace.reduce.op_table import OpTable
 from xtrace.sources.blob import Blob
 from xtrace.sources.runs import CaptureFiles, stem
 
@@ -61,38 +63,42 @@ def reduce_capture(blob: Blob, threads: int) -> CaptureSummary:
     scan = CaptureScan(capture, threads)
     causes = HostCauses(scan.host)
 
-    def use(timeline: Timeline) -> CoreSummary:
-        core = reduce_core(timeline, scan.host.links, causes)
+    def use(timeline: Timeline) -> tuple[CoreSummary, list[Op]]:
+        core = reduce_core(timeline, scan.host, causes)
         scan.notes.extend(timeline.notes)
-        return core
+        return core, timeline.ops
 
-    cores = scan.run(use)
+    reduced = scan.run(use)
+    cores = [core for core, _ in reduced]
+    ops, op_rows = op_table.collect([own_ops for _, own_ops in reduced])
+    for core, rows in zip(cores, op_rows, strict=True):
+        core.op_rows = rows
     scan.notes.extend(_unused_markers(scan.host, cores))
     is_jax = any("jax_version" in plane.stats for plane in capture.planes)
     return CaptureSummary(
-        blob,
-        content.digest(),
-        capture.format,
-        capture.hostname or stem(blob),
-        capture.start_ns,
-        capture.stop_ns,
-        cores,
-        reduce_host(scan.host, causes, cores),
-        scan.catalog.assigned_devices,
-        _job_devices(scan),
-        _deliberate_limits(capture),
-        "jax" if is_jax else "",
-        capture.warnings,
-        sorted(set(capture.damage)),
-        sorted(set(scan.notes)),
-        capture.event_cap,
-        _reached_gpu_cap(capture, scan.host, cores),
+        blob=blob,
+        digest=content.digest(),
+        format=capture.format,
+        hostname=capture.hostname or stem(blob),
+        start_ns=capture.start_ns,
+        stop_ns=capture.stop_ns,
+        ops=ops,
+        cores=cores,
+        host=reduce_host(scan.host, causes, cores),
+        assigned_devices=scan.catalog.assigned_devices,
+        job_devices=_job_devices(scan, ops),
+        deliberate_limits=_deliberate_limits(capture),
+        framework="jax" if is_jax else "",
+        warnings=capture.warnings,
+        damage=sorted(set(capture.damage)),
+        notes=sorted(set(scan.notes)),
+        event_cap=capture.event_cap,
+        gpu_event_cap=_reached_gpu_cap(capture, scan.host, cores),
     )
 
 
-def _job_devices(scan: CaptureScan) -> int:
-    collectives = (op.collective for op in scan.catalog.known.values() if op.collective)
-    grouped = [collective.groups.device_count for collective in collectives if collective.groups]
+def _job_devices(scan: CaptureScan, ops: OpTable) -> int:
+    grouped = [fact.groups.device_count for fact in ops.collective.values if fact and fact.groups]
     return max([*map(len, scan.catalog.assigned_devices.values()), *grouped], default=0)
 
 
@@ -100,7 +106,8 @@ def _unused_markers(host: Host, cores: list[CoreSummary]) -> Iterator[Note]:
     """Either end of a capture may cut off one marker; a larger difference needs saying."""
     markers = len(host.spans(STEP).start)
     steps = [core.steps for core in cores if len(core.launches)]
-    if not markers or not steps or any(found.method == HOST_MARKERS for found in steps):
+    sources = {series.found_by for found in steps for series in found.series.values}
+    if not markers or not steps or FoundBy.MARKERS in sources:
         return
     if abs(markers - max(map(len, steps))) > 2:
         yield Note(

@@ -7,85 +7,125 @@ from dataclasses import replace
 import numpy as np
 
 from xtrace import intervals
-from xtrace.arrays import MISSING, Flags, Ints, flags, ints, sum_by
+from xtrace.arrays import MISSING, Array, Ints, flags, ints, sum_by
 from xtrace.backends.host import Host
-from xtrace.backends.host_links import HostLinks
 from xtrace.backends.model import Timeline
-from xtrace.intervals import Spans
+from xtrace.intervals import Spans, Sweep, Tally
 from xtrace.notes import Note
 from xtrace.programs.identity import NO_PROGRAM
-from xtrace.reduce.arrivals import find_arrivals
-from xtrace.reduce.idle import HostCauses
-from xtrace.reduce.model import SELF, CoreSummary, Idle, Steps
+from xtrace.reduce.arrivals import find_arrivals, find_host_waits
+from xtrace.reduce.idle import BETWEEN_OPS, HostCauses, HostWaits
+from xtrace.reduce.model import Arrivals, CoreSummary, Idle, Steps
+from xtrace.reduce.origins import find_origins
 from xtrace.reduce.steps import completeness, find_steps
 
 _SHORTEST_GAP_PS = 1_000_000  # shorter ones are the device's own, and too many to list
 _LEAST_SKEW_PS = 50_000_000
 _NOTEWORTHY_IDLE_SHARE = 0.03
+_SUMMED_EVENTS = Note(
+    "summed-events",
+    "Some ops are in the capture only as sums. They count for ops and modules, "
+    "but not for steps, idle time or timelines.",
+)
+_CLOCKS_DISAGREE = Note(
+    "clock-skew",
+    "The device's clock and the host's disagree, so idle time is not charged to the host.",
+)
+_CLOCK_IS_BEHIND = Note(
+    "clock-skew",
+    "The device's clock is behind the host's: launches seem to run before they are issued. "
+    "Idle time is charged to host work after correcting for that, so its causes are approximate.",
+)
 
 
-def reduce_core(timeline: Timeline, links: HostLinks, causes: HostCauses) -> CoreSummary:
+def reduce_core(timeline: Timeline, host: Host, causes: HostCauses) -> CoreSummary:
     launches, size = timeline.launches, len(timeline.start)
-    linked = links.link(launches, timeline.device.ordinal)
-    if timeline.device.kind == "cpu" and (linked.mark == MISSING).all():
-        linked = links.link_by_order(launches)
-    steps = find_steps(timeline, linked)
-    arrivals, exposed = find_arrivals(timeline, steps)
-
+    linked = host.links.link(launches, timeline.device.ordinal)
+    if timeline.device.kind == "cpu" and (linked.origin == MISSING).all():
+        linked = host.links.link_by_order(launches)
+    origins = find_origins(host, launches, linked.origin)
+    steps = find_steps(timeline, host, origins)
+    arrivals, waits = find_arrivals(timeline, steps), find_host_waits(timeline)
     bounds = np.unique(np.concatenate([[0, size], steps.first_event, steps.end_event]))
     swept = intervals.sweep(timeline.start, timeline.span, bounds, _SHORTEST_GAP_PS)
     if len(steps):
-        segment = np.searchsorted(bounds, steps.first_event)
-        steps.start = timeline.start[steps.first_event]
-        steps.end, steps.busy = swept.reach[segment], swept.busy[segment]
-        # Summing one row further lets NO_STEP, which is -1, land there.
-        in_collectives = sum_by(arrivals.step, arrivals.time, len(steps) + 1)[:-1]
-        steps.compute = np.add.reduceat(timeline.self_time, bounds[:-1])[segment] - in_collectives
-        steps.communication = sum_by(arrivals.step, exposed, len(steps) + 1)[:-1]
-        steps.lost = timeline.lost.overlap(steps.start, np.append(steps.start[1:], steps.end[-1]))
-        steps.complete = completeness(_op_counts(timeline, steps), steps.lost > 0)
+        _time_steps(timeline, steps, bounds, swept, arrivals, waits)
 
-    op_times = tally_events(timeline, 0, size)
-    step_self_time = op_times[:, SELF].copy()
-    for begin, end in event_ranges(steps, steps.complete, size, inside=False):
-        step_self_time -= tally_events(timeline, begin, end)[:, SELF]
-
+    op_times = tally_events(timeline, Spans(ints([0]), ints([size])))
     first, last = (int(timeline.start[0]), int(swept.reach[-1])) if size else (0, 0)
-    lost = int(timeline.lost.overlap(*swept.gaps).sum())
-    busy, window = int(swept.busy.sum()), last - first - lost
+    lost_within = int(timeline.lost.overlap(*swept.gaps).sum())
+    occupied, window = int(swept.busy.sum()), last - first - lost_within
     if timeline.serial_window is not None:
-        busy = int(op_times[:, SELF].sum())
-        window = max(timeline.serial_window - lost, busy)
+        occupied = int(op_times.self_time.sum())
+        window = max(timeline.serial_window - lost_within, occupied)
+    busy = max(occupied - int(waits.time.sum()), 0)
     if timeline.untimed is not None:
-        op_times += timeline.untimed
-        timeline.notes.append(
-            Note(
-                "summed-events",
-                "Some ops are in the capture only as sums. They count for ops and modules, "
-                "but not for steps, idle time or timelines.",
-            )
-        )
-
-    first_events = np.searchsorted(timeline.start, launches.start)
+        op_times = op_times.plus(timeline.untimed)
+        timeline.notes.append(_SUMMED_EVENTS)
     return CoreSummary(
-        timeline.device,
-        timeline.ops,
-        op_times,
-        step_self_time,
-        replace(launches, link=ints()),
-        steps.of_events(first_events),
-        steps,
-        arrivals,
-        _charge_idle(timeline, swept.gaps, steps, linked.issued, causes),
-        busy,
-        min(int(exposed.sum()), busy),
-        window,
-        lost,
-        int((timeline.lost.end - timeline.lost.start).sum()),
-        timeline.has_dropped,
-        first,
-        last,
+        device=timeline.device,
+        op_times=op_times,
+        averaged_self_time=_averaged_self_time(timeline, steps),
+        launches=replace(launches, link=ints()),
+        launch_step=steps.of_events(np.searchsorted(timeline.start, launches.start)),
+        steps=steps,
+        arrivals=arrivals,
+        idle=_charge_idle(timeline, swept.gaps, waits, steps, linked.issued, causes),
+        launching_annotations=origins.launching,
+        busy=busy,
+        exposed=min(int(arrivals.exposed.sum()), busy),
+        window=window,
+        lost=int((timeline.lost.end - timeline.lost.start).sum()),
+        has_dropped=timeline.has_dropped,
+        first=first,
+        last=last,
     )
+
+
+def tally_events(timeline: Timeline, rows: Spans) -> Tally:
+    size = len(timeline.ops)
+    return intervals.tally(timeline.op, timeline.self_time, timeline.duration, size, rows)
+
+
+def _time_steps(
+    timeline: Timeline,
+    steps: Steps,
+    bounds: Ints,
+    swept: Sweep,
+    arrivals: Arrivals,
+    waits: HostWaits,
+) -> None:
+    """`swept` has a segment for each step, and for each stretch of events between steps."""
+
+    def by_step(step: Array, time: Ints) -> Ints:
+        return sum_by(step[step >= 0], time[step >= 0], len(steps))
+
+    segment = np.searchsorted(bounds, steps.first_event)
+    steps.start, steps.end = timeline.start[steps.first_event], swept.reach[segment]
+    following = timeline.start[bounds[1:-1]]  # where the segment after each one starts
+    steps.period = np.append(following - timeline.start[bounds[:-2]], MISSING)[segment]
+    steps.period[-1] = MISSING
+    # An op that is still running when the next step starts keeps the core busy in that step.
+    overhang = np.maximum(swept.reach[:-1] - following, 0)
+    occupied = (swept.busy - np.append(overhang, 0) + np.append(0, overhang))[segment]
+    wait_step = steps.of_events(waits.event)
+    steps.busy = np.maximum(occupied - by_step(wait_step, waits.time), 0)
+    steps.communication = np.minimum(by_step(arrivals.step, arrivals.exposed), steps.busy)
+    steps.compute_ops = (
+        np.add.reduceat(timeline.self_time, bounds[:-1])[segment]
+        - by_step(arrivals.step, arrivals.time)
+        - by_step(wait_step, timeline.self_time[waits.event])
+    )
+    steps.lost = timeline.lost.overlap(steps.start, steps.stop)
+    steps.complete = completeness(steps, _op_counts(timeline, steps))
+
+
+def _averaged_self_time(timeline: Timeline, steps: Steps) -> dict[str, Ints]:
+    names = steps.series.map(lambda series: series.name)
+    return {
+        name: tally_events(timeline, steps.events(steps.averaged(names.equals(name)))).self_time
+        for name in names.values
+    }
 
 
 def _op_counts(timeline: Timeline, steps: Steps) -> Ints:
@@ -99,39 +139,28 @@ def _op_counts(timeline: Timeline, steps: Steps) -> Ints:
     return counts
 
 
-def tally_events(timeline: Timeline, begin: int, end: int) -> Ints:
-    columns = (timeline.op[begin:end], timeline.self_time[begin:end], timeline.duration[begin:end])
-    return intervals.tally(*columns, len(timeline.ops))
-
-
-def event_ranges(steps: Steps, chosen: Flags, size: int, inside: bool = True) -> list[list[int]]:
-    """The events of the chosen steps, or all others, as few ranges."""
-    edges = np.stack(Spans(steps.first_event[chosen], steps.end_event[chosen]).union(), 1).ravel()
-    if not inside:
-        edges = np.concatenate([[0], edges, [size]])
-    ranges: list[list[int]] = edges.reshape(-1, 2).tolist()
-    return ranges
-
-
 def _charge_idle(
-    timeline: Timeline, gaps: Spans, steps: Steps, issued: Ints, causes: HostCauses
+    timeline: Timeline,
+    gaps: Spans,
+    waits: HostWaits,
+    steps: Steps,
+    issued: Ints,
+    causes: HostCauses,
 ) -> Idle:
     """No launch runs before the host issues it. If one seems to, the clocks differ by that much."""
     launches, known = timeline.launches, issued != MISSING
+    has_own_clock = timeline.device.kind != "cpu"
     skew = int((issued[known] - launches.start[known]).max(initial=0))
-    note = ""
-    if timeline.device.kind == "cpu" or skew < _LEAST_SKEW_PS:
-        skew = 0
-        if timeline.device.kind != "cpu" and not known.any() and causes.contradicts(steps):
-            causes = HostCauses(Host())
-            note = "The device's clock and the host's disagree, so idle time is not charged to the host."
+    note = None
+    if has_own_clock and skew >= _LEAST_SKEW_PS:
+        note = _CLOCK_IS_BEHIND
     else:
-        note = (
-            "The device's clock is behind the host's: launches seem to run before they are issued. "
-            "Idle time is charged to host work after correcting for that, so its causes are approximate."
-        )
+        skew = 0
+        if has_own_clock and not known.any() and causes.contradicts(steps):
+            causes, note = HostCauses(Host()), _CLOCKS_DISAGREE
     in_programs = Spans(launches.start, launches.end).union()
-    idle = causes.charge(gaps, in_programs, timeline.lost, steps, skew)
-    if note and idle.time[idle.cause > 0].sum() > _NOTEWORTHY_IDLE_SHARE * timeline.self_time.sum():
-        timeline.notes.append(Note("clock-skew", note))
+    idle = causes.charge(gaps, in_programs, timeline.lost, waits, steps, skew)
+    on_host = idle.time[idle.cause != idle.causes.index(BETWEEN_OPS)].sum()
+    if note and on_host > _NOTEWORTHY_IDLE_SHARE * timeline.self_time.sum():
+        timeline.notes.append(note)
     return idle

@@ -7,7 +7,8 @@ from collections import Counter
 
 import numpy as np
 
-from xtrace.backends.host import COMPILE, STEP, TRANSFER, Host
+from xtrace.backends.host import Host
+from xtrace.backends.host_roles import COMPILE, STEP, TRANSFER
 from xtrace.intervals import Spans
 from xtrace.reduce.idle import HostCauses
 from xtrace.reduce.model import Compile, CoreSummary, HostSummary, Stall

@@ -3,49 +3,95 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.arrays import Codes, Flags, Ints, ints
+from xtrace.arrays import MISSING, Codes, Flags, Floats, Ints, ints
 from xtrace.backends.host import LastEvent
-from xtrace.backends.model import Device, Launches, Op
-from xtrace.intervals import Spans
+from xtrace.backends.model import Device, Launches
+from xtrace.interned import Interned
+from xtrace.intervals import Spans, Tally
 from xtrace.manifest import Manifest
 from xtrace.notes import Note
 from xtrace.programs.identity import ProgramKey
+from xtrace.reduce.op_table import OpTable
 from xtrace.sources.blob import Blob
 
 NO_STEP = -1
-COUNT, SELF, TOTAL = range(3)  # the columns of op times
+
+
+class FoundBy(Enum):
+    MARKERS = "markers"
+    DEVICE_LINE = "device"
+    ANNOTATION = "annotation"
+    REPETITION = "repetition"
+
+
+class Series(NamedTuple):
+    """One kind of step."""
+
+    name: str
+    found_by: FoundBy
+    repeats: int = 1  # how often a step runs its main program, where gradients accumulate
 
 
 @dataclass
 class Steps:
     """A core's steps in time order. Elsewhere a step is a row of these columns, or NO_STEP."""
 
-    method: str = ""  # how they were found, in words
-    is_marked: bool = False  # their numbers are the capture's own
-    number: Ints = field(default_factory=ints)
+    series: Interned[Series] = field(default_factory=lambda: Interned.of(()))
+    marker: Ints = field(default_factory=ints)  # the capture's own number for it, or MISSING
     first_event: Ints = field(default_factory=ints)
     end_event: Ints = field(default_factory=ints)
     start: Ints = field(default_factory=ints)
     end: Ints = field(default_factory=ints)  # of its last op
+    period: Ints = field(default_factory=ints)  # until the next work starts; MISSING for the last
     busy: Ints = field(default_factory=ints)
-    compute: Ints = field(default_factory=ints)  # self time outside collectives
-    communication: Ints = field(default_factory=ints)  # exposed
+    compute_ops: Ints = field(default_factory=ints)  # the summed self time of those
+    communication: Ints = field(default_factory=ints)  # the part of `busy` in collectives alone
     lost: Ints = field(default_factory=ints)
     complete: Flags = field(default_factory=lambda: np.empty(0, bool))
 
     def __len__(self) -> int:
-        return len(self.number)
+        return len(self.first_event)
+
+    @property
+    def has_period(self) -> Flags:
+        has: Flags = self.period != MISSING
+        return has
+
+    @property
+    def periods(self) -> Floats:
+        """NaN where there is none, as in `idle`."""
+        return np.where(self.has_period, self.period, np.nan)
+
+    @property
+    def idle(self) -> Floats:
+        return np.maximum(self.periods - self.busy - self.lost, 0)
+
+    @property
+    def stop(self) -> Ints:
+        """Where its period ends, or else its last op."""
+        return np.where(self.has_period, self.start + self.period, self.end)
+
+    def averaged(self, chosen: Flags) -> Flags:
+        """Those of the chosen steps that means are taken over.
+
+        The last step has no period, so it counts only if no other does. Otherwise the parts of a
+        step would not add up to it.
+        """
+        complete = chosen & self.complete
+        timed = complete & self.has_period
+        return timed if timed.any() else complete
+
+    def events(self, chosen: Flags) -> Spans:
+        """The rows of their events, as few ranges."""
+        return Spans(self.first_event[chosen], self.end_event[chosen]).union()
 
     def of_events(self, events: Ints) -> Ints:
         return Spans(self.first_event, self.end_event - 1).holding(events)
-
-    def of_times(self, times: Ints) -> Ints:
-        """A step lasts until the next one starts."""
-        return Spans(self.start, np.append(self.start[1:], self.end[-1:])).holding(times)
 
 
 class Arrivals(NamedTuple):
@@ -54,57 +100,65 @@ class Arrivals(NamedTuple):
     op: Codes
     step: Codes
     time: Ints
-    exposed: Ints
+    alone: Ints  # the part of it with no compute beside it
+    exposed: Ints  # the part of that which no earlier collective covers
     in_flight: Ints  # for the start of an async pair, the time until its done begins
 
 
 class Cause(NamedTuple):
     name: str
-    kind: str
+    kind: str  # as in the table `idle`
 
 
 class Idle(NamedTuple):
     """Idle time by step and cause."""
 
     causes: list[Cause]
-    step: Ints
+    last_step: Ints  # the latest step that had begun
+    in_step: Flags  # whether its period had not ended yet
     cause: Ints
     time: Ints
     stalls: int  # gaps that a blocking transfer touches
     stall_time: int
 
+    @property
+    def step(self) -> Ints:
+        return np.where(self.in_step, self.last_step, NO_STEP)
+
 
 @dataclass
 class CoreSummary:
+    """Its own ops are those that ran on it. Op times and arrivals count in those."""
+
     device: Device
-    ops: list[Op]
-    op_times: Ints  # one row per op: COUNT, SELF, TOTAL
-    step_self_time: Ints  # per op, within complete steps
+    op_times: Tally
+    averaged_self_time: dict[str, Ints]  # by series: of each op, in the steps that are averaged
     launches: Launches
     launch_step: Ints
     steps: Steps
     arrivals: Arrivals
     idle: Idle
+    launching_annotations: frozenset[str]  # those around the device's own work
     busy: int
     exposed: int  # the part of that with nothing but collectives
     window: int  # without what was lost
-    lost: int  # within the window
-    marked_lost: int  # anywhere
+    lost: int  # where the profiler marks events as dropped
     has_dropped: bool
     first: int
     last: int
+    op_rows: Codes = field(default_factory=lambda: np.empty(0, np.int32))  # in the capture's ops
 
     @property
     def has_ops(self) -> bool:
-        return len(self.op_times) > 0
+        return len(self.op_times.total) > 0
 
     @property
     def event_count(self) -> int:
-        return int(self.op_times[:, COUNT].sum())
+        return int(self.op_times.executions.sum())
 
     @property
     def op_time(self) -> int:
-        return int(self.op_times[:, SELF].sum())
+        return int(self.op_times.self_time.sum())
 
 
 class Compile(NamedTuple):
@@ -141,6 +195,7 @@ class CaptureSummary:
     hostname: str
     start_ns: int | None
     stop_ns: int | None
+    ops: OpTable
     cores: list[CoreSummary]
     host: HostSummary
     assigned_devices: dict[ProgramKey, tuple[int, ...]]

@@ -1,4 +1,4 @@
-"""Finds where a core's steps begin: by linked host markers, its own step line, or repetition."""
+"""Finds a core's steps: by linked host markers, its own step line, annotations or repetition."""
 
 from __future__ import annotations
 
@@ -7,83 +7,99 @@ from typing import NamedTuple
 import numpy as np
 
 from xtrace import limits
-from xtrace.arrays import MISSING, Flags, Ints
-from xtrace.backends.host_links import Linked
+from xtrace.arrays import MISSING, Flags, Ints, group_rows, sum_by
+from xtrace.backends.host import Host
 from xtrace.backends.model import Launches, StepMarks, Timeline
-from xtrace.reduce.model import Steps
-from xtrace.reduce.repetition import find_cycle
+from xtrace.interned import Interned
+from xtrace.intervals import Spans
+from xtrace.reduce.model import FoundBy, Series, Steps
+from xtrace.reduce.origins import NO_SPAN, Origins, span_names
+from xtrace.reduce.repetition import Functions
+from xtrace.reduce.series import MOST_SERIES, SeriesFinder
 
-HOST_MARKERS = "the host's step markers"
-_LEAST_LINKED_SHARE = 0.5
+_UNNAMED = "step"
 
 
 class _Boundaries(NamedTuple):
-    start: Ints
-    last_end: int
-    method: str
-    number: Ints | None = None
+    times: Spans
+    series: Interned[Series]
+    marker: Ints
 
 
-def find_steps(timeline: Timeline, linked: Linked) -> Steps:
-    """Steps with their numbers and event ranges. Their times are for the caller to fill in."""
-    found = (
-        _from_host_markers(timeline.launches, linked)
-        or _from_device_marks(timeline.step_marks, timeline.launches)
-        or _from_repetition(timeline)
-    )
+def find_steps(timeline: Timeline, host: Host, origins: Origins) -> Steps:
+    """Steps with their series and event ranges. Their times are for the caller to fill in."""
+    found = _boundaries(timeline, host, origins)
     if found is None:
         return Steps()
-    bounds = np.maximum.accumulate(np.searchsorted(timeline.start, [*found.start, found.last_end]))
-    has_ops = bounds[1:] > bounds[:-1]
-    number = found.number
-    if number is None or number.min() < 0 or (np.diff(number) <= 0).any():
-        number, is_marked = np.arange(has_ops.sum()), False
-    else:
-        number, is_marked = number[has_ops], True
-    return Steps(found.method, is_marked, number, bounds[:-1][has_ops], bounds[1:][has_ops])
+    first, end = (
+        np.maximum.accumulate(np.searchsorted(timeline.start, times)) for times in found.times
+    )
+    kept = np.flatnonzero(end > first)
+    return Steps(found.series.take(kept), found.marker[kept], first[kept], end[kept])
 
 
-def completeness(events: Ints, is_damaged: Flags) -> Flags:
-    """The first and last step are complete if they ran as many ops as a step between them."""
-    complete = ~is_damaged
-    inner = events[1:-1][complete[1:-1]]
-    if len(inner):
-        complete &= events >= inner.min()
-    else:
-        complete &= len(events) > 1 and events[0] == events[-1]
+def completeness(steps: Steps, events: Ints) -> Flags:
+    """The first and last step are complete if they ran as many ops as another of their series."""
+    complete: Flags = steps.lost == 0
+    is_inner = complete.copy()
+    is_inner[[0, -1]] = False
+    ends_agree = len(steps) > 1 and steps.series[0] == steps.series[-1] and events[0] == events[-1]
+    for edge in (0, -1):
+        alike = events[is_inner & (steps.series.codes == steps.series.codes[edge])]
+        complete[edge] &= bool(events[edge] >= alike.min() if len(alike) else ends_agree)
     return complete
 
 
-def _until(launches: Launches, row: int) -> int:
-    return int(launches.start[row]) if row < len(launches) else 2 * limits.MAX_TIME_PS
+def _boundaries(timeline: Timeline, host: Host, origins: Origins) -> _Boundaries | None:
+    launches, marks = timeline.launches, timeline.step_marks
+    if not len(launches):
+        return _from_device_marks(marks, launches, Interned.of(())) if marks else None
+    functions = Functions(launches, timeline.ops)
+    finder = SeriesFinder(launches, functions, host, origins)
+    if not finder.claim_markers() and marks and _groups_launches(marks, launches):
+        return _from_device_marks(marks, launches, _launch_names(functions, host, origins))
+    finder.claim_the_rest()
+    steps = finder.steps()
+    start = np.append(launches.start, 2 * limits.MAX_TIME_PS)
+    return _Boundaries(Spans(start[steps.first], start[steps.end]), steps.series, steps.marker)
 
 
-def _from_host_markers(launches: Launches, linked: Linked) -> _Boundaries | None:
-    rows = np.flatnonzero(linked.mark != MISSING)
-    time = launches.end - launches.start
-    if not len(rows) or time[rows].sum() < _LEAST_LINKED_SHARE * time.sum():
-        return None
-    latest = np.maximum.accumulate(linked.mark[rows])
-    first = rows[np.append(True, latest[1:] > latest[:-1])]
-    end = _until(launches, int(rows[-1]) + 1)
-    return _Boundaries(launches.start[first], end, HOST_MARKERS, linked.step_number[first])
-
-
-def _from_device_marks(marks: StepMarks | None, launches: Launches) -> _Boundaries | None:
-    if marks is None:
-        return None
+def _groups_launches(marks: StepMarks, launches: Launches) -> bool:
+    """False if the runtime marked every launch, of programs that may take turns within a step."""
     repeating = int((np.bincount(launches.program) > 1).sum())
-    names = {label.name for label in launches.programs}
-    if len(np.unique(marks.number)) >= len(launches) and min(repeating, len(names)) > 1:
-        return None  # the runtime marked every launch, of programs that take turns within a step
+    names = {program.name for program in launches.programs}
+    return len(set(marks.number.tolist())) < len(launches) or min(repeating, len(names)) < 2
+
+
+def _launch_names(functions: Functions, host: Host, origins: Origins) -> Interned[str]:
+    """For each launch, the annotation around it, or else its function."""
+    annotated = np.flatnonzero(origins.annotation != NO_SPAN)
+    both = functions.name.followed_by(span_names(host, origins.annotation[annotated]))
+    rows = np.arange(len(functions.name))
+    rows[annotated] = len(rows) + np.arange(len(annotated))
+    return both.take(rows)
+
+
+def _from_device_marks(marks: StepMarks, launches: Launches, names: Interned[str]) -> _Boundaries:
     opens = np.append(True, (np.diff(marks.number) != 0) | (marks.number[1:] == MISSING))
-    end = int(marks.spans.end.max())
-    return _Boundaries(marks.spans.start[opens], end, "the device's step line", marks.number[opens])
+    start = marks.spans.start[opens]
+    times = Spans(start, np.append(start[1:], marks.spans.end.max()))
+    series = _step_names(times, launches, names).map(lambda n: Series(n, FoundBy.DEVICE_LINE))
+    return _Boundaries(times, series, marks.number[opens])
 
 
-def _from_repetition(timeline: Timeline) -> _Boundaries | None:
-    cycle = find_cycle(timeline.launches, timeline.ops)
-    if cycle is None:
-        return None
-    end = _until(timeline.launches, int(cycle.first[-1]) + cycle.length)
-    return _Boundaries(timeline.launches.start[cycle.first], end, cycle.method)
+def _step_names(times: Spans, launches: Launches, names: Interned[str]) -> Interned[str]:
+    """Each step goes by the heaviest name among its launches."""
+    weight = sum_by(names.codes, launches.end - launches.start, len(names.values))
+    by_weight = np.argsort(-weight, kind="stable")
+    step = times.holding(launches.start)
+    rank = np.full(len(times.start), len(weight))
+    np.minimum.at(rank, step[step >= 0], np.argsort(by_weight)[names.codes[step >= 0]])
+    # A step that the capture cuts may lack its main program, and is no series for that.
+    commonest = np.bincount(rank).argmax()
+    for own in group_rows(rank):
+        is_cut = own[0] in (0, len(rank) - 1) and own[-1] in (0, len(rank) - 1)
+        if is_cut or rank[own[0]] >= min(len(weight), MOST_SERIES):
+            rank[own] = commonest
+    ranked = [names.values[code] for code in by_weight.tolist()]
+    return Interned.of([*ranked, _UNNAMED]).take(rank)

@@ -1,1 +1,41 @@
-"""What a report says, apart from how a terminal, a notebook or a page shows it."""
+"""Reports as data: figures with their basis, the filter, what was left out, and coded notes.
+
+The terminal, JSON, Markdown, HTML, the notebook and the dashboard lay these out and derive nothing.
+`Trace.summary`, `Trace.breakdown`, `xtrace.check` and `xtrace.compare` return them.
+"""
+
+from xtrace.analyses.balance import Matrix, Slot
+from xtrace.checks.finding import Finding
+from xtrace.notes import Note
+from xtrace.reports.breakdown import Breakdown, subtree_pattern
+from xtrace.reports.check import Check
+from xtrace.reports.comparison import Comparison, ModuleChange
+from xtrace.reports.heading import Capture, Fact, Filter, TimeBasis
+from xtrace.reports.steps import Part, Split, Step
+from xtrace.reports.summary import Summary
+from xtrace.reports.tree import Node, Row
+from xtrace.scopes import PHASES, UNSCOPED
+
+__all__ = [
+    "PHASES",
+    "UNSCOPED",
+    "Breakdown",
+    "Capture",
+    "Check",
+    "Comparison",
+    "Fact",
+    "Filter",
+    "Finding",
+    "Matrix",
+    "ModuleChange",
+    "Node",
+    "Note",
+    "Part",
+    "Row",
+    "Slot",
+    "Split",
+    "Step",
+    "Summary",
+    "TimeBasis",
+    "subtree_pattern",
+]

@@ -1,147 +1,157 @@
-"""The content of the summary: what was captured, why the step is slow, the tree, the findings."""
+"""The summary: what was captured, why the step is slow, the module tree and the findings."""
 
 from __future__ import annotations
 
-import math
-from collections import Counter
 from dataclasses import dataclass
-
-import numpy as np
-import pandas as pd
+from typing import Any
 
 from xtrace import checks
-from xtrace.analyses.breakdown import selected_share
-from xtrace.analyses.census import census, whose_time
-from xtrace.analyses.diff import has_steps
-from xtrace.analyses.highlights import Highlight, highlights, highlights_title
+from xtrace.analyses import steps
 from xtrace.analyses.modules import modules
-from xtrace.analyses.steps import step_time
 from xtrace.arrays import PS_PER_US
-from xtrace.checks import framework
 from xtrace.checks.finding import Finding
 from xtrace.checks.notes import notes
 from xtrace.merge.view import View
-from xtrace.reduce.model import SELF
-from xtrace.reports.tree import Row, Tree, fold
-from xtrace.scopes import UNSCOPED
-from xtrace.wording import count, duration, percent
+from xtrace.notes import Note
+from xtrace.reports import tree
+from xtrace.reports.heading import (
+    JSON_SCHEMA,
+    Capture,
+    Fact,
+    Filter,
+    TimeBasis,
+    known,
+    remarks_record,
+)
+from xtrace.reports.highlights import Highlight, highlights
+from xtrace.reports.steps import Pause, Split, Step, describe_steps, pauses
+from xtrace.rows import Rows
+from xtrace.wording import duration, percent
 
-_UNEVEN_SHARE = 0.1
-_MOST_CATEGORIES = 3
-_LEAST_CATEGORY_SHARE = 0.01
+SERIES_HEAD = ("Series", "steps", "median", "p99", "device time", "share")
+_NOTEWORTHY_OVERLAP = 0.01  # of the busy time
 
 
 @dataclass(frozen=True)
 class Summary:
-    facts: list[tuple[str, str]]  # what was captured, as labelled lines
+    capture: Capture
+    filter: Filter | None
+    basis: TimeBasis
+    step: Step | None
+    steps_text: str
+    steps_detail: str  # the same without the median
+    split: Split | None
+    series: Rows
+    pauses: list[Pause]
     highlights: list[Highlight]
-    highlights_title: str
-    modules: pd.DataFrame
-    tree: Tree
-    tree_title: str
+    op_time_us: float  # of all ops, on the basis
+    overlap_us: float  # by how much that passes the time in which ops ran
+    modules: Rows
+    tree: tree.Tree
     findings: list[Finding]
-    notes: list[str]
+    notes: list[Note]
 
-    def one_line(self) -> str:
-        facts = dict(self.facts)
-        codes = ", ".join(dict.fromkeys(finding.code for finding in self.findings))
-        parts = (
-            facts["Trace"],
-            facts["Cores"],
-            facts.get("Filter"),
-            f"findings: {codes or 'none'}",
+    @classmethod
+    def of(cls, view: View, whole: View, depth: int | None, is_folded: bool) -> Summary:
+        split, table = Split.of(view), modules(view)
+        op_time = view.all_op_time / PS_PER_US
+        overlap = _overlap(view, split)
+        return cls(
+            capture=Capture.of(whole),
+            filter=Filter.of(view, whole),
+            basis=TimeBasis.of(view),
+            step=Step.of(view),
+            steps_text=describe_steps(view),
+            steps_detail=describe_steps(view, with_median=False),
+            split=split,
+            series=steps.series(view),
+            pauses=list(pauses(view)),
+            highlights=highlights(view, split, op_time if overlap else 0) if split else [],
+            op_time_us=op_time,
+            overlap_us=overlap,
+            modules=table if depth is None else table.take(table["depth"] < depth),
+            tree=tree.fold(view, depth, is_folded),
+            findings=list(checks.findings(whole)),
+            notes=[*_overlap_notes(op_time, overlap), *notes(whole)],
         )
-        return "; ".join(filter(None, parts))
+
+    @property
+    def facts(self) -> list[Fact]:
+        facts = self.capture.facts
+        if self.capture.has_ops:
+            facts.append(Fact("Steps", self.steps_text))
+        if self.split:
+            label, text = self.split.fact
+            facts.append(Fact(label, f"{text}, of all ops" if self.hides_ops else text))
+        facts += [Fact("Pause", pause.text) for pause in self.pauses]
+        return [*facts, self.filter.fact] if self.filter else facts
+
+    @property
+    def hides_ops(self) -> bool:
+        return self.filter is not None and self.filter.hides_ops
+
+    @property
+    def highlights_title(self) -> str:
+        return f"Where {self.split.whole} goes" if self.split else ""
+
+    @property
+    def series_cells(self) -> list[tuple[str, ...]]:
+        """Under SERIES_HEAD, where there is more than one series."""
+        return [
+            (
+                row["series"],
+                f"{row['count']:,}",
+                *(duration(row[time]) for time in ("p50_us", "p99_us", "busy_us")),
+                percent(row["share"]),
+            )
+            for row in (self.series.records() if len(self.series) > 1 else ())
+        ]
+
+    @property
+    def series_hint(self) -> str:
+        return f"Times are of {self.basis.series}. --series NAME shows another."
+
+    @property
+    def one_line(self) -> str:
+        codes = ", ".join(dict.fromkeys(finding.code for finding in self.findings))
+        parts = [self.capture.title, self.capture.cores]
+        if self.filter:
+            parts.append(self.filter.fact.text)
+        return "; ".join([*parts, f"findings: {codes or 'none'}"])
+
+    def record(self) -> dict[str, Any]:
+        """As `xtrace summarize --format json` prints it."""
+        return {
+            "schema": JSON_SCHEMA,
+            **self.capture.record(),
+            "filter": self.filter and self.filter.text,
+            "filter_share": self.filter and self.filter.share,
+            "basis": self.basis.record(),
+            "step_us": self.step and known(self.step.median_us),
+            "step": self.step and self.step.record(),
+            "split": self.split and self.split.record(),
+            "series": self.series.records(),
+            "pauses": [pause._asdict() for pause in self.pauses],
+            "highlights": [highlight._asdict() for highlight in self.highlights],
+            "op_time_us": self.op_time_us,
+            "overlap_us": self.overlap_us,
+            **remarks_record(self.findings, self.notes),
+            "tree": [row.record() for row in self.tree.rows],
+            "modules": self.modules.records(),
+        }
 
 
-def summarize(view: View, whole: View, depth: int | None, is_folded: bool) -> Summary:
-    table, per_step = modules(view), has_steps(view)
-    facts = capture_facts(whole)
-    if view.merged.cores:
-        facts.append(("Steps", describe_steps(view)))
-    if filters := view.selection.describe():
-        shown = selected_share(view, whole)
-        facts.append(("Filter", f"{filters}: {percent(shown, 1)} of all op time"))
-    column = "per_step_us" if per_step else "total_us"
-    return Summary(
-        facts,
-        highlights(view),
-        highlights_title(view),
-        table,
-        fold(table, column, _unscoped_rows(view, per_step), depth, is_folded),
-        _tree_title(view, per_step),
-        checks.findings(whole),
-        notes(whole),
+def _overlap(view: View, split: Split | None) -> float:
+    if split is None or all(core.summary.device.kind == "tpu" for core in view.cores):
+        return 0.0  # a TPU core runs one op at a time
+    busy = split.compute.time_us + split.communication.time_us
+    overlap = view.all_op_time / PS_PER_US - busy
+    return overlap if overlap > _NOTEWORTHY_OVERLAP * busy else 0.0
+
+
+def _overlap_notes(op_time_us: float, overlap_us: float) -> list[Note]:
+    text = (
+        f"Ops run side by side, so their times sum to {duration(op_time_us)}, which is "
+        f"{duration(overlap_us)} more than the busy time."
     )
-
-
-def _tree_title(view: View, per_step: bool) -> str:
-    if per_step:
-        return f"Time {whose_time(view)} per step"
-    return f"Total time on {count(len(view.cores), 'core')}"
-
-
-def capture_facts(whole: View) -> list[tuple[str, str]]:
-    merged = whole.merged
-    hosts = len({capture.hostname for capture in merged.captures})
-    parts = [
-        merged.run or merged.captures[0].blob.name,
-        framework.NAMES[framework.framework(whole)],
-    ]
-    if len(merged.captures) > 1:
-        parts.append(f"{count(len(merged.captures), 'capture')} from {count(hosts, 'host')}")
-    return [("Trace", ", ".join(filter(None, parts))), ("Cores", _describe_cores(whole))]
-
-
-def _describe_cores(whole: View) -> str:
-    tally, cores = census(whole), whole.merged.cores
-    if not cores:
-        return "none"
-    devices = [core.summary.device for core in cores]
-    unnamed = {"unknown": "unknown device"}
-    models = {device.model or unnamed.get(device.kind, device.kind.upper()) for device in devices}
-    model = ", ".join(sorted(models))
-    if any(device.megacore for device in devices):
-        model += f" ({count(len({core.device_id for core in cores}), 'megacore device')})"
-    if tally.found is None:
-        return f"{model}, not told apart"
-    if tally.expected is None:
-        return f"{tally.found} {model}; how many the job had is unknown"
-    evidence = "as declared" if whole.merged.declared_cores else f"by {tally.evidence}"
-    return f"{tally.found} of {tally.expected} {model}, {evidence}"
-
-
-def describe_steps(view: View) -> str:
-    time = step_time(view)
-    if time is None:
-        if any(len(core.step_numbers) for core in view.merged.cores):
-            return "none selected"
-        return "none found, so times are totals"
-    source = f"{'inferred ' * time.method.startswith('repeated')}from {time.method}"
-    if not time.complete:
-        return f"{time.steps} {source}; none is known to be complete, so times are totals"
-    cut = f" ({time.steps - time.complete} incomplete)" * (time.complete < time.steps)
-    period = "no period" if math.isnan(time.median) else f"median {duration(time.median)}"
-    if abs(time.mean - time.median) > _UNEVEN_SHARE * time.median:
-        period += f" but mean {duration(time.mean)}"
-    return f"{time.steps}{cut}, {period}, {source}"
-
-
-def _unscoped_rows(view: View, per_step: bool) -> list[Row]:
-    """What the time without a module consists of."""
-    merged, times = view.merged, view.times
-    if UNSCOPED not in merged.modules:
-        return []
-    shares: Counter[str] = Counter()
-    shown: Counter[str] = Counter()
-    for row in np.flatnonzero(merged.op_module == merged.modules.index(UNSCOPED)).tolist():
-        category, self_time = merged.ops[row].category, times.op_times[row, SELF]
-        shares[category] += self_time / (times.all_self_time or 1)
-        shown[category] += (times.per_step[row] if per_step else self_time) / PS_PER_US
-    top = [
-        item for item in shares.most_common(_MOST_CATEGORIES) if item[1] >= _LEAST_CATEGORY_SHARE
-    ]
-    return [
-        Row(category, (category == top[-1][0],), shown[category], share, (), is_category=True)
-        for category, share in top
-    ]
+    return [Note("overlap", text)] if overlap_us else []

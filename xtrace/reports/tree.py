@@ -1,47 +1,88 @@
-"""Folds the module tree to about one screen. Time is never dropped: it stays in the parent."""
+"""The module tree on a report's basis, and its folding to about one screen.
+
+Time is never dropped: it stays in the parent.
+"""
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
-from statistics import median
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from xtrace.arrays import Floats
+from xtrace.analyses.hierarchy import TOP, hierarchy
+from xtrace.analyses.modules import by_phase, module_rows
+from xtrace.analyses.ops import time_by
+from xtrace.arrays import PS_PER_US
+from xtrace.merge.view import View
 from xtrace.scopes import PHASES, UNSCOPED
+from xtrace.wording import count, duration, percent
 
-OWN = "its own"  # the ops of a module that are in none of its submodules
 MOST_ROWS = 22
 _LEAST_OWN_SHARE = 0.05
 _LEAST_SHARE = 0.01
 _LEAST_SIBLINGS = 6
 _OUTLIER_DISTANCE = 0.25  # from the median of its siblings, as a share of that
 _MOST_OUTLIERS = 3
+_MOST_CATEGORIES = 3
+_ROUNDING = 1e-9
 _NUMBER = re.compile(r"(?<!\d)\d+(?=\D*$)")
-_TIME, _SHARE = 0, 1  # in a node's values; the phases follow
 
 
 @dataclass
-class _Node:
+class Node:
+    """A module with its submodules, which come heaviest first."""
+
     name: str
-    values: Floats
-    children: list[_Node] = field(default_factory=list)
-    members: list[float] = field(default_factory=list)  # the times of folded siblings
-    is_own: bool = False
+    path: str
+    time_us: float
+    own_us: float  # without the submodules
+    share: float  # of the time of all ops, whatever the filters on ops
+    phases: dict[str, float]  # the parts of `time_us`
+    children: list[Node] = field(default_factory=list)
+    members: list[float] = field(default_factory=list)  # the times of siblings folded into it
+    is_module: bool = True  # False for a kind of op, or for a module's own ops
+
+    def walk(self) -> Iterator[Node]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
 
 
 class Row(NamedTuple):
-    name: str
+    node: Node
     is_last: tuple[bool, ...]  # for it and each ancestor below the top: no sibling follows
-    time_us: float
-    share: float
-    phases: tuple[float, ...]  # shares of its own time, in the order of PHASES
-    members: tuple[float, ...] = ()
-    is_category: bool = False  # not a module: a kind of op within `(unscoped)`, or OWN
+
+    @property
+    def label(self) -> str:
+        node = self.node
+        if node.members:
+            return f"{node.name} \N{MULTIPLICATION SIGN}{len(node.members)}"
+        return node.name if node.is_module else f"{node.name} ops"
+
+    @property
+    def spread(self) -> str:
+        """Of the siblings that are folded into it."""
+        if not self.node.members:
+            return ""
+        least, most = duration(min(self.node.members)), duration(max(self.node.members))
+        return f"{least} each" if least == most else f"{least} to {most} each"
+
+    def phase_share(self, phase: str) -> float:
+        return self.node.phases.get(phase, 0) / (self.node.time_us or 1)
+
+    def record(self) -> dict[str, Any]:
+        node = self.node
+        return {
+            "label": self.label,
+            "module": node.path,
+            "depth": len(self.is_last),
+            "time_us": node.time_us,
+            "share": node.share,
+        }
 
 
 class Tree(NamedTuple):
@@ -49,128 +90,158 @@ class Tree(NamedTuple):
     hidden_modules: int
     hidden_share: float
 
+    @property
+    def phases(self) -> list[str]:
+        """Those that deserve a column. The rest of a row is `other`."""
+        return [p for p in PHASES[:-1] if any(row.phase_share(p) for row in self.rows)]
 
-def fold(
-    modules: pd.DataFrame,
-    time_column: str,
-    unscoped: list[Row],
-    depth: int | None,
-    is_folded: bool,
-) -> Tree:
-    """`unscoped` are the rows to put under `(unscoped)`."""
-    roots = _build(modules, time_column)
-    least = 0.0
+    @property
+    def left_out(self) -> str:
+        if not self.hidden_modules:
+            return ""
+        return (
+            f"Folded into their parents: {count(self.hidden_modules, 'module')} with "
+            f"{percent(self.hidden_share, 1)} of the time. --all shows them."
+        )
+
+
+def module_tree(view: View) -> list[Node]:
+    """The outermost modules. With several series, those that the one at hand does not run lack."""
+    tree, per_op, rows = hierarchy(view), view.op_time / PS_PER_US, module_rows(view)
+    total, own, phases = tree.total(per_op), tree.own(per_op), by_phase(view, per_op)
+    if len(view.merged.series) > 1 and view.basis.is_per_step:
+        rows = rows[total[rows] > 0]
+    children, everything = tree.children(rows, total), view.all_op_time / PS_PER_US or 1
+
+    def node(row: int) -> Node:
+        path, time = tree.paths[row], float(total[row])
+        parts = {phase: float(times[row]) for phase, times in phases.items()}
+        below = list(map(node, children.get(row, ())))
+        name = path.rpartition("/")[2]
+        return Node(name, path, time, float(own[row]), time / everything, parts, below)
+
+    return list(map(node, children.get(TOP, ())))
+
+
+def fold(view: View, depth: int | None, is_folded: bool) -> Tree:
+    roots, least = module_tree(view), 0.0
     if is_folded:
         roots = _fold_siblings(roots)
         if depth is None:
             roots = list(map(_join_chain, roots))
         _add_own_rows(roots)
-        shares = sorted(_shares(roots, depth), reverse=True)
-        least = _LEAST_SHARE * sum(root.values[_SHARE] for root in roots)
-        if depth is None and len(shares) > MOST_ROWS:
-            least = max(least, np.nextafter(shares[MOST_ROWS], 1))
-        least = min(least, shares[0]) if shares else least
+        least = _least_share(roots, depth)
     rows: list[Row] = []
-    hidden: list[_Node] = []
+    hidden: list[Node] = []
 
-    def visit(nodes: list[_Node], trail: tuple[bool, ...] | None) -> None:
+    def visit(nodes: list[Node], trail: tuple[bool, ...] | None) -> None:
         level = 0 if trail is None else len(trail) + 1
-        shown = [
-            node
-            for node in nodes
-            if (depth is None or level < depth)
-            and (not node.values[_SHARE] < least or node.name == UNSCOPED)
-        ]
-        kept = set(map(id, shown))
-        hidden.extend(node for node in nodes if id(node) not in kept and not node.is_own)
+        shown: list[Node] = []
+        for node in nodes:
+            if (depth is None or level < depth) and (node.share >= least or node.path == UNSCOPED):
+                shown.append(node)
+            elif node.is_module:
+                hidden.append(node)
         for node in shown:
             is_last = () if trail is None else (*trail, node is shown[-1])
-            time, share, *phases = node.values.tolist()
-            split = tuple(phase / (sum(phases) or 1) for phase in phases)
-            rows.append(
-                Row(node.name, is_last, time, share, split, tuple(node.members), node.is_own)
-            )
-            if node.name == UNSCOPED and trail is None:
-                rows.extend(unscoped)
+            rows.append(Row(node, is_last))
+            if node.path == UNSCOPED:
+                kinds = _unscoped_kinds(view)
+                rows.extend(Row(kind, (kind is kinds[-1],)) for kind in kinds)
             visit(node.children, is_last)
 
     visit(roots, None)
-    return Tree(rows, sum(map(_size, hidden)), float(sum(node.values[_SHARE] for node in hidden)))
+    modules = sum(max(len(n.members), n.is_module) for node in hidden for n in node.walk())
+    return Tree(rows, modules, sum(node.share for node in hidden))
 
 
-def _build(modules: pd.DataFrame, time_column: str) -> list[_Node]:
-    values = modules[[time_column, "share", *(f"{phase}_us" for phase in PHASES)]].to_numpy(float)
-    nodes = {"": _Node("", values[:0])}
-    for path, row in zip(modules.module.tolist(), values, strict=True):
-        parent, _, name = path.rpartition("/")
-        nodes[path] = _Node(name, row)
-        nodes[parent].children.append(nodes[path])
-    return nodes[""].children
+def _unscoped_kinds(view: View) -> list[Node]:
+    """What the time without a module consists of."""
+    ops, everything = view.merged.ops, view.all_op_time or 1
+    kinds = time_by(view, ops.category, view.op_time, ops.module.equals(UNSCOPED))
+    return [
+        Node(kind, UNSCOPED, time / PS_PER_US, 0, time / everything, {}, is_module=False)
+        for kind, time in kinds.most_common(_MOST_CATEGORIES)
+        if time >= _LEAST_SHARE * everything
+    ]
 
 
-def _fold_siblings(nodes: list[_Node]) -> list[_Node]:
-    series = defaultdict(list)
+def _least_share(roots: list[Node], depth: int | None) -> float:
+    """What a row must have to be shown."""
+    shares = sorted(_shares(roots, depth), reverse=True)
+    least = _LEAST_SHARE * sum(root.share for root in roots)
+    if depth is None and len(shares) > MOST_ROWS:
+        least = max(least, float(np.nextafter(shares[MOST_ROWS], 1)))
+    return min(least, shares[0]) if shares else least
+
+
+def _shares(nodes: list[Node], depth: int | None) -> list[float]:
+    if depth == 0:
+        return []
+    below = None if depth is None else depth - 1
+    return [share for node in nodes for share in (node.share, *_shares(node.children, below))]
+
+
+def _fold_siblings(nodes: list[Node]) -> list[Node]:
+    alike = defaultdict(list)
     for node in nodes:
-        series[_NUMBER.sub("*", node.name)].append(node)
+        alike[_NUMBER.sub("*", node.name)].append(node)
     folded = []
-    for pattern, siblings in series.items():
+    for pattern, siblings in alike.items():
         if len(siblings) >= _LEAST_SIBLINGS:
-            typical = median(node.values[_SHARE] for node in siblings)
-            siblings.sort(key=lambda node: -abs(node.values[_SHARE] - typical))
+            typical = float(np.median([node.share for node in siblings]))
+            siblings.sort(key=lambda node: -abs(node.share - typical))
             outliers = sum(
-                abs(node.values[_SHARE] - typical) > _OUTLIER_DISTANCE * typical
+                abs(node.share - typical) > _OUTLIER_DISTANCE * typical
                 for node in siblings[:_MOST_OUTLIERS]
             )
-            group = _merge(pattern, siblings[outliers:])
-            group.members = [node.values[_TIME] for node in siblings[outliers:]]
+            above = siblings[0].path.removesuffix(siblings[0].name)
+            group = _merge(above, pattern, siblings[outliers:])
+            group.members = [node.time_us for node in siblings[outliers:]]
             siblings = [*siblings[:outliers], group]
         folded += siblings
     for node in folded:
         node.children = _fold_siblings(node.children)
-    return sorted(folded, key=lambda node: -node.values[_SHARE])
+    return sorted(folded, key=lambda node: -node.share)
 
 
-def _merge(name: str, nodes: list[_Node]) -> _Node:
-    if len(nodes) == 1:
-        return nodes[0]
+def _merge(above: str, name: str, nodes: list[Node]) -> Node:
     by_name = defaultdict(list)
     for node in nodes:
         for child in node.children:
             by_name[child.name].append(child)
-    children = [_merge(child_name, same) for child_name, same in by_name.items()]
-    return _Node(name, np.sum([node.values for node in nodes], axis=0), children)
+    return Node(
+        name,
+        above + name,
+        sum(node.time_us for node in nodes),
+        sum(node.own_us for node in nodes),
+        sum(node.share for node in nodes),
+        {phase: sum(node.phases[phase] for node in nodes) for phase in PHASES},
+        [_merge(f"{above}{name}/", child_name, same) for child_name, same in by_name.items()],
+    )
 
 
-def _join_chain(node: _Node) -> _Node:
+def _join_chain(node: Node) -> Node:
     """A module that is nothing but its only child shares a row with it."""
     while len(node.children) == 1 and not node.members:
         child = node.children[0]
-        if child.members or child.values[_SHARE] < node.values[_SHARE] * (1 - 1e-9):
+        if child.members or node.own_us > _ROUNDING * node.time_us:
             break
-        node = _Node(f"{node.name}/{child.name}", node.values, child.children)
+        node = replace(child, name=f"{node.name}/{child.name}")
     node.children = list(map(_join_chain, node.children))
     return node
 
 
-def _add_own_rows(nodes: list[_Node]) -> None:
+def _add_own_rows(nodes: list[Node]) -> None:
     """Show the time that a module's children leave unexplained, where it is large."""
     for node in nodes:
         _add_own_rows(node.children)
-        own = node.values - sum(child.values for child in node.children)
+        share = node.share - sum(child.share for child in node.children)
         # Where its children are next to nothing, the row would only repeat the module's.
-        if _LEAST_OWN_SHARE <= own[_SHARE] < (1 - _LEAST_SHARE) * node.values[_SHARE]:
-            node.children.append(
-                _Node(OWN, np.where(own > 1e-9 * node.values, own, 0), is_own=True)
+        if _LEAST_OWN_SHARE <= share < (1 - _LEAST_SHARE) * node.share:
+            rest = {p: t - sum(c.phases[p] for c in node.children) for p, t in node.phases.items()}
+            phases = {p: time for p, time in rest.items() if time > _ROUNDING * node.time_us}
+            own = Node(
+                "its own", node.path, node.own_us, node.own_us, share, phases, is_module=False
             )
-            node.children.sort(key=lambda child: -child.values[_SHARE])
-
-
-def _shares(nodes: list[_Node], depth: int | None) -> list[float]:
-    if depth == 0:
-        return []
-    below = None if depth is None else depth - 1
-    return [s for node in nodes for s in (node.values[_SHARE], *_shares(node.children, below))]
-
-
-def _size(node: _Node) -> int:
-    return max(len(node.members), not node.is_own) + sum(map(_size, node.children))
+            node.children = sorted([*node.children, own], key=lambda child: -child.share)

@@ -1,7 +1,7 @@
 // The tab's state, which is its URL, and helpers for the other scripts. Loaded first, by name.
 (() => {
   "use strict";
-  const FILTERS = ["core", "step", "phase", "module", "program"];
+  const FILTERS = ["core", "step", "phase", "module", "program", "series"];
   const PAGE_KEYS = ["view", "run", "base", ...FILTERS];
   const VIEWS = ["overview", "modules", "timeline", "cores", "compare"];
   const xtrace = (window.xtrace = { VIEWS });
@@ -16,7 +16,7 @@
   xtrace.go = (changes, { replace = false } = {}) => {
     const before = xtrace.state();
     const next = { ...before, ...changes };
-    const moved = ["run", "step"].some((key) => (next[key] || "") !== (before[key] || ""));
+    const moved = ["run", "step", "series"].some((key) => (next[key] || "") !== (before[key] || ""));
     if (moved && !("t" in changes)) next.t = "";
     const search = new URLSearchParams(Object.entries(next).filter(([, value]) => value));
     if (String(search) === String(new URLSearchParams(before))) return;
@@ -51,7 +51,7 @@
     for (const chip of document.querySelectorAll("[data-phase]")) {
       chip.setAttribute("aria-pressed", phases.includes(chip.dataset.phase));
     }
-    for (const key of ["core", "step", "module", "program"]) {
+    for (const key of ["core", "step", "module", "program", "series"]) {
       setProps(`control-${key}`, { value: state[key] || "" });
     }
     setProps("control-run", { value: state.run || firstRun() });

@@ -29,7 +29,7 @@
 
   function openHeaviest() {
     let shown = children.get("")?.length || 0;
-    for (const { module } of [...rows].sort((a, b) => b.share - a.share || a.depth - b.depth)) {
+    for (const { module } of [...rows].sort((a, b) => b.time_share - a.time_share || a.depth - b.depth)) {
       if (shown >= FIRST_ROWS) break;
       if (children.has(module) && ancestors(module).every((path) => open.has(path))) {
         open.add(module);

@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import pandas as pd
 from dash import html
 
 import xtrace
-from xtrace import checks
-from xtrace.analyses import balance
-from xtrace.analyses.census import whose_time
-from xtrace.analyses.diff import step_change
-from xtrace.merge.view import View
 from xtrace.plots import colours, diff_figure
-from xtrace.scopes import PHASES
-from xtrace.trace import view_of
-from xtrace.wording import duration
+from xtrace.reports import PHASES, Comparison
+from xtrace.reports.step_change import Change
+from xtrace.wording import duration, printable
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Library
 from xtrace_dash.pages.nothing import why_no_ops
-from xtrace_dash.query import Query
+from xtrace_dash.query import Filters, Query
 
 
 def page(library: Library, query: Query) -> Any:
@@ -40,18 +34,18 @@ def page(library: Library, query: Query) -> Any:
         [html.Span("From"), html.B(base), html.Span("to"), html.B(name), swap],
         className="module-heading sides",
     )
-    lines = [widgets.finding_line(f, "baseline ") for f in checks.findings(old_run.whole)[:3]]
-    blanks = [why_no_ops(view_of(trace)) for trace in (old, new)]
-    if blanks[1] and (blanks[0] or not new_run.whole.cores):
+    baseline, current = old_run.summary(Filters()), new_run.summary(Filters())
+    lines: list[Any] = [widgets.finding_line(found, "baseline ") for found in baseline.findings[:3]]
+    blanks = [why_no_ops(run, query.filters) for run in (old_run, new_run)]
+    if blanks[1] and (blanks[0] or not current.capture.has_ops):
         return html.Div([heading, *lines, blanks[1]], className="page-compare")
-    if not old_run.whole.cores:
+    if not baseline.capture.has_ops:
         blank = widgets.blank("The baseline has no device ops", "Choose another baseline above.")
         return html.Div([heading, *lines, blank], className="page-compare")
-    old_run.read_events()
-    new_run.read_events()
-    table = xtrace.diff(old, new)
-    basis = whose_time(view_of(old), view_of(new))
-    basis += " per step" if (table.basis == "step").all() else ", in total"
+    old_run.timelines.read_events()
+    new_run.timelines.read_events()
+    comparison = xtrace.compare(old, new)
+    table, basis = comparison.modules.to_pandas(), printable(comparison.basis)
     chart = widgets.card(
         "Largest changes",
         widgets.graph(diff_figure.changes(table), "node"),
@@ -61,40 +55,46 @@ def page(library: Library, query: Query) -> Any:
         [
             heading,
             *lines,
-            html.Div(_tiles(view_of(old), view_of(new), table), className="tiles"),
+            html.Div(_tiles(comparison), className="tiles"),
+            *_remarks(comparison),
             html.Div([chart, _table(table, basis)], className="row"),
         ],
         className="page-compare",
     )
 
 
-def _tiles(old: View, new: View, table: pd.DataFrame) -> list[Any]:
-    step = step_change(old, new)
-    if math.isnan(step.relative):
-        tiles = [widgets.tile("Step time, median", "unknown", "one of the runs has no step period")]
-    else:
-        noise = "noise unknown" if math.isnan(step.noise) else f"noise {duration(step.noise)}"
-        detail = f"{duration(step.old)} to {duration(step.new)}, {'within ' * step.is_noise}{noise}"
-        tone = "" if step.is_noise or not step.relative else "bad" if step.relative > 0 else "good"
-        tiles = [widgets.tile("Step time, median", f"{step.relative:+.1%}", detail, tone=tone)]
-    before, after = balance.split(old), balance.split(new)
-    if before and after and before.per_step == after.per_step:
-        where = "per mean step" if after.per_step else "per core"
-        where += ", all ops" * new.selection.filters_ops
-        for part, colour in colours.ACTIVITIES.items():
-            was, now = getattr(before, part), getattr(after, part)
-            label = "Exposed communication" if part == "communication" else part.title()
-            detail = f"{duration(was)} to {duration(now)} {where}"
-            change = duration(now - was, signed=True) if now != was else "no change"
-            tiles.append(widgets.tile(label, change, detail, colour))
-    counts = table.status.value_counts()
-    changed = ", ".join(f"{n:,} {status}" for status, n in counts.items() if status != "unchanged")
-    number = f"{len(table) - counts.get('unchanged', 0):,} of {len(table):,}"
-    return [*tiles, widgets.tile("Modules changed", number, changed or "all within the noise")]
+def _tiles(comparison: Comparison) -> list[Any]:
+    step = comparison.step
+    tiles = [_step_tile("Step time, median", step.median), _step_tile("Step time, mean", step.mean)]
+    where = "per mean step, all ops" if comparison.hides_ops else "per mean step"
+    for part in comparison.parts:
+        detail = f"{duration(part.old_us)} to {duration(part.new_us)} {where}"
+        change = duration(part.delta_us, signed=True) if part.delta_us else "no change"
+        tiles.append(widgets.tile(part.label, change, detail, colours.ACTIVITIES[part.name]))
+    changed = {status: n for status, n in comparison.statuses.items() if status != "unchanged"}
+    number = f"{sum(changed.values()):,} of {len(comparison.modules):,}"
+    detail = ", ".join(f"{n:,} {status}" for status, n in changed.items())
+    return [*tiles, widgets.tile("Modules changed", number, detail or "all within the noise")]
+
+
+def _step_tile(label: str, change: Change) -> html.Div:
+    if not change.is_known:
+        return widgets.tile(label, change.headline, "one of the runs has no step period")
+    tone = "" if change.is_noise else "bad" if change.relative > 0 else "good"
+    return widgets.tile(label, change.headline, f"{change.span}, {change.verdict}", tone=tone)
+
+
+def _remarks(comparison: Comparison) -> list[html.Div]:
+    """The command's lines that no tile holds, and its notes."""
+    remarks = [*comparison.step_facts[1:], *(("Note", note.message) for note in comparison.notes)]
+    lines = [
+        html.P([html.B(f"{lead} "), printable(text)], className="aside") for lead, text in remarks
+    ]
+    return [html.Div(lines, className="remarks")] if lines else []
 
 
 def _table(table: pd.DataFrame, basis: str) -> html.Section:
-    phases = [phase for phase in PHASES[:3] if table[f"{phase}_delta_us"].any()]
+    phases = [phase for phase in PHASES[:-1] if table[f"{phase}_delta_us"].any()]
     columns = [
         Column("module", "Module", "module", 150),
         Column("status", "Status", "status", 98),
@@ -106,6 +106,6 @@ def _table(table: pd.DataFrame, basis: str) -> html.Section:
         Column("noise_us", "Noise", "time", 66, "How large a change can be by chance"),
     ]
     shown = table.head(grids.affordable_rows(table, len(columns)))
-    hint = f"time {basis}" + f"; the first {len(shown):,}" * (len(shown) < len(table))
+    hint = f"time {basis}; the first {len(shown):,}" if len(shown) < len(table) else f"time {basis}"
     grid = grids.grid("diff-table", shown, columns)
     return widgets.card("Modules", grid, hint, widgets.csv("diff"), area="flush")

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from dash import html
 
-from xtrace.analyses import balance
-from xtrace.analyses.census import census
-from xtrace.merge.view import View
+from xtrace.reports import Capture, Slot
 from xtrace.wording import count, numbered, percent, printable
 from xtrace_dash import widgets
 
@@ -25,8 +24,7 @@ _STATES = {
 _WORDS = {"straggler": "slow", "dropped": "dropped", "copies": "copies", "missing": "missing"}
 
 
-def core_grid(whole: View) -> list[Any]:
-    hosts, tally = balance.slots(whole), census(whole)
+def core_grid(hosts: dict[str | None, list[Slot]], capture: Capture) -> list[Any]:
     total = sum(map(len, hosts.values()))
     room, rows = _MOST_CELLS, []
     # Among many hosts, those with something wrong come first, so that no hole is out of sight.
@@ -36,7 +34,7 @@ def core_grid(whole: View) -> list[Any]:
         room -= len(shown)
         if shown:
             name = "no capture" if host is None else printable(host)
-            label = html.Span(name, className="host" + " absent" * (host is None), title=name)
+            label = html.Span(name, className="host absent" if host is None else "host", title=name)
             rows.append(html.Div([label, html.Div(list(map(_cell, shown)))], className="host-row"))
     states = {slot.state for slots in hosts.values() for slot in slots}
     legend: list[Any] = [
@@ -46,17 +44,17 @@ def core_grid(whole: View) -> list[Any]:
     ]
     if left_out := total - (_MOST_CELLS - room):
         legend.append(html.Span(f"{count(left_out, 'more core')} not drawn."))
-    if tally.absent_ranks:
-        legend.append(html.Span(f"No capture of {numbered('rank', tally.absent_ranks)}."))
-    if tally.found is None:
+    if capture.absent_ranks:
+        legend.append(html.Span(f"No capture of {numbered('rank', capture.absent_ranks)}."))
+    if capture.cores_found is None:
         legend.append(html.Span("Ops name no device, so the cores cannot be told apart."))
-    elif tally.expected is None:
+    elif capture.cores_expected is None:
         legend.append(html.Span("How many cores the job had is unknown, so none shows as missing."))
     size = "large" if total <= _MOST_LARGE_CELLS else "small"
     return [html.Div(rows, className=f"core-grid {size}"), html.Div(legend, className="legend")]
 
 
-def _cell(slot: balance.Slot) -> Any:
+def _cell(slot: Slot) -> Any:
     number = "?" if slot.core is None else str(slot.core)
     parts = [html.B(number), html.Span(_WORDS.get(slot.state) or percent(slot.busy))]
     title = f"Core {number}: {_STATES[slot.state]}"
@@ -67,5 +65,5 @@ def _cell(slot: balance.Slot) -> Any:
         {"core": number},
         className=f"core {slot.state}",
         title=f"{title}, busy {percent(slot.busy)}. Click to filter.",
-        style={"--busy": f"{100 * slot.busy:.0f}%" if slot.busy == slot.busy else "0%"},
+        style={"--busy": "0%" if math.isnan(slot.busy) else f"{100 * slot.busy:.0f}%"},
     )

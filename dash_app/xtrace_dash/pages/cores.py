@@ -6,12 +6,8 @@ from typing import Any
 
 from dash import html
 
-from xtrace.analyses import balance, breakdown
-from xtrace.analyses.stragglers import straggler
-from xtrace.merge.view import View
 from xtrace.plots import core_figures
-from xtrace.trace import view_of
-from xtrace.wording import percent
+from xtrace.wording import printable
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Library
@@ -19,15 +15,14 @@ from xtrace_dash.pages.nothing import why_no_ops
 from xtrace_dash.query import Query
 
 _MOST_ROWS = 1024
-_EVEN = 0.05
 _COLUMNS = (
     Column("core", "Core", "id", 54),
     Column("host", "Host", "text", 100),
     Column("device", "Device", "text", 100),
     Column("busy_share", "Busy", "share", 130, "Share of its window in which an op ran"),
-    Column("compute", "Compute", "time", 84),
-    Column("communication", "Exposed comm.", "time", 112),
-    Column("idle", "Idle", "time"),
+    Column("busy_compute_us", "Compute", "time", 84, "Busy time without exposed communication"),
+    Column("exposed_us", "Exposed comm.", "time", 112),
+    Column("idle_us", "Idle", "time"),
     Column("lost_us", "Dropped", "time", 80, "Time for which the profiler dropped events"),
     Column("launches", "Launches", "integer", 80),
     Column("steps", "Steps", "integer", 60, "Complete steps"),
@@ -36,38 +31,39 @@ _COLUMNS = (
 
 
 def page(library: Library, query: Query) -> Any:
-    view = view_of(library.run(query.run).select(query.filters))
-    if blank := why_no_ops(view):
+    run = library.run(query.run)
+    if blank := why_no_ops(run, query.filters):
         return blank
-    basis = breakdown.basis(view).removeprefix("per core ")
+    breakdown = run.select(query.filters).breakdown()
+    basis, verdict = printable(breakdown.basis.of_one_core), breakdown.verdict
     hint = f"time {basis} without collectives; red is above the median"
-    table = balance.core_splits(view)
+    table = breakdown.cores.to_pandas()
     table = table.assign(device=table.device.where(table.device != "", table.kind.str.upper()))
-    all_ops = "all ops, " * view.selection.filters_ops
+    all_ops = "all ops, " if breakdown.hides_ops else ""
     return html.Div(
         [
             widgets.card(
                 "Compute by module and core",
-                widgets.graph(core_figures.heat_map(view), "node"),
+                widgets.graph(core_figures.heat_map(breakdown), "node"),
                 hint,
-                *_verdict(view),
+                html.Span(verdict.text, className=f"verdict {verdict.tone}", title=verdict.about),
                 widgets.csv("core_modules"),
                 area="heat-map",
             ),
             widgets.card(
                 "Time per core",
-                widgets.graph(core_figures.cores(view), "core"),
+                widgets.graph(core_figures.cores(breakdown), "core"),
                 f"{all_ops}in total; click one to filter",
             ),
             widgets.card(
                 "Compute by step and core",
-                widgets.graph(core_figures.step_heat_map(view)),
+                widgets.graph(core_figures.step_heat_map(breakdown)),
                 f"{all_ops}a straggler is a red column",
             ),
             widgets.card(
                 "Cores",
                 grids.grid("cores-table", table.head(_MOST_ROWS), _COLUMNS),
-                f"the first {_MOST_ROWS:,}" * (len(table) > _MOST_ROWS),
+                f"the first {_MOST_ROWS:,}" if len(table) > _MOST_ROWS else f"{all_ops}in total",
                 widgets.csv("cores"),
                 area="flush wide",
             ),
@@ -75,18 +71,3 @@ def page(library: Library, query: Query) -> Any:
         className="page-cores",
         style={"--rows": str(min(len(table), 8))},
     )
-
-
-def _verdict(view: View) -> list[html.Span]:
-    slowest = balance.slowest_core(view)
-    if slowest is None:
-        return [html.Span("No other core to compare with", className="verdict warning")]
-    core, excess = slowest
-    if excess < _EVEN:
-        text = f"No core is {percent(_EVEN)} above the median"
-        return [html.Span(text, className="verdict clean")]
-    text = f"Core {core} computes {percent(excess)} longer"
-    if straggler(view):
-        return [html.Span(text, className="verdict error")]
-    about = "It is no straggler by the check, which wants nearly every step to show it."
-    return [html.Span(f"{text} on average", className="verdict warning", title=about)]

@@ -7,13 +7,10 @@ from typing import Any
 
 from dash import dcc, html
 
-from xtrace.analyses import breakdown
-from xtrace.merge.view import View
 from xtrace.plots import colours, module_figures
-from xtrace.plots.style import Spec, shorten
-from xtrace.scopes import PHASES
-from xtrace.trace import view_of
-from xtrace.wording import count, duration, percent, printable
+from xtrace.plots.style import Spec
+from xtrace.reports import PHASES, Breakdown, subtree_pattern
+from xtrace.wording import count, duration, percent, printable, shorten
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Library, Run
@@ -41,8 +38,7 @@ _TREE_OPTIONS = {
 
 def page(library: Library, query: Query) -> Any:
     run = library.run(query.run)
-    view = view_of(run.select(query.filters))
-    if blank := why_no_ops(view):
+    if blank := why_no_ops(run, query.filters):
         return blank
     return html.Div(
         [
@@ -52,31 +48,40 @@ def page(library: Library, query: Query) -> Any:
                 html.Div(icicle(run, query), id="icicle", className="fill"),
                 "height is time; click a box to open it",
             ),
-            _tree(view),
+            _tree(run.select(query.filters).breakdown()),
             html.Div(details(run, query), id="module-details"),
         ],
         className="page-modules",
     )
 
 
-def _tree(view: View) -> html.Section:
-    table = breakdown.module_times(view)
-    basis, whole = breakdown.basis(view), breakdown.totals(view)
-    phases = [phase for phase in PHASES[:3] if whole[phase]]
+def _tree(breakdown: Breakdown) -> html.Section:
+    table = breakdown.modules.to_pandas()
+    basis, whole = printable(breakdown.basis.phrase), breakdown.totals
+    phases = [phase for phase in PHASES[:-1] if phase in whole.phases]
     efficiency = grids.known(table, _EFFICIENCY) or grids.known(table, _RATES)
     columns = [
         Column("module", "Module", "tree", 190),
-        Column("time", "Total", "time", 70, f"With submodules, {basis}"),
-        Column("share", "Share", "share", 96, "Of all op time on the selected cores and steps"),
-        Column("own", "Self", "time", 68, f"Without submodules, {basis}"),
-        *(Column(phase, phase.title(), "time", 66 + 7 * (len(phase) - 7)) for phase in phases),
-        Column("collective", "Comm.", "time", 68, f"In collectives, with submodules, {basis}"),
+        Column("time_us", "Total", "time", 70, f"With submodules, {basis}"),
+        Column("time_share", "Share", "share", 96, f"Of all op time {basis}"),
+        Column("self_time_us", "Self", "time", 68, f"Without submodules, {basis}"),
+        *(
+            Column(f"{phase}_time_us", phase.title(), "time", 66 + 7 * (len(phase) - 7))
+            for phase in phases
+        ),
+        Column(
+            "communication_time_us",
+            "Comm.",
+            "time",
+            68,
+            f"In collectives, with submodules, {basis}",
+        ),
         *efficiency,
     ]
-    if not whole["collective"]:
-        columns = [column for column in columns if column.field != "collective"]
-    shown = breakdown.heaviest(table, grids.affordable_rows(table, len(columns)))
-    hints = [f"time {basis}" if "step" in basis else "totals, as no step is complete"]
+    if not whole.communication_us:
+        columns = [column for column in columns if column.field != "communication_time_us"]
+    shown = module_figures.heaviest(table, grids.affordable_rows(table, len(columns)))
+    hints = [f"time {basis}" if breakdown.basis.is_per_step else "totals, as no step is complete"]
     if len(shown) < len(table):
         hints.append(f"the heaviest {len(shown):,} of {len(table):,}; the CSV has all")
     if not efficiency:
@@ -105,22 +110,22 @@ def _tree(view: View) -> html.Section:
 
 
 def icicle(run: Run, query: Query) -> Any:
-    view = view_of(run.select(query.filters))
-    return widgets.graph(module_figures.icicle(view, query.node), "icicle")
+    breakdown = run.select(query.filters).breakdown()
+    return widgets.graph(module_figures.icicle(breakdown, query.node), "icicle")
 
 
 def details(run: Run, query: Query) -> Any:
-    view = view_of(run.within(query.filters, query.node))
-    if not view.times.op_times.any():
+    breakdown = run.within(query.filters, query.node).breakdown()
+    if not breakdown.has_ops:
         return widgets.blank(
             "The chosen module has no ops here",
             f"No op of {query.node} is in this run under these filters.",
             widgets.action("Show all modules", {"node": ""}),
         )
-    figure = module_figures.by_core(view, _colour(query))
+    figure = module_figures.by_core(breakdown, _colour(query))
     # A legend would take a third of this small card, so its heading holds the key.
     key: list[Any] = [widgets.swatch(colours.ACTIVITIES["communication"]), "comm."]
-    keys = [html.Span(key, className="hint key")] * figure["layout"]["showlegend"]
+    keys = [html.Span(key, className="hint key")] if figure["layout"]["showlegend"] else []
     figure["layout"]["showlegend"] = False
     by_core = widgets.graph(_compact(figure), "core")
     steps: Any = [
@@ -132,22 +137,22 @@ def details(run: Run, query: Query) -> Any:
             **widgets.data(pending=uuid.uuid4().hex),
         ),
     ]
-    if run.has_events or not any(len(core.step_numbers) for core in view.cores):
+    if run.timelines.has_events or not breakdown.has_steps:
         steps = by_step(run, query)
     return [
-        _heading(view, query.node),
-        _ops(view),
-        *_source_lines(view),
-        widgets.card("By core", by_core, breakdown.basis(view).removeprefix("per core "), *keys),
+        _heading(breakdown, query.node),
+        _ops(breakdown),
+        *_source_lines(breakdown),
+        widgets.card("By core", by_core, printable(breakdown.basis.of_one_core), *keys),
         widgets.card("By step", steps, "per core", area="by-step"),
     ]
 
 
 def by_step(run: Run, query: Query) -> Any:
-    view = view_of(run.within(query.filters, query.node))
-    if any(len(core.step_numbers) for core in view.cores):
-        run.read_events()
-    return widgets.graph(_compact(module_figures.by_step(view, _colour(query))), "step")
+    breakdown = run.within(query.filters, query.node).breakdown()
+    if breakdown.has_steps:
+        run.timelines.read_events()
+    return widgets.graph(_compact(module_figures.by_step(breakdown, _colour(query))), "step")
 
 
 def _compact(figure: Spec) -> Spec:
@@ -163,27 +168,22 @@ def _colour(query: Query) -> str:
     return colours.module_colour(query.node) if query.node else colours.ACTIVITIES["compute"]
 
 
-def _heading(view: View, node: str) -> html.Div:
+def _heading(breakdown: Breakdown, node: str) -> html.Div:
     levels = node.split("/") if node else []
     crumbs: list[Any] = [widgets.action("All modules", {"node": ""}, className="crumb")]
     for depth, level in enumerate(levels, 1):
         path = "/".join(levels[:depth])
         label = [widgets.swatch(colours.module_colour(path)), shorten(printable(level), 28)]
         crumbs.append(widgets.action(label, {"node": path}, className="crumb", title=path))
-    whole = breakdown.totals(view)
-    phases = [phase for phase in PHASES if whole[phase]]
+    whole = breakdown.totals
     split = [
-        html.Span(
-            [
-                widgets.swatch(colours.PHASES[phase]),
-                f"{phase} {percent(whole[phase] / whole['time'])}",
-            ]
-        )
-        for phase in (phases if phases != ["other"] else ())
+        html.Span([widgets.swatch(colours.PHASES[phase]), f"{phase} {percent(share)}"])
+        for phase, share in whole.phases.items()
+        if list(whole.phases) != ["other"]
     ]
     tools = []
     if node:
-        only = {"module": breakdown.subtree_pattern(node)}
+        only = {"module": subtree_pattern(node)}
         tools = [
             widgets.action("Filter to it", only, className="button small"),
             widgets.action("Timeline", {"view": "timeline", **only}, className="button small"),
@@ -191,8 +191,8 @@ def _heading(view: View, node: str) -> html.Div:
     return html.Div(
         [
             html.Div(crumbs, className="crumbs"),
-            html.B(duration(whole["time"])),
-            html.Span(f"{breakdown.basis(view)}, {percent(whole['share'], 1)} of op time"),
+            html.B(duration(whole.time_us)),
+            html.Span(printable(f"{breakdown.basis.phrase}, {percent(whole.share, 1)} of op time")),
             *split,
             *tools,
         ],
@@ -200,43 +200,46 @@ def _heading(view: View, node: str) -> html.Div:
     )
 
 
-def _ops(view: View) -> html.Section:
-    table = breakdown.op_times(view)
+def _ops(breakdown: Breakdown) -> html.Section:
+    ops, basis = breakdown.ops, printable(breakdown.basis.phrase)
+    table, has_lines = ops.head(_MOST_OPS).to_pandas(), len(breakdown.lines) > 0
     columns = [
         Column("op", "Op", "path" if table.op.str.contains("/").any() else "text", 140),
-        Column(
-            "time", "Self", "time", 70, f"Without the ops nested inside, {breakdown.basis(view)}"
-        ),
-        Column("share", "Share", "percent", 58, "Of all op time"),
+        Column("time_us", "Self", "time", 70, f"Without the ops nested inside, {basis}"),
+        Column("time_share", "Share", "percent", 58, f"Of all op time {basis}"),
         Column("category", "Category", "text", 128),
-        *[Column("phase", "Phase", "phase", 98)] * bool((table.phase != "other").any()),
-        *[Column("module", "Module", "module", 140)] * (len(set(table.module)) > 1),
-        *grids.known(table, _EFFICIENCY),
-        Column("count", "Count", "integer", 64, "Executions on all selected cores"),
     ]
-    if len(columns) < 9 or breakdown.source_lines(view).empty:  # there is room for it
-        columns.append(Column("mean", "Mean", "time", 70, "Self time of one execution"))
-    hint = count(len(table), "op") + f", the heaviest {_MOST_OPS} shown" * (len(table) > _MOST_OPS)
-    hint += "; the capture has no source lines for them" * breakdown.source_lines(view).empty
-    shown = table.head(min(_MOST_OPS, grids.affordable_rows(table, len(columns)) // 4))
+    if (table.phase != "other").any():
+        columns.append(Column("phase", "Phase", "phase", 98))
+    if len(set(table.module)) > 1:
+        columns.append(Column("module", "Module", "module", 140))
+    columns += grids.known(table, _EFFICIENCY)
+    columns.append(Column("count", "Count", "integer", 64, "Executions on all selected cores"))
+    if len(columns) < 9 or not has_lines:  # there is room for it
+        columns.append(Column("mean_us", "Mean", "time", 70, "Self time of one execution"))
+    shown = table.head(grids.affordable_rows(table, len(columns)) // 4)
+    hint = count(len(ops), "op")
+    if len(shown) < len(ops):
+        hint += f", the heaviest {len(shown)} shown"
+    if not has_lines:
+        hint += "; the capture has no source lines for them"
     grid = grids.grid("ops", shown, columns)
     return widgets.card("Ops", grid, hint, widgets.csv("module_ops"), area="flush ops")
 
 
-def _source_lines(view: View) -> list[html.Section]:
-    table = breakdown.source_lines(view)
+def _source_lines(breakdown: Breakdown) -> list[html.Section]:
+    table = breakdown.lines.head(_MOST_LINES).to_pandas()
     if table.empty:
         return []
     columns = [
         Column("source", "Line", "path", 110),
-        Column("time", "Self", "time", 70),
+        Column("time_us", "Self", "time", 70),
         Column("ops", "Ops", "integer", 42),
     ]
-    covered = table.self_us.sum() / (breakdown.op_times(view).self_us.sum() or 1)
     card = widgets.card(
         "Source lines",
-        grids.grid("sources", table.head(_MOST_LINES), columns),
-        f"cover {percent(covered)}",
+        grids.grid("sources", table, columns),
+        f"cover {percent(breakdown.lines_coverage)}",
         widgets.csv("source_lines"),
         area="flush sources",
     )

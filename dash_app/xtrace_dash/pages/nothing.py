@@ -4,29 +4,21 @@ from __future__ import annotations
 
 from dash import html
 
-from xtrace.arrays import join
-from xtrace.merge.view import View
-from xtrace.wording import ranges
 from xtrace_dash import widgets
+from xtrace_dash.library import Run
+from xtrace_dash.query import Filters
 
 
-def why_no_ops(view: View) -> html.Div | None:
-    merged, selection = view.merged, view.selection
-    if not merged.cores:
+def why_no_ops(run: Run, filters: Filters) -> html.Div | None:
+    if not run.summary(filters).capture.has_ops:
         return widgets.blank(
             "No op ran on a device in this capture",
             "It holds only the host's activity, so there are no module or core times. "
             "The overview says why that happens and what to do.",
             widgets.action("Open the overview", {"view": "overview"}),
         )
-    if view.times.op_times.any():
+    breakdown = run.select(filters).breakdown()
+    if breakdown.has_ops:
         return None
-    reason = f"Nothing in this run has {selection.describe()}."
-    if not view.cores:
-        reason += f" Its cores are {ranges(core.id for core in merged.cores)}."
-    elif selection.steps is not None and not any(view.step_mask(c).any() for c in view.cores):
-        numbers = set(join([core.step_numbers for core in view.cores]).tolist())
-        reason += f" Its steps are {ranges(numbers)}." if numbers else " No steps were found in it."
-    return widgets.blank(
-        "No op passes the filters", reason, widgets.action("Clear the filters", widgets.NO_FILTERS)
-    )
+    clear = widgets.action("Clear the filters", widgets.NO_FILTERS)
+    return widgets.blank("No op passes the filters", breakdown.why_empty, clear)

@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from dash import html
 
-from xtrace import Trace, checks
-from xtrace.analyses import balance, breakdown
-from xtrace.analyses.census import census
-from xtrace.analyses.highlights import highlights, highlights_title
-from xtrace.analyses.steps import step_time
-from xtrace.merge.view import View
 from xtrace.plots import colours, core_figures
 from xtrace.plots.style import distinct_names
-from xtrace.reports.summary import capture_facts, describe_steps
-from xtrace.trace import view_of, whole_of
+from xtrace.reports import Breakdown, Summary
+from xtrace.reports.summary import SERIES_HEAD
 from xtrace.wording import count, duration, percent, printable
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
@@ -26,6 +19,7 @@ from xtrace_dash.pages.nothing import why_no_ops
 from xtrace_dash.query import Query
 
 _MOST_MODULES = 9
+_MOST_KINDS = 5
 _MOST_ROWS = 200
 _PROGRAMS = (
     Column("program", "Program", "text", 120),
@@ -49,10 +43,10 @@ _IDLE = (
 
 
 def page(library: Library, query: Query) -> Any:
-    trace = library.run(query.run).select(query.filters)
-    view, whole = view_of(trace), whole_of(trace)
-    findings = _findings(trace)
-    if not whole.cores:
+    run = library.run(query.run)
+    trace, summary = run.select(query.filters), run.summary(query.filters)
+    breakdown, findings = trace.breakdown(), _findings(summary)
+    if not summary.capture.has_ops:
         threads = trace.threads().head(_MOST_ROWS)
         columns = [
             Column("host", "Host", "text", 100),
@@ -63,16 +57,20 @@ def page(library: Library, query: Query) -> Any:
         ]
         table = _table("Host threads", "threads", threads, columns, "The host recorded no events.")
         return html.Div([findings, table], className="page-overview host-only")
-    cores = widgets.card("Hosts and cores", core_grid(whole), "share of the time that each is busy")
-    if blank := why_no_ops(view):
+    cores = widgets.card(
+        "Hosts and cores",
+        core_grid(breakdown.slots, summary.capture),
+        "share of the time that each is busy",
+    )
+    if blank := why_no_ops(run, query.filters):
         return html.Div([blank, findings, cores], className="page-overview host-only")
-    if (split := balance.split(view)) and split.per_step:
-        chart = widgets.graph(core_figures.steps(view), "step")
+    if summary.step and summary.step.has_period:
+        chart = widgets.graph(core_figures.steps(breakdown), "step")
         time = widgets.card(
             "Steps", chart, "mean per core; click one to filter", widgets.csv("steps")
         )
     else:
-        chart = widgets.graph(core_figures.cores(view), "core")
+        chart = widgets.graph(core_figures.cores(breakdown), "core")
         time = widgets.card("Time per core", chart, "no step has a period", widgets.csv("cores"))
     programs, collectives, idle = trace.programs(), trace.collectives(), trace.idle()
     rows = min(max(len(programs), len(collectives), len(idle), 3), 5)
@@ -83,37 +81,55 @@ def page(library: Library, query: Query) -> Any:
     ]
     return html.Div(
         [
-            html.Div(_tiles(view, whole), className="tiles"),
+            html.Div(_tiles(summary), className="tiles"),
+            *_series(summary),
             html.Div([findings, cores], className="row halves"),
-            html.Div([time, _highlights(view), _heaviest(view)], className="row charts"),
+            html.Div(
+                [time, _highlights(summary, breakdown), _heaviest(breakdown)],
+                className="row charts",
+            ),
             html.Div(tables, className="row tables", style={"--rows": str(rows)}),
         ],
         className="page-overview",
     )
 
 
-def _tiles(view: View, whole: View) -> list[Any]:
-    time, split, tally = step_time(view), balance.split(view), census(whole)
-    median = duration(time.median) if time and not math.isnan(time.median) else "unknown"
-    detail = describe_steps(view).replace(f", median {median}", "")
-    tiles = [widgets.tile("Step time, median", median, f"Steps: {detail}")]
-    if split:
-        parts = dict(zip(colours.ACTIVITIES, split[1:], strict=True))
-        where = "of the mean step" if split.per_step else "of a core's time"
-        for part, value in parts.items():
-            label = "Exposed communication" if part == "communication" else part.title()
-            detail = f"{percent(value / (sum(parts.values()) or 1), 1)} {where}"
-            detail += ", all ops" * view.selection.filters_ops
-            tiles.append(widgets.tile(label, duration(value), detail, colours.ACTIVITIES[part]))
-    found = "unknown" if tally.found is None else f"{tally.found:,}"
-    is_short = (tally.expected or 0) > (tally.found or 0)
-    found += f" of {tally.expected:,}" if tally.expected else ""
-    about = dict(capture_facts(whole))["Cores"].removeprefix(found.replace(",", "")).strip()
-    return [*tiles, widgets.tile("Cores", found, about, tone="bad" * is_short)]
+def _tiles(summary: Summary) -> list[Any]:
+    step, split, capture = summary.step, summary.split, summary.capture
+    median, detail = "unknown", f"Steps: {summary.steps_detail}"
+    if step and step.has_period:
+        median, detail = duration(step.median_us), f"Mean {duration(step.mean_us)}. {detail}"
+    tiles = [widgets.tile("Step time, median", median, detail)]
+    for part in split.parts if split else ():
+        detail = f"{percent(part.share, 1)} of {split and split.whole}"
+        if summary.hides_ops:
+            detail += ", all ops"
+        colour = colours.ACTIVITIES[part.name]
+        tiles.append(widgets.tile(part.label, duration(part.time_us), detail, colour))
+    tone = "bad" if capture.cores_missing else ""
+    return [*tiles, widgets.tile("Cores", capture.cores_count, capture.cores_detail, tone=tone)]
 
 
-def _findings(trace: Trace) -> html.Section:
-    found = checks.findings(whole_of(trace))
+def _series(summary: Summary) -> list[html.Section]:
+    if not summary.series_cells:
+        return []
+    head = html.Tr([html.Th(heading.capitalize()) for heading in SERIES_HEAD])
+    rows = [
+        html.Tr(
+            [
+                html.Td(widgets.action(printable(name), {"series": name}, className="link")),
+                *map(html.Td, cells),
+            ]
+        )
+        for name, *cells in summary.series_cells
+    ]
+    table = html.Table([html.Thead(head), html.Tbody(rows)], className="plain")
+    hint = printable(f"times are of {summary.basis.series}; click another to see its own")
+    return [widgets.card("Kinds of step", table, hint, widgets.csv("series"), area="series")]
+
+
+def _findings(summary: Summary) -> html.Section:
+    found = summary.findings
     items: list[Any] = [
         html.Div(
             [
@@ -128,12 +144,14 @@ def _findings(trace: Trace) -> html.Section:
         items = [
             html.Div("No check found anything wrong with this run.", className="finding clean")
         ]
-    items += [html.P([html.B("Note "), printable(note)], className="aside") for note in trace.notes]
-    hint = f"of the whole run: {printable(dict(capture_facts(whole_of(trace)))['Trace'])}"
-    return widgets.card("Findings", items, hint, *[widgets.csv("findings")] * bool(found))
+    remarks = [("Pause ", pause.text) for pause in summary.pauses]
+    remarks += [("Note ", note.message) for note in summary.notes]
+    items += [html.P([html.B(lead), printable(text)], className="aside") for lead, text in remarks]
+    hint = f"of the whole run: {printable(summary.capture.title)}"
+    return widgets.card("Findings", items, hint, widgets.csv("findings") if found else None)
 
 
-def _highlights(view: View) -> html.Section:
+def _highlights(summary: Summary, breakdown: Breakdown) -> html.Section:
     rows = [
         html.Div(
             [
@@ -142,9 +160,9 @@ def _highlights(view: View) -> html.Section:
             ],
             className="highlight",
         )
-        for item in highlights(view)
+        for item in summary.highlights
     ]
-    title = highlights_title(view)
+    title = summary.highlights_title
     kinds = [
         html.Div(
             [
@@ -154,35 +172,37 @@ def _highlights(view: View) -> html.Section:
             ],
             className="kind",
         )
-        for category, _, share in breakdown.categories(view).head(5).itertuples(index=False)
+        for category, _, share in breakdown.categories[:_MOST_KINDS]
     ]
     return widgets.card(title, [*rows, html.H3("Op time by kind"), *kinds], area="scrolls")
 
 
-def _heaviest(view: View) -> html.Section:
-    table = breakdown.module_times(view).nlargest(_MOST_MODULES, "own")
-    table = table[table.own > 0]
+def _heaviest(breakdown: Breakdown) -> html.Section:
+    table = breakdown.modules.to_pandas().nlargest(_MOST_MODULES, "self_time_us")
+    table = table[table.self_time_us > 0]
     short = distinct_names(table.module, 38)
     rows = [
         widgets.action(
             [
                 html.Span(printable(short[module]), className="name"),
                 html.Span(duration(own), className="number"),
-                widgets.meter(own / table.own.max(), colours.module_colour(module)),
+                widgets.meter(own / table.self_time_us.max(), colours.module_colour(module)),
             ],
             {"view": "modules", "node": module},
             className="ranked",
             title=module,
         )
-        for module, own in zip(table.module, table.own, strict=True)
+        for module, own in zip(table.module, table.self_time_us, strict=True)
     ]
-    hint = f"self time {breakdown.basis(view)}"
+    hint = printable(f"self time {breakdown.basis.phrase}")
     return widgets.card("Heaviest modules", rows, hint, area="scrolls")
 
 
 def _table(title: str, name: str, table: Any, columns: Any, reason: str) -> html.Section:
     if table.empty:
         return widgets.card(title, widgets.note(reason))
-    hint = f"the first {_MOST_ROWS} of {count(len(table), 'row')}" * (len(table) > _MOST_ROWS)
+    hint = "in total"
+    if len(table) > _MOST_ROWS:
+        hint += f"; the first {_MOST_ROWS} of {count(len(table), 'row')}"
     grid = grids.grid(f"{name}-table", table.head(_MOST_ROWS), columns)
     return widgets.card(title, grid, hint, widgets.csv(name), area="flush")

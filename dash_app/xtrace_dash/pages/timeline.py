@@ -8,10 +8,8 @@ from typing import Any
 
 from dash import html
 
-from xtrace.analyses import timeline
 from xtrace.arrays import PS_PER_US
-from xtrace.merge.view import View
-from xtrace.trace import view_of
+from xtrace.timeline import Group
 from xtrace.wording import printable
 from xtrace_dash import widgets
 from xtrace_dash.library import Library
@@ -21,10 +19,10 @@ from xtrace_dash.query import Query
 
 def page(library: Library, query: Query) -> Any:
     run = library.run(query.run)
-    view = view_of(run.select(query.filters))
-    if view.merged.cores and (blank := why_no_ops(view)):
+    trace, timelines = run.select(query.filters), run.timelines
+    if run.summary(query.filters).capture.has_ops and (blank := why_no_ops(run, query.filters)):
         return blank
-    extent, groups = timeline.extent(view), timeline.groups(view).values()
+    extent, groups = timelines.extent(trace), timelines.groups(trace)
     if extent is None or not groups:
         return widgets.blank(
             "There is nothing to put on a timeline",
@@ -32,19 +30,15 @@ def page(library: Library, query: Query) -> Any:
             widgets.action("Open the overview", {"view": "overview"}),
         )
     frame = {
-        "groups": [_describe(view, group) for group in groups],
+        "groups": list(map(_describe, groups)),
         "home": [time / PS_PER_US for time in extent],
-        "whole": [time / PS_PER_US for time in timeline.extent(run.whole) or extent],
-        "bounds": [time / PS_PER_US for time in timeline.bounds(run.whole)],
+        "whole": [time / PS_PER_US for time in timelines.extent() or extent],
+        "bounds": [time / PS_PER_US for time in timelines.bounds()],
         "serial": uuid.uuid4().hex,  # tells the script that this is a new page, not a repaint
     }
     return html.Div(className="page-timeline", **widgets.data(timeline=json.dumps(frame)))
 
 
-def _describe(view: View, group: timeline.Group) -> dict[str, Any]:
-    host = printable(view.merged.captures[group.capture].hostname[:60])
-    if group.core is None:
-        return {"id": group.id, "title": "Host", "about": host, "isCore": False}
-    device = group.core.summary.device
-    about = printable(f"{device.model[:40] or device.kind.upper()} on {host}")
-    return {"id": group.id, "title": f"Core {group.core.id}", "about": about, "isCore": True}
+def _describe(group: Group) -> dict[str, Any]:
+    about, is_core = printable(group.about), group.core is not None
+    return {"id": group.id, "title": group.title, "about": about, "isCore": is_core}

@@ -6,17 +6,14 @@ from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 
-from xtrace.analyses.census import whose_time
-from xtrace.analyses.diff import has_steps
-from xtrace.analyses.steps import step_time
-from xtrace.checks.finding import Finding
+from xtrace import Trace
 from xtrace.exports.about import About
 from xtrace.exports.html import markup, steps, tables
 from xtrace.exports.html.markup import share, text, time
 from xtrace.exports.html.modules import ModuleTree
 from xtrace.plots import colours
-from xtrace.reports.summary import Summary
-from xtrace.trace import Trace, summary_of, view_of
+from xtrace.reports import Finding, Summary
+from xtrace.reports.summary import SERIES_HEAD
 from xtrace.wording import percent
 
 _PAGE = """\
@@ -43,10 +40,10 @@ _PAGE = """\
 
 
 def write(trace: Trace, about: About, path: Path) -> None:
-    summary = summary_of(trace)
+    summary = trace.summary()
     page = _PAGE.format(
         generator=about.record()["generator"],
-        title=text(trace.run or view_of(trace).merged.captures[0].blob.file_name),
+        title=text(trace.run or summary.capture.run.rpartition("/")[2]),
         style=files(__name__).joinpath("report.css").read_text("utf-8"),
         body="\n".join(_sections(trace, summary)),
     )
@@ -54,12 +51,16 @@ def write(trace: Trace, about: About, path: Path) -> None:
 
 
 def _sections(trace: Trace, summary: Summary) -> Iterator[str]:
-    view = view_of(trace)
+    breakdown = trace.breakdown()
     facts = "".join(f"<dt>{label}</dt><dd>{text(words)}</dd>" for label, words in summary.facts)
     yield f'<dl class="facts">{facts}</dl>'
-    yield f'<div class="tiles">{"".join(_tiles(trace, summary))}</div>'
+    yield f'<div class="tiles">{"".join(_tiles(summary))}</div>'
     if summary.findings:
         yield markup.section("Findings", "".join(map(_finding, summary.findings)))
+    if summary.series_cells:
+        head = [SERIES_HEAD[0], *(f"{heading}>" for heading in SERIES_HEAD[1:])]
+        rows = (list(map(text, cells)) for cells in summary.series_cells)
+        yield markup.section("Series", markup.table(head, rows), text(summary.series_hint))
     if summary.highlights:
         items = "".join(
             f"<li><b>{text(percent(item.share))}</b><span>{time(item.cost_us)}</span>"
@@ -68,53 +69,49 @@ def _sections(trace: Trace, summary: Summary) -> Iterator[str]:
         )
         title = summary.highlights_title
         yield markup.section(title, f'<ul class="highlights">{items}</ul>')
-    if summary.modules.empty:
-        cause = "No op passes the filter." if view.merged.cores else "The trace has no device op."
-        yield markup.section("Modules", markup.remark(cause))
+    if breakdown.has_ops:
+        tree = ModuleTree(breakdown.tree())
+        key, title = markup.legend(colours.PHASES, breakdown.totals.phases), summary.basis.title
+        yield markup.section("Modules", tree.icicle() + tree.rows(), text(title), key)
+        yield tables.ops(breakdown.ops.to_pandas(), summary.basis)
     else:
-        tree = ModuleTree(summary.modules, has_steps(view))
-        key = markup.legend(colours.PHASES, tree.phases)
-        yield markup.section("Modules", tree.icicle() + tree.rows(), text(summary.tree_title), key)
-        yield tables.ops(trace.ops(), has_steps(view), whose_time(view))
-    if view.cores:
+        cause = "No op passes the filter." if summary.filter else "The trace has no device op."
+        yield markup.section("Modules", markup.remark(cause))
+    if len(breakdown.cores):
         yield tables.cores(trace.cores())
         yield steps.section(trace.steps())
-        yield tables.collectives(trace.collectives())
+        yield tables.collectives(trace.collectives(), summary.filter is not None)
         yield tables.idle(trace.idle())
-    notes = list(summary.notes)
-    if view.selection.filters_ops:
-        notes.append("Cores, steps and idle time follow only the filters on core and step.")
+    notes = [note.message for note in summary.notes]
+    if summary.hides_ops:
+        notes.append("Cores, steps and idle time follow only the filters on core, step and series.")
     if notes:
         listed = "".join(f"<li>{text(note)}</li>" for note in notes)
         yield markup.section("Notes", f'<ul class="notes">{listed}</ul>')
 
 
-def _tiles(trace: Trace, summary: Summary) -> Iterator[str]:
+def _tiles(summary: Summary) -> Iterator[str]:
     def tile(label: str, value: str, below: str, state: str = "") -> str:
         content = f"<span>{label}</span><b>{value}</b><small>{below}</small>"
         return f'<div class="tile {state}">{content}</div>'
 
-    step = step_time(view_of(trace))
-    if step is not None and step.mean > 0:
-        yield tile("Step", time(step.median), "median period")
-        for activity in colours.ACTIVITIES:
-            value = getattr(step, activity)
-            label = markup.swatch(colours.ACTIVITIES[activity]) + activity.capitalize()
-            yield tile(label, share(value / step.mean), f"{time(value)} per step")
-    elif (cores := trace.cores().query("computed")).window_us.sum() > 0:
-        for label in ("busy", "idle"):
-            times = cores[f"{label}_us"]
-            part = share(times.sum() / cores.window_us.sum())
-            yield tile(label.capitalize(), part, f"{time(times.mean())} per core")
-    found, expected = trace.cores_found, trace.cores_expected
-    if found is None:
+    step, split, capture = summary.step, summary.split, summary.capture
+    if step and step.has_period:
+        yield tile("Step", time(step.median_us), f"median; the mean is {time(step.mean_us)}")
+    for part in split.parts if split else ():
+        label = markup.swatch(colours.ACTIVITIES[part.name]) + part.name.capitalize()
+        yield tile(
+            label, share(part.share), f"{time(part.time_us)} {text(summary.basis.of_one_core)}"
+        )
+    if capture.cores_found is None:
         yield tile("Cores", "n/a", "ops name no device")
-    elif expected is None:
-        yield tile("Cores", str(found), "of an unknown number", "error" * (not found))
-    elif found < expected:
-        yield tile("Cores", f"{found} of {expected}", f"{expected - found} missing", "error")
+    elif capture.cores_expected is None:
+        state = "" if capture.cores_found else "error"
+        yield tile("Cores", capture.cores_count, "of an unknown number", state)
+    elif capture.cores_missing:
+        yield tile("Cores", capture.cores_count, f"{capture.cores_missing} missing", "error")
     else:
-        yield tile("Cores", f"{found} of {expected}", "none missing")
+        yield tile("Cores", capture.cores_count, "none missing")
     worst = summary.findings[0].severity if summary.findings else "good"
     codes = ", ".join(dict.fromkeys(finding.code for finding in summary.findings))
     yield tile("Findings", str(len(summary.findings)), codes or "nothing found wrong", worst)

@@ -6,7 +6,7 @@ import html
 from collections.abc import Iterable, Mapping, Sequence
 
 from xtrace.plots import colours
-from xtrace.wording import duration, percent, printable
+from xtrace.wording import duration, percent, printable, shorten
 
 _LONGEST_PATH = 38
 
@@ -33,11 +33,7 @@ def swatch(colour: str) -> str:
 
 
 def tail(path: str) -> str:
-    """Long paths lose their start, since the end tells them apart."""
-    levels = path.split("/")
-    while len(levels) > 1 and len("/".join(levels)) > _LONGEST_PATH:
-        del levels[0]
-    return "…/" * (len(levels) <= path.count("/")) + "/".join(levels)
+    return shorten(path, _LONGEST_PATH)
 
 
 def module(path: str) -> str:

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from typing import Any
-
-import pandas as pd
-
 from xtrace.exports.html import markup
 from xtrace.exports.html.markup import share, text, time
 from xtrace.plots import colours
-from xtrace.scopes import PHASES
+from xtrace.reports import Node
 from xtrace.wording import count
 
 _MOST_ROWS = 3000
@@ -23,89 +18,85 @@ _NARROWEST_BOX, _NARROWEST_LABEL = 0.0008, 0.025  # of the icicle's width
 
 
 class ModuleTree:
-    def __init__(self, modules: pd.DataFrame, per_step: bool) -> None:
-        self._columns = ("per_step_us", "self_per_step_us") if per_step else ("total_us", "self_us")
+    def __init__(self, roots: list[Node]) -> None:
+        self._roots = roots
+        self._whole = sum(root.time_us for root in roots)
         # A parent is at least as heavy as its child and comes first, so this keeps ancestors.
-        kept = modules.sort_values("total_us", ascending=False, kind="stable").head(_MOST_ROWS)
-        self._left_out = len(modules) - len(kept)
-        self._children: dict[str, list[Any]] = defaultdict(list)
-        for row in kept.itertuples():
-            self._children[str(row.module).rpartition("/")[0]].append(row)
-        self._whole = float(sum(row.total_us for row in self._children[""]))
-        self.phases = [phase for phase in PHASES if modules[f"{phase}_us"].any()]
-        self._open = self._heaviest_parents(kept)
+        ranked = sorted((n for root in roots for n in root.walk()), key=lambda node: -node.time_us)
+        self._kept = {node.path for node in ranked[:_MOST_ROWS]}
+        self._left_out = len(ranked) - len(self._kept)
+        self._open = self._heaviest_parents(ranked[:_MOST_ROWS])
 
-    def _heaviest_parents(self, kept: pd.DataFrame) -> set[str]:
-        opened, shown = {""}, len(self._children[""])
-        for path, total in zip(kept.module.tolist(), kept.total_us.tolist(), strict=True):
-            if total < _LEAST_OPEN_SHARE * self._whole:
+    def _shown(self, nodes: list[Node]) -> list[Node]:
+        return [node for node in nodes if node.path in self._kept]
+
+    def _heaviest_parents(self, ranked: list[Node]) -> set[str]:
+        opened, shown = {""}, len(self._shown(self._roots))
+        for node in ranked:
+            if node.time_us < _LEAST_OPEN_SHARE * self._whole:
                 break
-            more = len(self._children[path])
+            more = len(self._shown(node.children))
             # What holds most of the time opens even if long, or the tree would show nothing.
-            room = _MOST_OPEN_ROWS if total > self._whole / 2 else _OPEN_ROWS
-            if shown + more <= room and path.rpartition("/")[0] in opened:
-                opened.add(path)
+            room = _MOST_OPEN_ROWS if node.time_us > self._whole / 2 else _OPEN_ROWS
+            if shown + more <= room and node.path.rpartition("/")[0] in opened:
+                opened.add(node.path)
                 shown += more
         return opened
 
     def rows(self) -> str:
         cells = ("Module", "Total", "Self", "Share", "By phase")
         head = f'<div class="row head">{"".join(f"<span>{cell}</span>" for cell in cells)}</div>'
-        body = "\n".join(map(self._row, self._children[""]))
+        body = "\n".join(self._row(root, 0) for root in self._shown(self._roots))
         rest = f"The lightest {count(self._left_out, 'module')} are only in their parents' totals."
         return f'<div class="scroll"><div class="tree">{head}{body}</div></div>' + (
             markup.remark(rest) if self._left_out else ""
         )
 
-    def _row(self, row: Any) -> str:
-        total, own = (getattr(row, column) for column in self._columns)
-        phases = {phase: getattr(row, f"{phase}_us") for phase in PHASES}
-        label = markup.swatch(colours.module_colour(row.module)) + markup.name(
-            row.module.rpartition("/")[2], row.module
-        )
+    def _row(self, node: Node, depth: int) -> str:
+        label = markup.swatch(colours.module_colour(node.path)) + markup.name(node.name, node.path)
         cells = (
-            f'<span class="path" style="padding-left:{min(row.depth, 24) * 14}px">{label}</span>'
-            f"<span>{time(total)}</span><span>{time(own) if own else ''}</span>"
-            f"<span>{share(row.share)}</span>" + markup.bar(phases, colours.PHASES, self._whole)
+            f'<span class="path" style="padding-left:{min(depth, 24) * 14}px">{label}</span>'
+            f"<span>{time(node.time_us)}</span>"
+            f"<span>{time(node.own_us) if node.own_us else ''}</span>"
+            f"<span>{share(node.share)}</span>{markup.bar(node.phases, colours.PHASES, self._whole)}"
         )
-        children = self._children[row.module]
-        if not children:
+        if not (children := self._shown(node.children)):
             return f'<div class="row">{cells}</div>'
-        state = " open" * (row.module in self._open)
-        inner = "\n".join(map(self._row, children))
+        state = " open" if node.path in self._open else ""
+        inner = "\n".join(self._row(child, depth + 1) for child in children)
         return f'<details{state}><summary class="row">{cells}</summary>{inner}</details>'
 
     def icicle(self) -> str:
         boxes, levels = [], 0
-        pending = [("", 0.0)]
+        pending = [(self._roots, 0, 0.0)]
         while pending and self._whole:
-            parent, left = pending.pop()
-            for row in self._children[parent]:
-                width = row.total_us / self._whole
-                if width >= _NARROWEST_BOX and row.depth < _MOST_LEVELS:
-                    boxes.append(self._box(row, left, width))
-                    pending.append((row.module, left))
-                    levels = max(levels, row.depth + 1)
+            nodes, depth, left = pending.pop()
+            for node in nodes:
+                width = node.time_us / self._whole
+                if width >= _NARROWEST_BOX and depth < _MOST_LEVELS:
+                    boxes.append(_box(node, depth, left, width))
+                    pending.append((node.children, depth + 1, left))
+                    levels = max(levels, depth + 1)
                 left += width
         return (
             f'<svg class="icicle" width="100%" height="{levels * _LEVEL_PIXELS}" role="img" '
             f'aria-label="Modules, each as wide as its time">{"".join(boxes)}</svg>'
         )
 
-    def _box(self, row: Any, left: float, width: float) -> str:
-        """A nested svg, which clips the label to the box."""
-        amount = time(getattr(row, self._columns[0]))
-        name, room = row.module.rpartition("/")[2], int(width * _ICICLE_CHARACTERS) - 1
-        if len(name) > room and name[-1].isdigit():  # the number tells siblings apart
-            name = "…" + name[len(name) - room + 1 :]
-        label = (
-            f'<text x="6" y="17" fill="{colours.INK}">{text(name)}'
-            f'<tspan dx="7">{amount if width > 0.15 else ""}</tspan></text>'
-        )
-        return (
-            f'<svg x="{100 * left:.3f}%" y="{row.depth * _LEVEL_PIXELS}" '
-            f'width="{100 * width:.3f}%" height="{_LEVEL_PIXELS}">'
-            f"<title>{text(row.module)}\n{amount}, {share(row.share)}</title>"
-            f'<rect width="100%" height="100%" rx="3" fill="{colours.module_colour(row.module)}"/>'
-            f"{label if width >= _NARROWEST_LABEL else ''}</svg>"
-        )
+
+def _box(node: Node, depth: int, left: float, width: float) -> str:
+    """A nested svg, which clips the label to the box."""
+    amount, name, room = time(node.time_us), node.name, int(width * _ICICLE_CHARACTERS) - 1
+    if len(name) > room and name[-1].isdigit():  # the number tells siblings apart
+        name = "…" + name[len(name) - room + 1 :]
+    label = (
+        f'<text x="6" y="17" fill="{colours.INK}">{text(name)}'
+        f'<tspan dx="7">{amount if width > 0.15 else ""}</tspan></text>'
+    )
+    return (
+        f'<svg x="{100 * left:.3f}%" y="{depth * _LEVEL_PIXELS}" '
+        f'width="{100 * width:.3f}%" height="{_LEVEL_PIXELS}">'
+        f"<title>{text(node.path)}\n{amount}, {share(node.share)}</title>"
+        f'<rect width="100%" height="100%" rx="3" fill="{colours.module_colour(node.path)}"/>'
+        f"{label if width >= _NARROWEST_LABEL else ''}</svg>"
+    )

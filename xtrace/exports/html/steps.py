@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from xtrace.exports.html import markup
 from xtrace.exports.html.markup import time
 from xtrace.plots import colours
+from xtrace.plots.style import slowest_of_each
 
 _MOST_COLUMNS = 300
 _MOST_LABELS = 16
@@ -26,8 +26,8 @@ def section(table: pd.DataFrame) -> str:
     if not table.complete.all():
         about += ". Pale steps are incomplete"
     table = table.assign(height=table.busy_us + table.idle_us.fillna(0))
-    if (stride := math.ceil(len(table) / _MOST_COLUMNS)) > 1:
-        table = table.loc[table.groupby(np.arange(len(table)) // stride).height.idxmax()]
+    table, stride = slowest_of_each(table, "height", _MOST_COLUMNS)
+    if stride > 1:
         about += f". Each column is the slowest of {stride} steps"
     top = _round_up(float(table.height.max()))
     slot = (100 - _MARGIN) / len(table)
@@ -63,7 +63,7 @@ def _grid_line(top: float, part: float) -> str:
 
 def _column(row: Any, left: float, slot: float, top: float) -> str:
     times = {activity: getattr(row, f"{activity}_us") for activity in colours.ACTIVITIES}
-    hint = f"step {row.step}: {time(row.period_us)}\n"
+    hint = f"step {row.step} of {markup.text(row.series)}: {time(row.period_us)}\n"
     hint += ", ".join(f"{activity} {time(value)}" for activity, value in times.items())
     width = min(0.76 * slot, _WIDEST_COLUMN)
     boxes, y = [], float(_TOP + _HEIGHT)

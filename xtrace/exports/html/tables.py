@@ -9,6 +9,7 @@ import pandas as pd
 from xtrace.exports.html import markup
 from xtrace.exports.html.markup import bar, module, name, share, tail, text, time
 from xtrace.plots import colours
+from xtrace.reports import TimeBasis
 from xtrace.wording import count
 
 _MOST_OPS, _MOST_COLLECTIVES, _MOST_CAUSES, _MOST_CORES = 25, 15, 15, 256
@@ -24,8 +25,8 @@ def _rest(table: pd.DataFrame, most: int, noun: str) -> str:
     return markup.remark(words) if len(table) > most else ""
 
 
-def ops(table: pd.DataFrame, per_step: bool, whose: str) -> str:
-    full = table.self_us.max()
+def ops(table: pd.DataFrame, basis: TimeBasis) -> str:
+    full = table.time_us.max()
     rows = [
         (
             name(
@@ -34,14 +35,14 @@ def ops(table: pd.DataFrame, per_step: bool, whose: str) -> str:
             name(row.category),
             module(row.module),
             f"{row.count:,}",
-            time(row.per_step_us if per_step else row.self_us),
-            share(row.share),
-            bar({row.phase: row.self_us}, colours.PHASES, full),
+            time(row.time_us),
+            share(row.time_share),
+            bar({row.phase: row.time_us}, colours.PHASES, full),
         )
         for row in _top(table.fillna({"name": "", "source": ""}), _MOST_OPS)
     ]
     head = ("Op", "Category", "Module", "Count>", "Self>", "Share>", "")
-    about = f"Self time {whose} per step" if per_step else "Self time, summed over cores"
+    about = text(f"Self time {basis.phrase}")
     phases = [phase for phase in colours.PHASES if phase in set(table.phase[:_MOST_OPS])]
     body = markup.table(head, rows) + _rest(table, _MOST_OPS, "op")
     return markup.section("Top ops", body, about, markup.legend(colours.PHASES, phases))
@@ -49,13 +50,15 @@ def ops(table: pd.DataFrame, per_step: bool, whose: str) -> str:
 
 def cores(table: pd.DataFrame) -> str:
     palette = {**colours.ACTIVITIES, "dropped": colours.SLOWER}
-    full = (table.window_us + table.lost_us).max()
+    full = (table.window_us + table.lost_us.fillna(0)).max()
     rows = []
     for row in _top(table, _MOST_CORES):
-        times = (row.busy_us - row.exposed_us, row.exposed_us, row.idle_us, row.lost_us)
+        times = (row.busy_compute_us, row.exposed_us, row.idle_us, row.lost_us)
         rows.append(
             (
-                str(row.core) + ' <span class="tag">copies only</span>' * (not row.computed),
+                str(row.core)
+                if row.computed
+                else f'{row.core} <span class="tag">copies only</span>',
                 name(row.host, row.capture),
                 name(row.device or row.kind.upper(), row.plane),
                 *map(time, times[:3]),
@@ -69,9 +72,12 @@ def cores(table: pd.DataFrame) -> str:
     return markup.section("Cores", body, about, markup.legend(palette, keys))
 
 
-def collectives(table: pd.DataFrame) -> str:
+def collectives(table: pd.DataFrame, is_filtered: bool) -> str:
     if table.empty:
-        return markup.section("Collectives", markup.remark("There is no collective op."))
+        words = (
+            "No collective op passes the filter." if is_filtered else "There is no collective op."
+        )
+        return markup.section("Collectives", markup.remark(words))
     table = table.sort_values("exposed_us", ascending=False, kind="stable")
     # Where the wait is unknown, the bar is the exposed time in one piece.
     table = table.assign(transfer_us=table.transfer_us.fillna(table.exposed_us))

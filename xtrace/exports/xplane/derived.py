@@ -8,13 +8,13 @@ from xtrace import intervals
 from xtrace.analyses.hierarchy import hierarchy
 from xtrace.arrays import ints
 from xtrace.backends.model import Timeline
-from xtrace.exports.lanes import lanes
 from xtrace.exports.scope_spans import scope_spans
 from xtrace.exports.xplane import encoding, names
 from xtrace.exports.xplane.encoding import SIGNED, Part, PlaneDraft, StatColumn
 from xtrace.merge.model import Core
 from xtrace.merge.view import View
 from xtrace.readers.model import DERIVED_MARK
+from xtrace.timeline.packing import pack
 
 _SCOPE_LINE = "Framework Name Scope"
 _SCOPE_LINE_ID = 0xDEADBEEF + 2 - 2**32  # XProf counts no time on a line with this id
@@ -66,8 +66,7 @@ def _op_lines(plane: PlaneDraft, core: Core, timeline: Timeline, shift_ps: int) 
         plane.set_stats(kind, {**identity, "hlo_category": op.category})
         ids.append(kind.id)
     kinds, start, duration = ints(ids)[timeline.op], timeline.start + shift_ps, timeline.duration
-    lane = lanes(start, start + duration, timeline.self_time < duration)
-    by_lane = [np.flatnonzero(lane == n) for n in range(lane.max(initial=0) + 1)]
+    by_lane = list(pack(start, start + duration, timeline.self_time < duration))
     nests = all(
         np.array_equal(intervals.self_times(start[rows], duration[rows]), timeline.self_time[rows])
         for rows in by_lane

@@ -127,7 +127,9 @@ class HostFile:
 
     def _name_scopes(self, plane: PlaneDraft, core: Core | None, shift_ps: int) -> None:
         if plane.name.startswith("/device:TPU:"):
-            self._respelled |= names.repair(plane, core.summary.ops if core else [])
+            self._respelled |= names.repair(
+                plane, self._view.merged.ops.records(core.op_rows) if core else []
+            )
         elif core and core.summary.device.kind != "cpu" and not derived.has_scope_line(plane):
             add = partial(derived.add_scope_line, plane, self._view, shift_ps=shift_ps)
             each_core(self._view, add, [core])

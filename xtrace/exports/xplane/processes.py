@@ -37,17 +37,18 @@ class Process:
     def claim_programs(self, earlier: dict[int, dict[object, object]]) -> None:
         """CPU and GPU ids are counters: renumber those that mean another program in `earlier`."""
         own: dict[int, dict[object, object]] = {}
-        for op in (op for core in self.capture.cores for op in core.ops):
-            name, program_id = op.program
-            if program_id is not None:
-                own.setdefault(program_id, {None: name})[op.op] = op.name
+        ops = self.capture.ops
+        columns = (ops.program.tolist(), ops.op.tolist(), ops.name.tolist())
+        for program, op, name in zip(*columns, strict=True):
+            if program.id is not None:
+                own.setdefault(program.id, {None: program.name})[op] = name
         for program_id, facts in own.items():
             if earlier.setdefault(program_id, facts) != facts and not self._is_tpu:
                 self.programs[program_id] = program_id + self.index * _PROGRAM_STRIDE
 
     def ran(self) -> set[int | None]:
         """The ids of the programs that ran, before renumbering."""
-        return {op.program.id for core in self.capture.cores for op in core.ops}
+        return {program.id for program in self.capture.ops.program.values}
 
     def renumber(self, plane: PlaneDraft) -> None:
         if not self.index:

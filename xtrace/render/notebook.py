@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from html import escape
 
-from xtrace.reports.summary import Summary
-from xtrace.reports.tree import Row
+from xtrace.reports import Row, Summary
+from xtrace.reports.summary import SERIES_HEAD
 from xtrace.wording import duration, percent
 
 _COLOURS = {"error": "#d64545", "warning": "#c98500"}
@@ -19,6 +20,10 @@ def to_html(summary: Summary) -> str:
         f"{escape(finding.message)}<br><i>{escape(finding.remedy)}</i></p>"
         for finding in summary.findings
     ]
+    if summary.series_cells:
+        rows = "".join(_cells("td", row) for row in summary.series_cells)
+        parts.append(f"<table>{_cells('th', SERIES_HEAD)}{rows}</table>")
+        parts.append("<div><small><code>select(series=)</code> shows another.</small></div>")
     if summary.highlights:
         items = (
             f"<li>{percent(item.share)}, {duration(item.cost_us)}: {escape(item.text)}</li>"
@@ -26,21 +31,24 @@ def to_html(summary: Summary) -> str:
         )
         parts.append(f"<p><b>{summary.highlights_title}</b></p><ul>{''.join(items)}</ul>")
     if summary.tree.rows:
-        head = (
-            f"<tr><th {_LEFT}>Module</th><th>{summary.tree_title}</th><th>Share</th><th></th></tr>"
-        )
+        title = escape(summary.basis.title)
+        head = f"<tr><th {_LEFT}>Module</th><th>{title}</th><th>Share</th><th></th></tr>"
         parts.append(f"<table>{head}{''.join(map(_row, summary.tree.rows))}</table>")
-    parts += [f"<div><small>{escape(note)}</small></div>" for note in summary.notes]
+    parts += [f"<div><small>{escape(note.message)}</small></div>" for note in summary.notes]
     # The two classes keep MathJax from reading a `$` in a name.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
+def _cells(tag: str, texts: Iterable[str]) -> str:
+    return f"<tr>{''.join(f'<{tag}>{escape(text)}</{tag}>' for text in texts)}</tr>"
+
+
 def _row(row: Row) -> str:
-    name = escape(row.name) + (f" &times;{len(row.members)}" if row.members else "")
-    width = 0 if row.share != row.share else round(120 * row.share)
+    node, name = row.node, escape(row.label)
     return (
         f'<tr><td style="text-align:left;padding-left:{0.5 + 1.2 * len(row.is_last):.1f}em">'
-        f"{f'<i>{name} ops</i>' if row.is_category else name}</td>"
-        f"<td>{duration(row.time_us)}</td><td>{escape(percent(row.share, 1))}</td>"
-        f'<td><div style="background:#4c78a8;height:0.8em;width:{width}px"></div></td></tr>'
+        f"{name if node.is_module else f'<i>{name}</i>'}</td>"
+        f"<td>{duration(node.time_us)}</td><td>{escape(percent(node.share, 1))}</td>"
+        f'<td><div style="background:#4c78a8;height:0.8em;width:{120 * node.share:.0f}px"></div>'
+        "</td></tr>"
     )

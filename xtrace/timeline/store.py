@@ -9,19 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analyses import lanes, pixels
 from xtrace.analyses.hierarchy import hierarchy
 from xtrace.analyses.host import capture_length
-from xtrace.analyses.lanes import Lane
-from xtrace.arrays import Flags, flags, join
+from xtrace.arrays import Flags, flags, join, ranges_of
 from xtrace.backends.host import Host
 from xtrace.backends.model import Timeline
 from xtrace.merge import rescan
 from xtrace.merge.model import Core
 from xtrace.merge.view import View, remembered
-from xtrace.reduce.core import event_ranges
-from xtrace.reduce.model import COUNT
 from xtrace.scopes import PHASES
+from xtrace.timeline import lanes, pixels
+from xtrace.timeline.lanes import Lane
 
 _MOST_KEPT_EVENTS = 40_000_000  # beyond this, the groups that were built first are dropped
 
@@ -31,6 +29,11 @@ class Group(NamedTuple):
     capture: int
     offset: int
     core: Core | None  # None for a host
+    about: str
+
+    @property
+    def title(self) -> str:
+        return f"Core {self.core.id}" if self.core else "Host"
 
 
 class Built(NamedTuple):
@@ -48,7 +51,7 @@ class Name(NamedTuple):
 
 
 def event_count(view: View) -> int:
-    return sum(int(core.summary.op_times[:, COUNT].sum()) for core in view.merged.cores)
+    return sum(core.summary.event_count for core in view.merged.cores)
 
 
 def fits_in_memory(view: View) -> bool:
@@ -61,10 +64,14 @@ def groups(view: View) -> dict[str, Group]:
     found = []
     for capture, offset in enumerate(view.merged.offsets):
         cores = [core for core in view.cores if core.capture == capture]
+        host = view.merged.captures[capture].hostname[:60]
         has_spans = view.merged.captures[capture].host.first is not None
         if has_spans and (cores or view.selection.cores is None):
-            found.append(Group(f"host-{capture}", capture, offset, None))
-        found += [Group(f"core-{core.id}", capture, core.offset, core) for core in cores]
+            found.append(Group(f"host-{capture}", capture, offset, None, host))
+        for core in cores:
+            device = core.summary.device
+            about = f"{device.model[:40] or device.kind.upper()} on {host}"
+            found.append(Group(f"core-{core.id}", capture, offset, core, about))
     return {group.id: group for group in found}
 
 
@@ -73,7 +80,7 @@ def extent(view: View) -> tuple[int, int] | None:
     times = []
     for core in view.cores:
         steps, chosen = core.summary.steps, view.step_mask(core)
-        if view.selection.steps is None:
+        if not view.selection.filters_steps:
             times.append(np.array([core.summary.first, core.summary.last]) + core.offset)
         else:
             times += [steps.start[chosen] + core.offset, steps.end[chosen] + core.offset]
@@ -141,14 +148,16 @@ def name(view: View, built: Built, lane: Lane, key: int) -> Name:
     if core is None:
         return Name(built.host.labels[key] if built.host else "")
     if lane.kind == lanes.OP:
-        op = core.summary.ops[key]
-        return Name(op.op.rpartition("/")[2], op.module, op.collective is not None)  # TF has paths
+        ops, row = view.merged.ops, int(core.op_rows[key])
+        label = ops.op[row].rpartition("/")[2]  # TensorFlow's are paths
+        return Name(label, ops.module[row], bool(ops.is_collective[row]))
     if lane.kind == lanes.SCOPE:
         path = hierarchy(view).paths[key // len(PHASES)]
         return Name(path.rpartition("/")[2], path)
     if lane.kind == lanes.STEP:
         note = "" if core.summary.steps.complete[key] else " (incomplete)"
-        return Name(f"Step {core.step_numbers[key]}{note}")
+        series = f", {core.summary.steps.series[key].name}" if len(view.merged.series) > 1 else ""
+        return Name(f"Step {core.step_numbers[key]}{series}{note}")
     if lane.kind == lanes.PROGRAM:
         return Name(core.summary.launches.programs[key].label)
     return Name("The profiler dropped events here")
@@ -164,14 +173,19 @@ class Focus:
         self.named_modules = np.zeros(len(tree), bool)
         self.ops = view.op_mask
         if self.text:
-            self.named_ops = self.holding([f"{op.op}\n{op.category}" for op in merged.ops])
+            self.named_ops = merged.ops.op.where(self._holds) | merged.ops.category.where(
+                self._holds
+            )
             self.named_modules = self.holding(tree.paths)
             self.ops = self.ops & (self.named_ops | self.named_modules[tree.of_op])
-        in_phase = merged.op_phase[:, None] == np.arange(len(PHASES))
+        in_phase = merged.ops.phase_number[:, None] == np.arange(len(PHASES))
         self.scopes: Flags = tree.total((in_phase & self.ops[:, None]).astype(int)).ravel() > 0
 
     def holding(self, names: Sequence[str]) -> Flags:
-        return flags(self.text in name.casefold() for name in names)
+        return flags(map(self._holds, names))
+
+    def _holds(self, name: str) -> bool:
+        return self.text in name.casefold()
 
     def light(self, built: Built, lane: Lane) -> pixels.Light | None:
         """None if nothing in the lane fades."""
@@ -184,22 +198,23 @@ class Focus:
             return self.by_key(lane, self.view.step_mask(core))
         if lane.kind not in (lanes.OP, lanes.SCOPE):
             return None
-        if not (self.text or selection.filters_ops or selection.steps is not None):
+        if not (self.text or selection.filters_ops or selection.filters_steps):
             return None
         keys = self.ops[core.op_rows] if lane.kind == lanes.OP else self.scopes
         return self.by_key(lane, keys, core)
 
     def by_key(self, lane: Lane, keys: Flags, core: Core | None = None) -> pixels.Light:
-        outside: list[list[int]] = []
-        if core is not None and self.view.selection.steps is not None:
-            size = int(lane.source[-1]) + 1
-            events = event_ranges(core.summary.steps, self.view.step_mask(core), size, inside=False)
-            outside = np.searchsorted(lane.source, np.array(events, np.int32)).tolist()
+        selected = None
+        if core is not None and self.view.selection.filters_steps:
+            events = core.summary.steps.events(self.view.step_mask(core))
+            selected = [np.searchsorted(lane.source, rows.astype(np.int32)) for rows in events]
 
         def light(low: int, high: int) -> Flags:
             lit = np.ones(high - low, bool) if keys.all() else keys.take(lane.key[low:high])
-            for begin, end in outside:
-                lit[max(begin - low, 0) : max(end - low, 0)] = False
+            if selected is not None:
+                in_steps = np.zeros(high - low, bool)
+                in_steps[ranges_of(*(rows.clip(low, high) - low for rows in selected))] = True
+                lit &= in_steps
             return lit
 
         return light

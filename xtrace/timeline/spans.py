@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analyses import efficiency, lanes, timeline
+from xtrace.analyses import efficiency
 from xtrace.analyses.hierarchy import hierarchy
-from xtrace.analyses.lanes import Lane
-from xtrace.analyses.timeline import Built, Focus, LaneStore
 from xtrace.arrays import Flags, Ints, join
 from xtrace.backends.model import Op
 from xtrace.merge.view import View
-from xtrace.reduce.model import COUNT, SELF, TOTAL
 from xtrace.scopes import PHASES
+from xtrace.timeline import lanes, store
+from xtrace.timeline.lanes import Lane
+from xtrace.timeline.store import Built, Focus, LaneStore
 
 
 class Place(NamedTuple):
@@ -33,7 +33,9 @@ class Span(NamedTuple):
     """Times are picoseconds. `all_*` are over the spans of the same name in the same group."""
 
     kind: str
-    name: timeline.Name
+    level: int
+    core: int | None  # None on a host
+    name: store.Name
     start: int
     length: int
     duration: int  # what it counts for
@@ -53,8 +55,9 @@ def span_at(whole: View, built: Built, position: int, row: int) -> Span:
     lane, core = built.lanes[position], built.group.core
     key, source = int(lane.key[row]), int(lane.source[row])
     length = int(lane.length(np.array(row)))
-    name = timeline.name(whole, built, lane, key)
-    span = Span(lane.kind, name, int(lane.start[row]) + built.group.offset, length, length, 1, 0)
+    name = store.name(whole, built, lane, key)
+    start, core_id = int(lane.start[row]) + built.group.offset, core.id if core else None
+    span = Span(lane.kind, lane.level, core_id, name, start, length, length, 1, 0)
     if core is None or built.timeline is None or lane.kind not in (lanes.OP, lanes.SCOPE):
         same = [
             other.length(np.flatnonzero((other.key == key) | (lane.kind == lanes.STEP)))
@@ -65,11 +68,11 @@ def span_at(whole: View, built: Built, position: int, row: int) -> Span:
     times = core.summary.op_times
     step = int(core.summary.steps.of_events(np.array([source]))[0])
     span = span._replace(step=int(core.step_numbers[step]) if step >= 0 else None)
-    everything = max(int(times[:, SELF].sum()), 1)
+    everything = max(int(times.self_time.sum()), 1)
     if lane.kind == lanes.SCOPE:
         module, phase = divmod(key, len(PHASES))
         tree, per_op = hierarchy(whole), np.zeros(len(whole.merged.ops), np.int64)
-        np.add.at(per_op, core.op_rows, times[:, SELF])
+        np.add.at(per_op, core.op_rows, times.self_time)
         total = int(tree.total(per_op)[module])
         return span._replace(
             phase=PHASES[phase],
@@ -78,31 +81,35 @@ def span_at(whole: View, built: Built, position: int, row: int) -> Span:
             all_self=int(tree.own(per_op)[module]),
             all_share=total / everything,
         )
-    rates = efficiency.rates(whole, efficiency.work(whole)[core.op_rows[[key]]])
+    rates = efficiency.rates(
+        whole, efficiency.work(whole).summed(lambda per_op: per_op[core.op_rows[[key]]])
+    )
     return span._replace(
         length=int(built.timeline.span[source]),
         duration=int(built.timeline.duration[source]),
         self_time=int(built.timeline.self_time[source]),
-        all_count=int(times[key, COUNT]),
-        all_total=int(times[key, TOTAL]),
-        all_self=int(times[key, SELF]),
-        all_share=int(times[key, SELF]) / everything,
-        phase=core.summary.ops[key].phase,
-        op=core.summary.ops[key],
+        all_count=int(times.executions[key]),
+        all_total=int(times.total[key]),
+        all_self=int(times.self_time[key]),
+        all_share=int(times.self_time[key]) / everything,
+        phase=built.timeline.ops[key].phase,
+        op=built.timeline.ops[key],
         peak_flops_share=float(rates["peak_flops_share"][0]),
         peak_bandwidth_share=float(rates["peak_bandwidth_share"][0]),
     )
 
 
-def next_match(store: LaneStore, focus: Focus, after: Place | None, forward: bool) -> Match | None:
+def next_match(
+    lane_store: LaneStore, focus: Focus, after: Place | None, forward: bool
+) -> Match | None:
     """Walks a group's matches by time, then goes on to the next group, and around."""
-    order = list(timeline.groups(focus.view).values())[:: 1 if forward else -1]
+    order = list(store.groups(focus.view).values())[:: 1 if forward else -1]
     ids = [group.id for group in order]
     at = ids.index(after.group) if after and after.group in ids else 0
     for turn, group in enumerate([*order[at:], *order[: at + 1]]):
         if group.core and not focus.ops[group.core.op_rows].any():
             continue
-        [built] = store.get([group])
+        [built] = lane_store.get([group])
         rows = [_matches(focus, built, lane) for lane in built.lanes]
         start = join([lane.start[own] for lane, own in zip(built.lanes, rows, strict=True)])
         position = np.repeat(np.arange(len(rows)), [len(own) for own in rows])

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from xtrace.analyses.events import core_tracks
-from xtrace.arrays import Array, Codes, Flags, Ints, group_rows
+from xtrace.arrays import Array, Codes, Ints, group_rows
 from xtrace.backends.host import Host
 from xtrace.backends.model import Timeline
 from xtrace.merge.model import Core
 from xtrace.merge.view import View
 from xtrace.scopes import PHASES
+from xtrace.timeline.packing import pack
 
 STEP, PROGRAM, SCOPE, OP, LOST, HOST = "step", "program", "scope", "op", "lost", "host"
 _MOST_LEVELS = 8
@@ -50,7 +51,7 @@ def core_lanes(whole: View, core: Core, timeline: Timeline) -> list[Lane]:
         _lane(LOST, "Dropped", 0, *timeline.lost, np.zeros(len(timeline.lost.start))),
         _lane(PROGRAM, "Programs", 0, launches.start, launches.end, launches.program),
     ]
-    phase = whole.merged.op_phase[core.op_rows]
+    phase = whole.merged.ops.phase_number[core.op_rows]
     for depth, track in enumerate(core_tracks(whole, core, timeline)):
         key = track.module * len(PHASES) + phase[timeline.op[track.first_event]]
         lanes.append(_lane(SCOPE, "Modules", depth, track.start, track.end, key, track.first_event))
@@ -78,30 +79,7 @@ def host_lanes(host: Host) -> tuple[list[Lane], int]:
 
 def stack(start: Ints, end: Ints) -> Iterator[Ints]:
     """Give each span the first level that is free when it starts. The last takes all the rest."""
-    rows = np.arange(len(start))
-    end = end - np.minimum((end - start) // 16, _ROUNDING_PS)
-    for _ in range(_MOST_LEVELS - 1):
-        if not len(rows):
-            return
-        fits = _first_fit(start, end)
-        yield rows[fits]
-        rows, start, end = rows[~fits], start[~fits], end[~fits]
-    if len(rows):
-        yield rows
-
-
-def _first_fit(start: Ints, end: Ints) -> Flags:
-    fits: Flags = np.append(True, start[1:] >= np.maximum.accumulate(end)[:-1])
-    if fits.all():
-        return fits
-    # Follow each fitting span to the first that starts after it, doubling the stride each round.
-    size = len(start)
-    after = np.append(np.maximum(np.searchsorted(start, end), np.arange(1, size + 1)), size)
-    fits = np.append(fits, True)
-    while not fits[reached := after[fits]].all():
-        fits[reached] = True
-        after = after[after]
-    return fits[:-1]
+    return pack(start, end - np.minimum((end - start) // 16, _ROUNDING_PS), most=_MOST_LEVELS)
 
 
 def _lane(

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analyses.lanes import Lane
 from xtrace.arrays import Flags, Floats, Ints, sum_by
+from xtrace.timeline.lanes import Lane
 
 _FILL_LEVELS = 4  # neighbouring columns merge only if they are about equally full
 

@@ -1,0 +1,41 @@
+"""Time per op on the SparseCores. They have no steps, and take those of the core they work for."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from xtrace.analyses.ops import heaviest_first, labels
+from xtrace.backends.model import Timeline
+from xtrace.intervals import Spans, Tally
+from xtrace.merge import rescan
+from xtrace.merge.model import Core
+from xtrace.merge.view import View
+from xtrace.reduce.core import tally_events
+from xtrace.rows import Rows
+from xtrace.tables import TABLES
+
+
+def sparse_ops(view: View) -> Rows:
+    merged, wanted = view.merged, view.selection.cores
+    cores = [core for core in merged.sparse_cores if wanted is None or core.id in wanted]
+    if view.selection.filters_steps:
+        owners = {core.id: core for core in view.cores}
+        cores = [core for core in cores if core.id in owners]
+        tallies = rescan.map_timelines(
+            merged, cores, lambda core, timeline: _in_steps(view, owners[core.id], timeline)
+        )
+    else:
+        tallies = [core.summary.op_times for core in cores]
+    executions, self_time = np.zeros((2, len(merged.ops)))
+    for core, tally in zip(cores, tallies, strict=True):
+        np.add.at(executions, core.op_rows, tally.executions)
+        np.add.at(self_time, core.op_rows, tally.self_time)
+    rows = heaviest_first(self_time, (executions > 0) & view.op_mask)
+    columns = {**labels(merged.ops.take(rows)), "count": executions[rows], "self": self_time[rows]}
+    return Rows.of_columns(TABLES["sparse_ops"], columns)
+
+
+def _in_steps(view: View, owner: Core, timeline: Timeline) -> Tally:
+    steps, chosen = owner.summary.steps, view.step_mask(owner)
+    first, end = (np.searchsorted(timeline.start, t[chosen]) for t in (steps.start, steps.stop))
+    return tally_events(timeline, Spans(first, end))

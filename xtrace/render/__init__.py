@@ -1,0 +1,1 @@
+"""Lays out reports as text that several front ends share: CSV, Markdown and a notebook's HTML."""

@@ -1,0 +1,94 @@
+"""Reports as Markdown, in which names from a capture stay text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from xtrace.render.tabular import cell
+from xtrace.reports import Check, Comparison, Fact, Finding, Note, Row, Summary
+from xtrace.reports.comparison import CHANGES_HEAD, NO_CHANGE
+from xtrace.reports.summary import SERIES_HEAD
+from xtrace.rows import Rows
+from xtrace.wording import PHASE_HEADS, duration, percent, printable
+
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$!#@]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/(?=/)|(?<=www)\.")
+_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+
+
+def text(words: str) -> str:
+    return _MARKUP.sub(lambda found: _ENTITIES.get(found[0], f"\\{found[0]}"), printable(words))
+
+
+def table(rows: Rows) -> str:
+    left = {position for position, column in enumerate(rows.columns) if column.unit == "text"}
+    cells = ([text(cell(value)) for value in row.values()] for row in rows.records())
+    return _table(rows.names, cells, left)
+
+
+def summary(report: Summary) -> str:
+    blocks = [_facts(report.facts)]
+    if report.findings:
+        blocks += ["### Findings", _findings(report.findings)]
+    if report.series_cells:
+        cells = (list(map(text, row)) for row in report.series_cells)
+        blocks += [_table(SERIES_HEAD, cells), text(report.series_hint)]
+    if report.highlights:
+        items = (
+            text(f"{percent(item.share)}, {duration(item.cost_us)}: {item.text}")
+            for item in report.highlights
+        )
+        blocks += [f"### {report.highlights_title}", "\n".join(f"- {item}" for item in items)]
+    if report.tree.rows:
+        phases = report.tree.phases
+        head = ["module", "time", "share", *(PHASE_HEADS[phase] for phase in phases)]
+        rows = (_tree_row(row, phases) for row in report.tree.rows)
+        blocks += [
+            f"### {text(report.basis.title)}",
+            _table(head, rows),
+            text(report.tree.left_out),
+        ]
+    return _document(blocks, report.notes)
+
+
+def check(report: Check) -> str:
+    lines = [_facts(report.facts), _findings(report.findings) or "- No findings."]
+    lines += [f"- Note: {text(note.message)}" for note in report.notes]
+    return "\n".join(filter(None, lines))
+
+
+def comparison(report: Comparison) -> str:
+    rows = ([text(change.module), *change.cells] for change in report.shown)
+    changes = _table([text(report.title), *CHANGES_HEAD], rows, {0, len(CHANGES_HEAD)})
+    blocks = [_facts(report.facts), changes if report.shown else NO_CHANGE, text(report.left_out)]
+    blocks += [_findings(side.findings, f" ({name})") for name, side in report.sides.items()]
+    return _document(blocks, report.notes)
+
+
+def _tree_row(row: Row, phases: list[str]) -> list[str]:
+    label = f"{row.label} ({row.spread})" if row.spread else row.label
+    split = (percent(share) if share else "" for share in map(row.phase_share, phases))
+    numbers = (duration(row.node.time_us), percent(row.node.share, 1), *split)
+    return ["&emsp;" * len(row.is_last) + text(label), *map(text, numbers)]
+
+
+def _document(blocks: list[str], notes: list[Note]) -> str:
+    return "\n\n".join(filter(None, [*blocks, *(f"Note: {text(note.message)}" for note in notes)]))
+
+
+def _facts(facts: Iterable[Fact]) -> str:
+    return "\n".join(f"- **{label}:** {text(words)}" for label, words in facts)
+
+
+def _findings(findings: Iterable[Finding], suffix: str = "") -> str:
+    return "\n".join(
+        f"- **{finding.severity}: {finding.code}**{suffix} {text(finding.message)} "
+        f"*Fix:* {text(finding.remedy)}"
+        for finding in findings
+    )
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[str]], left: Iterable[int] = (0,)) -> str:
+    """Cells are escaped already. `left` gives the columns that are not numbers."""
+    rule = ["---" if position in left else "---:" for position in range(len(head))]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (head, rule, *rows))

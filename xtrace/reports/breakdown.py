@@ -1,0 +1,234 @@
+"""The tables behind charts and cards. Columns named `*time*` are on the basis of the report."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from xtrace.analyses import balance, cores, modules, ops, steps
+from xtrace.analyses.hierarchy import hierarchy
+from xtrace.analyses.step_modules import selected_time_by_step
+from xtrace.analyses.stragglers import straggler
+from xtrace.arrays import PS_PER_US, Floats, ints, join
+from xtrace.merge.view import View
+from xtrace.reports.heading import TimeBasis
+from xtrace.reports.tree import Node, module_tree
+from xtrace.rows import Rows
+from xtrace.scopes import PHASES
+from xtrace.tables import Column
+from xtrace.wording import numbered, percent, ranges
+
+_EVEN = 0.05
+
+
+def subtree_pattern(module: str) -> str:
+    """The module filter that passes one module and its submodules."""
+    return "^" + re.sub(r"[.^$*+?{}\[\]\\|()]", r"\\\g<0>", module) + "(/|$)"
+
+
+class Totals(NamedTuple):
+    """Of all selected ops."""
+
+    time_us: float
+    share: float
+    communication_us: float
+    phases: dict[str, float]  # as shares of `time_us`, of those that occur
+
+
+class Category(NamedTuple):
+    name: str
+    time_us: float
+    share: float
+
+
+class Verdict(NamedTuple):
+    text: str
+    tone: str  # "clean", "warning" or "error"
+    about: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Breakdown:
+    _view: View
+    _whole: View
+
+    @cached_property
+    def basis(self) -> TimeBasis:
+        return TimeBasis.of(self._view)
+
+    @property
+    def has_ops(self) -> bool:
+        return bool(self._view.times.executions.any())
+
+    @property
+    def hides_ops(self) -> bool:
+        """Whether a filter on ops applies. Steps, cores and idle time do not follow those."""
+        return self._view.selection.filters_ops
+
+    @property
+    def has_steps(self) -> bool:
+        return any(len(core.step_numbers) for core in self._view.cores)
+
+    @property
+    def why_empty(self) -> str:
+        """For a selection without ops, what the run has instead."""
+        view = self._view
+        if not view.merged.cores:
+            return "No op ran on a device."
+        reason = f"Nothing in this run has {view.selection.describe()}."
+        if not view.cores:
+            return f"{reason} Its cores are {ranges(core.id for core in view.merged.cores)}."
+        if view.selection.filters_steps and view.basis.series is None:
+            numbers = join([core.step_numbers for core in view.cores]).tolist()
+            instead = f"Its steps are {ranges(numbers)}." if numbers else "It has no steps."
+            return f"{reason} {instead}"
+        return reason
+
+    def knows(self, module: str) -> bool:
+        """Whether the run has this module, whatever is selected."""
+        return module in hierarchy(self._whole).rows
+
+    @cached_property
+    def totals(self) -> Totals:
+        view = self._view
+        time, known = view.op_time, view.merged.ops
+        everything = float(time.sum())
+        phases = {name: float(time[known.phase.equals(name)].sum()) for name in PHASES}
+        return Totals(
+            everything / PS_PER_US,
+            everything / (view.all_op_time or 1),
+            float(time[known.is_collective].sum()) / PS_PER_US,
+            {name: part / everything for name, part in phases.items() if part},
+        )
+
+    def tree(self) -> list[Node]:
+        return module_tree(self._view)
+
+    @cached_property
+    def modules(self) -> Rows:
+        """The table `modules`, and its times on the basis."""
+        return self._on_basis(
+            modules.modules(self._view),
+            time_us=("per_step_us", "total_us"),
+            self_time_us=("self_per_step_us", "self_us"),
+            time_share=("per_step_share", "share"),
+            **{
+                f"{part}_time_us": (f"{part}_per_step_us", f"{part}_us")
+                for part in (*PHASES, "communication")
+            },
+        )
+
+    @cached_property
+    def ops(self) -> Rows:
+        """The table `ops`, by its time on the basis."""
+        return self._by_self_time(ops.ops(self._view))
+
+    @cached_property
+    def lines(self) -> Rows:
+        """The table `lines`, likewise."""
+        return self._by_self_time(ops.lines(self._view))
+
+    @property
+    def lines_coverage(self) -> float:
+        """The share of the selected ops' time that has a source line."""
+        return float(self.lines["time_us"].sum()) / (self.totals.time_us or 1)
+
+    @property
+    def categories(self) -> list[Category]:
+        view = self._view
+        kinds = ops.time_by(view, view.merged.ops.category, view.op_time).most_common()
+        return [Category(k, time / PS_PER_US, time / (view.all_op_time or 1)) for k, time in kinds]
+
+    @property
+    def steps(self) -> Rows:
+        return steps.steps(self._view)
+
+    @property
+    def cores(self) -> Rows:
+        return cores.cores(self._view)
+
+    @property
+    def by_core(self) -> Rows:
+        """The selected ops' time on each core; NaN on one that alone has no complete step."""
+        view, table = self._view, self.cores.only(["core"])
+        known = view.merged.ops
+        parts = {
+            "compute": known.is_compute,
+            "communication": known.is_collective,
+            "host_wait": known.waits_for_host,
+        }
+        for name, among in parts.items():
+            time = balance.time_by_core(view, among).sum(axis=0)
+            table = _with_time(table, f"{name}_time_us", time)
+        return table
+
+    @cached_property
+    def by_step(self) -> Rows:
+        """The selected ops' time in each step, as a mean over the cores that have it. Rescans."""
+        table, cells = self.steps, selected_time_by_step(self._view)
+        time = np.bincount(np.searchsorted(table["step"], cells.step), cells.own, len(table))
+        return _with_time(table.only(["step", "series", "complete"]), "time_us", time / PS_PER_US)
+
+    @cached_property
+    def core_modules(self) -> Rows:
+        """The table `core_modules`, and all that `heat_map` shows."""
+        table = self._on_basis(
+            modules.core_modules(self._view),
+            compute_time_us=("compute_per_step_us", "compute_us"),
+            self_compute_time_us=("self_compute_per_step_us", "self_compute_us"),
+        )
+        overall = self.heat_map(0)
+        column = np.searchsorted(ints(overall.cores), table["core"])
+        return _with_time(table, "all_compute_time_us", overall.time[0][column])
+
+    def heat_map(self, most_modules: int) -> balance.Matrix:
+        return balance.module_matrix(self._view, most_modules)
+
+    def step_heat_map(self, most_steps: int) -> balance.Matrix:
+        return balance.step_matrix(self._view, most_steps)
+
+    @property
+    def slots(self) -> dict[str | None, list[balance.Slot]]:
+        """Every core that the job had, by host, whatever is selected."""
+        return balance.slots(self._whole)
+
+    @property
+    def verdict(self) -> Verdict:
+        """On how evenly the cores compute."""
+        if not self._view.selection.filters_ops and (slow := straggler(self._view)):
+            name = numbered("core", (core.id for core in slow.cores)).capitalize()
+            verb = "compute" if len(slow.cores) > 1 else "computes"
+            return Verdict(f"{name} {verb} {percent(slow.excess)} longer", "error")
+        matrix = self.heat_map(0)
+        if (~np.isnan(matrix.excess[0])).sum() < 2:
+            return Verdict("No other core to compare with", "warning")
+        column = int(np.nanargmax(matrix.excess[0]))
+        if (excess := float(matrix.excess[0, column])) < _EVEN:
+            return Verdict(f"No core is {percent(_EVEN)} above the median", "clean")
+        return Verdict(
+            f"Core {matrix.cores[column]} computes {percent(excess)} longer on average",
+            "warning",
+            "A straggler is slower in all its ops together, in nearly every step, and others wait.",
+        )
+
+    def _by_self_time(self, table: Rows) -> Rows:
+        table = self._on_basis(
+            table, time_us=("per_step_us", "self_us"), time_share=("per_step_share", "share")
+        )
+        return table.take(np.argsort(-table["time_us"], kind="stable"))
+
+    def _on_basis(self, table: Rows, **choices: tuple[str, str]) -> Rows:
+        """Each choice names the column to take per step, and the one to take for totals."""
+        declared = {column.name: column for column in table.columns}
+        for name, (per_step, total) in choices.items():
+            source = declared[per_step if self.basis.is_per_step else total]
+            table = table.with_column(source._replace(name=name), table[source.name])
+        return table
+
+
+def _with_time(table: Rows, name: str, microseconds: Floats) -> Rows:
+    return table.with_column(Column(name, "us", "On the basis"), microseconds.astype(float))

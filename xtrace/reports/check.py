@@ -1,0 +1,46 @@
+"""The check: is every core here, and can the capture be trusted?"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from xtrace.checks.finding import Finding
+from xtrace.errors import XtraceError
+from xtrace.notes import Note
+from xtrace.reports.heading import JSON_SCHEMA, Fact, remarks_record
+from xtrace.rows import Rows
+from xtrace.tables import TABLES
+
+
+@dataclass(frozen=True)
+class Check:
+    findings: list[Finding]
+    facts: list[Fact] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    cores_found: int | None = None
+    cores_expected: int | None = None
+    error: XtraceError | None = (
+        None  # why no capture was read, where there is a report all the same
+    )
+
+    def fails(self, strict: bool = False) -> bool:
+        """On an error, or if `strict` on a warning too."""
+        return any(strict or finding.severity == "error" for finding in self.findings)
+
+    @property
+    def table(self) -> Rows:
+        return findings_table(self.findings)
+
+    def record(self) -> dict[str, Any]:
+        """As `xtrace check --format json` prints it."""
+        return {
+            "schema": JSON_SCHEMA,
+            "cores_found": self.cores_found,
+            "cores_expected": self.cores_expected,
+            **remarks_record(self.findings, self.notes),
+        }
+
+
+def findings_table(findings: list[Finding]) -> Rows:
+    return Rows.of_records(TABLES["findings"], (finding.record() for finding in findings))

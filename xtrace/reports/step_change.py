@@ -1,0 +1,102 @@
+"""How the step of one series changed between two runs, and the gate on that."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from xtrace.analyses import noise
+from xtrace.analyses.diff import ROUNDING
+from xtrace.analyses.steps import periods
+from xtrace.arrays import PS_PER_US
+from xtrace.merge.view import View
+from xtrace.reports.heading import known
+from xtrace.reports.steps import Step
+from xtrace.wording import duration
+
+
+class Change(NamedTuple):
+    """NaN where a run has no period."""
+
+    old_us: float
+    new_us: float
+    noise_us: float  # NaN without two periods on each side
+
+    @property
+    def relative(self) -> float:
+        return self.new_us / self.old_us - 1 if self.old_us > 0 else math.nan
+
+    @property
+    def is_known(self) -> bool:
+        return not math.isnan(self.relative)
+
+    @property
+    def is_noise(self) -> bool:
+        return abs(self.new_us - self.old_us) <= self.noise_us + ROUNDING * self.old_us
+
+    @property
+    def headline(self) -> str:
+        return f"{self.relative:+.1%}" if self.is_known else "unknown"
+
+    @property
+    def span(self) -> str:
+        return f"{duration(self.old_us)} to {duration(self.new_us)}"
+
+    @property
+    def verdict(self) -> str:
+        if math.isnan(self.noise_us):
+            return "noise unknown"
+        return f"{'within noise' if self.is_noise else 'noise'} {duration(self.noise_us)}"
+
+    @property
+    def text(self) -> str:
+        if not self.is_known:
+            return "no step time on both sides to compare"
+        return f"{self.span}, {self.headline} ({self.verdict})"
+
+    def record(self) -> dict[str, Any]:
+        numbers = {**self._asdict(), "relative": self.relative}
+        return {
+            **{name: known(value) for name, value in numbers.items()},
+            "is_noise": self.is_noise,
+        }
+
+
+class StepChange(NamedTuple):
+    series: str | None  # as the new run calls it
+    median: Change
+    mean: Change  # which shows what slows down only some of the steps
+
+    @classmethod
+    def of(cls, old: View, new: View) -> StepChange:
+        was, now = Step.of(old), Step.of(new)
+        before, after = periods(old) / PS_PER_US, periods(new) / PS_PER_US
+        of_means = noise.noise_of_means(noise.Sample.of(before), noise.Sample.of(after))
+
+        def change(figure: str, its_noise: float) -> Change:
+            old_us, new_us = (getattr(step, figure) if step else math.nan for step in (was, now))
+            return Change(old_us, new_us, its_noise)
+
+        median = change("median_us", noise.noise_of_medians(before, after))
+        return cls(new.basis.series, median, change("mean_us", float(of_means[0])))
+
+    def record(self) -> dict[str, Any]:
+        return {"series": self.series, "median": self.median.record(), "mean": self.mean.record()}
+
+
+class Gate(NamedTuple):
+    threshold: float
+    failed: bool
+    message: str  # why, if it failed
+
+    @classmethod
+    def of(cls, changes: Iterable[StepChange], threshold: float, names_series: bool) -> Gate:
+        """It fails if a median or a mean grew by more than the threshold and than its noise."""
+        for step in changes:
+            for average, change in (("median", step.median), ("mean", step.mean)):
+                if change.relative > threshold + ROUNDING and not change.is_noise:
+                    what = f"{average} {step.series}" if names_series else average
+                    growth = f"{change.relative:.1%}, more than {100 * threshold:g}%"
+                    return cls(threshold, True, f"The {what} step grew by {growth}.")
+        return cls(threshold, False, "")
