@@ -10,8 +10,12 @@ import numpy as np
 import xtrace
 from xtrace import limits, scopes
 from xtrace.backends import collectives, tpu_ops
+from xtrace.programs import groups
+from xtrace.programs.from_text import TextInstruction, name_in
 from xtrace.programs.identity import ProgramKey
-from xtrace.readers import hlo_groups, hlo_shapes, xplane
+from xtrace.programs.instruction import Instruction
+from xtrace.programs.program import Program
+from xtrace.readers import xplane
 from xtrace.readers.messages import BrokenBytes
 from xtrace.readers.model import LABEL, NAME
 from xtrace.scopes import jax
@@ -19,7 +23,7 @@ from xtrace.sources.content import Content
 
 _NUMBERS = ("program_id", "device_offset_ps", "device_duration_ps", "run_id")
 _TEXTS = ("hlo_op", "tf_op", "name")
-_CACHED = (scopes.parse, jax._of_path, jax._unwrap, hlo_groups._listed_text, hlo_groups._listed)
+_CACHED = (scopes.parse, jax._of_path, jax._unwrap, groups._listed_text, groups._listed)
 
 
 def loads_or_refuses(data: bytes) -> bool:
@@ -59,12 +63,43 @@ def parses(text: str) -> None:
         assert scope.module.count("/") < limits.MAX_NAME_DEPTH
     ProgramKey.parse(text)
     collectives.from_kernel(text)
-    groups = hlo_groups.from_text(text)
-    assert groups is None or groups.device_count > 0
-    assert 0 <= (hlo_shapes.text_bytes(text) or 0) < 2**63
-    for category in ("", "all-reduce"):
+    groups.across_slices(text)
+    _tells_everything(TextInstruction(text))
+    for category in ("", "all-reduce", "custom fusion", "host recv"):
         facts = [text, category, "", "", None, None, None, None]
-        tpu_ops._from_facts("program", tpu_ops.instruction_name(text), facts)
+        tpu_ops._from_facts("program", name_in(text), facts)
+
+
+def reads_or_refuses(data: bytes) -> bool:
+    """Every fact of an HloProto can be asked for, or it is broken. Returns whether it was read."""
+    try:
+        program = Program(data)
+        assignment = program.buffer_assignment()
+    except BrokenBytes:
+        return False
+    for instruction in program.instructions():
+        _tells_everything(instruction)
+    for buffer in assignment.buffers.values() if assignment else ():
+        if instruction := program.instruction_with_id(buffer.instruction_id):
+            assert instruction.shape.at(buffer.shape_index).bytes >= 0
+    for fact in ("devices", "aliases", "donors", "parameter_shardings", "output_sharding"):
+        getattr(program, fact)
+    list(program.sequences())
+    return True
+
+
+def _tells_everything(instruction: Instruction) -> None:
+    for fact, attribute in vars(Instruction).items():
+        if isinstance(attribute, property):
+            getattr(instruction, fact)
+    instruction.text()
+    instruction.member_labels()
+    collectives.waits_for_host(instruction)
+    assert 0 <= instruction.shape.bytes < 2**63
+    assert 0 <= instruction.shape.padded_bytes < 2**63
+    assert instruction.groups is None or instruction.groups.device_count > 0
+    if collective := collectives.recognise(instruction):
+        assert 0 <= (collective.bytes or 0) < 2**63
 
 
 def seconds_to_parse(text: str) -> float:

@@ -12,7 +12,7 @@ from xtrace.backends import autotuning, collectives, command_buffers
 from xtrace.backends.launches import find_launches
 from xtrace.backends.model import AUTOTUNING, COMMAND_BUFFER, Kernel, Op, Timeline
 from xtrace.backends.ops import OpCatalog, link_pairs, named
-from xtrace.backends.tpu_ops import instruction_name
+from xtrace.programs.from_text import name_in
 from xtrace.programs.identity import NO_PROGRAM, ProgramKey
 from xtrace.readers.model import Events, Line, Plane
 
@@ -87,7 +87,7 @@ def _kernels(plane: Plane, events: Events, rows: Ints) -> list[Kernel]:
 def _xla_op(catalog: OpCatalog, kernel: Kernel, is_gpu: bool) -> Op:
     name = kernel.op_name or kernel.tf_op
     program_id = None if kernel.program_id == MISSING else kernel.program_id
-    label = instruction_name(kernel.name)
+    label = name_in(kernel.name)
     # A GPU kernel's name is not looked up: it may be that of another layer's equal fusion.
     instruction = kernel.instruction or ("" if is_gpu else label)
     op = catalog.from_hlo(program_id, kernel.program, instruction, name)

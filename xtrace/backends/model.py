@@ -10,8 +10,8 @@ import numpy as np
 from xtrace.arrays import Codes, Ints, ints
 from xtrace.intervals import Spans, Tally
 from xtrace.notes import Note
+from xtrace.programs.groups import Groups
 from xtrace.programs.identity import ProgramKey
-from xtrace.readers.hlo_groups import Groups
 from xtrace.scopes.model import OTHER, UNSCOPED
 
 SPARSE_CORE = "sparsecore"
@@ -26,7 +26,7 @@ class Collective(NamedTuple):
     groups: Groups | None = None
     channel: int | None = None
     bytes: int | None = None  # that one device puts in
-    crosses_slices: bool = False
+    crosses_slices: bool = False  # then the send and the recv are one each, of the same kind
 
 
 class Op(NamedTuple):

@@ -5,38 +5,31 @@ from __future__ import annotations
 import threading
 from itertools import compress, count
 from operator import attrgetter
-from typing import Any
 
 from xtrace import scopes
 from xtrace.backends import collectives
 from xtrace.backends.model import Op
 from xtrace.programs.identity import NO_PROGRAM, ProgramKey
-from xtrace.readers.hlo import CONTROL_FLOW_OPCODES, HloProgram, HloPrograms
-from xtrace.readers.messages import text
+from xtrace.programs.instruction import CONTROL_FLOW_OPCODES, Instruction
+from xtrace.programs.program import Program
+from xtrace.programs.store import Programs
 from xtrace.readers.model import Capture
-from xtrace.scopes.model import OTHER, UNSCOPED, Scope
+from xtrace.scopes.model import OTHER, UNSCOPED
 
 COPY_OPCODES = {"copy", "copy-start", "copy-done"}
 _FORMATTING = {"copy", "reshape", "transpose"}
-# Members that do no work, and that the compiler shares between layers with one layer's name.
-PASSIVE_OPCODES = {
-    b"parameter",
-    b"constant",
-    b"broadcast",
-    b"bitcast",
-    b"tuple",
-    b"get-tuple-element",
-}
 
 
 class OpCatalog:
     """The ops and programs of one capture. Its cores share it, under `lock`."""
 
     def __init__(self, capture: Capture) -> None:
-        self.hlo = HloPrograms(capture)
+        self.hlo = Programs(capture)
         self.lock = threading.RLock()
         self.known: dict[tuple[object, ...], Op] = {}
         self.assigned_devices: dict[ProgramKey, tuple[int, ...]] = {}  # of the programs that ran
+        # The tokens that ops which wait for the host take, where only their text tells.
+        self.host_tokens: set[tuple[ProgramKey, str]] = set()
         self._keys: dict[tuple[int | None, str], ProgramKey] = {}
 
     def program(self, program_id: int | None, name: str) -> ProgramKey:
@@ -66,8 +59,9 @@ class OpCatalog:
                 hlo = self.hlo.get(program_id)
                 instruction = hlo and hlo.instruction(op)
                 if hlo and instruction:
-                    own_name = name if not instruction.metadata.op_name else ""
+                    own_name = name if not instruction.label.op_name else ""
                     self.known[key] = with_hlo(named(bare, own_name), hlo, instruction)
+                    self.hlo.report_faults(program_id)
                 else:
                     self.known[key] = named(bare, name)._replace(category="unknown")
             return self.known[key]
@@ -80,43 +74,38 @@ def named(op: Op, name: str, op_type: str = "") -> Op:
     return op._replace(name=name, module=module, phase=phase, shared=shared)
 
 
-def with_hlo(op: Op, program: HloProgram, instruction: Any) -> Op:
+def with_hlo(op: Op, program: Program, instruction: Instruction) -> Op:
     """Add what the instruction knows and the op's stats did not say."""
-    metadata, opcode = instruction.metadata, text(instruction.opcode)
+    opcode = instruction.opcode
     if not op.name:
-        op = named(op, text(metadata.op_name), text(metadata.op_type))
-    members = {
-        _scope(member)
-        for member in program.members(instruction)
-        if member.metadata.op_name and member.opcode not in PASSIVE_OPCODES
-    }
+        op = named(op, *instruction.label)
+    members = {scopes.parse(*label) for label in instruction.member_labels()}
     modules = {scope.module for scope in members}
     if not op.name and len(modules) == 1 and UNSCOPED not in modules:
         phases = {scope.phase for scope in members}
         phase = phases.pop() if len(phases) == 1 else OTHER
         op = op._replace(module=modules.pop(), phase=phase, inferred=True)
-    start = program.producer(instruction) if opcode.endswith("-done") or is_done(op) else None
-    collective = collectives.from_hlo(program, instruction)
+    start = collectives.start_of(instruction)
+    collective = collectives.recognise(instruction)
     if collective and op.collective and not collective.groups:
         collective = collective._replace(groups=op.collective.groups)
+    collective = collective or op.collective
+    waits_for_host = op.waits_for_host or collectives.waits_for_host(instruction)
     return op._replace(
-        category=op.category or _category(opcode, text(instruction.fusion_kind)),
-        source=op.source or program.source(instruction),
+        category=op.category or _category(opcode, instruction.fusion_kind),
+        source=op.source or instruction.source,
         shared=op.shared or len(modules - {UNSCOPED}) > 1,
         is_copy=opcode in COPY_OPCODES,
         is_control_flow=opcode in CONTROL_FLOW_OPCODES,
         runs_once=program.runs_once(instruction),
-        start_op=text(start.name) if start else op.start_op,
-        collective=collective or op.collective,
+        start_op=start.name if start else op.start_op,
+        collective=collective,
+        waits_for_host=waits_for_host and not collective,
     )
 
 
 def is_done(op: Op) -> bool:
     return op.collective is not None and op.collective.is_done
-
-
-def _scope(instruction: Any) -> Scope:
-    return scopes.parse(text(instruction.metadata.op_name), text(instruction.metadata.op_type))
 
 
 def _category(opcode: str, fusion_kind: str) -> str:
@@ -135,8 +124,9 @@ def link_pairs(ops: list[Op]) -> list[Op]:
         if start_row is None:
             continue
         start = ops[start_row]
-        if start.collective and not done.collective:
-            done = ops[row] = done._replace(collective=start.collective._replace(is_done=True))
+        if start.collective:  # only the start says in full what is sent, and to whom
+            collective = start.collective._replace(is_done=True)
+            done = ops[row] = done._replace(collective=collective, waits_for_host=False)
         for target, taker, giver in ((row, done, start), (start_row, start, done)):
             if not taker.name and taker.module == UNSCOPED != giver.module:
                 ops[target] = taker._replace(module=giver.module, phase=giver.phase, inferred=True)

@@ -9,16 +9,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from xtrace.backends import collectives
-from xtrace.backends.ops import PASSIVE_OPCODES
-from xtrace.readers.hlo import CONTROL_FLOW_OPCODES, HloProgram
-from xtrace.readers.messages import text
+from xtrace.programs.instruction import CONTROL_FLOW_OPCODES, PASSIVE_OPCODES, Instruction
+from xtrace.programs.program import Program
 
-_NO_KERNEL = (PASSIVE_OPCODES - {b"broadcast"}) | {b"after-all", b"add-dependency", b"copy-done"}
-_NO_KERNEL_CALLS = (b"AllocateBuffer", b"NopReturnToken")
-_SLICING = {b"dynamic-slice", b"dynamic-update-slice", b"slice", b"copy"}
+_NO_KERNEL = (PASSIVE_OPCODES - {"broadcast"}) | {"after-all", "add-dependency", "copy-done"}
+_NO_KERNEL_CALLS = ("AllocateBuffer", "NopReturnToken")
+_SLICING = {"dynamic-slice", "dynamic-update-slice", "slice", "copy"}
 _MOST_FAMILIES = 0x10FFFF
 
 
@@ -53,16 +52,16 @@ class _Sequence(NamedTuple):
 
 
 class Schedule:
-    def __init__(self, hlo: HloProgram, kernels: Iterable[str]) -> None:
+    def __init__(self, hlo: Program, kernels: Iterable[str]) -> None:
         """`kernels` names all that the program ran. Other fusions became copies or calls."""
         self._hlo = hlo
         numbers: dict[object, int] = {}
-        self._family: dict[bytes, str] = {}
+        self._family: dict[str, str] = {}
         self._members: dict[str, list[str]] = defaultdict(list)
-        for fusion in hlo.fusions():
+        for fusion in (i for i in hlo.instructions() if i.opcode == "fusion"):
             number = numbers.setdefault(self._likeness(fusion), len(numbers))
             self._family[fusion.name] = family = chr(min(number, _MOST_FAMILIES))
-            self._members[family].append(text(fusion.name))
+            self._members[family].append(fusion.name)
         self._seen = {self.family(kernel) for kernel in set(kernels)} - {""}
         self._extent: dict[str, tuple[Place, Place]] = {}
         self._sequences = [self._read(*numbered) for numbered in enumerate(hlo.sequences())]
@@ -73,7 +72,8 @@ class Schedule:
         return self._family.get(instruction.name, "") if instruction else ""
 
     def namesake(self, kernel: str) -> str:
-        return text(self._hlo.instruction_of_kernel(kernel).name)
+        instruction = self._hlo.instruction_of_kernel(kernel)
+        return instruction.name if instruction else ""
 
     def fusions_of(self, kernel: str) -> list[str]:
         """All that may have launched this kernel."""
@@ -95,18 +95,18 @@ class Schedule:
         sequence, end = self._sequences[start.sequence], start.fusions + length
         return sequence.fusions[start.fusions : end], sequence.between[start.fusions : end + 1]
 
-    def _likeness(self, fusion: Any) -> object:
+    def _likeness(self, fusion: Instruction) -> object:
         """Equal wherever XLA may share a kernel, and for a few fusions more."""
-        members = sorted((m.opcode, *m.shape.dimensions) for m in self._hlo.members(fusion))
+        members = sorted((m.opcode, m.shape.dimensions) for m in fusion.members())
         return fusion.fusion_kind, *members
 
-    def _read(self, number: int, instructions: list[Any]) -> _Sequence:
+    def _read(self, number: int, instructions: list[Instruction]) -> _Sequence:
         families: list[str] = []
         fusions: list[str] = []
         between: list[list[Step]] = [[]]
         for instruction in instructions:
             work = self._work(instruction)
-            op = text(work.name)
+            op = work.name
             if not (launch := self._launch(instruction, work)):
                 continue
             before = Place(number, len(fusions))
@@ -118,32 +118,32 @@ class Schedule:
                 between[-1].append(Step(op, launch))
             if launch is not Launch.CONTROL:
                 extent = before, Place(number, len(fusions))
-                self._extent[op] = self._extent[text(instruction.name)] = extent
+                self._extent[op] = self._extent[instruction.name] = extent
         return _Sequence("".join(families), fusions, between)
 
-    def _work(self, instruction: Any) -> Any:
+    def _work(self, instruction: Instruction) -> Instruction:
         """The instruction itself, or the one that it starts."""
-        wrapped = self._hlo.members(instruction) if instruction.opcode == b"async-start" else ()
+        wrapped = instruction.members() if instruction.opcode == "async-start" else ()
         return next((i for i in wrapped if i.opcode not in _NO_KERNEL), instruction)
 
-    def _launch(self, instruction: Any, work: Any) -> Launch | None:
-        if collectives.from_hlo(self._hlo, instruction):
+    def _launch(self, instruction: Instruction, work: Instruction) -> Launch | None:
+        if collectives.recognise(instruction):
             return Launch.BESIDE
         if (
-            work.opcode in (*_NO_KERNEL, b"async-done")
+            work.opcode in (*_NO_KERNEL, "async-done")
             or work.custom_call_target in _NO_KERNEL_CALLS
         ):
             return None
-        if text(work.opcode) in CONTROL_FLOW_OPCODES:
+        if work.opcode in CONTROL_FLOW_OPCODES:
             return Launch.CONTROL
         if self._family.get(work.name) in self._seen:
             return Launch.FUSION
-        opcodes = {member.opcode for member in self._hlo.members(work)}
-        is_slicing = opcodes & _SLICING and not opcodes & {b"custom-call", b"dot", b"convolution"}
-        if is_slicing or work.opcode in (b"copy", b"copy-start"):
+        opcodes = {member.opcode for member in work.members()}
+        is_slicing = opcodes & _SLICING and not opcodes & {"custom-call", "dot", "convolution"}
+        if is_slicing or work.opcode in ("copy", "copy-start"):
             return Launch.COPY
         if work is not instruction:
             return Launch.BESIDE
-        if work.custom_call_target.startswith(b"__cudnn"):
+        if work.custom_call_target.startswith("__cudnn"):
             return Launch.CUDNN
-        return Launch.CUBLAS if work.custom_call_target.startswith(b"__cublas") else Launch.OTHER
+        return Launch.CUBLAS if work.custom_call_target.startswith("__cublas") else Launch.OTHER

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from itertools import compress
+from itertools import compress, count
 from operator import attrgetter
 
 import numpy as np
@@ -15,6 +15,7 @@ from xtrace.backends.model import SPARSE_CORE, Device, Launches, Op, Timeline
 from xtrace.backends.ops import OpCatalog, is_done, link_pairs
 from xtrace.intervals import Spans
 from xtrace.manifest import FENCE_PROGRAM
+from xtrace.programs.from_text import name_in
 from xtrace.programs.identity import ProgramKey
 from xtrace.readers.messages import BrokenBytes, decode
 from xtrace.readers.model import NAME, Events, Plane, as_int, as_text
@@ -151,21 +152,37 @@ def _ops(
 
 
 def _with_starts(plane: Plane, ops: list[Op]) -> list[Op]:
-    """Where a done's operand does not name its start, the async line names both."""
-    collective = compress(enumerate(ops), map(attrgetter("collective"), ops))
-    unpaired = [row for row, op in collective if is_done(op) and not op.start_op]
-    if not unpaired:
-        return ops
+    """Pair the dones whose operand is not their start, as in a loop or a fused collective."""
+    categories = list(map(attrgetter("category"), ops))
+    endings = {c for c in set(categories) if c.endswith("-done") or c == "custom fusion"}
+    candidates = compress(count(), map(endings.__contains__, categories)) if endings else ()
+    dones = [row for row in candidates if is_done(ops[row]) or categories[row].endswith("-done")]
+    ran = {(op.program, op.op): op for op in ops} if dones else {}
+    unpaired = [row for row in dones if (ops[row].program, ops[row].start_op) not in ran]
+    stated = _async_starts(plane) if unpaired else {}
+    for row in unpaired:
+        done = ops[row]
+        start = stated.get((done.program.id, done.op)) or done.start_op or _namesake(done, ran)
+        ops[row] = done._replace(start_op=start)
+    return ops
+
+
+def _async_starts(plane: Plane) -> dict[tuple[int | None, str], str]:
+    """The start of each done, by program id and name. The async line names both."""
     events = lines.in_time_order(plane, lines.named(plane, "Async XLA Ops"), texts=["hlo_op"])
     first = distinct(events.kind, events.stat("hlo_op"))[1]
     texts, program_ids = plane.kind_values([NAME, "program_id"], events.kind[first])
-    starts = {
-        (as_int(program_id), plane.string(done)): tpu_ops.instruction_name(as_text(text))
+    return {
+        (as_int(program_id), plane.string(done)): name_in(as_text(text))
         for text, program_id, done in zip(
             texts, program_ids, events.stat("hlo_op")[first].tolist(), strict=True
         )
     }
-    for row in unpaired:
-        op = ops[row]
-        ops[row] = op._replace(start_op=starts.get((op.program.id, op.op), ""))
-    return ops
+
+
+def _namesake(done: Op, ran: dict[tuple[ProgramKey, str], Op]) -> str:
+    """The start with the done's number, if the two agree on what is sent."""
+    start = ran.get((done.program, done.op.replace("-done", "-start")))
+    if start and start.collective and start.collective._replace(is_done=True) == done.collective:
+        return start.op if start is not done else ""
+    return ""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import cast
 
@@ -11,8 +10,9 @@ from xtrace.arrays import Ints
 from xtrace.backends import collectives
 from xtrace.backends.model import Op
 from xtrace.backends.ops import COPY_OPCODES, OpCatalog, with_hlo
+from xtrace.programs.from_text import TextInstruction, name_in, opcode_in
 from xtrace.programs.identity import ProgramKey
-from xtrace.readers.hlo import CONTROL_FLOW_OPCODES
+from xtrace.programs.instruction import CONTROL_FLOW_OPCODES
 from xtrace.readers.messages import BrokenBytes, decode
 from xtrace.readers.model import LABEL, NAME, Plane, Value, as_int, as_text
 
@@ -20,16 +20,7 @@ _FACTS = (
     *(NAME, "hlo_category", "tf_op", "source"),
     *("model_flops", "flops", "bytes_accessed", "memory_access_breakdown"),
 )
-_INSTRUCTION = re.compile(r"%?([^\s=]+) = ")
-_OPCODE = re.compile(r"[\]})] ([a-z][\w-]*)\(")
-_OPERAND = re.compile(r"%([\w.-]+)")
 _HBM = 1
-
-
-def instruction_name(label: str) -> str:
-    """A display name as it is; without one, the name that the HLO text begins with."""
-    found = _INSTRUCTION.match(label) if " = " in label else None
-    return found[1] if found else label
 
 
 def describe(
@@ -48,21 +39,36 @@ def describe(
         for row, label, *facts in zip(new, *columns, strict=True):
             program_id = program_ids[row]
             program = catalog.program(program_id, program_names.get(program_id, ""))
-            op = _from_facts(program, instruction_name(as_text(label)), facts)
+            op = _from_facts(program, name_in(as_text(label)), facts)
+            if op.waits_for_host:
+                operands = TextInstruction(as_text(facts[0])).operands
+                catalog.host_tokens.update((program, operand.name) for operand in operands)
             hlo = catalog.hlo.get(program_id)
             if hlo and (instruction := hlo.instruction(op.op)):
                 op = with_hlo(op, hlo, instruction)
+                catalog.hlo.report_faults(program_id)
             ops[row] = catalog.known[keys[row]] = op
-    return cast("list[Op]", ops)
+        described = cast("list[Op]", ops)
+        for row in new if catalog.host_tokens else ():
+            op = described[row]
+            if op.category == "after-all" and (op.program, op.op) in catalog.host_tokens:
+                described[row] = catalog.known[keys[row]] = op._replace(waits_for_host=True)
+    return described
 
 
 def _from_facts(program: ProgramKey, op: str, facts: list[Value]) -> Op:
     hlo_text, category, name, source = map(as_text, facts[:4])
     model_flops, flops, size = map(as_int, facts[4:7])
-    found = _OPCODE.search(hlo_text)
-    opcode = found[1] if found else category
-    result, rest = (hlo_text[: found.start() + 1], hlo_text[found.end() :]) if found else ("", "")
-    operand = _OPERAND.search(rest) if opcode.endswith("-done") else None
+    opcode = opcode_in(hlo_text) or category
+    start, collective, waits_for_host = None, None, False
+    if collectives.may_communicate(opcode, category):
+        instruction = TextInstruction(hlo_text, op)
+        start = collectives.start_of(instruction)
+        collective = collectives.recognise(instruction, category)
+        waits_for_host = collectives.waits_for_host(instruction, category)
+        if opcode.endswith(collectives.ASYNC_ENDINGS) or collectives.is_fused_end(op):
+            # Each end states the cost of the whole transfer, which runs between the two.
+            model_flops = flops = size = None
     flops = model_flops or flops if flops is not None else model_flops
     if opcode == "custom-call" and not flops:
         flops = size = None  # the compiler cannot see into a kernel that states no cost
@@ -79,8 +85,9 @@ def _from_facts(program: ProgramKey, op: str, facts: list[Value]) -> Op:
         shared=scope.shared,
         is_copy=opcode in COPY_OPCODES,
         is_control_flow=opcode in CONTROL_FLOW_OPCODES,
-        start_op=operand[1] if operand else "",
-        collective=collectives.from_text(op, opcode, category, result, rest),
+        start_op=start.name if start else "",
+        collective=collective,
+        waits_for_host=waits_for_host,
         flops=flops,
         bytes=size,
         hbm_bytes=_hbm_bytes(facts[7], size),

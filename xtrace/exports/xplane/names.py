@@ -11,8 +11,8 @@ from functools import lru_cache
 
 from xtrace import scopes
 from xtrace.backends.model import Op
-from xtrace.backends.tpu_ops import instruction_name
 from xtrace.exports.xplane.encoding import PlaneDraft
+from xtrace.programs.from_text import name_in
 from xtrace.programs.identity import NO_PROGRAM
 from xtrace.readers.messages import text
 from xtrace.readers.model import as_int, as_text
@@ -68,7 +68,7 @@ def repair(plane: PlaneDraft, ops: list[Op]) -> set[str]:
     for entry in plane.head.event_metadata:
         kind, stats = entry.value, plane.stats(entry.value)
         name = as_text(stats.get("tf_op"))
-        label = instruction_name(text(kind.display_name or kind.name))
+        label = name_in(text(kind.display_name or kind.name))
         key = as_int(stats.get("program_id")), label, "" if name == ":" else name
         if (found := known.get(key) or named_by_hlo.get(key)) is None:  # it never ran
             scope = scopes.parse(name)

@@ -1,0 +1,73 @@
+"""The Python stacks that a program's instructions were traced from."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from xtrace.readers.messages import text
+
+MOST_FRAMES = 512
+_LIBRARY_PATH = re.compile(r"[/\\](site|dist)-packages[/\\]")
+_Item = TypeVar("_Item")
+
+
+class Frame(NamedTuple):
+    file: str
+    function: str  # qualified from Python 3.11 on, such as `Attention.__call__`
+    line: int
+    column: int = 0
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+Stack = tuple[Frame, ...]  # from the innermost frame outward
+
+
+def source_of(stack: Stack) -> str:
+    """`file:line` of the innermost frame outside installed packages, else of the innermost."""
+    own = (frame for frame in stack if not _LIBRARY_PATH.search(frame.file))
+    return next(own, stack[0]).place if stack else ""
+
+
+class Frames:
+    def __init__(self, index: Any, faults: set[str]) -> None:
+        self._index, self._faults = index, faults
+        self._links: dict[int, tuple[Frame, int] | None] = {}
+        self._sources: dict[int, str] = {}
+
+    def stack(self, frame_id: int) -> Stack:
+        """A chain is cut where it returns to a frame, and after `MOST_FRAMES`."""
+        frames: dict[int, Frame] = {}
+        while len(frames) < MOST_FRAMES and (link := self._link(frame_id)):
+            if frame_id in frames:
+                self._faults.add("has a Python stack without end")
+                break
+            frames[frame_id], parent = link
+            frame_id = parent
+        return tuple(frames.values())
+
+    def source(self, frame_id: int) -> str:
+        if frame_id not in self._sources:
+            self._sources[frame_id] = source_of(self.stack(frame_id))
+        return self._sources[frame_id]
+
+    def _link(self, frame_id: int) -> tuple[Frame, int] | None:
+        """A frame, and the id of its caller's."""
+        if frame_id not in self._links:
+            index, link = self._index, None
+            entry = _numbered(index.stack_frames, frame_id)
+            location = entry and _numbered(index.file_locations, entry.file_location_id)
+            if entry and location and (file := _numbered(index.file_names, location.file_name_id)):
+                function = _numbered(index.function_names, location.function_name_id) or b""
+                frame = Frame(text(file), text(function), location.line, location.column)
+                link = frame, entry.parent_frame_id
+            self._links[frame_id] = link
+        return self._links[frame_id]
+
+
+def _numbered(items: Sequence[_Item], number: int) -> _Item | None:
+    return items[number - 1] if 0 < number <= len(items) else None

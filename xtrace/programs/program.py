@@ -1,0 +1,237 @@
+"""A compiled program and its computations. Each part is indexed when it is first asked for."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from xtrace.programs import attributes, buffers
+from xtrace.programs.attributes import Alias, Sharding
+from xtrace.programs.frames import Frames
+from xtrace.programs.from_proto import ProtoInstruction
+from xtrace.programs.instruction import (
+    CONTROL_FLOW_OPCODES,
+    PASSIVE_OPCODES,
+    WRAPPER_OPCODES,
+    Instruction,
+    Label,
+)
+from xtrace.programs.shapes import Numbers
+from xtrace.readers.messages import decode, text
+
+_MOST_LEVELS = 64
+# Some versions put the computation's id in the upper half of an instruction's.
+_LOCAL_IDS = 2**32
+_PASSIVE = {opcode.encode() for opcode in PASSIVE_OPCODES}
+_CALLERS = {opcode.encode() for opcode in WRAPPER_OPCODES | CONTROL_FLOW_OPCODES}
+_RUN_OP_BY_OP = CONTROL_FLOW_OPCODES | {"async-start"}
+
+
+class Computation:
+    def __init__(self, program: Program, message: Any) -> None:
+        self.program, self._message = program, message
+        self._outline: tuple[frozenset[Label], list[tuple[str, int]]] | None = None
+
+    @property
+    def id(self) -> int:
+        return int(self._message.id)
+
+    @property
+    def name(self) -> str:
+        return text(self._message.name)
+
+    @property
+    def execution_thread(self) -> str:
+        return text(self._message.execution_thread)
+
+    @cached_property
+    def instructions(self) -> Sequence[ProtoInstruction]:
+        """Operands come before their users."""
+        return [ProtoInstruction(self, message) for message in self._message.instructions]
+
+    @property
+    def root(self) -> Instruction | None:
+        return next(iter(self.with_ids([self._message.root_id])), None)
+
+    @property
+    def parameters(self) -> list[Instruction]:
+        found = (i for i in self.instructions if i.opcode == "parameter")
+        return sorted(found, key=lambda parameter: parameter.parameter_number or 0)
+
+    @property
+    def schedule(self) -> list[Instruction] | None:
+        """The instructions in the order in which they run, if the program says."""
+        order = self.program.orders.get(self.id)
+        return None if order is None else self.with_ids(order)
+
+    @cached_property
+    def users(self) -> Mapping[Instruction, Sequence[Instruction]]:
+        users: dict[Instruction, list[Instruction]] = defaultdict(list)
+        for user in self.instructions:
+            for operand in dict.fromkeys(user.operands):
+                users[operand].append(user)
+        return dict(users)
+
+    @property
+    def labels(self) -> frozenset[Label]:
+        """Of its own instructions that do work."""
+        return self._outlined()[0]
+
+    def callees(self, opcodes: frozenset[str]) -> list[Computation]:
+        """What its wrappers and control flow call, for those with one of these opcodes."""
+        known = self.program.computations
+        return [known[key] for op, key in self._outlined()[1] if op in opcodes and key in known]
+
+    def with_ids(self, ids: Iterable[int]) -> list[Instruction]:
+        found = (self._by_id.get(key % _LOCAL_IDS) for key in ids)
+        return [instruction for instruction in found if instruction]
+
+    @cached_property
+    def _by_id(self) -> dict[int, Instruction]:
+        return {instruction.id % _LOCAL_IDS: instruction for instruction in self.instructions}
+
+    def _outlined(self) -> tuple[frozenset[Label], list[tuple[str, int]]]:
+        """Labels and calls. A summary needs no more of a fusion, so no `Instruction` is made."""
+        if self._outline is None:
+            labels, calls = set(), []
+            for message in self._message.instructions:
+                if (opcode := message.opcode) in _PASSIVE:
+                    continue
+                metadata = message.metadata
+                labels.add((metadata.op_name, metadata.op_type))
+                if opcode in _CALLERS:
+                    calls += [(text(opcode), key) for key in message.called_computation_ids]
+            named = frozenset(Label(text(name), text(kind)) for name, kind in labels if name)
+            self._outline = named, calls
+        return self._outline
+
+
+class Program:
+    def __init__(self, encoded: bytes) -> None:
+        """`encoded` is an HloProto. Raises `BrokenBytes` if it is not."""
+        self._proto = decode("HloProto", encoded)
+        self._module = self._proto.hlo_module
+        self.name = text(self._module.name)
+        # What has been found wrong so far, each as a phrase that follows the program's name.
+        self.faults: set[str] = set()
+        self.frames = Frames(self._module.stack_frame_index, self.faults)
+
+    @cached_property
+    def devices(self) -> Numbers:
+        """The global ids of the devices that it was compiled for, if it says."""
+        partitions = self._module.device_assignment.computation_devices
+        return tuple(sorted({device for part in partitions for device in part.replica_device_ids}))
+
+    @cached_property
+    def computations(self) -> Mapping[int, Computation]:
+        return {message.id: Computation(self, message) for message in self._module.computations}
+
+    @property
+    def entry(self) -> Computation | None:
+        return self.computations.get(self._module.entry_computation_id)
+
+    @cached_property
+    def orders(self) -> Mapping[int, Sequence[int]]:
+        """The schedule: the ids of instructions, by the id of their computation."""
+        return {e.computation_id: e.sequence.instruction_ids for e in self._module.schedule.entries}
+
+    @property
+    def aliases(self) -> list[Alias]:
+        """The outputs that reuse the memory of a donated parameter."""
+        return [
+            Alias(tuple(e.output_shape_index), e.parameter_number, tuple(e.parameter_shape_index))
+            for e in self._module.input_output_alias.entries
+        ]
+
+    @property
+    def donors(self) -> list[tuple[int, Numbers]]:
+        """The number and shape index of parameters that are donated, but tied to no output."""
+        entries = self._module.buffer_donor.entries
+        return [(e.parameter_number, tuple(e.parameter_shape_index)) for e in entries]
+
+    @property
+    def parameter_shardings(self) -> list[Sharding]:
+        return list(map(attributes.sharding_from_proto, self._module.spmd_parameters_shardings))
+
+    @property
+    def output_sharding(self) -> Sharding | None:
+        if not self._module.HasField("spmd_output_sharding"):
+            return None
+        return attributes.sharding_from_proto(self._module.spmd_output_sharding)
+
+    def buffer_assignment(self) -> buffers.BufferAssignment | None:
+        """Decoded anew by each call, which raises `BrokenBytes` if it is broken."""
+        encoded = self._proto.buffer_assignment
+        return buffers.read(encoded) if encoded else None
+
+    def payload(self, number: int) -> bytes:
+        payloads = self._module.payloads
+        return bytes(payloads[number]) if 0 <= number < len(payloads) else b""
+
+    def instructions(self) -> Iterator[ProtoInstruction]:
+        """All of them, the members of fusions included."""
+        for computation in self.computations.values():
+            yield from computation.instructions
+
+    def instruction(self, name: str) -> Instruction | None:
+        return self._running_by_name.get(name) or self._by_name.get(name)
+
+    def instruction_with_id(self, key: int) -> Instruction | None:
+        """By the id that the buffer assignment uses."""
+        computation = self.computations.get(key // _LOCAL_IDS)
+        for found in computation.with_ids([key]) if computation else ():
+            if isinstance(found, ProtoInstruction) and found.id == key:
+                return found
+        return self._by_id.get(key)
+
+    def instruction_of_kernel(self, kernel: str) -> Instruction | None:
+        """XLA names a fusion's kernel after the instruction, with `_` for `.`."""
+        return self._by_kernel.get(kernel.removesuffix(".kd"))
+
+    def runs_once(self, instruction: Instruction) -> bool:
+        return instruction.computation is self.entry
+
+    def running(self) -> list[Computation]:
+        """The entry, and the bodies, branches and async calls that it leads to."""
+        return self.reach([self.entry] if self.entry else [], _RUN_OP_BY_OP)
+
+    def sequences(self) -> Iterator[list[Instruction]]:
+        """The schedule of each computation that runs op by op. Empty without a schedule."""
+        for computation in self.reach([self.entry] if self.entry else [], CONTROL_FLOW_OPCODES):
+            if (schedule := computation.schedule) is not None:
+                yield schedule
+
+    def reach(self, first: Sequence[Computation], opcodes: frozenset[str]) -> list[Computation]:
+        """`first` and all that they call through these opcodes, each once."""
+        found: dict[Computation, None] = {}
+        pending: list[tuple[Computation, tuple[Computation, ...]]] = [(c, ()) for c in first]
+        while pending:
+            computation, callers = pending.pop()
+            if computation in callers or len(callers) > _MOST_LEVELS:
+                self.faults.add("has calls without end")
+            elif computation not in found:
+                found[computation] = None
+                if callees := computation.callees(opcodes):
+                    path = (*callers, computation)
+                    pending += [(callee, path) for callee in callees]
+        return list(found)
+
+    @cached_property
+    def _running_by_name(self) -> dict[str, Instruction]:
+        """Nearly all ops that run are among these, which are a small part of a large program."""
+        return {i.name: i for computation in self.running() for i in computation.instructions}
+
+    @cached_property
+    def _by_name(self) -> dict[str, Instruction]:
+        return {instruction.name: instruction for instruction in self.instructions()}
+
+    @cached_property
+    def _by_id(self) -> dict[int, Instruction]:
+        return {instruction.id: instruction for instruction in self.instructions()}
+
+    @cached_property
+    def _by_kernel(self) -> dict[str, Instruction]:
+        return {re.sub(r"[.-]", "_", name): found for name, found in self._by_name.items()}

@@ -1,0 +1,107 @@
+"""The compiled programs of a capture. Each is decoded when an op that ran asks for it."""
+
+from __future__ import annotations
+
+import hashlib
+import threading
+
+import numpy as np
+
+from xtrace.programs.identity import ProgramKey
+from xtrace.programs.program import Program
+from xtrace.readers.messages import BrokenBytes
+from xtrace.readers.model import NAME, Capture, Plane, as_int, as_text
+
+_PROTO_STATS = ("Hlo Proto", "HLO Proto")
+_MOST_KEPT = 256
+_MOST_KEPT_BYTES = 64 << 20  # as encoded; the latest program is kept whatever its size
+
+_recent: dict[bytes, tuple[Program, int]] = {}  # with its size, by digest, the latest last
+_recent_lock = threading.Lock()
+
+
+def shared_program(encoded: bytes) -> Program:
+    """The hosts of a pod hold the same programs, so equal bytes are decoded once."""
+    digest = hashlib.sha256(encoded).digest()
+    with _recent_lock:
+        entry = _recent.pop(digest, None) or (Program(encoded), len(encoded))
+        room = _MOST_KEPT_BYTES - len(encoded)
+        while _recent and (
+            len(_recent) >= _MOST_KEPT or sum(size for _, size in _recent.values()) > room
+        ):
+            del _recent[next(iter(_recent))]
+        _recent[digest] = entry
+    return entry[0]
+
+
+class Programs:
+    """Program ids are private to a capture, so each capture has its own of these."""
+
+    def __init__(self, capture: Capture) -> None:
+        self._damage = capture.damage
+        self._places: dict[int, tuple[Plane, int]] = {}
+        self._decoded: dict[int, Program | None] = {}
+        self._reported: set[tuple[int, str]] = set()
+        self.names: dict[int, str] = {}
+        for plane in capture.planes:
+            if plane.name.startswith("/host:metadata"):
+                self._index(plane)
+
+    def _index(self, plane: Plane) -> None:
+        labels, stated = plane.kind_values([NAME, "program_id"], np.arange(plane.kind_count))
+        for kind, (label, stated_id) in enumerate(zip(labels, stated, strict=True)):
+            name, program_id = ProgramKey.parse(as_text(label))
+            for candidate in (as_int(stated_id), program_id, plane.kind_key(kind)):
+                if candidate is not None:
+                    # The bare key is a last resort, which must not displace a stated id.
+                    if (
+                        stated_id is not None
+                        or program_id is not None
+                        or candidate not in self.names
+                    ):
+                        self.names[candidate] = name
+                        self._places[candidate] = (plane, kind)
+                    break
+
+    def id_of(self, name: str) -> int | None:
+        """The id of the only program with this name."""
+        found = [program_id for program_id, known in self.names.items() if known == name]
+        return found[0] if len(found) == 1 else None
+
+    def get(self, program_id: int | None) -> Program | None:
+        if program_id is None or program_id not in self._places:
+            return None
+        if program_id not in self._decoded:
+            self._decoded[program_id] = self._decode(program_id)
+        return self._decoded[program_id]
+
+    def encoded(self, program_id: int) -> bytes | None:
+        """A program's HloProto, which unlike a `Program` can be sent to another process."""
+        if program_id not in self._places:
+            return None
+        plane, kind = self._places[program_id]
+        try:
+            values = plane.kind_values(_PROTO_STATS, np.array([kind]))
+            return next((value for (value,) in values if isinstance(value, bytes)), None)
+        finally:
+            plane.release()
+
+    def report_faults(self, program_id: int | None) -> None:
+        """Add to the capture's damage what reading this program has shown to be wrong."""
+        if program_id is not None and (program := self._decoded.get(program_id)):
+            for fault in tuple(program.faults):
+                self._report(program_id, fault)
+
+    def _decode(self, program_id: int) -> Program | None:
+        try:
+            encoded = self.encoded(program_id)
+            return None if encoded is None else shared_program(encoded)
+        except BrokenBytes:
+            self._report(program_id, "is broken")
+            return None
+
+    def _report(self, program_id: int, fault: str) -> None:
+        if (program_id, fault) not in self._reported:
+            self._reported.add((program_id, fault))
+            label = ProgramKey(self.names[program_id], program_id).label
+            self._damage.append(f"the HLO of {label} {fault}, so its ops may lack names")
