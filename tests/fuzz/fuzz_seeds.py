@@ -27,6 +27,9 @@ NAMES = (
     "%g = (bf16[4], s8[<=2]) all-gather-start(bf16[2] %x), replica_groups=[4,2]<=[2,4]T(1,0)",
     "%r = f32[] all-to-all(pred[3] %x), replica_groups=mesh['a'=4,'b'=2] {'a':(1)2,'b'}",
     "%p = f8e4m3[2] collective-permute-done(f8e4m3[2] %s), source_target_pairs={{0,1},{1,0}}",
+    "%c = f32[2]{0:T(8,128)(2,1)S(1)} convolution(%x), window={size=3 pad=1_1}, dim_labels=b0f_0io->b0f",
+    '%s = (f32[2]) send(f32[2] %x), is_host_transfer=true, frontend_attributes={a="{1,2}x{0:3}"}',
+    "%m = f32[] all-gather(f32[] %x), replica_groups=mesh['a'=4], device_ids=([2,2]T(1,0)) {'a'}",
 )
 
 

@@ -4,7 +4,8 @@ from random import Random
 
 import pytest
 from fuzz_mutations import mutate_bytes, mutate_json, mutate_message
-from fuzz_properties import loads_or_refuses, parses, scans_or_refuses
+from fuzz_programs import program
+from fuzz_properties import loads_or_refuses, parses, reads_or_refuses, scans_or_refuses
 from fuzz_seeds import JSONS, NAMES, XSPACES, at_the_end
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -48,3 +49,8 @@ def test_spliced_names_parse():
     for _ in range(3000):
         first, second = random.choices(NAMES, k=2)
         parses(first[: random.randrange(len(first))] + second[random.randrange(len(second)) :])
+
+
+def test_mutated_programs_are_read_or_refused():
+    read = list(map(reads_or_refuses, mutants(program(), mutate_message, 600)))
+    assert 300 < sum(read) < 600
