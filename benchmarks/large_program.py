@@ -45,7 +45,8 @@ def program() -> bytes:
         first = key << 32
         chain = module.computations.add(id=key, name=b"c%d" % key, root_id=first + len(links))
         chain.MergeFromString(signature)
-        chain.instructions.add(id=first, name=b"p.%d" % key, opcode=b"parameter", shape=_SHAPE)
+        parameter = {"name": b"p.%d" % key, "opcode": b"parameter", "metadata": {}}
+        chain.instructions.add(id=first, shape=_SHAPE, **parameter)
         for before, link in enumerate(links, first):
             chain.instructions.add(id=before + 1, operand_ids=[before], shape=_SHAPE, **link)
 

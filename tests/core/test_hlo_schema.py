@@ -77,6 +77,7 @@ def test_every_field_has_the_number_and_type_that_xla_gives_it(xla):
         (message_class(ours).DESCRIPTOR, xla.FindMessageTypeByName(f"xla.{theirs}"))
         for ours, theirs in (
             ("HloProto", "HloProto"),
+            ("LazyProto", "HloProto"),
             ("BufferAssignment", "BufferAssignmentProto"),
         )
     ]
@@ -94,7 +95,16 @@ def test_every_field_has_the_number_and_type_that_xla_gives_it(xla):
             if field.message_type and field.message_type.name not in seen:
                 pending.append((field.message_type, original.message_type))
     assert retired == ["xtrace.DeviceList.iota_groups"]  # which captures of 2025 still have
-    assert seen >= set(message_class("HloProto").DESCRIPTOR.file.message_types_by_name)
+    declared = set(message_class("HloProto").DESCRIPTOR.file.message_types_by_name)
+    assert declared - seen == {"ComputationOutline"}
+
+
+def test_the_outline_has_the_numbers_of_a_computation(xla):
+    outline = message_class("ComputationOutline").DESCRIPTOR
+    columns = outline.nested_types_by_name["Columns"]
+    for ours, name in ((outline, "HloComputationProto"), (columns, "HloInstructionProto")):
+        theirs = xla.FindMessageTypeByName(f"xla.{name}").fields_by_name
+        assert all(theirs[field.name].number == field.number for field in ours.fields)
 
 
 def test_element_types_have_xlas_numbers(xla):

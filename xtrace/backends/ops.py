@@ -59,11 +59,12 @@ class OpCatalog:
                 hlo = self.hlo.get(program_id)
                 instruction = hlo and hlo.instruction(op)
                 if hlo and instruction:
-                    own_name = name if not instruction.label.op_name else ""
-                    self.known[key] = with_hlo(named(bare, own_name), hlo, instruction)
-                    self.hlo.report_faults(program_id)
+                    label = instruction.label
+                    known = named(bare, *label) if label.op_name or not name else named(bare, name)
+                    self.known[key] = with_hlo(known, hlo, instruction)
                 else:
                     self.known[key] = named(bare, name)._replace(category="unknown")
+                self.hlo.report_faults(program_id)
             return self.known[key]
 
 

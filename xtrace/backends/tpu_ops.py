@@ -46,8 +46,9 @@ def describe(
             hlo = catalog.hlo.get(program_id)
             if hlo and (instruction := hlo.instruction(op.op)):
                 op = with_hlo(op, hlo, instruction)
-                catalog.hlo.report_faults(program_id)
             ops[row] = catalog.known[keys[row]] = op
+        for program_id in {program_ids[row] for row in new}:
+            catalog.hlo.report_faults(program_id)
         described = cast("list[Op]", ops)
         for row in new if catalog.host_tokens else ():
             op = described[row]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from xtrace.programs import attributes, buffers
@@ -20,7 +20,7 @@ from xtrace.programs.instruction import (
     Label,
 )
 from xtrace.programs.shapes import Numbers
-from xtrace.readers.messages import decode, text
+from xtrace.readers.messages import BrokenBytes, decode, text
 
 _MOST_LEVELS = 64
 # Some versions put the computation's id in the upper half of an instruction's.
@@ -31,13 +31,28 @@ _RUN_OP_BY_OP = CONTROL_FLOW_OPCODES | {"async-start"}
 
 
 class Computation:
-    def __init__(self, program: Program, message: Any) -> None:
-        self.program, self._message = program, message
-        self._outline: tuple[frozenset[Label], list[tuple[str, int]]] | None = None
+    def __init__(self, program: Program, encoded: bytes) -> None:
+        """Reads only an outline, which is all that a summary needs of most fusions."""
+        self.program, self._encoded = program, encoded
+        outline = decode("ComputationOutline", encoded)
+        self.id: int = outline.id
+        columns = outline.instructions
+        opcodes, metadata = columns.opcode[:], columns.metadata[:]
+        self._has_calls = not _CALLERS.isdisjoint(opcodes)
+        if len(opcodes) != len(metadata):  # XLA gives every instruction some, if only empty
+            instructions = decode("HloComputation", encoded).instructions[:]
+            opcodes = [instruction.opcode for instruction in instructions]
+            metadata = [instruction.metadata.SerializeToString() for instruction in instructions]
+        pairs = zip(opcodes, metadata, strict=True)
+        self._metadata = tuple({stated for opcode, stated in pairs if opcode not in _PASSIVE})
 
-    @property
-    def id(self) -> int:
-        return int(self._message.id)
+    @cached_property
+    def _message(self) -> Any:
+        try:
+            return decode("HloComputation", self._encoded)
+        except BrokenBytes:
+            self.program.faults.add("is broken")
+            return decode("HloComputation", b"")
 
     @property
     def name(self) -> str:
@@ -78,12 +93,12 @@ class Computation:
     @property
     def labels(self) -> frozenset[Label]:
         """Of its own instructions that do work."""
-        return self._outlined()[0]
+        return frozenset(filter(None, map(_label, self._metadata)))
 
     def callees(self, opcodes: frozenset[str]) -> list[Computation]:
         """What its wrappers and control flow call, for those with one of these opcodes."""
-        known = self.program.computations
-        return [known[key] for op, key in self._outlined()[1] if op in opcodes and key in known]
+        callers = self.instructions if self._has_calls else ()
+        return [called for i in callers if i.opcode in opcodes for called in i.called]
 
     def with_ids(self, ids: Iterable[int]) -> list[Instruction]:
         found = (self._by_id.get(key % _LOCAL_IDS) for key in ids)
@@ -93,41 +108,33 @@ class Computation:
     def _by_id(self) -> dict[int, Instruction]:
         return {instruction.id % _LOCAL_IDS: instruction for instruction in self.instructions}
 
-    def _outlined(self) -> tuple[frozenset[Label], list[tuple[str, int]]]:
-        """Labels and calls. A summary needs no more of a fusion, so no `Instruction` is made."""
-        if self._outline is None:
-            labels, calls = set(), []
-            for message in self._message.instructions:
-                if (opcode := message.opcode) in _PASSIVE:
-                    continue
-                metadata = message.metadata
-                labels.add((metadata.op_name, metadata.op_type))
-                if opcode in _CALLERS:
-                    calls += [(text(opcode), key) for key in message.called_computation_ids]
-            named = frozenset(Label(text(name), text(kind)) for name, kind in labels if name)
-            self._outline = named, calls
-        return self._outline
+
+@lru_cache(maxsize=4096)
+def _label(metadata: bytes) -> Label | None:
+    try:
+        stated = decode("OpMetadata", metadata)
+    except BrokenBytes:
+        return None
+    return Label(text(stated.op_name), text(stated.op_type)) if stated.op_name else None
 
 
 class Program:
     def __init__(self, encoded: bytes) -> None:
         """`encoded` is an HloProto. Raises `BrokenBytes` if it is not."""
-        self._proto = decode("HloProto", encoded)
+        self._proto = decode("LazyProto", encoded)
         self._module = self._proto.hlo_module
         self.name = text(self._module.name)
         # What has been found wrong so far, each as a phrase that follows the program's name.
         self.faults: set[str] = set()
         self.frames = Frames(self._module.stack_frame_index, self.faults)
+        computations = (Computation(self, part) for part in self._module.computations)
+        self.computations = {computation.id: computation for computation in computations}
 
     @cached_property
     def devices(self) -> Numbers:
         """The global ids of the devices that it was compiled for, if it says."""
         partitions = self._module.device_assignment.computation_devices
         return tuple(sorted({device for part in partitions for device in part.replica_device_ids}))
-
-    @cached_property
-    def computations(self) -> Mapping[int, Computation]:
-        return {message.id: Computation(self, message) for message in self._module.computations}
 
     @property
     def entry(self) -> Computation | None:
@@ -206,6 +213,8 @@ class Program:
 
     def reach(self, first: Sequence[Computation], opcodes: frozenset[str]) -> list[Computation]:
         """`first` and all that they call through these opcodes, each once."""
+        if len(first) == 1 and not first[0].callees(opcodes):  # as for nearly every fusion
+            return list(first)
         found: dict[Computation, None] = {}
         pending: list[tuple[Computation, tuple[Computation, ...]]] = [(c, ()) for c in first]
         while pending:
