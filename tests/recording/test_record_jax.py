@@ -85,6 +85,13 @@ def test_logdir_may_be_a_url(alone):
     assert "layer_0" in alone.facts("remote")["modules"]
 
 
+def test_continuous_profiling_keeps_the_format_that_jax_chose(alone):
+    (by_hand,) = (alone.logdir("continuous") / "by_hand").rglob("*.xplane.*")
+    (recorded,) = (alone.logdir("continuous") / "recorded").rglob("*.xplane.*")
+    assert recorded.suffix == by_hand.suffix
+    assert recorded.stat().st_size > 0
+
+
 def test_relative_logdir_survives_a_change_of_directory(alone):
     assert "layer_0" in alone.modules("moving").index
 

@@ -42,4 +42,4 @@ class Framework(Protocol):
     def start(self, folder: str) -> None: ...
 
     def stop(self) -> None:
-        """Writes one `.xplane.pb` somewhere below the folder given to `start`."""
+        """Writes the capture, in a format of its choice, below the folder given to `start`."""

@@ -21,6 +21,8 @@ from xtrace.recording.framework import Board, Framework
 from xtrace.recording.logdir import Logdir
 from xtrace.recording.pytorch.scopes import FORWARD, scope_name
 
+_XPLANE, _JSON = ".xplane.pb", ".trace.json.gz"
+
 _lock = threading.Lock()
 _current: Session | None = None
 
@@ -70,27 +72,40 @@ class Session:
 
     def finish(self) -> None:
         try:
-            self._save(self._stop())
-            self.saved_at = time.monotonic()
+            self._stop_and_save()
         finally:
             self.finished.set()
 
-    def _stop(self) -> Path:
+    def _stop_and_save(self) -> None:
+        failure: Exception | None = None
+        try:
+            self.framework.stop()
+        except Exception as error:  # Whatever went wrong, files may have been written.
+            failure = error
         if self._board:
             # The rank that hosts the store may have exited already.
             with contextlib.suppress(Exception):
                 runs.end(self._board, self.run)
-        try:
-            self.framework.stop()
-            return max(Path(self._staging).rglob("*.xplane.pb"))
-        except (RuntimeError, ValueError) as error:
+        files = _written(Path(self._staging), stopped_cleanly=failure is None)
+        if not files:
             shutil.rmtree(self._staging, ignore_errors=True)
             raise RecordingError(
-                f"The profiler wrote no capture ({error}). Check that nothing else stops it, and"
-                f" that {tempfile.gettempdir()} has space."
-            ) from error
+                f"The profiler wrote no capture ({failure or 'it gave no reason'}). Check that"
+                f" nothing else stops it, and that {tempfile.gettempdir()} has space."
+            ) from failure
+        self._save(files)
+        problem = self._problem(files[0])
+        shutil.rmtree(self._staging, ignore_errors=True)
+        if failure:
+            raise RecordingError(
+                f"The profiler wrote no capture, or only part of one, when told to stop ({failure})."
+                " Check that nothing else stops it. The files that it had written are in"
+                f" {self.logdir.run_location(self.run.name)}."
+            ) from failure
+        if problem:
+            warn(problem)
 
-    def _save(self, capture: Path) -> None:
+    def _save(self, files: list[Path]) -> None:
         manifest = Manifest(
             rank=self.process.rank,
             world_size=self.process.world_size,
@@ -101,20 +116,28 @@ class Session:
             annotated=self.annotated,
         )
         try:
-            self.logdir.save(self.run.name, capture, manifest)
+            self.logdir.save(self.run.name, files[0], manifest, others=files[1:])
         except Exception as error:  # Remote file systems raise classes of their own.
             raise RecordingError(
                 f"{self.logdir.location}: the capture could not be saved ({error})."
-                f" Copy it from {capture}."
+                f" Copy it from {self._staging}."
             ) from error
+        self.saved_at = time.monotonic()
+
+    def _problem(self, capture: Path) -> str | None:
+        if not capture.stat().st_size:
+            return (
+                f"The profiler left its capture empty. Check that {tempfile.gettempdir()} has"
+                " space, and record again."
+            )
         marker = scope_name(FORWARD, ("",)).encode()
-        unnamed = self.expects_modules and not _mentions(capture, marker)
-        shutil.rmtree(self._staging, ignore_errors=True)
-        if unnamed:
-            warn(
+        searchable = capture.name.endswith(_XPLANE)
+        if self.expects_modules and searchable and not _mentions(capture, marker):
+            return (
                 "No op in the capture is named after a module of the model. Call the model inside"
                 " the block, on the XLA device and without torch.compile."
             )
+        return None
 
 
 def enter(framework: Framework, logdir: Logdir) -> Session:
@@ -142,8 +165,22 @@ def leave(session: Session, thread: threading.Thread) -> None:
             session.finish()
 
 
+def _written(staging: Path, stopped_cleanly: bool) -> list[Path]:
+    """The profiler's files, the best capture first, without the JSON copy of a sound capture."""
+    files = {path for path in staging.rglob("*") if path.is_file()}
+    if stopped_cleanly:
+        files -= {
+            path.with_name(path.name.removesuffix(_XPLANE) + _JSON)
+            for path in files
+            if path.name.endswith(_XPLANE) and path.stat().st_size
+        }
+
+    def rank(path: Path) -> tuple[bool, bool, bool, Path]:
+        return not path.stat().st_size, ".xplane." not in path.name, _JSON not in path.name, path
+
+    return sorted(files, key=rank)
+
+
 def _mentions(path: Path, text: bytes) -> bool:
-    if not path.stat().st_size:
-        return False
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return data.find(text) >= 0

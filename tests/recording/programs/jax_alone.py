@@ -79,6 +79,17 @@ def remote(_logdir):
 
 
 @scenario
+def continuous(logdir):
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0
+    options.advanced_configuration = {"enable_continuous_profiling": True}
+    with jax.profiler.trace(logdir / "by_hand", profiler_options=options):
+        step(X, X).block_until_ready()
+    with xtrace.record(logdir / "recorded", profiler_options=options):
+        step(X, X)
+
+
+@scenario
 def moving(logdir):
     os.chdir(logdir.parent)
     with xtrace.record(logdir.name):
