@@ -1,7 +1,7 @@
 """Takes captures from inside a JAX or PyTorch/XLA program. Importing this imports neither."""
 
+from xtrace.recording.annotator import Annotator, annotate
 from xtrace.recording.errors import RecordingError, RecordingWarning
-from xtrace.recording.pytorch.annotator import Annotator, annotate
 from xtrace.recording.recorder import Recording, record
 
 __all__ = ["Annotator", "Recording", "RecordingError", "RecordingWarning", "annotate", "record"]

@@ -10,12 +10,13 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from xtrace.recording import session
+from xtrace.recording.annotator import Annotator, framework_of, unnamed_jax_roots
 from xtrace.recording.errors import RecordingError, warn
 from xtrace.recording.framework import Framework
 from xtrace.recording.jax_framework import Jax
+from xtrace.recording.jax_models import annotator as jax_annotator
 from xtrace.recording.logdir import Logdir
 from xtrace.recording.pytorch import naming
-from xtrace.recording.pytorch.annotator import annotate
 from xtrace.recording.pytorch.framework import TorchXla
 
 if TYPE_CHECKING:
@@ -37,17 +38,14 @@ def record(
 
     Args:
         logdir: A folder, or a URL that fsspec can write to.
-        model: PyTorch only. An `nn.Module`, or a dict of them by name, whose layers get scopes
-            in the forward and the backward pass.
+        model: A module of PyTorch, Flax NNX or Equinox, or a dict of them by name, whose layers
+            get scopes in the forward and the backward pass.
         framework: `"jax"` or `"torch_xla"`. Needed only by a program that runs both.
         profiler_options: JAX only. A `jax.profiler.ProfileOptions`.
     """
     name = _framework_name(framework, model)
     if name == Jax.name and model is not None:
-        raise RecordingError(
-            "model= is for PyTorch/XLA. Leave it out: in JAX, Flax modules and jax.named_scope"
-            " name the ops."
-        )
+        model = unnamed_jax_roots(model) or None
     if name == TorchXla.name and profiler_options is not None:
         raise RecordingError("profiler_options= is for JAX. Leave it out: PyTorch/XLA takes none.")
     driver = Jax(profiler_options) if name == Jax.name else TorchXla()
@@ -69,7 +67,7 @@ def _framework_name(requested: str | None, model: Any) -> str:
     if len(imported) > 1:
         # PyTorch/XLA imports JAX for its kernels, so being imported says little.
         if model is not None:
-            return TorchXla.name
+            return framework_of(model)
         imported = [kind for kind in imported if kind.is_running()]
     if len(imported) != 1:
         raise RecordingError(
@@ -86,6 +84,7 @@ class Recording:
         self._framework = framework
         self._logdir = logdir
         self._model = model
+        self._annotator: Annotator | None = None
         self._session: session.Session | None = None
         # Undoes `start()`. None unless the recording is running.
         self._undo: contextlib.ExitStack | None = None
@@ -95,19 +94,26 @@ class Recording:
         if self._session is not None:
             raise RecordingError("This recording was started before. Call record() for another.")
         with contextlib.ExitStack() as undo:
-            self._framework.launch_pending()
-            self._framework.wait()
+            is_jax = isinstance(self._framework, Jax)
+            if not is_jax:
+                self._framework.launch_pending()
+                self._framework.wait()
             annotated = False
             if self._model is not None:
-                undo.enter_context(annotate(self._model))
+                self._annotator = undo.enter_context(Annotator(self._model, self._framework.name))
                 annotated = True
             elif isinstance(self._framework, TorchXla) and not naming.cached_programs_have_names():
                 undo.enter_context(naming.fresh_names())
                 annotated = True
+            if is_jax:
+                # After the annotator, under which the program that waits is compiled anew.
+                self._framework.wait()
             self._session = session.enter(self._framework, self._logdir)
             undo.callback(session.leave, self._session, threading.current_thread())
-            self._session.annotated |= annotated or naming.is_active()
-            self._session.expects_modules |= self._model is not None
+            self._session.annotated |= annotated or naming.is_active() or jax_annotator.is_active()
+            self._session.expects_modules |= self._model is not None and not is_jax
+            # Each step replaces an Equinox model, and the old weights must be free to go.
+            self._model = None
             self._undo = undo.pop_all()
         return self
 
@@ -116,6 +122,11 @@ class Recording:
         with self._take_undo():
             self._framework.launch_pending()
             self._framework.wait()
+        if self._annotator and self._annotator._was_never_traced():
+            warn(
+                "No op in the capture is named after a module of the model. Call the model inside"
+                " the block, under a jit, and not through a program from `.lower().compile()`."
+            )
 
     def __enter__(self) -> Recording:
         return self.start()

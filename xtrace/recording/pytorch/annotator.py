@@ -1,4 +1,4 @@
-"""`annotate()`: a scope for every layer of a PyTorch model, forward and backward."""
+"""A scope for every layer of a PyTorch/XLA model, forward and backward."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import contextlib
 import functools
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from xtrace.recording.errors import RecordingError
@@ -23,37 +23,15 @@ _models: tuple[ModulePaths, ...] = ()
 _hooks: contextlib.ExitStack | None = None
 
 
-def annotate(model: Any) -> Annotator:
-    """Names ops after the layers of `model`, from now until `remove()` or the end of a `with`.
-
-    `record(model=...)` does this by itself. Call it to capture by other means, or to compile
-    the named programs before a recording starts.
-
-    Args:
-        model: An `nn.Module`, or a dict of them by name.
-    """
-    return Annotator(model)
-
-
-class Annotator:
-    """Scopes that are in force. The model itself is not changed, and can be saved or copied."""
-
-    def __init__(self, model: Any) -> None:
-        paths = ModulePaths(model)
-        with contextlib.ExitStack() as undo:
-            undo.enter_context(naming.fresh_names(paths.fingerprint()))
-            _register(paths)
-            undo.callback(_unregister, paths)
-            self._undo = undo.pop_all()
-
-    def remove(self) -> None:
-        self._undo.close()
-
-    def __enter__(self) -> Annotator:
-        return self
-
-    def __exit__(self, *_error: object) -> None:
-        self.remove()
+@contextlib.contextmanager
+def scoped(model: Any) -> Iterator[None]:
+    paths = ModulePaths(model)
+    with naming.fresh_names(paths.fingerprint()):
+        _register(paths)
+        try:
+            yield
+        finally:
+            _unregister(paths)
 
 
 def _register(paths: ModulePaths) -> None:

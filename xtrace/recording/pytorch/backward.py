@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from xtrace.recording.pytorch.paths import ModulePath
+from xtrace.recording.paths import ModulePath
 from xtrace.recording.pytorch.runtime import module
 from xtrace.recording.pytorch.scopes import BACKWARD, RECOMPUTE, of_this_thread, scope_name
 

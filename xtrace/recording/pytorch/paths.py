@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from xtrace.recording.errors import RecordingError
+from xtrace.recording.paths import ModulePath, clean, shared_levels
 from xtrace.recording.pytorch.runtime import module
-
-ModulePath = tuple[str, ...]
 
 
 class ModulePaths:
@@ -25,7 +23,7 @@ class ModulePaths:
         self._paths: dict[int, list[ModulePath]] = {}
         self._modules: list[Any] = []
         for name, root in roots.items():
-            self._add(root, (_clean(name),), set())
+            self._add(root, (clean(name),), set())
 
     def fingerprint(self) -> int:
         """Equal for replicas of one model."""
@@ -34,7 +32,7 @@ class ModulePaths:
     def find(self, layer: Any, caller: ModulePath) -> ModulePath | None:
         """A layer that is in several places gets the one nearest to the module that calls it."""
         paths = self._paths.get(id(layer))
-        return max(paths, key=lambda path: _shared_levels(path, caller)) if paths else None
+        return max(paths, key=lambda path: shared_levels(path, caller)) if paths else None
 
     def _add(self, layer: Any, path: ModulePath, ancestors: set[int]) -> None:
         self._modules.append(layer)
@@ -45,15 +43,5 @@ class ModulePaths:
         # `named_children` would leave out the second name of a shared layer.
         for name, child in layer._modules.items():
             if child is not None and id(child) not in ancestors:
-                below = (*path[:-1], f"{path[-1]}.{_clean(name)}") if inline else None
-                self._add(child, below or (*path, _clean(name)), ancestors)
-
-
-def _clean(name: object) -> str:
-    """Slashes, colons and brackets are the syntax of op names."""
-    return re.sub(r"[^\w.-]", "_", str(name)) or "_"
-
-
-def _shared_levels(a: ModulePath, b: ModulePath) -> int:
-    pairs = enumerate(zip(a, b, strict=False))
-    return next((depth for depth, (x, y) in pairs if x != y), min(len(a), len(b)))
+                below = (*path[:-1], f"{path[-1]}.{clean(name)}") if inline else None
+                self._add(child, below or (*path, clean(name)), ancestors)

@@ -10,8 +10,8 @@ from array import array
 from dataclasses import dataclass
 from typing import Any
 
+from xtrace.recording.paths import ModulePath
 from xtrace.recording.pytorch import naming
-from xtrace.recording.pytorch.paths import ModulePath
 from xtrace.recording.pytorch.runtime import module, xlac
 
 FORWARD, BACKWARD, RECOMPUTE = "forward", "backward", "recompute"
