@@ -56,6 +56,13 @@ def test_layers_of_a_compiled_step_have_both_passes(models, library, run):
     assert models.facts(library)["warnings"] == []
 
 
+def test_source_lines_are_not_those_of_the_wrappers(models, library):
+    ops = xtrace.load(models.logdir(library) / "warm").ops()
+    sources = set(ops.loc[ops["module"].str.startswith("GPT"), "source"].dropna())
+    assert any("jax_models.py" in source for source in sources)
+    assert not any("recording/jax_models/" in source for source in sources)
+
+
 def test_results_and_state_are_unchanged(models, library):
     plain, named = models.facts(library)["losses"]
     assert plain == named
@@ -97,6 +104,7 @@ def test_torchax_layers_have_both_passes(torchax):
     for layer in ("Net/blocks.0/mlp/2", "Net/blocks.1/mlp/0"):
         assert found.loc[layer, "forward_us"] > 0
         assert found.loc[layer, "backward_us"] > 0
+    assert not any(name.endswith("/linear") for name in found.index)
     assert torchax.facts("training") == {"same_bits": True, "restored": True, "warnings": []}
     assert "Net" not in modules(torchax.logdir("training") / "afterwards").index
 

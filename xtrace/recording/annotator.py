@@ -49,7 +49,9 @@ class Annotator:
     def __exit__(self, *_error: object) -> None:
         self.remove()
 
-    def _was_never_traced(self) -> bool:
+    @property
+    def missed_the_model(self) -> bool:
+        """Whether a model on JAX has not been traced under a jit, and so has named no op."""
         return self._layout is not None and not jax_annotator.has_named_ops(self._layout)
 
 
@@ -76,7 +78,8 @@ def unnamed_jax_roots(model: Any) -> dict[str, Any]:
         raise RecordingError(
             "model= is for PyTorch/XLA, torchax, Flax and Equinox modules, but got a value of type"
             f" {wrong[0] if wrong else 'dict'}. Pass the module itself, or a dict of modules by"
-            " name. Plain JAX functions get their names from jax.named_scope."
+            " name. A PyTorch module needs torch_xla or torchax to be imported, and plain JAX"
+            " functions get their names from jax.named_scope."
         )
     linen = imported("flax.linen.Module")
     return {name: root for name, root in roots.items() if not isinstance(root, linen)}

@@ -122,7 +122,7 @@ class Recording:
         with self._take_undo():
             self._framework.launch_pending()
             self._framework.wait()
-        if self._annotator and self._annotator._was_never_traced():
+        if self._annotator and self._annotator.missed_the_model:
             warn(
                 "No op in the capture is named after a module of the model. Call the model inside"
                 " the block, under a jit, and not through a program from `.lower().compile()`."

@@ -106,6 +106,16 @@ def test_two_layers_in_one_checkpoint(GPT):
         assert forward(apply, model, X) == layers(["blocks.1"])
 
 
+def test_custom_derivative_keeps_the_scope_of_its_call(GPT):
+    custom = jax.custom_vjp(apply)
+    custom.defvjp(lambda *args: (apply(*args), args), lambda args, g: jax.vjp(apply, *args)[1](g))
+    model = GPT(each(custom))
+    with xtrace.annotate(model):
+        found = matmuls(train, model, X)
+    assert found["forward"] == layers(NUMBERED)
+    assert found["backward"] == {"GPT", "GPT/head"}
+
+
 @pytest.mark.parametrize("stacked", [True, False])
 def test_scanned_layers_are_one_module(GPT, stacked):
     model = GPT(scanned if stacked else lambda b, x: scanned(stack(list(b)), x), stacked=stacked)

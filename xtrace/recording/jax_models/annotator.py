@@ -4,26 +4,29 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
+import os
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from xtrace.recording.jax_models import caches, scopes
 from xtrace.recording.jax_models.modules import imported, replaced
 from xtrace.recording.jax_models.places import Layout
+from xtrace.recording.pytorch.runtime import wrapped
 
 _lock = threading.Lock()
 # Newest first. Replaced rather than changed, so that wrappers read it without the lock.
 _layouts: tuple[Layout, ...] = ()
 _changes = contextlib.ExitStack()
-# Stands for the names in force.
-_key: object = None
 # Fingerprints of the layouts that have named an op. Their programs outlast the annotator.
 _used: set[int] = set()
 
 
 @contextlib.contextmanager
 def scoped(layout: Layout) -> Iterator[None]:
+    _hide_our_frames()
     with _lock:
         _put_in_force((layout, *_layouts))
     try:
@@ -47,21 +50,42 @@ def has_named_ops(layout: Layout) -> bool:
     return layout.fingerprint() in _used
 
 
+@functools.cache
+def _hide_our_frames() -> None:
+    """JAX would otherwise give the wrappers as the source line of a layer's ops."""
+    sources = importlib.import_module("jax.extend.source_info_util")
+    sources.register_exclusion(os.path.dirname(__file__))
+
+
 def _put_in_force(layouts: tuple[Layout, ...]) -> None:
     """Uses may overlap and end in any order, so each change starts again from the original state."""
-    global _layouts, _key
-    _changes.close()
-    before = {layout.fingerprint() for layout in _layouts}
+    global _layouts
+    before = frozenset(layout.fingerprint() for layout in _layouts)
+    after = frozenset(layout.fingerprint() for layout in layouts)
     _layouts = layouts
+    if after == before:
+        return
+    _changes.close()
     if not layouts:
         return
-    fingerprints = frozenset(layout.fingerprint() for layout in layouts)
-    if fingerprints != before:
-        # Models of one form get their names by identity, which an earlier use may have swapped.
-        _key = object() if any(layout.has_twins() for layout in layouts) else fingerprints
-    _changes.enter_context(caches.programs_for(_key))
+    # Models of one form get their names by identity, which an earlier use may have swapped.
+    has_twins = any(layout.has_twins() for layout in layouts)
+    _changes.enter_context(caches.programs_for(object() if has_twins else after))
     for owner, name in {method for layout in layouts for method in layout.methods}:
         _changes.enter_context(replaced(owner, name, _with_scope(owner, vars(owner)[name])))
+    dispatcher = sys.modules.get("torchax.tensor")
+    if hasattr(dispatcher, "_name_of_func"):
+        _changes.enter_context(wrapped(dispatcher, "_name_of_func", _named_as_operator))
+
+
+def _named_as_operator(name_of: Callable[[Any], str]) -> Callable[[Any], str]:
+    """torchax opens a scope such as `linear` for each function, which would pass for a layer."""
+
+    def operator_name(function: Any) -> str:
+        name = name_of(function)
+        return name if "::" in name else f"aten::{name}"
+
+    return operator_name
 
 
 def _with_scope(owner: type, method: Any) -> Any:

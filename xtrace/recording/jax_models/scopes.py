@@ -69,18 +69,25 @@ def _find(layout: Layout, module: Any, scope: _Scope) -> ModulePath:
     if not layout.modules.is_copied(module):
         return ()
     places = Search(layout, known, scope.path, scope.frame).settle(module)
-    if not places:
+    if not places or (len(places) > 1 and not scope.frame and _is_in_scope_of(places[0].path[0])):
         return ()
     if scope.frame:
         # The trace that is under way has this layer's name in it, so it is not for the next layer.
         scope.undo.enter_context(caches.no_earlier_traces())
-    path = path_of(places)
-    if len({place.path[0] for place in places}) > 1:
+    models = sorted({place.path[0] for place in places})
+    if len(models) > 1:
         warn(
-            f"Some of the models have the same layers, so their ops are named {path[0]}. To tell"
-            " them apart, pass the modules themselves, together, to the jitted function."
+            f"The models {' and '.join(models)} have layers that look alike, so their ops are named"
+            f" {'/'.join(path_of(places))}. To tell them apart, pass the models themselves,"
+            " together, to the jitted function."
         )
-    return path
+    return path_of(places)
+
+
+def _is_in_scope_of(model: str) -> bool:
+    """JAX traces a custom derivative late, but under the scope of its call, which says more."""
+    stack = importlib.import_module("jax.extend.source_info_util").current_name_stack().stack
+    return any(entry.name == model for entry in stack)
 
 
 @contextlib.contextmanager
