@@ -65,8 +65,12 @@ def framework_of(model: Any) -> str:
         return Jax.name if is_jax or only_jax else TorchXla.name
     if "torchax" not in sys.modules:
         return TorchXla.name
-    devices = {weight.device.type for root in roots for weight in root.parameters()}
-    return TorchXla.name if TorchXla.name in sys.modules and "xla" in devices else Jax.name
+    if TorchXla.name not in sys.modules:
+        return Jax.name
+    # PyTorch/XLA may itself import torchax, so only the weights can tell.
+    on_jax = imported("torchax.tensor.Tensor")
+    weights = (weight for root in roots for weight in root.parameters())
+    return Jax.name if any(isinstance(weight, on_jax) for weight in weights) else TorchXla.name
 
 
 def unnamed_jax_roots(model: Any) -> dict[str, Any]:

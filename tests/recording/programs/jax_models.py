@@ -5,6 +5,10 @@ import jax.numpy as jnp
 
 WIDTH, DEPTH = 8, 3
 
+# Compiling the initializers would otherwise take most of the tests' time.
+jax.config.update("jax_default_prng_impl", "unsafe_rbg")
+jax.config.update("jax_disable_most_optimizations", True)
+
 
 def nnx_library():
     from flax import nnx

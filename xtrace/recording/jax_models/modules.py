@@ -18,7 +18,7 @@ _LISTS = ("flax.nnx.List", "torch.nn.ModuleList")
 _DICTS = ("flax.nnx.Dict", "flax.nnx.State", "torch.nn.ModuleDict")
 
 
-def imported(*names: str) -> tuple[type, ...]:
+def imported(*names: str) -> tuple[Any, ...]:
     """Those of the named classes that exist in libraries which the program has imported."""
     pairs = (name.rsplit(".", 1) for name in names)
     found = (getattr(sys.modules.get(library), name, None) for library, name in pairs)
@@ -120,9 +120,9 @@ class Modules:
             if _has_code(value):
                 return None
         if isinstance(value, self._lists):
-            return list(enumerate(value))  # type: ignore[arg-type]
+            return list(enumerate(value))
         if isinstance(value, self._dicts):
-            return sorted(value.items(), key=lambda pair: str(pair[0]))  # type: ignore[attr-defined]
+            return sorted(value.items(), key=lambda pair: str(pair[0]))
         if dataclasses.is_dataclass(type(value)) and not self.is_module(value):
             return [(f.name, getattr(value, f.name, None)) for f in dataclasses.fields(value)]
         return None
