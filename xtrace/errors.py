@@ -26,3 +26,7 @@ class ForeignFormatError(UnreadableError):
 
 class NoCaptureError(UnreadableError):
     """A file is of no kind that xtrace knows."""
+
+
+class OwnExportError(ForeignFormatError):
+    """A file is one of xtrace's own exports."""

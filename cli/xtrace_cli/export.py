@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import sys
+from pathlib import Path
+
 import click
 
 from xtrace import exports
@@ -12,9 +16,18 @@ from xtrace_cli.options import TraceOptions, note, paths_argument, trace_options
 @click.command()
 @paths_argument
 @click.option("--to", required=True, type=click.Choice(list(exports.FORMATS)), help="The format.")
-@click.option("-o", "--out", required=True, metavar="OUT", help="The file or folder to write.")
 @click.option(
-    "-f", "--force", is_flag=True, help="Replace the file, or the exported folder, at OUT."
+    "-o",
+    "--out",
+    required=True,
+    metavar="OUT",
+    help="The file or folder to write; - is standard output.",
+)
+@click.option(
+    "-f",
+    "--force",
+    is_flag=True,
+    help="Replace a file or an exported folder at OUT, but never a capture.",
 )
 @trace_options
 def export(paths: tuple[str, ...], to: str, out: str, force: bool, options: TraceOptions) -> None:
@@ -29,10 +42,23 @@ def export(paths: tuple[str, ...], to: str, out: str, force: bool, options: Trac
 
     Every export carries the findings and notes, and is written whole or not at all.
     """
+    if out != "-" or exports.FORMATS[to].is_folder:
+        click.echo(printable(str(_export(paths, to, out, force, options))))
+        return
+    import shutil
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="xtrace-") as folder:
+        path = _export(paths, to, os.path.join(folder, "out"), force, options)
+        with path.open("rb") as file:
+            shutil.copyfileobj(file, sys.stdout.buffer)
+
+
+def _export(paths: tuple[str, ...], to: str, out: str, force: bool, options: TraceOptions) -> Path:
     destination = exports.destination_for(to, out, force)
     trace = options.load(paths)
     exported = exports.export_to(trace, to, destination)
     warn_of(trace)
     for text in exported.notes:
         note(text)
-    click.echo(printable(str(exported.path)))
+    return exported.path

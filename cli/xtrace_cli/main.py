@@ -12,34 +12,36 @@ from typing import Any
 import click
 
 import xtrace
-from xtrace.wording import printable
 from xtrace_cli.check import check
 from xtrace_cli.diff import diff
+from xtrace_cli.exits import clear_exits, unwinding_on_signals
 from xtrace_cli.export import export
 from xtrace_cli.summarize import summarize
 from xtrace_cli.table import table
 from xtrace_cli.view import view
 
-_INTERRUPTED = 130
-
 
 class _Group(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
+    """click exits 1 on a closed pipe and on Ctrl-C, so each stage is guarded before it sees them."""
+
+    def main(self, *arguments: Any, **options: Any) -> Any:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")
+        with unwinding_on_signals(), clear_exits():
+            return super().main(*arguments, **options)
+
+    def make_context(self, *arguments: Any, **options: Any) -> click.Context:
+        with clear_exits():  # --help and --version print here
+            return super().make_context(*arguments, **options)
+
+    def invoke(self, ctx: click.Context) -> Any:
         # xtrace does no linear algebra, and starting BLAS's threads costs more than a small capture.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # Collecting pandas on the way out would take a tenth of a second.
         atexit.register(gc.freeze)
-        try:
+        with clear_exits():
             return super().invoke(ctx)
-        except xtrace.XtraceError as error:
-            click.echo(f"xtrace: {printable(str(error))}", err=True)
-            ctx.exit(2)
-        except KeyboardInterrupt:
-            click.echo("xtrace: interrupted", err=True)
-            ctx.exit(_INTERRUPTED)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
@@ -57,6 +59,6 @@ def main() -> None:
 
     PATH is a capture file, a run folder, a logdir, an archive of one, or a URL.
 
-    Exit status: 0 done; 1 `check` found an error or `diff` passed its threshold; 2 wrong usage or
-    nothing usable to read.
+    Exit status: 0 done; 1 `check` found an error or `diff` passed its threshold; 2 wrong usage,
+    nothing usable to read or nowhere to write; 70 a bug; from 128 a signal or a closed pipe.
     """

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 _QUIET_SECONDS = 2.0
 _TERMINAL_SECONDS = 0.25
@@ -36,7 +36,11 @@ def show_progress() -> Iterator[Callable[[int, int], None]]:
         if line and stream.isatty():
             stream.write(f"\r{'':<60}\r")
 
-    reporter = threading.Thread(target=report, daemon=True)
+    def report_if_possible() -> None:
+        with suppress(OSError):  # stderr is closed or full, which is no reason to stop reading
+            report()
+
+    reporter = threading.Thread(target=report_if_possible, daemon=True)
     reporter.start()
     try:
         yield update

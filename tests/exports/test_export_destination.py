@@ -1,6 +1,9 @@
 """Whole or not at all, and never over what is not an earlier export."""
 
+import gzip
+import io
 import json
+import zipfile
 
 import pytest
 
@@ -132,3 +135,56 @@ def test_the_command_refuses_before_it_reads(cli, trace, tmp_path):
     result = cli("export", tmp_path / "absent", "--to", "html", "-o", out)
     assert result.exit_code == 2
     assert "--force" in result.stderr
+
+
+def zipped(name, data):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr(name, data)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.xplane.pb", job().to_bytes()),
+        ("download", gzip.compress(job().to_bytes())),
+        ("host.trace.json.gz", gzip.compress(b'{"traceEvents": [{"ph": "X"}]}')),
+        ("renamed.json", b'{"displayTimeUnit": "ns", "traceEvents": []}'),
+        ("kineto.json", b'{"schemaVersion": 1, "traceEvents": []}'),
+        ("records", b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f" + bytes(60)),
+        ("damaged.xplane.pb", b"rubbish"),
+        ("empty.xplane.pb", b""),
+        ("host.xtrace.json", b"{}"),
+        ("logs.zip", zipped("run/capture", job().to_bytes())),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_force_spares_every_capture_although_it_was_not_read(trace, tmp_path, name, data):
+    (tmp_path / name).write_bytes(data)
+    (tmp_path / "link.html").symlink_to(name)
+    for out in (name, "link.html"):
+        with pytest.raises(xtrace.XtraceError, match="another capture"):
+            xtrace.export(trace, "html", tmp_path / out, force=True)
+    assert (tmp_path / name).read_bytes() == data
+
+
+def test_force_replaces_an_export_that_is_named_like_a_capture(trace, tmp_path):
+    out = xtrace.export(load(job(mlp=50)), "perfetto", tmp_path / "mine.trace.json.gz")
+    before = out.read_bytes()
+    assert xtrace.export(trace, "perfetto", out, force=True).read_bytes() != before
+
+
+def test_force_spares_an_export_that_is_an_input_but_not_the_chosen_run(trace, tmp_path):
+    old = xtrace.export(trace, "xplane", tmp_path / "old")
+    new = job(start_ns=2 * 10**18).write(tmp_path / "new.xplane.pb")
+    with pytest.raises(xtrace.XtraceError, match="would replace the input"):
+        xtrace.export(xtrace.load([old, new]), "csv", old, force=True)
+
+
+def test_a_dash_is_standard_output(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = job().write(tmp_path / "host.xplane.pb")
+    assert json.loads(cli("export", source, "--to", "perfetto", "-o", "-").stdout)["traceEvents"]
+    assert cli("export", source, "--to", "csv", "-o", "-").exit_code == 2
+    assert list(tmp_path.iterdir()) == [source]

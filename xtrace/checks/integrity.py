@@ -10,7 +10,7 @@ from xtrace.checks.finding import Finding
 from xtrace.merge.view import View
 from xtrace.readers.model import CARRIED_PREFIX
 from xtrace.reduce.capture import COPY_AGAIN
-from xtrace.sources.runs import stem
+from xtrace.sources.blob import stem
 from xtrace.wording import duration, numbered, some
 
 DROP_WARNING = re.compile(r"dropped|buffers? (is |are )?(full|overflow)", re.IGNORECASE)

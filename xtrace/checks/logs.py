@@ -7,16 +7,21 @@ log and the phrases, so that wrapping and escaping make no difference.
 from __future__ import annotations
 
 import codecs
+import gzip
+import io
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
-from typing import IO
+from contextlib import contextmanager, nullcontext
+from typing import IO, cast
 
 from xtrace.checks.finding import Finding
 from xtrace.checks.log_signatures import SIGNATURES, Signature
 from xtrace.errors import UnreadableError
+from xtrace.sources.blob import GZIP_MAGIC, packing_errors, unreadable
 from xtrace.sources.listing import list_source
+from xtrace.sources.names import as_text
 
 _CHUNK_BYTES = 4 << 20
 # Ranks interleave, so the parts of one report can lie this far apart.
@@ -37,18 +42,35 @@ def check_logs(paths: Iterable[str]) -> list[Finding]:
                 for signature in SIGNATURES:
                     if signature.code not in found and (end := _match(signature, squeezed)):
                         place = _place(window, end, lines_before)
-                        message = f"{signature.message} Matched in {path}, {place}"
+                        message = f"{signature.message} Matched in {as_text(path)}, {place}"
                         found[signature.code] = Finding(signature.code, message, signature.remedy)
     return list(found.values())
 
 
-def _open(path: str) -> AbstractContextManager[IO[bytes]]:
-    if path == "-":
-        return nullcontext(sys.stdin.buffer)
-    listing = list_source(path, 0)
-    if not listing.is_single_file:
-        raise UnreadableError(path, "it is a folder or an archive, not a log", "Give the log file.")
-    return listing.blobs[0].unpacked()
+@contextmanager
+def _open(path: str) -> Iterator[IO[bytes]]:
+    """A pipe, such as the shell's `<(command)`, can be read only once and cannot seek."""
+    local = os.path.expanduser(path)
+    is_pipe = os.path.exists(local) and not os.path.isfile(local) and not os.path.isdir(local)
+    if path != "-" and not is_pipe:
+        listing = list_source(path)
+        if not listing.is_single_file:
+            cause = "it is a folder or an archive, not a log"
+            raise UnreadableError(listing.name, cause, "Give the log file.")
+        with listing.blobs[0].unpacked() as stream:
+            yield stream
+        return
+    try:
+        with open(local, "rb") if is_pipe else nullcontext(sys.stdin.buffer) as pipe:
+            buffered = io.BufferedReader(cast("io.RawIOBase", pipe))
+            is_packed = buffered.peek(len(GZIP_MAGIC)).startswith(GZIP_MAGIC)
+            yield cast("IO[bytes]", gzip.GzipFile(fileobj=buffered) if is_packed else buffered)
+            buffered.detach()  # or it would close standard input
+    except packing_errors() as error:
+        cause = f"it cannot be unpacked ({error})"
+        raise UnreadableError(as_text(path), cause, "Unpack it on its way here.") from error
+    except OSError as error:
+        raise unreadable(as_text(path), error) from error
 
 
 def _chunks(stream: IO[bytes]) -> Iterator[bytes]:

@@ -41,7 +41,8 @@ def export(trace: Trace, to: str, out: str | os.PathLike[str], force: bool = Fal
         trace: What `xtrace.load` or `Trace.select` returned. "xplane" takes no selection.
         to: "perfetto" or "html", which write a file; "xplane", "parquet" or "csv", a folder.
         out: A local path. A Perfetto file is gzipped if it ends in `.gz`.
-        force: Replace the file at `out`, or the folder if it is an earlier export.
+        force: Replace the file at `out`, unless it is a capture, or the folder if it is an
+            earlier export and no input.
 
     Raises:
         XtraceError: If `out` is taken or cannot be written, or the format cannot hold the trace.
@@ -70,8 +71,8 @@ def export_to(trace: Trace, to: str, destination: Destination) -> Exported:
             f"{destination.name}: filters ({about.filter}) cannot apply to {to}, which keeps whole "
             "captures. Drop them, or export to perfetto."
         )
-    destination.spare(capture.blob for capture in view_of(trace).merged.captures)
+    destination.spare(view_of(trace).merged.inputs)
     known = len(about.notes)
     with destination.staged(about.record) as path:
         import_module(f"{__name__}.{FORMATS[to].module}").write(trace, about, path)
-    return Exported(Path(destination.name).expanduser(), about.notes[known:])
+    return Exported(destination.given, about.notes[known:])

@@ -5,17 +5,12 @@ from __future__ import annotations
 import json
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xtrace.errors import XtraceError
-
-if TYPE_CHECKING:
-    from xtrace.sources.blob import Blob
 
 INDEX = "xtrace-export.json"  # in every exported folder
 # XProf derives these from the captures beside them, and would show them for the new ones.
@@ -30,9 +25,17 @@ class Destination:
         self._is_folder, self._force = is_folder, force
         if not self.name or "\0" in self.name or re.match(r"\w{2,}://", self.name):
             raise XtraceError(f"{self.name!r} is not a local path. Export to one, then copy it.")
+        if self.name == "-":
+            raise XtraceError(
+                "Only the command's perfetto and html exports can go to standard output (-). "
+                "Give a path."
+            )
+        self.given = Path(os.path.expanduser(self.name))
         self._path = Path(os.path.realpath(os.path.expanduser(self.name)))
 
     def check(self) -> None:
+        from xtrace.exports.inputs import is_profiler_data
+
         with self._writing():
             path = self._path
             if not path.exists():
@@ -46,20 +49,23 @@ class Destination:
                 return
             if self._is_folder and (foreign := _first_foreign_file(path)):
                 raise self._refusal(f"it holds {foreign}, which xtrace did not export", kept=True)
+            if not self._is_folder and is_profiler_data(path):
+                raise self._refusal("that would replace the input, or another capture")
             if not self._force:
                 raise XtraceError(f"{self.name}: it exists already. Use --force to replace it.")
 
-    def spare(self, inputs: Iterable[Blob]) -> None:
-        """An earlier export can be the input of this one."""
-        for blob in inputs:
-            while blob.archive is not None:
-                blob = blob.archive
-            if blob.path and Path(os.path.realpath(blob.path)).is_relative_to(self._path):
-                raise self._refusal(f"that would replace the input {blob.name}")
+    def spare(self, inputs: Iterable[str]) -> None:
+        """An earlier export can be among the inputs of this one."""
+        for path in inputs if self._path.exists() else ():
+            if Path(os.path.realpath(path)).is_relative_to(self._path):
+                raise self._refusal(f"that would replace the input {path}")
 
     @contextmanager
     def staged(self, index: Callable[[], dict[str, Any]]) -> Iterator[Path]:
         """A path with the given name, on the final file system. `index` describes a folder."""
+        import shutil
+        import tempfile
+
         with self._writing():
             # In the nearest folder that exists, so that a failure leaves no new folder behind.
             near = next(parent for parent in self._path.parents if parent.exists())
@@ -98,8 +104,10 @@ class Destination:
             ) from error
 
     def _refusal(self, cause: str, kept: bool = False) -> XtraceError:
-        remedy = ", or remove it yourself: --force replaces a folder only if it is an export" * kept
-        return XtraceError(f"{self.name}: {cause}. Choose another path{remedy}.")
+        remedy = "Choose another path"
+        if kept:
+            remedy += ", or remove it yourself: --force replaces a folder only if it is an export"
+        return XtraceError(f"{self.name}: {cause}. {remedy}.")
 
 
 def _files(folder: Path) -> Iterator[str]:

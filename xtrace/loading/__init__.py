@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from concurrent.futures import Executor, ThreadPoolExecutor
-from importlib import import_module
+from concurrent.futures import Executor
 from typing import TYPE_CHECKING
 
 from xtrace import native
@@ -17,6 +16,7 @@ from xtrace.merge.same_run import split_runs, without_copies
 from xtrace.merge.view import View
 from xtrace.notes import Note
 from xtrace.sources.listing import Source, list_source
+from xtrace.sources.names import as_text
 from xtrace.topology import declared_cores
 from xtrace.wording import count, some
 
@@ -51,11 +51,9 @@ def load(
         XtraceError: If there is nothing usable to read. Partial damage is a finding instead.
     """
     declared = declared_cores(expect_cores, topology)
+    run = run and as_text(run)
     plan = discovery.plan(_listed(source), run)
-    # Importing pandas takes as long as scanning 300 MB, which needs no GIL. So do both at once.
-    with ThreadPoolExecutor(1) as importer:
-        importer.submit(import_module, "pandas")
-        outcomes = reduce_all(plan.captures, jobs, executor, progress)
+    outcomes = reduce_all(plan.captures, jobs, executor, progress)
     from xtrace.trace import Trace
 
     problems = [problem for outcome in outcomes for problem in outcome.problems]
@@ -69,6 +67,7 @@ def load(
 
     merged = combine(chosen)
     merged.run = plan.run if len(runs) == 1 else chosen[0].blob.name
+    merged.inputs = plan.inputs
     merged.declared_cores, merged.threads = declared, jobs or default_threads()
     merged.problems = [
         p for p in (*plan.problems, *problems) if not isinstance(p, ForeignFormatError)

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from xtrace import manifest, readers
 from xtrace.errors import NoCaptureError, UnreadableError, XtraceError
 from xtrace.manifest import Manifest
-from xtrace.sources import neuron
+from xtrace.sources import names, neuron
 from xtrace.sources.blob import Blob
-from xtrace.sources.listing import Listing, Source, is_named_like_a_capture, is_stray, list_source
+from xtrace.sources.listing import Listing, Source, list_source
 from xtrace.sources.runs import CaptureFiles, Run, group_runs, logdir_of, stem
 from xtrace.wording import some
 
@@ -27,6 +27,7 @@ class Plan:
     run: str = ""
     other_runs: list[str] = field(default_factory=list)
     problems: list[UnreadableError] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
@@ -54,7 +55,15 @@ def plan(sources: Sequence[Source], wanted: str | None) -> Plan:
         list_source(source, position * (len(sources) > 1))
         for position, source in enumerate(sources, 1)
     ]
-    result = Plan()
+    result = Plan(
+        inputs=[
+            b.outermost.path
+            for found in listings
+            for b in found.blobs
+            if names.is_capture(b.name) or found.is_single_file
+        ]
+    )
+    result.inputs = list(filter(None, result.inputs))
     files = [listing.blobs[0] for listing in listings if listing.is_single_file]
     if files and all(map(neuron.is_neuron_file, files)):
         raise neuron.describe(files[0].name, files)
@@ -103,21 +112,19 @@ def _choose(runs: list[Run], wanted: str | None) -> Run | None:
 
 def _is_companion(blob: Blob) -> bool:
     """What a shell's `*` brings along."""
-    return blob.name.lower().endswith(manifest.SUFFIX) or is_stray(blob)
+    return blob.name.lower().endswith(manifest.SUFFIX) or names.is_stray(blob.name)
 
 
 def _candidates(blobs: list[Blob]) -> list[Blob]:
     """Files named like captures, and those near them that are one by content."""
-    named = list(filter(is_named_like_a_capture, blobs))
+    named = [blob for blob in blobs if names.is_capture(blob.name)]
     folders = {blob.folder for blob in named}
     others = [
         blob
         for blob in blobs
         if (not named or blob.folder in folders)
         and blob.size
-        and not (
-            is_named_like_a_capture(blob) or _is_companion(blob) or neuron.is_neuron_file(blob)
-        )
+        and not (names.is_capture(blob.name) or _is_companion(blob) or neuron.is_neuron_file(blob))
     ]
     for blob in others[:_MOST_SNIFFED]:
         try:

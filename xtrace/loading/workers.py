@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import multiprocessing
 import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, as_completed
+from concurrent.futures import BrokenExecutor, Executor, as_completed
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from xtrace.errors import UnreadableError, XtraceError
 from xtrace.reduce.capture import Outcome, reduce_files
 from xtrace.reduce.op_table import OpTable
-from xtrace.sources.runs import CaptureFiles
+from xtrace.sources.blob import CaptureFiles
 
 Progress = Callable[[int, int], None]
 
@@ -80,6 +79,9 @@ def _executor(given: Any, jobs: int) -> Iterator[Executor]:
         # Files change under one name, so dask must not reuse an earlier result.
         yield given.get_executor(pure=False) if hasattr(given, "get_executor") else given
         return
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
     before = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(
         jobs,
@@ -99,6 +101,8 @@ def _executor(given: Any, jobs: int) -> Iterator[Executor]:
 
 @contextmanager
 def dask_client(address: str) -> Iterator[Any]:
+    import asyncio
+
     try:
         from distributed import Client
     except ImportError as error:
@@ -107,14 +111,14 @@ def dask_client(address: str) -> Iterator[Any]:
         ) from error
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, asyncio.TimeoutError) as error:
         raise XtraceError(
             f"{address}: no dask scheduler can be reached there. Check the address and that it runs."
         ) from error
     try:
         try:
             client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
-        except TimeoutError as error:
+        except (TimeoutError, asyncio.TimeoutError) as error:  # two classes before Python 3.11
             raise XtraceError(f"{address}: the scheduler has no workers. Start some.") from error
         yield client
     finally:

@@ -50,6 +50,9 @@ class Merged:
     sparse_cores: list[Core]  # each has the id of the core that it works for
     has_global_ids: bool
     run: str = ""
+    inputs: list[str] = field(
+        default_factory=list
+    )  # local paths of all captures found, read or not
     declared_cores: int | None = None
     problems: list[UnreadableError] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)

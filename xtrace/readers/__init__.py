@@ -49,6 +49,7 @@ def _tell_planes_apart(capture: Capture) -> None:
 
 
 def read(blob: Blob) -> tuple[Capture, Content]:
+    blob.download()
     reader = _READERS[format_of(blob)]
     content = blob.open()
     capture: Capture = reader.read(content)

@@ -6,9 +6,10 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from xtrace.errors import ForeignFormatError, UnreadableError
+from xtrace.errors import ForeignFormatError, NoCaptureError, OwnExportError, UnreadableError
 
 _REPLACEMENT_CHARACTER = b"\xef\xbf\xbd"
+_OWN_EXPORT = re.compile(rb'"xtrace"\s*:\s*\{\s*"generator"\s*:\s*"xtrace ')
 _KINETO_KEY = re.compile(rb'"(schemaVersion|deviceProperties)"\s*:|"cat"\s*:\s*"(cpu_op|kernel)"')
 
 
@@ -17,6 +18,10 @@ class Refusal(NamedTuple):
     error: type[UnreadableError]
     cause: str
     remedy: str
+
+
+def _is_json(head: bytes) -> bool:
+    return head.lstrip(b"\xef\xbb\xbf \r\n\t").startswith((b"{", b"["))
 
 
 def _is_mangled(head: bytes) -> bool:
@@ -49,9 +54,19 @@ REFUSALS = (
     ),
     RIEGELI,
     Refusal(
-        lambda head: (
-            head.lstrip(b"\xef\xbb\xbf \r\n\t")[:1] in b"{[" and bool(_KINETO_KEY.search(head))
-        ),
+        lambda head: head.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html")),
+        NoCaptureError,
+        "it is a web page, not an XLA profiler capture",
+        "Give the address of the file itself, or of a folder that the server lists.",
+    ),
+    Refusal(
+        lambda head: _is_json(head) and bool(_OWN_EXPORT.search(head)),
+        OwnExportError,
+        "it is a Perfetto export of xtrace, not a capture",
+        "Open it at ui.perfetto.dev, or give the capture that it was made from.",
+    ),
+    Refusal(
+        lambda head: _is_json(head) and bool(_KINETO_KEY.search(head)),
         ForeignFormatError,
         "it is a Kineto trace from PyTorch's own profiler, not an XLA capture",
         "Open it with Holistic Trace Analysis (HTA) or Perfetto.",

@@ -20,8 +20,7 @@ from xtrace.reduce.host import reduce_host
 from xtrace.reduce.idle import HostCauses
 from xtrace.reduce.model import CaptureSummary, CoreSummary, FoundBy
 from xtrace.reduce.op_table import OpTable
-from xtrace.sources.blob import Blob
-from xtrace.sources.runs import CaptureFiles, stem
+from xtrace.sources.blob import Blob, CaptureFiles, stem
 
 COPY_AGAIN = "Copy the file again from where it was written."
 _GPU_EVENT_CAP = 2 * 1024 * 1024  # the profiler's default, for all GPUs of a process together

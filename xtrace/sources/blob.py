@@ -2,51 +2,47 @@
 
 from __future__ import annotations
 
+import errno
 import gzip
 import io
-import lzma
 import os
-import tarfile
-import tempfile
-import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import IO, cast
+from typing import IO, Protocol, cast
 
 from xtrace import limits
 from xtrace.errors import UnreadableError
-from xtrace.sources import remote
+from xtrace.manifest import Manifest
+from xtrace.sources import names, remote
 from xtrace.sources.content import Content
+from xtrace.sources.stash import Slot
 
 HEAD_BYTES = 1 << 14
-_GZIP_MAGIC = b"\x1f\x8b\x08"
+GZIP_MAGIC = b"\x1f\x8b\x08"
 _COPY_BYTES = 1 << 16
 _MOST_GZIP_LAYERS = 3
-# With the others, zipfile unpacks gigabytes in one call, before any limit can be checked.
-_BOUNDED_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-PACKING_ERRORS = (
-    EOFError,
-    zlib.error,
-    gzip.BadGzipFile,
-    lzma.LZMAError,
-    zipfile.BadZipFile,
-    tarfile.TarError,
-)
+
+
+class Member(Protocol):
+    """A place in an archive."""
+
+    def open(self, archive: IO[bytes]) -> AbstractContextManager[IO[bytes]]: ...
 
 
 @dataclass(frozen=True)
 class Blob:
     """Small enough to send to a worker, unless it is `data`."""
 
-    name: str  # as shown to the user, with `/` between folders
+    name: str  # as shown to the user: valid UTF-8, with `/` between folders
     size: int  # as stored
     modified: float = 0.0
     path: str = ""  # absolute, or a URL
     data: bytes | None = field(default=None, repr=False)
     archive: Blob | None = None
-    member: str | tarfile.TarInfo = ""  # a name in a zip file, or an entry of a tar file
+    member: Member | None = field(default=None, compare=False)
+    copy: Slot | None = field(default=None, compare=False, repr=False)
 
     @property
     def folder(self) -> str:
@@ -56,20 +52,33 @@ class Blob:
     def file_name(self) -> str:
         return self.name.rpartition("/")[2]
 
+    @property
+    def outermost(self) -> Blob:
+        """Itself, or the archive that holds it."""
+        return self.archive.outermost if self.archive else self
+
+    @property
+    def is_local_file(self) -> bool:
+        return bool(self.path) and not remote.is_url(self.path)
+
+    def download(self) -> None:
+        """Call before reading all of it, so that no later read goes to the network."""
+        copy = self.copy
+        if copy and remote.is_url(self.path) and copy.is_reachable and not copy.is_filled:
+            with self._failing_clearly(), copy.filling() as file:
+                remote.download(self.path, file)
+
     @contextmanager
     def stored(self) -> Iterator[IO[bytes]]:
         """The bytes as they are stored, still compressed."""
+        if self.size <= remote.BLOCK_BYTES:  # any read would fetch it all
+            self.download()
         with ExitStack() as stack:
-            if self.archive is not None:
+            if self.copy and self.copy.is_filled:
+                yield stack.enter_context(open(self.copy.path, "rb"))
+            elif self.archive and self.member:
                 packed = stack.enter_context(self.archive.stored())
-                if isinstance(self.member, str):
-                    zipped = stack.enter_context(zipfile.ZipFile(packed))
-                    if zipped.getinfo(self.member).compress_type not in _BOUNDED_ZIP_METHODS:
-                        raise NotImplementedError("xtrace reads only zip's default method, deflate")
-                    yield stack.enter_context(zipped.open(self.member))
-                else:
-                    tar = stack.enter_context(tarfile.open(fileobj=packed))
-                    yield cast("IO[bytes]", tar.extractfile(self.member))
+                yield stack.enter_context(self.member.open(packed))
             elif self.data is not None:
                 yield io.BytesIO(self.data)
             elif remote.is_url(self.path):
@@ -80,58 +89,54 @@ class Blob:
     @contextmanager
     def unpacked(self) -> Iterator[IO[bytes]]:
         """The bytes with gzip undone. Failures become errors that name this file."""
-        try:
-            with self.stored() as stream:
-                for _ in range(_MOST_GZIP_LAYERS):
-                    is_packed = stream.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
-                    stream.seek(0)
-                    if not is_packed:
-                        break
-                    stream = cast("IO[bytes]", gzip.GzipFile(fileobj=stream, mode="rb"))
-                yield stream
-        except (*PACKING_ERRORS, NotImplementedError, RuntimeError) as error:
-            cause = f"it cannot be unpacked ({error})"
-            raise UnreadableError(self.name, cause, "Copy or pack it again.") from error
-        except OSError as error:
-            cause = f"it cannot be read ({error.strerror or error})"
-            raise UnreadableError(
-                self.name, cause, "Check the path and its permissions."
-            ) from error
+        with self._failing_clearly(), self.stored() as stream:
+            for _ in range(_MOST_GZIP_LAYERS):
+                is_packed = stream.read(len(GZIP_MAGIC)) == GZIP_MAGIC
+                stream.seek(0)
+                if not is_packed:
+                    break
+                stream = cast("IO[bytes]", gzip.GzipFile(fileobj=stream, mode="rb"))
+            yield stream
 
     def head(self) -> bytes:
         with self.unpacked() as stream:
-            return b"".join(_chunks(stream, [], HEAD_BYTES))[:HEAD_BYTES]
+            return b"".join(chunks(stream, [], HEAD_BYTES))[:HEAD_BYTES]
 
     def open(self) -> Content:
+        self.download()
         with self.unpacked() as stream:
             if isinstance(stream, io.BytesIO):
                 return Content(self.name, stream.getvalue())
-            if isinstance(stream, io.BufferedReader) and self.archive is None:
+            if type(stream) is io.BufferedReader:  # a tar's member is of a subclass
                 return Content(self.name, stream)
+            import tempfile
+
             # A nameless temporary file can be mapped and released like the plain capture.
             with tempfile.TemporaryFile() as spool:
                 damage: list[str] = []
-                for chunk in _chunks(stream, damage):
+                for chunk in chunks(stream, damage):
                     spool.write(chunk)
                     self._check_growth(spool.tell())
                 spool.flush()
                 return Content(self.name, spool, damage)
 
     def has_changed(self) -> bool:
-        if self.archive is not None:
-            return self.archive.has_changed()
-        if self.data is not None or remote.is_url(self.path):
+        file = self.outermost
+        if not file.is_local_file:
             return False
         try:
-            status = os.stat(self.path)
+            status = os.stat(file.path)
         except OSError:
             return True
-        return (status.st_size, status.st_mtime) != (self.size, self.modified)
+        return (status.st_size, status.st_mtime) != (file.size, file.modified)
+
+    def most_unpacked_bytes(self) -> int:
+        packed = min(self.size, self.outermost.size)
+        allowed = max(packed * limits.MAX_COMPRESSION_RATIO, limits.RATIO_APPLIES_FROM_BYTES)
+        return min(allowed, limits.MAX_UNPACKED_BYTES) if packed else limits.MAX_UNPACKED_BYTES
 
     def _check_growth(self, written: int) -> None:
-        packed = min(self.size, self.archive.size) if self.archive else self.size
-        allowed = max(packed * limits.MAX_COMPRESSION_RATIO, limits.RATIO_APPLIES_FROM_BYTES)
-        if written > min(allowed if packed else written, limits.MAX_UNPACKED_BYTES):
+        if written > self.most_unpacked_bytes():
             raise UnreadableError(
                 self.name,
                 f"it unpacks past the limit of {limits.MAX_COMPRESSION_RATIO} times its size "
@@ -139,8 +144,48 @@ class Blob:
                 "If it really is a capture, unpack it yourself.",
             )
 
+    @contextmanager
+    def _failing_clearly(self) -> Iterator[None]:
+        try:
+            yield
+        except (*packing_errors(), RuntimeError) as error:
+            cause = f"it cannot be unpacked ({error})"
+            raise UnreadableError(self.name, cause, "Copy or pack it again.") from error
+        except OSError as error:
+            raise unreadable(self.name, error) from error
 
-def _chunks(stream: IO[bytes], damage: list[str], enough: int | None = None) -> Iterator[bytes]:
+
+@dataclass
+class CaptureFiles:
+    """The files that one process wrote, best first. Only the first usable one is read."""
+
+    blobs: list[Blob]
+    manifest: Manifest | None = None
+
+
+def stem(blob: Blob) -> str:
+    return names.without_suffixes(blob.file_name)
+
+
+def unreadable(name: str, error: OSError) -> UnreadableError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        cause = "the temporary folder has no room for it"
+        return UnreadableError(name, cause, "Set TMPDIR to a folder with more space.")
+    cause = f"it cannot be read ({error.strerror or error})"
+    return UnreadableError(name, cause, "Check the path and its permissions.")
+
+
+def packing_errors() -> tuple[type[Exception], ...]:
+    """For `except` clauses, which run only on a failure, so that a plain file imports none."""
+    import lzma
+    import tarfile
+    import zipfile
+
+    archives = lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError
+    return EOFError, zlib.error, gzip.BadGzipFile, *archives
+
+
+def chunks(stream: IO[bytes], damage: list[str], enough: int | None = None) -> Iterator[bytes]:
     """Read as far as the packing is intact."""
     # `read` would lose what it had gathered when the stream breaks off.
     read = getattr(stream, "read1", stream.read)
@@ -149,7 +194,7 @@ def _chunks(stream: IO[bytes], damage: list[str], enough: int | None = None) -> 
         while (enough is None or total < enough) and (chunk := read(_COPY_BYTES)):
             total += len(chunk)
             yield chunk
-    except PACKING_ERRORS as error:
+    except packing_errors() as error:
         if not total:
             raise
         damage.append(f"its compressed data is broken after {total:,} bytes ({error})")

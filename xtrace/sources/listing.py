@@ -3,79 +3,114 @@
 from __future__ import annotations
 
 import os
-import re
 import stat
-import tarfile
-import time
-import zipfile
-from collections.abc import Iterator
-from itertools import islice
+from collections import deque
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
-from xtrace import limits
 from xtrace.errors import UnreadableError
-from xtrace.sources import remote
-from xtrace.sources.blob import PACKING_ERRORS, Blob
+from xtrace.sources import names, remote
+from xtrace.sources.blob import Blob, unreadable
+from xtrace.sources.stash import Stash
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
-_CAPTURE_NAME = re.compile(r"(xplane\.(pb|riegeli)|trace\.json|\.trace)(\.gz)?$", re.IGNORECASE)
-_ARCHIVE_NAME = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
-# What operating systems, TensorBoard and XProf leave among captures.
-_STRAY = re.compile(
-    r"(^|/)(\._[^/]*|\.DS_Store|events\.out\.tfevents[^/]*)$|(^|/)__MACOSX/"
-    r"|\.(hlo_proto\.pb|op_stats(_v\d+)?\.pb|sstable|profile-empty)$",
-    re.IGNORECASE,
-)
 _SKIPPED_FOLDERS = {".git", ".venv", ".ipynb_checkpoints", "__pycache__", "node_modules"}
 
 
-class Listing(NamedTuple):
+@dataclass
+class Listing:
     name: str
-    blobs: list[Blob]
-    is_single_file: bool
-    damage: tuple[UnreadableError, ...] = ()
+    blobs: list[Blob] = field(default_factory=list)
+    is_single_file: bool = False
+    damage: list[UnreadableError] = field(default_factory=list)
+    # These are known of local folders only.
+    folders: list[str] = field(default_factory=list)
+    closed_folders: list[UnreadableError] = field(default_factory=list)
+    links: dict[str, str] = field(default_factory=dict)  # to what is listed under its own name
 
 
-def is_named_like_a_capture(blob: Blob) -> bool:
-    return bool(_CAPTURE_NAME.search(blob.name))
-
-
-def is_stray(blob: Blob) -> bool:
-    return bool(_STRAY.search(blob.name))
-
-
-def list_source(source: Source, position: int) -> Listing:
+def list_source(source: Source, position: int = 0) -> Listing:
+    """`position` numbers the name of bytes, where there are several."""
     if isinstance(source, bytes | bytearray | memoryview):
         name = f"<bytes {position}>" if position else "<bytes>"
         listing = Listing(name, [Blob(name, len(source), data=bytes(source))], True)
-    elif remote.is_url(name := os.fspath(source)):
-        files, is_single_file = remote.list_url(name)
-        blobs = [Blob(file.url, file.size, file.modified, file.url) for file in files]
-        listing = Listing(name, blobs, is_single_file)
+    elif remote.is_url(path := os.fsdecode(source)):
+        listing = _list_remote(path)
     else:
-        listing = _list_local(name)
+        listing = _list_local(path)
     if listing.is_single_file:
-        return _list_archive(listing.blobs[0]) or listing
-    blobs = [blob for blob in listing.blobs if not is_stray(blob)]
-    archives = [blob for blob in blobs if _ARCHIVE_NAME.search(blob.name)]
-    if len(archives) == 1 and not any(map(is_named_like_a_capture, blobs)):
-        inside = _list_archive(archives[0])
-        if inside and any(map(is_named_like_a_capture, inside.blobs)):
-            return inside
-    return listing._replace(blobs=blobs)
+        listing = list_archive(listing.blobs[0]) or listing
+    if not listing.is_single_file:
+        listing.blobs = [blob for blob in listing.blobs if not names.is_stray(blob.name)]
+        if not any(names.is_capture(blob.name) for blob in listing.blobs):
+            _open_archives(listing)
+    return listing
 
 
-def _list_local(name: str) -> Listing:
-    path = Path(name).expanduser()
+def list_archive(archive: Blob) -> Listing | None:
+    """None, if the file is no archive."""
+    archive.download()
+    head = archive.head()
+    is_zip = head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+    if not (is_zip or head[257:262] == b"ustar" or head.startswith((b"BZh", b"\xfd7zXZ"))):
+        return None
+    from xtrace.sources import archives
+
+    blobs, damage = archives.members(archive, is_zip)
+    return Listing(archive.name, [b for b in blobs if not names.is_stray(b.name)], damage=damage)
+
+
+def local_blob(path: str) -> Blob:
+    name = names.as_text(Path(path).as_posix())
     try:
-        status = path.stat()
-        if stat.S_ISREG(status.st_mode):
-            return Listing(name, [_local_blob(path, status)], True)
-        if stat.S_ISDIR(status.st_mode):
-            os.listdir(path)  # to raise what the walk would pass over
-            return Listing(name, list(_walk(path)), False)
+        status = os.stat(path)
+    except OSError:  # such as a dangling link: reading it will say so
+        return Blob(name, 0, path=os.path.abspath(path))
+    return Blob(name, status.st_size, status.st_mtime, os.path.abspath(path))
+
+
+def _open_archives(listing: Listing) -> None:
+    """Put their members in the place of the archives, such as one from each host."""
+    blobs = []
+    for blob in listing.blobs:
+        if not names.is_archive(blob.name):
+            blobs.append(blob)
+            continue
+        try:
+            inside = list_archive(blob)
+        except UnreadableError as error:
+            listing.damage.append(error)
+            continue
+        blobs += inside.blobs if inside and (inside.blobs or inside.damage) else [blob]
+        listing.damage += inside.damage if inside else []
+    listing.blobs = blobs
+
+
+def _list_remote(url: str) -> Listing:
+    files, is_single_file = remote.list_url(url)
+    try:
+        stash = Stash.new()
+    except OSError as error:
+        raise unreadable(url, error) from error
+    blobs = [
+        Blob(names.as_text(file.url), file.size, file.modified, file.url, copy=stash.slot(number))
+        for number, file in enumerate(files)
+    ]
+    return Listing(names.as_text(url), blobs, is_single_file)
+
+
+def _list_local(given: str) -> Listing:
+    name = names.as_text(given)
+    try:
+        path = str(Path(os.path.expanduser(given)))
+        mode = os.stat(path).st_mode
+        if stat.S_ISREG(mode):
+            return Listing(name, [local_blob(path)], is_single_file=True)
+        if stat.S_ISDIR(mode):
+            os.listdir(path)  # to raise what the walk would only note
+            return _walk(name, path)
         cause, remedy = "it is not a regular file", "Save the capture to a file first."
     except (FileNotFoundError, NotADirectoryError, ValueError):
         cause, remedy = "there is no such file or folder", "Check the path."
@@ -84,89 +119,32 @@ def _list_local(name: str) -> Listing:
     raise UnreadableError(name, cause, remedy)
 
 
-def _local_blob(path: Path, status: os.stat_result) -> Blob:
-    return Blob(path.as_posix(), status.st_size, status.st_mtime, os.path.abspath(path))
-
-
-def _walk(root: Path) -> Iterator[Blob]:
-    visited: set[str] = set()
-    for folder, folders, files in os.walk(root, followlinks=True):
-        real = os.path.realpath(folder)
-        folders[:] = [] if real in visited else sorted(set(folders) - _SKIPPED_FOLDERS)
-        for file in [] if real in visited else sorted(files):
-            path = Path(folder, file)
-            try:
-                status = path.stat()
-            except OSError:  # a dangling link: if it is named like a capture, reading reports it
-                yield Blob(path.as_posix(), 0, path=os.path.abspath(path))
-                continue
-            if stat.S_ISREG(status.st_mode):
-                yield _local_blob(path, status)
-        visited.add(real)
-
-
-def _list_archive(archive: Blob) -> Listing | None:
-    """Members are read in place; their paths serve only as names."""
-    head = archive.head()
-    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        members = _zip_members(archive)
-    elif head[257:262] == b"ustar" or head.startswith((b"BZh", b"\xfd7zXZ")):
-        members = _tar_members(archive)
-    else:
-        return None
-    blobs: list[Blob] = []
-    damage: tuple[UnreadableError, ...] = ()
-    try:
-        for member in islice(members, limits.MAX_ARCHIVE_MEMBERS + 1):
-            blobs.append(member)
-    except (
-        *PACKING_ERRORS,
-        OSError,
-        ValueError,
-        OverflowError,
-        RuntimeError,
-        MemoryError,
-    ) as error:
-        cause = f"the archive is broken ({str(error) or 'it asks for too much memory'})"
-        damage = (UnreadableError(archive.name, cause, "Copy it again."),)
-    if len(blobs) > limits.MAX_ARCHIVE_MEMBERS:
-        cause = f"the archive has more than {limits.MAX_ARCHIVE_MEMBERS:,} members"
-        raise UnreadableError(archive.name, cause, "Pack the profile folder alone.")
-    return Listing(archive.name, [b for b in blobs if not is_stray(b)], False, damage)
-
-
-def _member_name(archive: Blob, name: str) -> str:
-    return f"{archive.name}/{name.replace(chr(92), '/').removeprefix('./').lstrip('/')}"
-
-
-def _zip_members(archive: Blob) -> Iterator[Blob]:
-    with archive.stored() as stream, zipfile.ZipFile(stream) as zipped:
-        for entry in zipped.infolist():
-            if not entry.is_dir():
-                modified = time.mktime((*entry.date_time, 0, 0, -1))
-                name = _member_name(archive, entry.filename)
-                yield Blob(
-                    name, entry.compress_size, modified, archive=archive, member=entry.filename
-                )
-
-
-class _TarEntry(tarfile.TarInfo):
-    def _proc_member(self, tar: tarfile.TarFile) -> tarfile.TarInfo:
-        """tarfile's hook for subclasses. It would read a long name whole, whatever its length."""
-        if self.type in b"LKxXg" and self.size > limits.MAX_TAR_HEADER_BYTES:
-            raise ValueError(f"a header claims {self.size:,} bytes")
-        return super()._proc_member(tar)  # type: ignore[misc, no-any-return, unused-ignore]
-
-
-def _tar_members(archive: Blob) -> Iterator[Blob]:
-    allowed = max(archive.size * limits.MAX_COMPRESSION_RATIO, limits.RATIO_APPLIES_FROM_BYTES)
-    with archive.stored() as stream, tarfile.open(fileobj=stream, tarinfo=_TarEntry) as tar:
-        for entry in tar:
-            if entry.offset_data + entry.size > allowed:
-                raise ValueError(f"it unpacks past {limits.MAX_COMPRESSION_RATIO} times its size")
-            if entry.isfile():
-                name = _member_name(archive, entry.name)
-                member = tarfile.TarInfo(entry.name)  # without the link back to the open file
-                member.size, member.offset_data = entry.size, entry.offset_data
-                member.sparse = entry.sparse
-                yield Blob(name, entry.size, entry.mtime, archive=archive, member=member)
+def _walk(name: str, root: str) -> Listing:
+    """Links are followed last, so that what they lead to is listed under its own name."""
+    listing = Listing(name)
+    listed: dict[str, str] = {}  # the name for each real path
+    waiting = deque([(root, os.path.realpath(root))])
+    links: deque[tuple[str, str]] = deque()
+    while waiting or links:
+        path, real = (waiting or links).popleft()
+        shown = names.as_text(Path(path).as_posix())
+        if real in listed:
+            listing.links[shown] = listed[real]
+            continue
+        listed[real] = shown
+        if not os.path.isdir(path):
+            if os.path.isfile(path) or not os.path.exists(path):
+                listing.blobs.append(local_blob(path))
+            continue
+        try:
+            entries = sorted(os.scandir(path), key=lambda entry: entry.name)
+        except OSError as error:
+            listing.closed_folders.append(unreadable(shown, error))
+            continue
+        listing.folders.append(shown)
+        for entry in entries:
+            if entry.is_symlink() and entry.name not in _SKIPPED_FOLDERS:
+                links.append((entry.path, os.path.realpath(entry.path)))
+            elif entry.name not in _SKIPPED_FOLDERS:
+                waiting.append((entry.path, os.path.join(real, entry.name)))
+    return listing

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
+from itertools import islice
 from typing import IO, Any, NamedTuple
 
 from xtrace.errors import UnreadableError, XtraceError
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)(://|::)")
+_FILE_OR_FOLDER = re.compile(r"(?!\.\.?/?$)[^/?#:]+/?")
 _EXTRAS = {"gs": "gcsfs", "gcs": "gcsfs", "s3": "s3fs", "s3a": "s3fs"}
-_BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 256 << 10  # for a look into a file
+_DOWNLOAD_BYTES = 16 << 20
+_MOST_PAGES = 10_000
 
 
 class RemoteFile(NamedTuple):
@@ -48,8 +52,21 @@ def _reaching(url: str) -> Iterator[tuple[Any, str]]:
 
 @contextmanager
 def open_url(url: str) -> Iterator[IO[bytes]]:
-    with _reaching(url) as (store, path), store.open(path, "rb", block_size=_BLOCK_BYTES) as file:
+    with _reaching(url) as (store, path), store.open(path, "rb", block_size=BLOCK_BYTES) as file:
         yield file
+
+
+def download(url: str, file: IO[bytes]) -> None:
+    for chunk in _download_chunks(url):
+        file.write(chunk)  # out here, so that a full disk is not blamed on the store
+
+
+def _download_chunks(url: str) -> Iterator[bytes]:
+    # Not every web server can send parts of a file. With blocks of 0, fsspec asks for it whole.
+    block_size = 0 if _is_web(url) else _DOWNLOAD_BYTES
+    with _reaching(url) as (store, path), store.open(path, "rb", block_size=block_size) as file:
+        while chunk := file.read(_DOWNLOAD_BYTES):
+            yield chunk
 
 
 def list_url(url: str) -> tuple[list[RemoteFile], bool]:
@@ -57,13 +74,45 @@ def list_url(url: str) -> tuple[list[RemoteFile], bool]:
     with _reaching(url) as (store, path):
         store.invalidate_cache()
         info = store.info(path)
+        if _is_web(url) and _is_page(info):
+            if linked := sorted(_linked_files(store, path)):
+                return linked, False
+            # Some servers call every file a page, so its content decides.
         if info["type"] == "file":
-            return [RemoteFile(url, info.get("size") or 0, _modified(info))], True
+            return [_file(url, info)], True
         prefix = len(path.rstrip("/"))
-        return [
-            RemoteFile(url.rstrip("/") + name[prefix:], entry.get("size") or 0, _modified(entry))
-            for name, entry in sorted(store.find(path, detail=True).items())
-        ], False
+        found = sorted(store.find(path, detail=True).items())
+        return [_file(url.rstrip("/") + name[prefix:], entry) for name, entry in found], False
+
+
+def _is_web(url: str) -> bool:
+    return url.lower().startswith(("http://", "https://"))
+
+
+def _is_page(info: dict[str, Any]) -> bool:
+    return info.get("mimetype") == "text/html" and (info.get("size") or 0) < _DOWNLOAD_BYTES
+
+
+def _linked_files(store: Any, root: str) -> Iterator[RemoteFile]:
+    """A web server shows a folder as a page of links. Only those that lead further down count."""
+    pages = [root.rstrip("/") + "/"]
+    for page in islice(pages, _MOST_PAGES):  # it grows meanwhile
+        try:
+            links = store.ls(page, detail=False)
+        except FileNotFoundError:
+            continue
+        for link in links:
+            name = link.removeprefix(page)
+            if link.startswith(page) and _FILE_OR_FOLDER.fullmatch(name):
+                if name.endswith("/"):
+                    pages.append(link)
+                else:
+                    with suppress(FileNotFoundError):
+                        yield _file(link, store.info(link))
+
+
+def _file(url: str, info: dict[str, Any]) -> RemoteFile:
+    return RemoteFile(url, info.get("size") or 0, _modified(info))
 
 
 def _modified(info: dict[str, Any]) -> float:
