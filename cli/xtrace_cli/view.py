@@ -56,7 +56,7 @@ def view(
 
     The filters set its first view, and can be changed there.
     """
-    from xtrace_dash.library import open_library
+    from xtrace_dash.opening import open_library
     from xtrace_dash.query import Filters
     from xtrace_dash.server import Dashboard, listen
 

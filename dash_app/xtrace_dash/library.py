@@ -8,9 +8,8 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 
-import xtrace
 from xtrace import Trace, XtraceError
 from xtrace.loading import Source
 from xtrace.number_lists import parse_numbers
@@ -112,28 +111,6 @@ class Library:
         else:
             trace, name = load([baseline], None), _name(baseline)
         self.baseline = self.add(name, lambda: trace)
-
-
-def open_library(sources: Sequence[Source], run: str | None, load: Loader) -> Library:
-    """The run that other commands would read, and every other run in the same places."""
-    trace = load(sources, run)
-    if len(sources) == 1:
-        names = xtrace.runs(sources[0])
-        library = Library(trace.run or _name(sources[0]), trace)
-        # Older runs first, so that the next one in the list is the natural baseline.
-        at = names.index(trace.run) if trace.run in names else 0
-        for name in names[at + 1 :] + names[:at]:
-            library.add(name, partial(load, sources, name))
-        return library
-    read = list(dict.fromkeys(trace.rows("cores")["capture"])) or [trace.summary().capture.run]
-    library = Library(trace.run or read[0], trace)
-    for source in sources:
-        names = xtrace.runs(source)
-        is_merged = any(name.startswith(_name(source)) for name in read)
-        for name in names if len(names) > 1 or not is_merged else ():
-            label = _name(source) if len(names) == 1 else f"{_name(source)}: {name}"
-            library.add(label, partial(load, [source], name if len(names) > 1 else None))
-    return library
 
 
 def _name(source: Source) -> str:

@@ -9,8 +9,9 @@ from typing import Any
 
 import xtrace
 from xtrace import Trace
-from xtrace.loading import Source
-from xtrace_dash.library import Library, open_library
+from xtrace.sources.listing import Source
+from xtrace_dash.library import Library
+from xtrace_dash.opening import open_library
 from xtrace_dash.server import Dashboard, listen
 
 

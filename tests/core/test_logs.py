@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 import textwrap
 
 import pytest
@@ -12,6 +13,7 @@ LOGS = {
     "runtime-crash": "Fatal signal SIGSEGV\n#0 0x1 in consume ()\n#1 0x2 in nrt_execute ()\n",
     "transfer-hang": "#1 in tsl::BlockUntilReady(x)\n#2 in Client::TransferFromDevice(x)\n",
     "no-events-collected": "No trace event is collected after 2 attempt(s).\n",
+    "no-profiler": "W profiler.cpp:1] Profiler API not found for PJRT plugin\n",
     "cupti-unavailable": "E cupti_tracer.cc:1] cuptiSubscribe: CUPTI_ERROR_INSUFFICIENT_PRIVILEGES\n",
     "neuron-unavailable": "ERROR NRT:nrt_allocate_neuron_cores NeuronCore(s) not available - Requested:2\n",
 }
@@ -58,3 +60,28 @@ def test_the_log_explains_a_folder_without_captures(tmp_path, cli):
     assert "no-events-collected" in result.stdout
     assert "holds no capture" in result.stderr
     assert cli("check", "--log", tmp_path / "absent.log").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ABORTED: Internal error when accessing libtpu multi-process lockfile.",
+        "libtpu.so already in use by another process.",
+    ],
+)
+def test_a_busy_tpu_may_be_a_stale_lock_file(tmp_path, text):
+    (tmp_path / "log").write_text(text)
+    (finding,) = logs.check_logs([str(tmp_path / "log")])
+    assert (finding.code, "/tmp/libtpu_lockfile" in finding.remedy) == ("device-busy", True)
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="needs what the shell's <() uses")
+@pytest.mark.parametrize("form", ["plain", "gzip", "utf-16"])
+def test_a_log_may_come_through_a_pipe(cli, form):
+    data = FORMS[form](LOGS["no-profiler"])
+    reader, writer = os.pipe()
+    os.write(writer, data)
+    os.close(writer)
+    results = cli("check", "--log", f"/dev/fd/{reader}"), cli("check", "--log", "-", input=data)
+    os.close(reader)
+    assert [(r.exit_code, "no-profiler" in r.stdout) for r in results] == [(1, True)] * 2

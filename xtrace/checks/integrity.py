@@ -40,10 +40,10 @@ def dropped_events(view: View) -> Iterator[Finding]:
     merged = view.merged
     if cores := [core for core in (*merged.cores, *merged.empty_cores) if core.summary.has_dropped]:
         marked = sum(core.summary.lost for core in cores) / PS_PER_US
+        length = f" for at least {duration(marked)}" if marked else ""
         yield Finding(
             "dropped-events",
-            f"The profiler dropped events on {numbered('core', (core.id for core in cores))}"
-            f"{f' for at least {duration(marked)}' * bool(marked)}. "
+            f"The profiler dropped events on {numbered('core', (core.id for core in cores))}{length}. "
             "That stretch counts as neither busy nor idle.",
             "The trace buffer was full. Capture fewer steps; if SparseCores ran, trace fewer of "
             "them (tpu_num_sparse_cores_to_trace).",
@@ -70,7 +70,8 @@ def dropped_events(view: View) -> Iterator[Finding]:
         yield Finding(
             "dropped-events",
             f"{some([capture.blob.name for capture in capped])}: exactly {capped[0].event_cap:,} "
-            "events, the cap at which the profiler stops writing JSON. Later events are missing.",
+            "events, and the signs of the cap at which the profiler stops writing JSON: a round "
+            "count, or an end in the middle of recorded work. Later events are taken to be missing.",
             "Use the .xplane.pb of this capture, which has no cap, or raise "
             "TF_PROFILER_TRACE_VIEWER_MAX_EVENTS.",
         )

@@ -15,14 +15,35 @@ class Signature(NamedTuple):
     remedy: str
 
 
+_FREE_THE_TPU = (
+    "End what is left of an earlier run (`lsof /dev/vfio/* /dev/accel*`), and do not touch the "
+    "device in the parent before it spawns its workers. If no process holds it, one that died has "
+    "left libtpu's stale lock file: remove /tmp/libtpu_lockfile."
+)
+# A code may have several rows. Of those that match in the same part of a log, the first counts.
 SIGNATURES = (
     Signature(
         "device-busy",
         ("Device or resource busy", "already in use by"),
         ("TPU initialization failed", "/dev/vfio", "/dev/accel", "libtpu.so", "The TPU is"),
-        "Another process holds the TPU. An ALREADY_EXISTS abort after this follows from it.",
-        "End what is left of an earlier run (`lsof /dev/vfio/* /dev/accel*`), and do not touch the "
-        "device in the parent before it spawns its workers.",
+        "Another process holds the TPU, or a dead one left its lock file. An ALREADY_EXISTS abort "
+        "after this follows from it.",
+        _FREE_THE_TPU,
+    ),
+    Signature(
+        "device-busy",
+        ("accessing libtpu multi-process lockfile",),
+        (),
+        "libtpu cannot take its lock file: another process holds the TPU, or a dead one left it.",
+        _FREE_THE_TPU,
+    ),
+    Signature(
+        "no-profiler",
+        ("Profiler API not found",),
+        (),
+        "The PJRT plugin has no profiler, so its captures hold the host's events and no device op.",
+        "Upgrade the plugin to a version with the profiler extension, or use the profiler of the "
+        "device's maker.",
     ),
     Signature(
         "p2p-unsupported",

@@ -1,15 +1,19 @@
-"""One reader per format, chosen by content. A reader is a module with `sniff` and `read`."""
+"""One reader per format, chosen by content. A reader is a module with `read`."""
 
 from __future__ import annotations
 
+from importlib import import_module
+
 from xtrace.errors import NoCaptureError, UnreadableError
-from xtrace.readers import chrome_json, legacy, xplane
+from xtrace.readers import sniffing, xplane
 from xtrace.readers.model import Capture
 from xtrace.readers.refusals import REFUSALS, RIEGELI
 from xtrace.sources.blob import Blob
 from xtrace.sources.content import Content
 
-_READERS = {"legacy": legacy, "json": chrome_json, "xplane": xplane}
+# For each format, the test of a file's first bytes, and the reader, which is imported on use.
+_SNIFFERS = {"legacy": sniffing.is_legacy, "json": sniffing.is_chrome_json, "xplane": xplane.sniff}
+_READERS = {"legacy": "legacy", "json": "chrome_json", "xplane": "xplane"}
 
 
 def format_of(blob: Blob) -> str:
@@ -24,8 +28,8 @@ def format_of(blob: Blob) -> str:
     for refusal in REFUSALS:
         if refusal.matches(head):
             raise refusal.error(blob.name, refusal.cause, refusal.remedy)
-    for name, reader in _READERS.items():
-        if reader.sniff(head):
+    for name, sniff in _SNIFFERS.items():
+        if sniff(head):
             return name
     if blob.name.lower().endswith(".riegeli"):
         raise RIEGELI.error(blob.name, RIEGELI.cause, RIEGELI.remedy)
@@ -50,7 +54,7 @@ def _tell_planes_apart(capture: Capture) -> None:
 
 def read(blob: Blob) -> tuple[Capture, Content]:
     blob.download()
-    reader = _READERS[format_of(blob)]
+    reader = import_module(f"{__name__}.{_READERS[format_of(blob)]}")
     content = blob.open()
     capture: Capture = reader.read(content)
     capture.damage[:0] = content.damage

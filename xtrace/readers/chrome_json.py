@@ -12,15 +12,15 @@ import msgspec
 from xtrace import limits
 from xtrace.errors import UnreadableError
 from xtrace.readers.event_list import Event, EventList, Id
+from xtrace.readers.json_cap import ends_early, is_round
 from xtrace.readers.model import Capture
+from xtrace.readers.sniffing import encoding_of
 from xtrace.sources.blob import HEAD_BYTES
 from xtrace.sources.content import Content
 from xtrace.wording import count
 
-# The profiler stops at one of these counts and leaves no marker.
+# By default the profiler stops at one of these counts. It leaves no marker.
 EVENT_CAPS = (1_000_000, 5_000_000)
-_OPENING = re.compile(r'\s*(\{\s*"|\[\s*\{)')
-_TRACE_KEY = re.compile(r'"(traceEvents|displayTimeUnit|ph)"\s*:')
 _BETWEEN_EVENTS = re.compile(rb"\}\s*(,\s*(\{|$)|\]?\s*$)")
 _XLA_PLANE = re.compile(r"/(device|host|custom):")
 _LIST_OPENING = re.compile(rb'\s*(\[)|.*?"traceEvents"\s*:\s*\[', re.DOTALL)
@@ -36,19 +36,6 @@ class _Document(msgspec.Struct, gc=False):
 
 class _LooseDocument(msgspec.Struct, gc=False):
     traceEvents: list[msgspec.Raw]
-
-
-def _encoding(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if head[1:2] == b"\0" or head[:1] == b"\0":
-        return "utf-16-le" if head[:1] != b"\0" else "utf-16-be"
-    return "utf-8-sig"
-
-
-def sniff(head: bytes) -> bool:
-    opening = head.decode(_encoding(head), errors="replace")
-    return bool(_OPENING.match(opening) and _TRACE_KEY.search(opening))
 
 
 def read(content: Content) -> Capture:
@@ -82,15 +69,18 @@ def read(content: Content) -> Capture:
             capture.damage[0] if capture.damage else "it is a Chrome trace, but not one from XLA",
             "Give the .xplane.pb or .trace.json.gz that the JAX or PyTorch/XLA profiler wrote.",
         )
-    capture.planes = events.planes(plane_names, line_names)
-    capture.event_cap = events.size if events.size in EVENT_CAPS else None
+    planes = events.planes(plane_names, line_names)
+    capture.planes = list(planes)
+    is_capped = events.size in EVENT_CAPS or is_round(events.size)
+    if is_capped or (not capture.damage and not content.damage and ends_early(planes)):
+        capture.event_cap = events.size
     return capture
 
 
 def _batches(content: Content, damage: list[str]) -> Iterator[list[Event]]:
     """Cut the list where one event seems to follow another. A wrong cut fails to decode."""
     data: bytes | memoryview = content.data
-    encoding = _encoding(bytes(data[:4]))
+    encoding = encoding_of(bytes(data[:4]))
     if encoding != "utf-8-sig" or data[:3] == codecs.BOM_UTF8:
         data = bytes(data).decode(encoding, errors="replace").encode()
     at, opening, done = 0, b"", 0

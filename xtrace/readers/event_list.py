@@ -68,7 +68,8 @@ class EventList:
             if event.args is None:
                 event.args = _NO_ARGUMENTS
         if self._origin is None:  # times that count from 1970 do not fit in picoseconds
-            self._origin = batch[0].ts * (batch[0].ts * self._ps_per_unit >= limits.MAX_TIME_PS)
+            is_far = batch[0].ts * self._ps_per_unit >= limits.MAX_TIME_PS
+            self._origin = batch[0].ts if is_far else 0.0
         arguments = list(map(attrgetter("args"), batch))
         identities = zip(map(attrgetter("name"), batch), map(_TEXTS_OF, arguments), strict=True)
         kind = ints(map(self._kinds.__getitem__, identities))
@@ -93,7 +94,7 @@ class EventList:
 
     def planes(
         self, plane_names: dict[Id, str], line_names: dict[tuple[Id, Id], str]
-    ) -> list[Plane]:
+    ) -> list[ListedPlane]:
         found: dict[Id, list[tuple[Line, Events]]] = {pid: [] for pid in plane_names}
         for (pid, tid), row in self._lines.items():
             lines = found.setdefault(pid, [])
@@ -101,7 +102,7 @@ class EventList:
             line = Line(len(lines), line_id, line_names.get((pid, tid), ""), has_events=True)
             lines.append((line, Events.join(self._parts.pop(row))))
         return [
-            _ListedPlane(plane_names[pid], lines, self._examples)
+            ListedPlane(plane_names[pid], lines, self._examples)
             for pid, lines in found.items()
             if pid in plane_names
         ]
@@ -116,12 +117,12 @@ def _integers(values: list[Any]) -> Ints:
         return ints(MISSING if (number := as_int(value)) is None else number for value in values)
 
 
-class _ListedPlane(Plane):
+class ListedPlane(Plane):
     def __init__(self, name: str, lines: list[tuple[Line, Events]], examples: list[Event]) -> None:
         super().__init__(name, {}, [line for line, _ in lines])
-        self._events = [events for _, events in lines]
-        kinds = np.unique(join([events.kind for events in self._events], np.int32))
-        for events in self._events:
+        self.stored = [events for _, events in lines]  # by line, and none is empty
+        kinds = np.unique(join([events.kind for events in self.stored], np.int32))
+        for events in self.stored:
             events.kind = np.searchsorted(kinds, events.kind).astype(np.int32)
         self._examples = [examples[kind] for kind in kinds.tolist()]
 
@@ -140,7 +141,7 @@ class _ListedPlane(Plane):
         texts: Sequence[str] = (),
         keep: Flags | None = None,
     ) -> Events:
-        stored = self._events[line.index]
+        stored = self.stored[line.index]
         stats = {stat: stored.stats[stat] for stat in numbers if stat in stored.stats}
         rows = np.arange(len(stored)) if keep is None else keep[stored.kind]
         events = Events(stored.kind, stored.start, stored.duration, stats).take(rows)

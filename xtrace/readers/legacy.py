@@ -14,21 +14,6 @@ from xtrace.sources.content import Content
 _BATCH_EVENTS = 10_000
 
 
-def sniff(head: bytes) -> bool:
-    """It begins with a map entry, whose value is a device, whose first field is its name."""
-    try:
-        entry = next(wire.fields(head, 0, len(head)), None)
-        if entry is None or (entry.number, entry.wire_type) != (1, wire.NESTED):
-            return False
-        for field in islice(wire.fields(head, entry.begin, min(entry.end, len(head))), 2):
-            if (field.number, field.wire_type) == (2, wire.NESTED):
-                device = head[field.begin : field.end][:200]
-                return device[:1] == b"\n" and (b"/device:" in device or b"/host:" in device)
-    except BrokenBytes:
-        pass
-    return False
-
-
 def read(content: Content) -> Capture:
     capture = Capture("legacy", [])
     whole = 0
@@ -62,5 +47,5 @@ def read(content: Content) -> Capture:
     listed = EventList(ps_per_unit=1)
     while batch := list(islice(events, _BATCH_EVENTS)):
         listed.add(batch)
-    capture.planes = listed.planes(plane_names, line_names)
+    capture.planes = list(listed.planes(plane_names, line_names))
     return capture

@@ -13,7 +13,9 @@ from xtrace.readers.model import Capture, as_int
 from xtrace.readers.xplane_base import XPlane
 from xtrace.sources.content import Content
 
-_PLANE, _ERROR, _WARNING, _HOSTNAME = 1, 2, 3, 4
+PLANE, ERROR, WARNING, HOSTNAME = 1, 2, 3, 4
+ENVIRONMENT = "Task Environment"  # the plane that has these stats
+START_STAT, STOP_STAT = "profile_start_time", "profile_stop_time"
 _LONGEST_MESSAGE = 2000
 
 
@@ -23,22 +25,22 @@ def sniff(head: bytes) -> bool:
         first = next(wire.fields(head, 0, len(head)), None)
         if first is None or first.wire_type != wire.NESTED:
             return False
-        if first.number == _PLANE:
-            return _plane_name(head, first).isprintable() and bool(_plane_name(head, first))
+        if first.number == PLANE:
+            return plane_name(head, first).isprintable() and bool(plane_name(head, first))
         is_text = text(head[first.begin : first.end]).replace("\n", "").isprintable()
-        return first.number in (_ERROR, _WARNING, _HOSTNAME) and is_text and _is_whole(head)
+        return first.number in (ERROR, WARNING, HOSTNAME) and is_text and _is_whole(head)
     except BrokenBytes:
         return False
 
 
 def _is_whole(head: bytes) -> bool:
     return all(
-        field.number <= _HOSTNAME and field.wire_type == wire.NESTED
+        field.number <= HOSTNAME and field.wire_type == wire.NESTED
         for field in wire.fields(head, 0, len(head))
     )
 
 
-def _plane_name(data: bytes | memoryview, plane: wire.Field) -> str:
+def plane_name(data: bytes | memoryview, plane: wire.Field) -> str:
     end = min(plane.end, len(data))
     try:
         for field in islice(wire.fields(data, plane.begin, end), 2):
@@ -67,19 +69,19 @@ def read(content: Content) -> Capture:
             if field.wire_type != wire.NESTED:
                 continue
             if field.end > len(data):
-                inside = f" inside plane {_plane_name(data, field)}" * (field.number == _PLANE)
+                inside = f" inside plane {plane_name(data, field)}" if field.number == PLANE else ""
                 capture.damage.append(f"it is cut off{inside}, after {len(data):,} bytes")
                 break
-            if field.number == _PLANE:
+            if field.number == PLANE:
                 try:
                     planes.append(open_plane(content, field.begin, field.end))
                 except BrokenBytes as error:
-                    capture.damage.append(f"plane {_plane_name(data, field)} is left out: {error}")
+                    capture.damage.append(f"plane {plane_name(data, field)} is left out: {error}")
                 continue
             message = text(bytes(data[field.begin : field.end][:_LONGEST_MESSAGE]))
-            if field.number in (_ERROR, _WARNING):
+            if field.number in (ERROR, WARNING):
                 capture.warnings.append(message)
-            elif field.number == _HOSTNAME:
+            elif field.number == HOSTNAME:
                 capture.hostname = capture.hostname or message
     except BrokenBytes as error:
         capture.damage.append(f"after {len(planes)} whole planes {error}")
@@ -101,9 +103,9 @@ def _plane_reader() -> Callable[[Content, int, int], XPlane]:
 def _set_clock(capture: Capture, planes: list[XPlane]) -> None:
     """Find the capture's start. Lines count from it, except for some that count from 1970."""
     for plane in planes:
-        if plane.name == "Task Environment":
-            capture.start_ns = as_int(plane.stats.get("profile_start_time")) or None
-            capture.stop_ns = as_int(plane.stats.get("profile_stop_time")) or None
+        if plane.name == ENVIRONMENT:
+            capture.start_ns = as_int(plane.stats.get(START_STAT)) or None
+            capture.stop_ns = as_int(plane.stats.get(STOP_STAT)) or None
     reach_ns = limits.MAX_TIME_PS // 1000
     far = [stamp for plane in planes for stamp in plane.timestamps_ns if stamp >= reach_ns]
     epoch_ns = min(far, default=0)

@@ -35,7 +35,7 @@ def members(archive: Blob, is_zip: bool) -> tuple[list[Blob], list[UnreadableErr
         entries = _zip_members(archive) if is_zip else _tar_members(archive)
         for member in islice(entries, limits.MAX_ARCHIVE_MEMBERS + 1):
             found.append(member)
-    except (*packing_errors(), ValueError, OverflowError, RuntimeError, MemoryError) as error:
+    except packing_errors(ValueError, OverflowError, RuntimeError, MemoryError) as error:
         cause = f"the archive is broken ({str(error) or 'it asks for too much memory'})"
         damage.append(UnreadableError(archive.name, cause, "Copy it again."))
     except OSError as error:

@@ -148,7 +148,7 @@ class Blob:
     def _failing_clearly(self) -> Iterator[None]:
         try:
             yield
-        except (*packing_errors(), RuntimeError) as error:
+        except packing_errors(RuntimeError) as error:
             cause = f"it cannot be unpacked ({error})"
             raise UnreadableError(self.name, cause, "Copy or pack it again.") from error
         except OSError as error:
@@ -175,14 +175,14 @@ def unreadable(name: str, error: OSError) -> UnreadableError:
     return UnreadableError(name, cause, "Check the path and its permissions.")
 
 
-def packing_errors() -> tuple[type[Exception], ...]:
+def packing_errors(*others: type[Exception]) -> tuple[type[Exception], ...]:
     """For `except` clauses, which run only on a failure, so that a plain file imports none."""
     import lzma
     import tarfile
     import zipfile
 
     archives = lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError
-    return EOFError, zlib.error, gzip.BadGzipFile, *archives
+    return EOFError, zlib.error, gzip.BadGzipFile, *archives, *others
 
 
 def chunks(stream: IO[bytes], damage: list[str], enough: int | None = None) -> Iterator[bytes]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from xtrace.errors import ForeignFormatError
 from xtrace.sources.blob import Blob
+from xtrace.wording import count
 
 _FILE = re.compile(r"(^ntrace\.pb|\.neff|\.ntff)$", re.IGNORECASE)
 _CORE = re.compile(r"_instid_(\d{1,6})_vnc_(\d{1,6})\.ntff$", re.IGNORECASE)
@@ -27,8 +28,8 @@ def describe(name: str, blobs: Sequence[Blob]) -> NeuronProfileError:
     cores = tuple(sorted({(int(match[1]), int(match[2])) for match in matches if match}))
     error = NeuronProfileError(
         name,
-        f"it holds an AWS Neuron profile with device data of {len(cores)} "
-        f"NeuronCore{'s' * (len(cores) != 1)}, in a format that only Neuron's tools decode",
+        f"it holds an AWS Neuron profile with device data of {count(len(cores), 'NeuronCore')}, "
+        "in a format that only Neuron's tools decode",
         "Open it with `neuron-profile view -d FOLDER` or Neuron Explorer.",
     )
     error.cores = cores
