@@ -203,6 +203,16 @@ def test_a_folder_with_an_archive_from_each_host(tmp_path, kind, inner):
         assert (trace.cores_found, codes(trace), len(trace.events())) == (3, [], 36)
 
 
+def test_a_broken_archive_is_a_finding_and_a_foreign_folder_a_note(tmp_path):
+    job().write(tmp_path / "anna/host.xplane.pb")
+    shutil.make_archive(str(tmp_path / "all/anna"), "zip", tmp_path / "anna")
+    (tmp_path / "all/bert.zip").touch()
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch/a.pt.trace.json").write_text('{"schemaVersion": 1, "traceEvents": []}')
+    trace = xtrace.load([tmp_path / "all", tmp_path / "torch"])
+    assert (codes(trace), said(trace, "a.pt.trace.json", "Kineto")) == (["damaged-capture"], True)
+
+
 def test_the_logdirs_of_hosts_are_joined_run_by_run(tmp_path):
     for core, host in enumerate("ab"):
         put(job([core], host, START_NS - HOUR, steps=2), tmp_path / host, f"11_00_0{core}")

@@ -120,7 +120,7 @@ def _unopened(
         cause = "there is no capture in this run's folder"
         yield UnreadableError(folder, cause, "The profiler may not have finished writing it.")
     for blob in archives:
-        cause = "an archive among loose captures is not opened"
+        cause = "an archive is opened only where no capture lies loose"
         yield UnreadableError(blob.name, cause, "Give it by its own path, or unpack it.")
     leading_to_captures = {above for blob in captures for above in _with_parents(blob.name)}
     for link, target in listing.links.items():
@@ -135,12 +135,12 @@ def _with_parents(path: str) -> Iterator[str]:
 
 
 def _no_capture(listing: Listing, passed_over: list[UnreadableError]) -> UnreadableError:
-    reasons = [*listing.damage, *passed_over]
-    if listing.damage or (reasons and isinstance(reasons[0], ForeignFormatError)):
-        return reasons[0]
+    foreign = [error for error in passed_over if isinstance(error, ForeignFormatError)]
+    if foreign or listing.damage:
+        return (listing.damage or foreign)[0]
     remedy = "Give the profiler's logdir, which has plugins/profile/<run>/*.xplane.pb."
-    if reasons:
-        remedy += f" Passed over: {reasons[0]}"
+    if passed_over:
+        remedy += f" Passed over: {passed_over[0]}"
     return UnreadableError(listing.name, "it holds no capture", remedy)
 
 

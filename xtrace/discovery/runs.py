@@ -20,7 +20,7 @@ from xtrace.wording import count, some
 Reducer = Callable[[Sequence[CaptureFiles]], list[Outcome]]
 
 # Only to count the other runs for a note, no more than this is read.
-_MOST_BYTES_TO_COUNT = 1 << 20
+_MOST_BYTES_TO_COUNT = 4 << 20
 
 
 @dataclass

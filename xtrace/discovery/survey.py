@@ -36,8 +36,16 @@ def survey(sources: Sequence[Source]) -> Survey:
     numbers = range(1, len(sources) + 1) if len(sources) > 1 else [0]
     listings = list(map(list_source, sources, numbers))
     result = Survey(listings[0].name)
-    trees = [listing for listing in listings if not listing.is_single_file]
-    found = [candidates.in_folder(listing) for listing in trees]
+    files = [listing.blobs[0] for listing in listings if listing.is_single_file]
+    trees, found = [], []
+    for listing in (listing for listing in listings if not listing.is_single_file):
+        try:
+            found.append(candidates.in_folder(listing))
+            trees.append(listing)
+        except ForeignFormatError as error:
+            result.passed_over.append(error)
+    if not trees and not files:
+        raise result.passed_over[0]
     folders = [layout.folders_of(each.captures) for each in found]
     layout.set_times([folder for each in folders for folder in each])
     by_source = []
@@ -50,7 +58,7 @@ def survey(sources: Sequence[Source]) -> Survey:
         result.passed_over += each.passed_over
         result.links |= listing.links
     result.groups = by_source[0] if len(by_source) == 1 else _across_sources(by_source)
-    if files := [listing.blobs[0] for listing in listings if listing.is_single_file]:
+    if files:
         _add_files(result, candidates.in_files(files))
     _make_names_unique(result.groups)
     return result

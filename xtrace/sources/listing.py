@@ -83,8 +83,13 @@ def _open_archives(listing: Listing) -> None:
         except UnreadableError as error:
             listing.damage.append(error)
             continue
-        blobs += inside.blobs if inside and (inside.blobs or inside.damage) else [blob]
-        listing.damage += inside.damage if inside else []
+        if inside is None:
+            cause = "it is named like an archive, but is none"
+            inside = Listing(
+                blob.name, damage=[UnreadableError(blob.name, cause, "Copy it again.")]
+            )
+        blobs += inside.blobs
+        listing.damage += inside.damage
     listing.blobs = blobs
 
 
