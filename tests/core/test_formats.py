@@ -104,6 +104,12 @@ def test_a_field_of_the_wrong_type_costs_one_event():
     assert (codes(trace), trace.ops().self_us.sum()) == (["damaged-capture"], 220)
 
 
+def test_ops_of_a_process_without_a_name_are_not_dropped_in_silence():
+    nameless = [{**event, "pid": 4} for event in chrome_events()[1:]]
+    trace = xtrace.load(chrome(chrome_events() + nameless).encode())
+    assert "process has no name" in finding(trace, "damaged-capture").message
+
+
 def test_json_at_its_cap_has_dropped_events(monkeypatch):
     monkeypatch.setattr(chrome_json, "EVENT_CAPS", (12,))
     assert "exactly 12 events" in finding(xtrace.load(chrome().encode()), "dropped-events").message

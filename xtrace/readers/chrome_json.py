@@ -63,6 +63,8 @@ def read(content: Content) -> Capture:
                 line_names[event.pid, event.tid] = name
     if invalid:
         capture.damage.append(f"it has {count(invalid, 'event')} with a field of the wrong type")
+    if any(pid not in plane_names and name == "XLA Ops" for (pid, _), name in line_names.items()):
+        capture.damage.append("ops are left out, because their process has no name")
     if not any(map(_XLA_PLANE.match, plane_names.values())):
         raise UnreadableError(
             content.name,
