@@ -74,10 +74,9 @@ def list_url(url: str) -> tuple[list[RemoteFile], bool]:
     with _reaching(url) as (store, path):
         store.invalidate_cache()
         info = store.info(path)
-        if _is_web(url) and _is_page(info):
-            if linked := sorted(_linked_files(store, path)):
-                return linked, False
-            # Some servers call every file a page, so its content decides.
+        # Some servers call every file a page, so one without links is left to its content.
+        if _is_web(url) and _is_page(info) and (linked := sorted(_linked_files(store, path))):
+            return linked, False
         if info["type"] == "file":
             return [_file(url, info)], True
         prefix = len(path.rstrip("/"))
