@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     from xtrace.exports import export
     from xtrace.loading import load, runs
     from xtrace.recording import Recording, annotate, record
+    from xtrace.sources.listing import Source
     from xtrace.trace import Trace, compare, diff
 
 __version__ = "0.1.0"
 __all__ = [
     "TABLES",
     "Recording",
+    "Source",
     "Trace",
     "XtraceError",
     "annotate",
@@ -39,6 +41,7 @@ __all__ = [
 
 # Imported on first use, so that `xtrace --help` and `xtrace.record` do not wait for numpy.
 _HOMES = {
+    "Source": "sources.listing",
     "check": "checking",
     "export": "exports",
     **dict.fromkeys(("load", "runs"), "loading"),

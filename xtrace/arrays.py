@@ -43,6 +43,11 @@ def sum_by(group: Array, values: Array, size: int) -> Array:
     return sums
 
 
+def weigh(group: Array, values: Array, size: int) -> Floats:
+    """The same in floats, which is faster and cannot overflow."""
+    return np.bincount(group, values, size).astype(np.float64, copy=False)
+
+
 def ratio(numerator: Array, denominator: Array | float) -> Floats:
     """NaN, not zero or infinity, where there is nothing to divide by."""
     result = np.full(np.shape(numerator), np.nan)
@@ -53,7 +58,8 @@ def ratio(numerator: Array, denominator: Array | float) -> Floats:
 def ranges_of(begin: Ints, end: Ints) -> Ints:
     """All the integers of several ranges, one range after the other."""
     sizes = end - begin
-    return np.repeat(begin - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+    rows: Ints = np.repeat(begin - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+    return rows
 
 
 def distinct(*columns: Array) -> tuple[Codes, Ints]:
@@ -62,7 +68,7 @@ def distinct(*columns: Array) -> tuple[Codes, Ints]:
     first = np.zeros(min(1, len(codes)), np.int64)
     for column in columns:
         if len(column) and (column != column[0]).any():
-            codes, first = _refine(codes, np.require(column, np.int64, "CW"))
+            codes, first = _refine(codes, np.require(column, np.int64, ["C", "W"]))
     return codes, first
 
 

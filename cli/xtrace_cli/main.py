@@ -1,4 +1,4 @@
-"""The command group. Commands import pandas only when they run, so that `--help` is instant."""
+"""The command group. Commands import numpy only when they run, so that `--help` is instant."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         # xtrace does no linear algebra, and starting BLAS's threads costs more than a small capture.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        # Collecting pandas on the way out would take a tenth of a second.
+        # Collecting every module on the way out would take a tenth of a second.
         atexit.register(gc.freeze)
         with clear_exits():
             return super().invoke(ctx)

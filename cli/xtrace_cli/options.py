@@ -88,20 +88,18 @@ class TraceOptions:
 
     @contextmanager
     def loading(self) -> Iterator[dict[str, Any]]:
-        """The arguments for `xtrace.load`, with a cluster and a progress line while they last."""
+        """The arguments for `xtrace.load`, with a progress line while they last."""
         with ExitStack() as stack:
             # Imports and op tables are many objects and no garbage: spare them the collector.
             gc.disable()
             stack.callback(gc.enable)
-            from xtrace.loading.workers import dask_client
-
-            client = stack.enter_context(dask_client(self.scheduler)) if self.scheduler else None
+            stack.callback(gc.freeze)
             yield {
                 "run": self.run,
                 "expect_cores": self.expect_cores,
                 "topology": self.topology,
                 "jobs": self.jobs,
-                "executor": client,
+                "executor": self.scheduler,
                 "progress": stack.enter_context(show_progress()),
             }
 

@@ -10,8 +10,7 @@ import threading
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from xtrace import Trace, XtraceError
-from xtrace.loading import Source
+from xtrace import Source, Trace, XtraceError
 from xtrace.number_lists import parse_numbers
 from xtrace.reports import Summary, subtree_pattern
 from xtrace.timeline import Focus, Timelines

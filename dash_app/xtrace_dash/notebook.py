@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import xtrace
-from xtrace import Trace
-from xtrace.sources.listing import Source
+from xtrace import Source, Trace
 from xtrace_dash.library import Library
 from xtrace_dash.opening import open_library
 from xtrace_dash.server import Dashboard, listen

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import xtrace
 from xtrace_dash.library import Library, Loader
 
 
-def open_library(sources: Sequence[Any], run: str | None, load: Loader) -> Library:
+def open_library(sources: Sequence[xtrace.Source], run: str | None, load: Loader) -> Library:
     """The run that other commands would read, and every other run in the same places."""
     trace = load(sources, run)
     names = xtrace.runs(sources)

@@ -159,3 +159,22 @@ def test_a_long_load_shows_progress(monkeypatch, capsys):
     with progress.show_progress() as update:
         update(1, 4)
         assert written.wait(30)
+
+
+def test_reports_load_neither_pandas_nor_pyarrow(samples, tmp_path):
+    trace_json = tmp_path / "host.trace.json"
+    events = [{"ph": "M", "pid": 1, "name": "process_name", "args": {"name": "/device:GPU:0"}}]
+    events.append({"ph": "X", "pid": 1, "name": "a", "ts": 0, "dur": 1, "args": {"hlo_op": "a"}})
+    trace_json.write_text(json.dumps({"traceEvents": events}))
+    paths = [samples / name for name in ("built-tpu-8core", "jax-cuda-graphs", "torch-manual")]
+    program = """
+import sys
+from xtrace_cli.main import main
+for path in sys.argv[1:]:
+    for command in (["summarize", path], ["check", path], ["diff", path, path]):
+        for form in ("text", "json", "csv", "markdown"):
+            main([*command, "--format", form], standalone_mode=False)
+sys.exit(" ".join({"pandas", "pyarrow"} & set(sys.modules)) or 0)
+"""
+    done = run("-c", program, *paths, trace_json)
+    assert done.returncode == 0, done.stderr[-300:]

@@ -1,5 +1,6 @@
 import pytest
 
+import xtrace
 from builders import ALL_REDUCE, add_steps, codes, column, finding, job, load
 from xspace_builder import Space, instruction
 
@@ -172,3 +173,43 @@ def test_collectives_that_overlap_are_exposed_once():
     for stream in (2, 3):
         space.gpu().kernel("sum", 5, 15, stream=stream)
     assert load(space).cores()[["busy_us", "exposed_us"]].values.tolist() == [[20, 10]]
+
+
+@pytest.mark.parametrize(
+    ("times", "groups", "slow"),
+    [
+        ([30, 45, 30, 30, 30, 30, 45, 30], "[1,8]<=[8]", "cores 1, 6 "),
+        ([45, 45, 30, 30], "[1,4]<=[4]", "cores 0-1 "),
+        ([30, 30, 45, 45, 30, 30], "{{0,1},{2,3},{4,5}}", None),
+        ([30, 30, 45, 45, 30, 30], "{{0,1}}", None),  # three copies of a program for two
+        ([30, 30, 30, 45, 30, 30], "{{0,1}}", "core 3 "),
+        ([30, 30, 45, 30], "", None),
+    ],
+)
+def test_any_minority_can_be_slow_but_only_among_cores_that_wait_for_it(times, groups, slow):
+    trace = cores_with(times, groups)
+    messages = trace.findings().query("code == 'straggler'").message.tolist()
+    assert [slow in message for message in messages] == ([True] if slow else [])
+
+
+def test_the_finding_and_the_badge_give_one_excess_and_the_part_is_within_the_cost():
+    space = job([0], groups="{{0,1}}", mlp=30)
+    for at in range(0, 400, 100):  # it gains 2 us in attn, and loses 12 in mlp
+        core = space.tpu(1)
+        core.launch(at, 80)
+        core.op("fusion.1", at, 18, "jit(step)/jvp(Net)/attn/dot_general:")
+        core.op("fusion.2", at + 18, 42, "jit(step)/transpose(jvp(Net))/mlp/dot_general:")
+        core.op("all-reduce.1", at + 60, 20, "jit(step)/Net/psum:", text=ALL_REDUCE + "{{0,1}}")
+    trace = load(space)
+    message = finding(trace, "straggler").message
+    assert "20% longer" in message
+    assert "costs 10.0 us per step, 10.0 us of it in Net/mlp" in message
+    assert trace.breakdown().verdict.text == "Core 1 computes 20% longer"
+    assert trace.breakdown().heat_map(0).excess[0].tolist() == [0, pytest.approx(0.2)]
+
+
+@pytest.mark.parametrize("case", ["independent-replicas", "ranks-on-one-host"])
+def test_replicas_that_never_talk_wait_for_nobody(corpus, case):
+    trace = xtrace.load(corpus / "cases" / case)
+    assert (trace.cores_found, len(trace.steps()), "straggler" in codes(trace)) == (8, 6, False)
+    assert trace.collectives().wait_us.tolist() == [0]

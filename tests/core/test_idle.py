@@ -157,3 +157,50 @@ def test_reads_under_a_busy_device_and_one_checkpoint_are_no_findings():
     space.host().span("save_checkpoint", 540, 1460)
     trace = load(space)
     assert (codes(trace), trace.idle().cause.tolist()) == ([], ["save_checkpoint"])
+
+
+@pytest.mark.parametrize(
+    "name", ["Wait for batch", "data::next", "EagerLoader", "DataLoader::Next", "Memory map"]
+)
+def test_an_annotation_may_sound_like_the_runtime(name):
+    trace = load(with_host(lambda host, at: host.span(name, at, 30)))
+    assert f"while the host is in {name}." in finding(trace, "input-bound").message
+
+
+def test_without_an_annotation_the_users_function_is_named():
+    def add(host, at):
+        host.span("$data.py:7 load_batch", at, 20)
+        host.span("$queue.py:154 get", at + 1, 18)
+        host.span("$time sleep", at + 20, 10)
+        host.span("$train.py:30 train_step", at + 30, 15)
+        host.span("PjitFunction(step)", at + 34, 8)
+
+    space = with_host(add)
+    space.host().span("$train.py:50 main", 0, 500)
+    idle = load(space).idle()
+    assert column(idle, "cause", "per_step_us") == {
+        "load_batch (data.py:7)": 20,
+        "time.sleep": 10,
+        "dispatch": 6,
+        "train_step (train.py:30)": 4,
+    }
+
+
+def test_the_real_python_tracer(corpus):
+    idle = xtrace.load(corpus / "captures/jax-python-frames").idle()
+    assert (idle.cause[0], idle.idle_us[0]) == ("time.sleep", pytest.approx(1_002_000, rel=0.002))
+
+
+def test_waiting_in_an_infeed_is_idle_time():
+    space = job(period=100, mlp=20)
+    for at in range(40, 400, 100):
+        space.tpu().op(
+            "infeed.1", at, 60, "jit(f)/in/x:", text="(f32[8], token[]) infeed(token[] %t)"
+        )
+    trace = load(space)
+    step = trace.summary().step
+    assert (step.compute_us, step.communication_us, step.idle_us) == (40, 0, 60)
+    assert trace.modules().set_index("module").loc[
+        "in", ["compute_us", "host_wait_us"]
+    ].tolist() == [0, 240]
+    assert (trace.idle().kind.tolist(), codes(trace)) == (["infeed"], ["input-bound"])

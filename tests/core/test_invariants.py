@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 import xtrace
 from builders import job, load
 from xspace_builder import Space
+from xtrace.arrays import distinct
 
 NAMES = [
     "",
@@ -126,3 +127,39 @@ def test_a_rescan_refuses_a_changed_file(tmp_path):
     assert trace.modules().total_us[0] == 240
     with pytest.raises(xtrace.XtraceError, match=r"host\.xplane\.pb: the file has changed"):
         trace.events()
+
+
+@given(CORES, st.sampled_from(["tpu", "gpu"]))
+def test_a_step_adds_up(cores, backend):
+    space = build([trees * 3 for trees in cores], backend)[0]
+    summary = load(space).summary()
+    step, split = summary.step, summary.split
+    if step and step.has_period:
+        assert step.compute_us + step.communication_us + step.idle_us == pytest.approx(step.mean_us)
+    busy = split.compute.time_us + split.communication.time_us
+    assert summary.op_time_us - summary.overlap_us == pytest.approx(busy, rel=0.01)
+
+
+def test_hours_on_hundreds_of_cores_do_not_overflow():
+    space, hour = Space(), 3600e6
+    for core in map(space.tpu, range(256)):
+        for at in range(11):
+            core.launch(at * hour, hour)
+            core.op("fusion.1", at * hour, hour, "jit(f)/Net/add:")
+    trace = load(space)
+    totals = [trace.modules().total_us[0], trace.ops().self_us[0], trace.programs().total_us[0]]
+    assert totals == [256 * 11 * hour] * 3
+    assert (trace.modules().share[0], trace.summary().step.mean_us) == (1, hour)
+
+
+@pytest.mark.parametrize("is_compiled", [True, False])
+def test_distinct_rows_are_numbered_in_order_of_appearance(monkeypatch, is_compiled):
+    monkeypatch.setenv("XTRACE_NO_NATIVE", "" if is_compiled else "1")
+    columns = np.random.default_rng(0).integers(-150, 150, (2, 60_000)) << 40
+    numbers = {}
+    expected = [
+        numbers.setdefault(row, len(numbers)) for row in zip(*columns.tolist(), strict=True)
+    ]
+    codes, first = distinct(*columns)
+    assert codes.tolist() == expected
+    assert first.tolist() == np.unique(expected, return_index=True)[1].tolist()

@@ -111,7 +111,7 @@ def core_tracks(view: View, core: Core, timeline: Timeline) -> list[Track]:
     return found
 
 
-def _breaks(start: Ints, end: Ints, phase: Ints, launch_starts: Ints) -> Flags:
+def _breaks(start: Ints, end: Ints, phase: Array, launch_starts: Ints) -> Flags:
     """Where no span may continue from the op before."""
     length = end - start
     longest = np.maximum((length[1:] + length[:-1]) * _LONGEST_GAP_SHARE, _ALWAYS_BRIDGED_PS)

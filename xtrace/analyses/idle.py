@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xtrace.analyses.cores import window
-from xtrace.arrays import Flags, Floats, distinct, group_rows
+from xtrace.arrays import Flags, Floats, distinct, group_rows, weigh
 from xtrace.merge.model import Core
 from xtrace.merge.view import View, remembered
 from xtrace.reduce.idle import BETWEEN_OPS
@@ -17,6 +17,8 @@ from xtrace.reduce.model import Cause
 from xtrace.rows import Rows
 from xtrace.tables import TABLES
 
+# In steps, by the kind of cause. Compiles and slow dispatch are no pauses, and have findings.
+_PAUSE_LENGTHS = {"annotation": 1, "python": 1, "transfer": 1, "unexplained": 3}
 _LEAST_PAUSE_SHARE = 0.02  # of all the time, for all pauses of one cause together
 _MOST_PAUSED_STEPS = 1 / 3  # what happens more often is a part of the step
 
@@ -32,8 +34,7 @@ class Pause(NamedTuple):
 def _by_cause(core: Core, chosen: Flags, idle: float) -> Floats:
     """The core's charged gaps, brought to a sum of `idle`. `chosen` selects rows of them."""
     charged = core.summary.idle
-    times = np.bincount(charged.cause[chosen], charged.time[chosen], len(charged.causes))
-    times = times.astype(float)
+    times = weigh(charged.cause[chosen], charged.time[chosen], len(charged.causes))
     if times.sum() > idle:  # gaps are in the host's clock, and a TPU's idle time in its own
         times *= idle / times.sum()
     else:  # the rest is in gaps too short to list, or between a step line's ends and the ops
@@ -99,15 +100,16 @@ def _pauses_of(view: View, core: Core) -> list[Pause]:
         usual[own] = np.percentile((steps.stop - steps.start)[own], 50)
     rows = np.flatnonzero((charged.last_step >= 0) & (charged.last_step < len(steps) - 1))
     pair, first = distinct(charged.last_step[rows], charged.cause[rows])
-    time = np.bincount(pair, charged.time[rows], len(first))
+    time = weigh(pair, charged.time[rows], len(first))
     step, cause = charged.last_step[rows[first]], charged.cause[rows[first]]
-    long = np.flatnonzero(time >= usual[step])
+    lengths = [_PAUSE_LENGTHS.get(reason.kind, np.inf) for reason in charged.causes]
+    long = np.flatnonzero(time >= np.array(lengths)[cause] * np.maximum(usual[step], 1))
     found = []
     for own in (long[group] for group in group_rows(cause[long])):
         is_rare = len(own) <= max(_MOST_PAUSED_STEPS * len(steps), 1)
         own, reason = own[view.step_mask(core)[step[own]]], charged.causes[cause[own[0]]]
         # A step that starts late under its own annotation is a slow step, not a pause.
-        is_between = reason != BETWEEN_OPS and reason.name not in core.summary.launching_annotations
+        is_between = reason.name not in core.summary.launching_annotations
         if is_rare and is_between and time[own].sum() >= _LEAST_PAUSE_SHARE * core.summary.window:
             found.append(Pause(reason, int(time[own].sum()), core.step_numbers[step[own]].tolist()))
     return found

@@ -10,7 +10,7 @@ import numpy as np
 
 from xtrace.analyses.hierarchy import TOP, hierarchy
 from xtrace.analyses.modules import module_rows
-from xtrace.arrays import Flags, Floats, Ints, distinct, ints, join, ranges_of
+from xtrace.arrays import Flags, Floats, Ints, distinct, ints, join, ranges_of, weigh
 from xtrace.backends.model import Timeline
 from xtrace.interned import Interned
 from xtrace.merge import rescan
@@ -31,7 +31,7 @@ class Cells(NamedTuple):
         """With one cell for each pair of step and module."""
         cells = cls(*(join([getattr(part, name) for part in parts]) for name in cls._fields))
         cell, first = distinct(cells.step, cells.module)
-        own, total = (np.bincount(cell, time, len(first)) for time in (cells.own, cells.total))
+        own, total = (weigh(cell, time, len(first)) for time in (cells.own, cells.total))
         return cls(cells.step[first], cells.module[first], own, total)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xtrace.analyses.events import core_tracks
-from xtrace.arrays import Ints, join
+from xtrace.arrays import Codes, Ints, join
 from xtrace.backends.model import Timeline
 from xtrace.merge.model import Core
 from xtrace.merge.view import View
@@ -17,7 +17,7 @@ class ScopeSpans(NamedTuple):
     """By start, with a module before its submodules. Times are in the capture's clock."""
 
     module: Ints  # rows of the hierarchy
-    phase: Ints
+    phase: Codes
     start: Ints
     end: Ints
 

@@ -32,7 +32,7 @@ def load(
     topology: str | None = None,
     *,
     jobs: int | None = None,
-    executor: Executor | None = None,
+    executor: Executor | str | None = None,
     progress: Progress | None = None,
 ) -> Trace:
     """Read all captures of one run.
@@ -43,7 +43,8 @@ def load(
         expect_cores: How many cores the job had, instead of the inferred number.
         topology: The same as a TPU slice name, such as "v3-8".
         jobs: Read this many captures at once in local processes, or one with this many threads.
-        executor: Read the captures there: any `concurrent.futures` executor, or a dask client.
+        executor: Read the captures there: any `concurrent.futures` executor, a dask client, or
+            the address of a dask scheduler.
         progress: Called with the number of captures read so far and the number in all.
 
     Raises:

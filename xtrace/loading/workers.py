@@ -75,6 +75,10 @@ def _completed(
 
 @contextmanager
 def _executor(given: Any, jobs: int) -> Iterator[Executor]:
+    if isinstance(given, str):
+        with dask_client(given) as client, _executor(client, jobs) as running:
+            yield running
+        return
     if given is not None:
         # Files change under one name, so dask must not reuse an earlier result.
         yield given.get_executor(pure=False) if hasattr(given, "get_executor") else given

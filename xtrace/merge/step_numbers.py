@@ -65,7 +65,8 @@ def _align(stretches: list[_Stretch]) -> None:
         nearest = np.searchsorted((middles[1:] + middles[:-1]) // 2, own)
         overlaps = (own >= reference.start[0]) & (own <= reference.end[-1])
         if overlaps.any():
-            shifts = np.sort((reference.numbers[nearest] - stretch.numbers)[overlaps])
+            # Going by the first steps, because cores that never wait for each other drift apart.
+            shifts = np.sort((reference.numbers[nearest] - stretch.numbers)[overlaps][:3])
             stretch.numbers = stretch.numbers + shifts[len(shifts) // 2]
     if (lowest := min(int(stretch.numbers[0]) for stretch in stretches)) < 0:
         for stretch in stretches:

@@ -78,7 +78,7 @@ def window(trace: Trace, start_us: float | None, end_us: float | None) -> Spec:
             y += 1
         y += 0.6
     marker = {"color": bars.pop("color", []), "opacity": bars.pop("opacity", [])}
-    trace = {
+    drawn = {
         **bars,
         "type": "bar",
         "orientation": "h",
@@ -93,7 +93,7 @@ def window(trace: Trace, start_us: float | None, end_us: float | None) -> Spec:
     left_out = f"The first {_MOST_CORES} of {len(cores)} cores" if cores[_MOST_CORES:] else ""
     limits = [time / PS_PER_US / scale for time in (begin, end)]
     return style.figure(
-        [trace],
+        [drawn],
         height=round(70 + _LANE_PIXELS * y),
         barmode="overlay",
         uniformtext={"minsize": 9, "mode": "hide"},

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -17,7 +17,7 @@ class BrokenBytes(Exception):
 @cache
 def _pool() -> Any:
     pool: Any = descriptor_pool.DescriptorPool()
-    encoded = files("xtrace.readers").joinpath("messages.binpb").read_bytes()
+    encoded = Path(__file__).with_name("messages.binpb").read_bytes()
     for file in descriptor_pb2.FileDescriptorSet.FromString(encoded).file:
         pool.Add(file)
     return pool

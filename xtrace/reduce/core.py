@@ -17,7 +17,7 @@ from xtrace.reduce.arrivals import find_arrivals, find_host_waits
 from xtrace.reduce.idle import BETWEEN_OPS, HostCauses, HostWaits
 from xtrace.reduce.model import Arrivals, CoreSummary, Idle, Steps
 from xtrace.reduce.origins import find_origins
-from xtrace.reduce.steps import completeness, find_steps
+from xtrace.reduce.steps import completeness, find_steps, opening_times
 
 _SHORTEST_GAP_PS = 1_000_000  # shorter ones are the device's own, and too many to list
 _LEAST_SKEW_PS = 50_000_000
@@ -49,7 +49,8 @@ def reduce_core(timeline: Timeline, host: Host, causes: HostCauses) -> CoreSumma
     bounds = np.unique(np.concatenate([[0, size], steps.first_event, steps.end_event]))
     swept = intervals.sweep(timeline.start, timeline.span, bounds, _SHORTEST_GAP_PS)
     if len(steps):
-        _time_steps(timeline, steps, bounds, swept, arrivals, waits)
+        opened = opening_times(timeline, steps, host, origins)
+        _time_steps(timeline, steps, opened, bounds, swept, arrivals, waits)
 
     op_times = tally_events(timeline, Spans(ints([0]), ints([size])))
     first, last = (int(timeline.start[0]), int(swept.reach[-1])) if size else (0, 0)
@@ -90,6 +91,7 @@ def tally_events(timeline: Timeline, rows: Spans) -> Tally:
 def _time_steps(
     timeline: Timeline,
     steps: Steps,
+    opened: Ints,
     bounds: Ints,
     swept: Sweep,
     arrivals: Arrivals,
@@ -101,9 +103,12 @@ def _time_steps(
         return sum_by(step[step >= 0], time[step >= 0], len(steps))
 
     segment = np.searchsorted(bounds, steps.first_event)
-    steps.start, steps.end = timeline.start[steps.first_event], swept.reach[segment]
-    following = timeline.start[bounds[1:-1]]  # where the segment after each one starts
-    steps.period = np.append(following - timeline.start[bounds[:-2]], MISSING)[segment]
+    start = timeline.start[bounds[:-1]]
+    # A step can open before its first op, but only once the work before it is done.
+    earliest = np.append(start[0], swept.reach[:-1])[segment]
+    start[segment] = np.minimum(start[segment], np.maximum(opened, earliest))
+    steps.start, steps.end, following = start[segment], swept.reach[segment], start[1:]
+    steps.period = np.append(np.diff(start), MISSING)[segment]
     steps.period[-1] = MISSING
     # An op that is still running when the next step starts keeps the core busy in that step.
     overhang = np.maximum(swept.reach[:-1] - following, 0)

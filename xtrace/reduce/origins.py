@@ -95,4 +95,5 @@ def _could_be_steps(host: Host, launches: Launches, levels: list[tuple[Ints, Int
     is_loop &= occurrences < _LEAST_LOOP_STEPS
     is_called_step = flags(map(_STEP_WORD.search, names.values))
     is_step = (occurrences > 1) & (is_called_step | ~(holds_steps | is_loop))
-    return np.append(is_step, False)[name_of[:-1]]
+    by_span: Flags = np.append(is_step, False)[name_of[:-1]]
+    return by_span

@@ -177,7 +177,8 @@ class SeriesFinder:
         typical = np.array([np.median(step_time[own]) for own in group_rows(series.codes)])
         before = (np.searchsorted(first, np.arange(len(self._time)), "right") - 1).clip(0)
         is_long = self._time >= _LEAST_FOREIGN_SHARE * typical[series.codes[before]]
-        return is_long & self._is_free & ~self._is_companion & ~self._is_mostly_claimed()
+        is_foreign: Flags = is_long & self._is_free & ~self._is_companion
+        return is_foreign & ~self._is_mostly_claimed()
 
     def _is_mostly_claimed(self) -> Flags:
         """For each launch, whether its function mostly runs in steps. A capture's ends cut some."""

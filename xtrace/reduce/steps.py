@@ -38,6 +38,23 @@ def find_steps(timeline: Timeline, host: Host, origins: Origins) -> Steps:
     return Steps(found.series.take(kept), found.marker[kept], first[kept], end[kept])
 
 
+def opening_times(timeline: Timeline, steps: Steps, host: Host, origins: Origins) -> Ints:
+    """When each step opens: with its first op, or earlier with the host's span around it.
+
+    The span counts for an annotation, and wherever the series changes. Otherwise the wait for a
+    decode's first op would be charged to the prefill before it.
+    """
+    first_op, launches = timeline.start[steps.first_event], timeline.launches
+    if not len(launches):
+        return first_op
+    launch = (np.searchsorted(launches.start, first_op, "right") - 1).clip(0)
+    is_annotated = steps.series.where(lambda series: series.found_by is FoundBy.ANNOTATION)
+    span = np.where(is_annotated, origins.annotation[launch], origins.marker[launch])
+    changes = np.append(False, np.diff(steps.series.codes) != 0)
+    opens_early = (span != NO_SPAN) & (is_annotated | changes)
+    return np.where(opens_early, np.append(host.start, 0)[span], first_op)
+
+
 def completeness(steps: Steps, events: Ints) -> Flags:
     """The first and last step are complete if they ran as many ops as another of their series."""
     complete: Flags = steps.lost == 0

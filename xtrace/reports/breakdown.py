@@ -13,7 +13,7 @@ from xtrace.analyses import balance, cores, modules, ops, steps
 from xtrace.analyses.hierarchy import hierarchy
 from xtrace.analyses.step_modules import selected_time_by_step
 from xtrace.analyses.stragglers import straggler
-from xtrace.arrays import PS_PER_US, Floats, ints, join
+from xtrace.arrays import PS_PER_US, Floats, ints, join, weigh
 from xtrace.merge.view import View
 from xtrace.reports.heading import TimeBasis
 from xtrace.reports.tree import Node, module_tree
@@ -170,7 +170,7 @@ class Breakdown:
     def by_step(self) -> Rows:
         """The selected ops' time in each step, as a mean over the cores that have it. Rescans."""
         table, cells = self.steps, selected_time_by_step(self._view)
-        time = np.bincount(np.searchsorted(table["step"], cells.step), cells.own, len(table))
+        time = weigh(np.searchsorted(table["step"], cells.step), cells.own, len(table))
         return _with_time(table.only(["step", "series", "complete"]), "time_us", time / PS_PER_US)
 
     @cached_property
@@ -231,4 +231,4 @@ class Breakdown:
 
 
 def _with_time(table: Rows, name: str, microseconds: Floats) -> Rows:
-    return table.with_column(Column(name, "us", "On the basis"), microseconds.astype(float))
+    return table.with_column(Column(name, "us", "On the basis"), microseconds)

@@ -6,10 +6,12 @@ import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from xtrace.analyses import noise
 from xtrace.analyses.diff import ROUNDING
 from xtrace.analyses.steps import periods
-from xtrace.arrays import PS_PER_US
+from xtrace.arrays import PS_PER_US, Floats
 from xtrace.merge.view import View
 from xtrace.reports.heading import known
 from xtrace.reports.steps import Step
@@ -70,16 +72,23 @@ class StepChange(NamedTuple):
 
     @classmethod
     def of(cls, old: View, new: View) -> StepChange:
-        was, now = Step.of(old), Step.of(new)
-        before, after = periods(old) / PS_PER_US, periods(new) / PS_PER_US
-        of_means = noise.noise_of_means(noise.Sample.of(before), noise.Sample.of(after))
+        change = cls.of_periods(periods(old) / PS_PER_US, periods(new) / PS_PER_US)
+        # Where cores have different steps, the mean of the summary weighs each core alike.
+        was, now = (step.mean_us if step else math.nan for step in (Step.of(old), Step.of(new)))
+        return cls(new.basis.series, change.median, change.mean._replace(old_us=was, new_us=now))
 
-        def change(figure: str, its_noise: float) -> Change:
-            old_us, new_us = (getattr(step, figure) if step else math.nan for step in (was, now))
-            return Change(old_us, new_us, its_noise)
-
-        median = change("median_us", noise.noise_of_medians(before, after))
-        return cls(new.basis.series, median, change("mean_us", float(of_means[0])))
+    @classmethod
+    def of_periods(cls, old_us: Floats, new_us: Floats) -> StepChange:
+        samples = noise.Sample.of(old_us), noise.Sample.of(new_us)
+        old_median, new_median = (
+            float(np.median(own)) if len(own) else math.nan for own in (old_us, new_us)
+        )
+        old_mean, new_mean = (float(sample.mean[0]) for sample in samples)
+        return cls(
+            None,
+            Change(old_median, new_median, noise.noise_of_medians(old_us, new_us)),
+            Change(old_mean, new_mean, float(noise.noise_of_means(*samples)[0])),
+        )
 
     def record(self) -> dict[str, Any]:
         return {"series": self.series, "median": self.median.record(), "mean": self.mean.record()}
@@ -91,7 +100,9 @@ class Gate(NamedTuple):
     message: str  # why, if it failed
 
     @classmethod
-    def of(cls, changes: Iterable[StepChange], threshold: float, names_series: bool) -> Gate:
+    def of(
+        cls, changes: Iterable[StepChange], threshold: float, names_series: bool = False
+    ) -> Gate:
         """It fails if a median or a mean grew by more than the threshold and than its noise."""
         for step in changes:
             for average, change in (("median", step.median), ("mean", step.mean)):
