@@ -114,7 +114,8 @@ def test_variants_of_a_name_are_one_series_and_a_companion_is_part_of_the_step(i
             else:
                 for name, time in launches:
                     run.launch(name, time)
-        run.host.span("request", began, run.at - began)
+        if is_annotated:
+            run.host.span("request", began, run.at - began)
     trace, prefix = load(run.space), "" if is_annotated else "jit_"
     assert run.counts() == {f"{prefix}prefill": 4, f"{prefix}decode": 25}
     assert trace.series().busy_us.tolist() == [300, 22]

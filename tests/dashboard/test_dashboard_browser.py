@@ -104,7 +104,7 @@ def test_every_view_in_light_and_dark_under_a_prefix(visit, samples):
 def test_the_tree_folds_sorts_searches_and_chooses(visit):
     page = visit(training(slow=2).to_bytes())
     shows_tree(page, "Net attn mlp (unscoped)")
-    page.click("#tree .ag-header-cell[col-id=forward]")
+    page.click("#tree .ag-header-cell[col-id=forward_time_us]")
     shows_tree(page, "Net mlp attn (unscoped)")
     page.click("#tree .twist.open")
     shows_tree(page, "Net (unscoped)")

@@ -41,7 +41,7 @@ def find_steps(timeline: Timeline, host: Host, origins: Origins) -> Steps:
 def opening_times(timeline: Timeline, steps: Steps, host: Host, origins: Origins) -> Ints:
     """When each step opens: with its first op, or earlier with the host's span around it.
 
-    The span counts for an annotation, and wherever the series changes. Otherwise the wait for a
+    The span counts for an annotation, and wherever there are several series. Otherwise the wait for a
     decode's first op would be charged to the prefill before it.
     """
     first_op, launches = timeline.start[steps.first_event], timeline.launches
@@ -50,8 +50,7 @@ def opening_times(timeline: Timeline, steps: Steps, host: Host, origins: Origins
     launch = (np.searchsorted(launches.start, first_op, "right") - 1).clip(0)
     is_annotated = steps.series.where(lambda series: series.found_by is FoundBy.ANNOTATION)
     span = np.where(is_annotated, origins.annotation[launch], origins.marker[launch])
-    changes = np.append(False, np.diff(steps.series.codes) != 0)
-    opens_early = (span != NO_SPAN) & (is_annotated | changes)
+    opens_early = (span != NO_SPAN) & (is_annotated | (len(steps.series.values) > 1))
     return np.where(opens_early, np.append(host.start, 0)[span], first_op)
 
 
