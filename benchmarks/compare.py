@@ -47,7 +47,11 @@ CAPTURES = {
     "CPU, 200 MB": Capture("cpu", 200),
     "JSON, 1M events": Capture("json", 1000),
 }
-PEERS = {"TPU, 200 MB": ("XProf", "xprof-rs"), "TPU, 1 GB": ("xprof-rs",)}
+PEERS = {
+    "TPU, 1 MB": ("import pandas",),
+    "TPU, 200 MB": ("XProf", "xprof-rs"),
+    "TPU, 1 GB": ("xprof-rs",),
+}
 
 
 class Measurement(NamedTuple):
@@ -104,6 +108,7 @@ def main() -> None:
     tools: dict[str, Callable[[str], list[str]]] = {
         "xtrace": lambda folder: [XTRACE, "summarize", folder],
         "XProf": lambda folder: [sys.executable, "-c", XPROF, folder],
+        "import pandas": lambda folder: [sys.executable, "-c", "import pandas"],
     }
     if options.xprof_rs:
         tools["xprof-rs"] = lambda folder: [options.xprof_rs, "get_hlo_stats", folder]

@@ -68,6 +68,29 @@ def runs_in_a_folder(folder: Path, runs: int) -> Work:
     return lambda: xtrace.load(folder)
 
 
+def _many_modules(folder: Path, modules: int) -> xtrace.Trace:
+    """Four times as many steps as modules, each of which runs one of them."""
+    space = Space()
+    core = space.tpu()
+    for step in range(4 * modules):
+        core.launch(100 * step, 60)
+        name = f"jit(step)/Net/expert_{step % modules}/dot_general:"
+        core.op(f"fusion.{step % modules}", 100 * step, 60, name)
+    return xtrace.load(space.write(folder / "host.xplane.pb"))
+
+
+@case("Modules and steps in a diff", usual=500)
+def modules_in_a_diff(folder: Path, modules: int) -> Work:
+    trace = _many_modules(folder, modules)
+    return lambda: xtrace.diff(trace, trace)
+
+
+@case("Modules and steps in the Parquet export", usual=500)
+def modules_in_an_export(folder: Path, modules: int) -> Work:
+    trace = _many_modules(folder, modules)
+    return lambda: xtrace.export(trace, "parquet", folder / "tables", force=True)
+
+
 @case("Other files in a zip", usual=1000)
 def others_in_a_zip(folder: Path, files: int) -> Work:
     with zipfile.ZipFile(folder / "logs.zip", "w", zipfile.ZIP_DEFLATED) as archive:

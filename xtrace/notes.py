@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Note(NamedTuple):
-    code: str  # for programs; `docs/findings.md` lists them
+    code: str  # for programs; `docs/notes.md` lists them
     message: str
 
     def record(self) -> dict[str, str]:

@@ -26,6 +26,14 @@ def test_every_finding_is_documented():
     assert sorted(documented) == sorted(SEVERITIES)
 
 
+def test_every_note_is_documented():
+    source = "".join(path.read_text("utf-8") for path in ROOT.glob("xtrace/**/*.py"))
+    used = set(re.findall(r'\bNote\(\s*"([a-z-]+)"', source))
+    documented = set(re.findall(r"^\| `([a-z-]+)` \|", PAGES[ROOT / "docs/notes.md"], re.M))
+    assert used - documented == set()
+    assert [code for code in documented if f'"{code}"' not in source] == []
+
+
 def test_the_example_names_parse_as_shown():
     rows = re.findall(r"\| `(\S+)` \| `(\S+)` \| (\w+) \|", PAGES[ROOT / "docs/attribution.md"])
     assert len(rows) > 5
