@@ -31,8 +31,11 @@ def cli():
     """Runs the command in this process and returns click's result."""
     from xtrace_cli.main import main
 
+    # Before click 8.2, standard error is kept apart only on request.
+    apart = {"mix_stderr": False} if hasattr(CliRunner(), "mix_stderr") else {}
+
     def run(*arguments, **options):
-        return CliRunner().invoke(
+        return CliRunner(**apart).invoke(
             main, list(map(str, arguments)), catch_exceptions=False, **options
         )
 

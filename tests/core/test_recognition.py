@@ -1,6 +1,8 @@
 """What counts as communication, as a wait for the host, and as an async pair."""
 
 from collections import Counter
+from dataclasses import fields
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,7 +16,13 @@ HANDLER = '_xla_host_transfer_handler_name="xla_megascale_runtime"'
 
 
 def ops_of(trace):
-    return {op.op: op for op in trace._view.merged.ops}
+    table = trace._view.merged.ops
+    return {
+        table.op[row]: SimpleNamespace(
+            **{f.name: getattr(table, f.name)[row] for f in fields(table)}
+        )
+        for row in range(len(table))
+    }
 
 
 @pytest.mark.parametrize(
