@@ -15,6 +15,7 @@ from xtrace.backends import cpu, generic, gpu, host, tpu
 from xtrace.backends.host import Host
 from xtrace.backends.model import Timeline
 from xtrace.backends.ops import OpCatalog
+from xtrace.naming.named import AUTO, SCOPES, STACK
 from xtrace.notes import Note
 from xtrace.readers.messages import BrokenBytes
 from xtrace.readers.model import DERIVED_MARK, Capture
@@ -38,9 +39,9 @@ def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
 class CaptureScan:
     """One pass over a capture. The host is read at once; a device plane only while it is used."""
 
-    def __init__(self, capture: Capture, threads: int) -> None:
+    def __init__(self, capture: Capture, threads: int, names: str = AUTO) -> None:
         self.capture = capture
-        self.catalog = OpCatalog(capture)
+        self.catalog = OpCatalog(capture, names)
         self.notes: list[Note] = []
         self.host = Host()
         self._threads = threads
@@ -76,6 +77,7 @@ class CaptureScan:
             for found in pool.map(read_device, wanted):
                 results += found
         self._note_the_unread()
+        self._note_the_names()
         return results
 
     def _read_host(self, pool: ThreadPoolExecutor) -> list[Timeline]:
@@ -101,6 +103,19 @@ class CaptureScan:
         except BrokenBytes as error:
             self.capture.damage.append(f"the host's events are left out: {error}")
         return timelines
+
+    def _note_the_names(self) -> None:
+        if self.catalog.used_stack:
+            why = "as asked" if self.catalog.names == STACK else "where scopes say little"
+            message = (
+                f"Modules are classes and functions from the Python stack, {why}. Layers of one "
+                "class share a row; xtrace.record(model=model) numbers them. "
+                f"--names {SCOPES} shows the scopes alone."
+            )
+            self.notes.append(Note("names-from-stack", message))
+        elif self.catalog.names == STACK:
+            message = "No Python stack in this capture names a module, so --names stack adds none."
+            self.notes.append(Note("no-stack", message))
 
     def _note_the_unread(self) -> None:
         read = {plane for plane, _ in self._devices}

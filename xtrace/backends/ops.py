@@ -9,12 +9,15 @@ from operator import attrgetter
 from xtrace import scopes
 from xtrace.backends import collectives
 from xtrace.backends.model import Op
+from xtrace.naming import ProgramNames
+from xtrace.naming.named import AUTO
+from xtrace.naming.recompute import ForwardWork, phase_of_clone
 from xtrace.programs.identity import NO_PROGRAM, ProgramKey
 from xtrace.programs.instruction import CONTROL_FLOW_OPCODES, Instruction
 from xtrace.programs.program import Program
 from xtrace.programs.store import Programs
 from xtrace.readers.model import Capture
-from xtrace.scopes.model import OTHER, UNSCOPED
+from xtrace.scopes.model import BACKWARD, RECOMPUTE, UNSCOPED
 
 COPY_OPCODES = {"copy", "copy-start", "copy-done"}
 _FORMATTING = {"copy", "reshape", "transpose"}
@@ -23,7 +26,9 @@ _FORMATTING = {"copy", "reshape", "transpose"}
 class OpCatalog:
     """The ops and programs of one capture. Its cores share it, under `lock`."""
 
-    def __init__(self, capture: Capture) -> None:
+    def __init__(self, capture: Capture, names: str = AUTO) -> None:
+        self.names = names
+        self.used_stack = False  # for the module of an op that ran
         self.hlo = Programs(capture)
         self.lock = threading.RLock()
         self.known: dict[tuple[object, ...], Op] = {}
@@ -59,50 +64,52 @@ class OpCatalog:
                 hlo = self.hlo.get(program_id)
                 instruction = hlo and hlo.instruction(op)
                 if hlo and instruction:
-                    label = instruction.label
-                    known = named(bare, *label) if label.op_name or not name else named(bare, name)
-                    self.known[key] = with_hlo(known, hlo, instruction)
+                    if name and not instruction.label.op_name:
+                        bare = bare._replace(name=name)
+                    self.known[key] = self.with_hlo(bare, hlo, instruction)
                 else:
                     self.known[key] = named(bare, name)._replace(category="unknown")
                 self.hlo.report_faults(program_id)
             return self.known[key]
+
+    def with_hlo(self, op: Op, program: Program, instruction: Instruction) -> Op:
+        """Add what the instruction knows and the op's stats did not say."""
+        opcode, names = instruction.opcode, ProgramNames.shared(program, self.names)
+        place = names.of(instruction, op.name)
+        if names.uses_stack and not self.used_stack and not place.inferred:
+            scope = scopes.parse(op.name) if op.name else scopes.parse(*instruction.label)
+            self.used_stack = place.module not in (scope.module, UNSCOPED)
+        start = collectives.start_of(instruction)
+        collective = collectives.recognise(instruction)
+        if collective and op.collective and not collective.groups:
+            collective = collective._replace(groups=op.collective.groups)
+        collective = collective or op.collective
+        waits_for_host = op.waits_for_host or collectives.waits_for_host(instruction)
+        return op._replace(
+            name=op.name or instruction.label.op_name,
+            category=op.category or _category(opcode, instruction.fusion_kind),
+            module=place.module,
+            phase=place.phase,
+            # Stats give the innermost line, which only a whole stack improves on.
+            source=place.source if place.function else op.source or place.source,
+            function=place.function,
+            inferred=place.inferred,
+            shared=place.shared,
+            is_copy=opcode in COPY_OPCODES,
+            is_control_flow=opcode in CONTROL_FLOW_OPCODES,
+            runs_once=program.runs_once(instruction),
+            start_op=start.name if start else op.start_op,
+            collective=collective,
+            waits_for_host=waits_for_host and not collective,
+        )
 
 
 def named(op: Op, name: str, op_type: str = "") -> Op:
     if not name and not op_type:
         return op
     module, phase, shared = scopes.parse(name, op_type)
+    phase = phase_of_clone(op.op, phase)
     return op._replace(name=name, module=module, phase=phase, shared=shared)
-
-
-def with_hlo(op: Op, program: Program, instruction: Instruction) -> Op:
-    """Add what the instruction knows and the op's stats did not say."""
-    opcode = instruction.opcode
-    if not op.name:
-        op = named(op, *instruction.label)
-    members = {scopes.parse(*label) for label in instruction.member_labels()}
-    modules = {scope.module for scope in members}
-    if not op.name and len(modules) == 1 and UNSCOPED not in modules:
-        phases = {scope.phase for scope in members}
-        phase = phases.pop() if len(phases) == 1 else OTHER
-        op = op._replace(module=modules.pop(), phase=phase, inferred=True)
-    start = collectives.start_of(instruction)
-    collective = collectives.recognise(instruction)
-    if collective and op.collective and not collective.groups:
-        collective = collective._replace(groups=op.collective.groups)
-    collective = collective or op.collective
-    waits_for_host = op.waits_for_host or collectives.waits_for_host(instruction)
-    return op._replace(
-        category=op.category or _category(opcode, instruction.fusion_kind),
-        source=op.source or instruction.source,
-        shared=op.shared or len(modules - {UNSCOPED}) > 1,
-        is_copy=opcode in COPY_OPCODES,
-        is_control_flow=opcode in CONTROL_FLOW_OPCODES,
-        runs_once=program.runs_once(instruction),
-        start_op=start.name if start else op.start_op,
-        collective=collective,
-        waits_for_host=waits_for_host and not collective,
-    )
 
 
 def is_done(op: Op) -> bool:
@@ -115,8 +122,21 @@ def _category(opcode: str, fusion_kind: str) -> str:
     return "data formatting" if opcode in _FORMATTING else opcode
 
 
+def _find_backward_kernels(ops: list[Op]) -> None:
+    """The ops that ran tell what the forward pass holds, also where the program is missing."""
+    forward: dict[ProgramKey, ForwardWork] = {}
+    for row in compress(count(), map("custom-call".__eq__, map(attrgetter("category"), ops))):
+        op = ops[row]
+        if op.phase == RECOMPUTE:
+            if op.program not in forward:
+                forward[op.program] = ForwardWork(o.name for o in ops if o.program == op.program)
+            if forward[op.program].lacks(op.name):
+                ops[row] = op._replace(phase=BACKWARD)
+
+
 def link_pairs(ops: list[Op]) -> list[Op]:
-    """Let the two halves of an async pair complete each other."""
+    """Let the ops of a core complete each other, above all the two halves of an async pair."""
+    _find_backward_kernels(ops)
     dones = list(compress(count(), map(attrgetter("start_op"), ops)))
     rows = {(op.program, op.op): row for row, op in enumerate(ops)} if dones else {}
     for row in dones:
@@ -129,6 +149,7 @@ def link_pairs(ops: list[Op]) -> list[Op]:
             collective = start.collective._replace(is_done=True)
             done = ops[row] = done._replace(collective=collective, waits_for_host=False)
         for target, taker, giver in ((row, done, start), (start_row, start, done)):
-            if not taker.name and taker.module == UNSCOPED != giver.module:
+            knows_better = giver.name or taker.module == UNSCOPED
+            if not taker.name and knows_better and giver.module != UNSCOPED:
                 ops[target] = taker._replace(module=giver.module, phase=giver.phase, inferred=True)
     return ops

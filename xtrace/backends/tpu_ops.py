@@ -9,7 +9,8 @@ from xtrace import scopes
 from xtrace.arrays import Ints
 from xtrace.backends import collectives
 from xtrace.backends.model import Op
-from xtrace.backends.ops import COPY_OPCODES, OpCatalog, with_hlo
+from xtrace.backends.ops import COPY_OPCODES, OpCatalog
+from xtrace.naming.recompute import phase_of_clone
 from xtrace.programs.from_text import TextInstruction, name_in, opcode_in
 from xtrace.programs.identity import ProgramKey
 from xtrace.programs.instruction import CONTROL_FLOW_OPCODES
@@ -45,7 +46,7 @@ def describe(
                 catalog.host_tokens.update((program, operand.name) for operand in operands)
             hlo = catalog.hlo.get(program_id)
             if hlo and (instruction := hlo.instruction(op.op)):
-                op = with_hlo(op, hlo, instruction)
+                op = catalog.with_hlo(op, hlo, instruction)
             ops[row] = catalog.known[keys[row]] = op
         for program_id in {program_ids[row] for row in new}:
             catalog.hlo.report_faults(program_id)
@@ -81,7 +82,7 @@ def _from_facts(program: ProgramKey, op: str, facts: list[Value]) -> Op:
         name,
         category or opcode or "unknown",
         scope.module,
-        scope.phase,
+        phase_of_clone(op, scope.phase),
         source,
         shared=scope.shared,
         is_copy=opcode in COPY_OPCODES,

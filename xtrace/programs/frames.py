@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from xtrace.programs.libraries import is_library
 from xtrace.readers.messages import text
 
 MOST_FRAMES = 512
-_LIBRARY_PATH = re.compile(r"[/\\](site|dist)-packages[/\\]")
 _Item = TypeVar("_Item")
 
 
@@ -27,17 +26,14 @@ class Frame(NamedTuple):
 Stack = tuple[Frame, ...]  # from the innermost frame outward
 
 
-def source_of(stack: Stack) -> str:
-    """`file:line` of the innermost frame outside installed packages, else of the innermost."""
-    own = (frame for frame in stack if not _LIBRARY_PATH.search(frame.file))
-    return next(own, stack[0]).place if stack else ""
-
-
 class Frames:
     def __init__(self, index: Any, faults: set[str]) -> None:
         self._index, self._faults = index, faults
         self._links: dict[int, tuple[Frame, int] | None] = {}
-        self._sources: dict[int, str] = {}
+        self._users_frames: dict[int, Frame | None] = {}
+
+    def __len__(self) -> int:
+        return len(self._index.stack_frames)
 
     def stack(self, frame_id: int) -> Stack:
         """A chain is cut where it returns to a frame, and after `MOST_FRAMES`."""
@@ -50,10 +46,13 @@ class Frames:
             frame_id = parent
         return tuple(frames.values())
 
-    def source(self, frame_id: int) -> str:
-        if frame_id not in self._sources:
-            self._sources[frame_id] = source_of(self.stack(frame_id))
-        return self._sources[frame_id]
+    def users_frame(self, frame_id: int) -> Frame | None:
+        """The innermost frame outside libraries, else the innermost."""
+        if frame_id not in self._users_frames:
+            stack = self.stack(frame_id)
+            own = (frame for frame in stack if not is_library(frame.file))
+            self._users_frames[frame_id] = next(own, stack[0]) if stack else None
+        return self._users_frames[frame_id]
 
     def _link(self, frame_id: int) -> tuple[Frame, int] | None:
         """A frame, and the id of its caller's."""

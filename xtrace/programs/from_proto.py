@@ -9,7 +9,7 @@ from xtrace.programs import attributes, groups, printing, shapes
 from xtrace.programs.attributes import Alias, Convolution, Dot, Sharding, WindowDimension
 from xtrace.programs.frames import Frame, Stack
 from xtrace.programs.groups import Groups
-from xtrace.programs.instruction import WRAPPER_OPCODES, Instruction, Label
+from xtrace.programs.instruction import WRAPPER_OPCODES, Instruction, Label, Origin
 from xtrace.programs.shapes import Numbers, Shape
 from xtrace.readers.messages import text
 
@@ -143,18 +143,28 @@ class ProtoInstruction(Instruction):
         return stack
 
     @property
+    def origin(self) -> Origin:
+        metadata = self._message.metadata
+        label = Label(text(metadata.op_name), text(metadata.op_type))
+        return Origin(label, metadata.stack_frame_id)
+
+    @property
     def source(self) -> str:
         metadata = self._message.metadata
-        if metadata.source_file:
-            return f"{text(metadata.source_file)}:{metadata.source_line}"
-        return self._computation.program.frames.source(metadata.stack_frame_id)
+        if frame := self._computation.program.frames.users_frame(metadata.stack_frame_id):
+            return frame.place
+        file = metadata.source_file
+        return f"{text(file)}:{metadata.source_line}" if file else ""
 
     def members(self) -> Iterator[Instruction]:
         for computation in self._wrapped():
             yield from computation.instructions
 
     def member_labels(self) -> frozenset[Label]:
-        return frozenset().union(*(computation.labels for computation in self._wrapped()))
+        return frozenset(origin.label for origin in self.member_origins())
+
+    def member_origins(self) -> frozenset[Origin]:
+        return frozenset().union(*(computation.origins for computation in self._wrapped()))
 
     def text(self) -> str:
         return printing.line(self, text(self._message.comparison_direction))

@@ -33,6 +33,13 @@ class Label(NamedTuple):
     op_type: str = ""
 
 
+class Origin(NamedTuple):
+    """An instruction's label, and the id of its innermost frame in the program's `Frames`."""
+
+    label: Label = Label()
+    frame_id: int = 0
+
+
 class Instruction(ABC):
     __slots__ = ("name", "opcode")
     name: str
@@ -153,8 +160,12 @@ class Instruction(ABC):
         return ()
 
     @property
+    def origin(self) -> Origin:
+        return Origin(self.label)
+
+    @property
     def source(self) -> str:
-        """`file:line`, outside installed packages where the stack has such a frame."""
+        """`file:line`, of the user's code where the stack has such a frame."""
         return ""
 
     def members(self) -> Iterator[Instruction]:
@@ -163,6 +174,10 @@ class Instruction(ABC):
 
     def member_labels(self) -> frozenset[Label]:
         """The distinct labels of the members that do work."""
+        return frozenset()
+
+    def member_origins(self) -> frozenset[Origin]:
+        """The same, with their frames."""
         return frozenset()
 
     @abstractmethod

@@ -18,6 +18,7 @@ from xtrace.programs.instruction import (
     WRAPPER_OPCODES,
     Instruction,
     Label,
+    Origin,
 )
 from xtrace.programs.shapes import Numbers
 from xtrace.readers.messages import BrokenBytes, decode, text
@@ -91,9 +92,9 @@ class Computation:
         return dict(users)
 
     @property
-    def labels(self) -> frozenset[Label]:
-        """Of its own instructions that do work."""
-        return frozenset(filter(None, map(_label, self._metadata)))
+    def origins(self) -> frozenset[Origin]:
+        """Of its own instructions that do work and have a name."""
+        return frozenset(filter(None, map(_origin, self._metadata)))
 
     def callees(self, opcodes: frozenset[str]) -> list[Computation]:
         """What its wrappers and control flow call, for those with one of these opcodes."""
@@ -110,12 +111,13 @@ class Computation:
 
 
 @lru_cache(maxsize=4096)
-def _label(metadata: bytes) -> Label | None:
+def _origin(metadata: bytes) -> Origin | None:
     try:
         stated = decode("OpMetadata", metadata)
     except BrokenBytes:
         return None
-    return Label(text(stated.op_name), text(stated.op_type)) if stated.op_name else None
+    label = Label(text(stated.op_name), text(stated.op_type))
+    return Origin(label, stated.stack_frame_id) if label.op_name else None
 
 
 class Program:
@@ -126,6 +128,8 @@ class Program:
         self.name = text(self._module.name)
         # What has been found wrong so far, each as a phrase that follows the program's name.
         self.faults: set[str] = set()
+        # What later layers work out from it, which hosts that share it then work out once.
+        self.derived: dict[object, Any] = {}
         self.frames = Frames(self._module.stack_frame_index, self.faults)
         computations = (Computation(self, part) for part in self._module.computations)
         self.computations = {computation.id: computation for computation in computations}

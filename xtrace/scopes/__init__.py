@@ -6,13 +6,13 @@ import re
 from functools import lru_cache
 
 from xtrace import limits
-from xtrace.scopes import jax, pytorch, tensorflow
+from xtrace.scopes import jax, pytorch, tensorflow, torchtpu
 from xtrace.scopes.model import PHASES, UNSCOPED, Scope
 
 __all__ = ["PHASES", "UNSCOPED", "Scope", "dialect_of", "parse", "split_type"]
 
 # The first that matches is used. A name that none matches is JAX's.
-_DIALECTS = {"pytorch": pytorch, "tensorflow": tensorflow}
+_DIALECTS = {"pytorch": pytorch, "tensorflow": tensorflow, "torchtpu": torchtpu}
 _TYPED = re.compile(r"(?<!:):(\w{1,200}(?:::[\w.]{1,200})?)$")
 
 

@@ -8,6 +8,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from xtrace import limits
+from xtrace.scopes.jax_helpers import HELPERS
 from xtrace.scopes.model import BACKWARD, FORWARD, OTHER, RECOMPUTE, UNSCOPED, Scope, is_aten, split
 
 # A transform wraps the name of the next scope; a jit wraps the name of a function.
@@ -23,7 +24,8 @@ _CONTROL_FLOW = re.compile(
     r"|eval_jaxpr|custom_[jv][vj]p_call(_jaxpr)?|custom_lin|checkpoint|remat2?|rematted_computation)(\[.*)?$",
     re.DOTALL,
 )
-_EINSUM = re.compile(r"[\w.,… ]*->[\w.… ]*$")
+# With an arrow; or without, as in `ij,jk` and `...ii`.
+_EINSUM = re.compile(r"([\w.,… ]*->[\w.… ]*|[a-zA-Z.]+(, ?[a-zA-Z.]+)+|[a-zA-Z]*\.\.\.[a-zA-Z]+)$")
 _MOST_WRAPPERS = 16
 
 
@@ -55,7 +57,16 @@ def _parse_one(name: str) -> Scope:
 def _without_primitive(path: list[str]) -> tuple[str, ...]:
     """A fusion can be named by a common prefix, which ends in a scope."""
     ends_in_scope = _JIT.match(path[-1]) or _TRANSFORM.match(path[-1])
-    return tuple(path if ends_in_scope else path[:-1])[: 2 * limits.MAX_NAME_DEPTH]
+    return _last_statement(tuple(path if ends_in_scope else path[:-1])[: 2 * limits.MAX_NAME_DEPTH])
+
+
+def _last_statement(path: tuple[str, ...]) -> tuple[str, ...]:
+    """The compiler puts a loop's name before those in its body, which may be whole already."""
+    if path and path[0] in path[2:] and _JIT.match(path[0]):
+        for start in reversed(range(2, len(path) - 1)):
+            if path[start : start + 2] == path[:2]:
+                return path[start:]
+    return path
 
 
 def _common(scopes: list[Scope]) -> Scope:
@@ -120,7 +131,7 @@ def _module_levels(levels: list[_Level], repeats: bool) -> list[str]:
 def _is_plumbing(before: str, level: _Level, after: str) -> bool:
     name = level.name
     if level.is_function:
-        return name in _GENERATED_FUNCTIONS
+        return name in _GENERATED_FUNCTIONS or name in HELPERS
     if name.partition("[")[0] == "scan":
         return name != "scan" or after in ("body", "while")
     if name in ("body", "cond"):  # a model may well have a part called so

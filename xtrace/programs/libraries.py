@@ -1,0 +1,32 @@
+"""Tells the files of frameworks and of Python itself from those of the user's model.
+
+Being installed says nothing, since a model may come from a package such as `transformers`.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+_PACKAGES = (
+    "jax|jaxlib|flax|optax|equinox|haiku|chex|orbax|keras|tensorflow|transformer_engine|qwix|aqt"
+    "|torch|torch_xla2?|torchax|torch_tpu|functorch|xtrace|numpy|einops|opt_einsum|tree"
+    "|jaxtyping|beartype|typeguard|absl|gin|hydra|fire|click|typer|_?pytest|pluggy"
+    "|IPython|ipykernel|tornado|traitlets|transformers/utils"
+)
+_LIBRARY = re.compile(
+    # JAX can be told to cut the start off its paths, which leaves the package's name first.
+    rf"(^|(site|dist)-packages/|third_party/py/)({_PACKAGES})/"
+    # A checkout may lie anywhere, and the user's own folder may be called `jax`.
+    r"|/(jax/(_src|experimental)|flax/(linen|nnx|core|training)|(optax|haiku|chex)/_src"
+    r"|optax/(transforms|losses|tree_utils|contrib|schedules)|equinox/(nn|internal)"
+    r"|torch/(nn|autograd|optim)|torchax/ops|xtrace/recording)/"
+    r"|/equinox/_\w+\.py$"
+    r"|(^|/)lib(64)?/python3[.\dt]*/(?!(site|dist)-packages/)"
+    r"|^<(frozen|embedded) "
+)
+
+
+@lru_cache(maxsize=1 << 12)
+def is_library(file: str) -> bool:
+    return bool(_LIBRARY.search(file.replace("\\", "/")))
