@@ -54,6 +54,16 @@ NAMES = {
     "jit(f)/(transpose(jvp(M))/a/add:transpose(jvp(M))/b/add)": ("M", "backward"),
     "jit(f)/(transpose(jvp(M))/a/add:jvp(loss)/add)": (U, "other"),
     "jit(f)/unclosed(/a/add": ("unclosed(/a", "other"),
+    "jit(f)/jvp(N)/mlp/jit(silu)/mul": ("N/mlp", "forward"),
+    "jit(f)/jvp(jit(take_along_axis))/jit(_where)/select_n": (U, "forward"),
+    "jit(f)/N/silu/mul": ("N/silu", "other"),
+    "jit(f)/N/...ij,jk/dot_general": ("N", "other"),
+    "jit(f)/N/ij,jk/dot_general": ("N", "other"),
+    "jit(g)/jvp(loss)/N/jit(solve)/while/jit(g)/jvp(loss)/N/jit(solve)": ("loss/N", "forward"),
+    # TorchTPU
+    "blocks.0[Block]/proj[Linear]/mm/mm:": ("blocks.0[Block]/proj[Linear]", "other"),
+    "mix[Mixer]/softmax_backward_data/softmax_backward_data:": ("mix[Mixer]", "backward"),
+    "mm/mm:": (U, "other"),
     # torchax
     "jit(f)/aten::view/reshape;jit(f)/QKV/reshape:": ("QKV", "other"),
     "jit(f)/Row/aten::split.Tensor/slice:": ("Row", "other"),

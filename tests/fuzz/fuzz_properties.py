@@ -10,6 +10,7 @@ import numpy as np
 import xtrace
 from xtrace import limits, scopes
 from xtrace.backends import collectives, tpu_ops
+from xtrace.naming import NAMES, ProgramNames
 from xtrace.programs import groups
 from xtrace.programs.from_text import TextInstruction, name_in
 from xtrace.programs.identity import ProgramKey
@@ -94,6 +95,9 @@ def _tells_everything(instruction: Instruction) -> None:
             getattr(instruction, fact)
     instruction.text()
     instruction.member_labels()
+    for names in NAMES if instruction.computation else ():
+        named = ProgramNames.shared(instruction.computation.program, names).of(instruction)
+        assert all(named.module.split("/"))
     collectives.waits_for_host(instruction)
     assert 0 <= instruction.shape.bytes < 2**63
     assert 0 <= instruction.shape.padded_bytes < 2**63

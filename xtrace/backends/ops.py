@@ -11,7 +11,7 @@ from xtrace.backends import collectives
 from xtrace.backends.model import Op
 from xtrace.naming import ProgramNames
 from xtrace.naming.named import AUTO
-from xtrace.naming.recompute import ForwardWork, phase_of_clone
+from xtrace.naming.recompute import ForwardWork, is_kernel, phase_of_clone
 from xtrace.programs.identity import NO_PROGRAM, ProgramKey
 from xtrace.programs.instruction import CONTROL_FLOW_OPCODES, Instruction
 from xtrace.programs.program import Program
@@ -125,9 +125,9 @@ def _category(opcode: str, fusion_kind: str) -> str:
 def _find_backward_kernels(ops: list[Op]) -> None:
     """The ops that ran tell what the forward pass holds, also where the program is missing."""
     forward: dict[ProgramKey, ForwardWork] = {}
-    for row in compress(count(), map("custom-call".__eq__, map(attrgetter("category"), ops))):
+    for row in compress(count(), map(RECOMPUTE.__eq__, map(attrgetter("phase"), ops))):
         op = ops[row]
-        if op.phase == RECOMPUTE:
+        if is_kernel(op.category, op.name):
             if op.program not in forward:
                 forward[op.program] = ForwardWork(o.name for o in ops if o.program == op.program)
             if forward[op.program].lacks(op.name):

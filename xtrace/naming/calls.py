@@ -59,7 +59,7 @@ def calls_of(stack: Stack, root: str) -> Calls:
         if call.name and (call.name == root or not _PLUMBING.match(call.name)):
             own.append(call)
             below = ""
-    return Calls(_stated_once(own, root), below)
+    return _stated_once(own, below, root)
 
 
 def levels_of(calls: Sequence[Call], below: str) -> list[str]:
@@ -91,18 +91,18 @@ def _level(call: Call, caller: Call | None) -> str:
     return f"{call.owner}.{call.name}" if call.owner and not is_own_method else call.name
 
 
-def _stated_once(calls: list[Call], root: str) -> tuple[Call, ...]:
+def _stated_once(calls: list[Call], below: str, root: str) -> Calls:
     """A scan or a checkpoint states the stack that led to it again."""
     kept: list[Call] = []
     for position, call in enumerate(calls):
         if call in kept:
             first = kept.index(call)
-            run = kept[first:]
-            is_root = call.name == root and not call.is_layer
-            if is_root or calls[position : position + len(run)] == run:
+            if calls[position : position + len(kept) - first] == kept[first:]:
                 del kept[first:]
+            elif call.name == root and not call.is_layer and call.name != "<lambda>":
+                return Calls(tuple(kept), "")  # the rest was traced for another caller
         kept.append(call)
-    return tuple(kept)
+    return Calls(tuple(kept), below)
 
 
 @lru_cache(maxsize=1 << 12)

@@ -9,6 +9,14 @@ from xtrace.programs.instruction import CONTROL_FLOW_OPCODES, Instruction
 _MOST_VISITS = 48
 # Layers share the first three, under one layer's name. The rest tie unrelated values together.
 _SAYS_NOTHING = {"constant", "broadcast", "iota", "parameter", "tuple", *CONTROL_FLOW_OPCODES}
+_ONLY_FORMATS = {"bitcast", "reshape", "transpose", "copy", "convert"}
+_PRIMITIVES = {"dot": "/dot_general", "convolution": "/conv_general_dilated"}
+
+
+def is_heir(user: Instruction, instruction: Instruction) -> bool:
+    """When the compiler rewrites a dot, the reshape that it puts after it keeps the dot's name."""
+    primitive = _PRIMITIVES.get(instruction.opcode)
+    return bool(primitive and user.opcode in _ONLY_FORMATS and primitive in user.label.op_name)
 
 
 def named_users(instruction: Instruction) -> list[Instruction] | None:

@@ -10,8 +10,9 @@ from xtrace import scopes
 from xtrace.naming import neighbours
 from xtrace.naming.lines import Lines
 from xtrace.naming.named import AUTO, SCOPES, STACK, Named
-from xtrace.naming.recompute import ForwardWork, phase_of_clone
+from xtrace.naming.recompute import ForwardWork, is_kernel, phase_of_clone
 from xtrace.naming.stack_paths import StackPaths, common_start
+from xtrace.programs.frames import Frame, users_frame
 from xtrace.programs.instruction import Instruction, Label, Origin
 from xtrace.programs.program import Program
 from xtrace.scopes.jax_helpers import NAMESAKES
@@ -55,7 +56,9 @@ class ProgramNames:
         if not named.source and (source := instruction.source):
             named = named._replace(source=source)
         phase = phase_of_clone(instruction.name, named.phase)
-        is_recomputed_kernel = phase == RECOMPUTE and instruction.opcode == "custom-call"
+        is_recomputed_kernel = phase == RECOMPUTE and is_kernel(
+            instruction.opcode, origin.label.op_name
+        )
         if is_recomputed_kernel and self._forward_work.lacks(origin.label.op_name):
             phase = BACKWARD
         return named if phase == named.phase else named._replace(phase=phase)
@@ -71,11 +74,14 @@ class ProgramNames:
         # An optimizer has many ops and seldom a scope, which says nothing about the model.
         ops = [op for op in ops if self._scope(op).phase != OTHER] or ops
         scoped = [m for op in ops if not _says_nothing(m := self._scope(op).module)]
-        if len(scoped) < _LEAST_SCOPED_SHARE * len(ops):
-            return True
-        if not 0 < len(set(scoped)) <= _FEW_SCOPES:
+        is_mostly_scoped = len(scoped) >= _LEAST_SCOPED_SHARE * len(ops)
+        if is_mostly_scoped and not 0 < len(set(scoped)) <= _FEW_SCOPES:
             return False
-        return len({self._stacks.path(op.frame_id) for op in ops}) > _FAR_MORE * len(set(scoped))
+        paths = {path for op in ops if (path := self._stacks.path(op.frame_id)).levels}
+        if is_mostly_scoped:
+            return len(paths) > _FAR_MORE * len(set(scoped))
+        # One plain function around all the work is only another name for the program.
+        return len(paths) > 1 or any(p.below or p.own[0][:1].isupper() for p in paths)
 
     def _own(self, origin: Origin) -> Named:
         """What an instruction's own name and stack say."""
@@ -86,10 +92,15 @@ class ProgramNames:
                 module = Scope.of(self._stacks.path(origin.frame_id).levels, phase).module
             elif self.uses_stack:
                 module = Scope.of(self._stacks.with_scopes(origin), phase).module
-            frame = self._lines.of(origin) if origin.frame_id else None
+            frame = self._line(origin) if origin.frame_id else None
             source, function = (frame.place, frame.function) if frame else ("", "")
             named = self._known[origin] = Named(module, phase, source, function, shared=shared)
         return named
+
+    def _line(self, origin: Origin) -> Frame | None:
+        if self.uses_stack and "jit(" in origin.label.op_name:
+            return users_frame(self._stacks.stack(origin.frame_id))
+        return self._lines.of(origin)
 
     def _scope(self, origin: Origin) -> Scope:
         name, op_type = origin.label
@@ -110,6 +121,11 @@ class ProgramNames:
             agreed = _agreed(members)
             return agreed._replace(shared=own.shared) if agreed else own
         users = neighbours.named_users(instruction)
+        heirs = {
+            self._own(user.origin) for user in users or () if neighbours.is_heir(user, instruction)
+        }
+        if agreed := _agreed(heirs):
+            return agreed
         operands = neighbours.named_operands(instruction)
         if users is None or operands is None:
             return own

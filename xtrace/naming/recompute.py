@@ -20,6 +20,11 @@ def phase_of_clone(instruction: str, phase: str) -> str:
     return RECOMPUTE if is_clone and phase != OTHER else phase
 
 
+def is_kernel(opcode: str, name: str) -> bool:
+    """The ops that prepare a Pallas kernel's operands have the kernel's name."""
+    return opcode == "custom-call" or "/pallas_call" in name
+
+
 class ForwardWork:
     """Some JAX versions name a custom derivative's backward kernels as if they were recomputed."""
 

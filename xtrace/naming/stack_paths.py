@@ -10,8 +10,9 @@ from itertools import takewhile
 from typing import NamedTuple, TypeVar
 
 from xtrace import limits
+from xtrace.naming.borrowed import true_stacks
 from xtrace.naming.calls import Call, Calls, calls_of, levels_of
-from xtrace.programs.frames import Frame, Frames
+from xtrace.programs.frames import Frame, Frames, Stack
 from xtrace.programs.instruction import Origin
 
 _JITTED = re.compile(r"(?:p?jit|pmap)\(([^()/]*)\)")
@@ -43,13 +44,17 @@ class StackPaths:
         roots = (_JITTED.match(origin.label.op_name) for origin in self._origins)
         names = sorted(found[1] for found in roots if found)
         self._root = names[len(names) // 2] if names else ""  # that of the majority
+        self._stacks = true_stacks(frames, self._origins)
         self._calls: dict[int, Calls] = {}
         self._paths: dict[int, Path] = {}
+
+    def stack(self, frame_id: int) -> Stack:
+        return self._stacks.get(frame_id) or self._frames.stack(frame_id)
 
     def path(self, frame_id: int) -> Path:
         if frame_id not in self._paths:
             below = self._calls_of(frame_id).below
-            own = levels_of(self._completed(self._inside(frame_id)), below)
+            own = levels_of(self._completed(*self._inside(frame_id)), below)
             self._paths[frame_id] = Path(tuple(own), below)
         return self._paths[frame_id]
 
@@ -59,7 +64,8 @@ class StackPaths:
         levels, said = path.levels, {level.lower() for level in path.levels}
         for count in range(len(scopes), 0, -1):
             scope = scopes[count - 1]
-            if scope.startswith("eqx.") or scope.lower() in said:
+            is_function = f"jit({scope})" in origin.label.op_name  # the stack has the user's
+            if path.levels and (scope.startswith("eqx.") or scope.lower() in said or is_function):
                 continue
             levels.insert(self._scope_depths.get(tuple(scopes[:count]), len(path.own)), scope)
         return levels
@@ -75,16 +81,17 @@ class StackPaths:
 
     def _calls_of(self, frame_id: int) -> Calls:
         if frame_id not in self._calls:
-            self._calls[frame_id] = calls_of(self._frames.stack(frame_id), self._root)
+            self._calls[frame_id] = calls_of(self.stack(frame_id), self._root)
         return self._calls[frame_id]
 
-    def _inside(self, frame_id: int) -> tuple[Call, ...]:
-        """The calls below the jitted function."""
+    def _inside(self, frame_id: int) -> tuple[Frame | None, tuple[Call, ...]]:
+        """The jitted function's frame, if the stack has it, and the calls below that function."""
         calls = self._calls_of(frame_id).own
         start = self._start(calls)
         if start is None:
             start = len(list(takewhile(self._harness.__contains__, calls)))
-        return calls[start:][: limits.MAX_NAME_DEPTH]
+            return None, calls[start : start + limits.MAX_NAME_DEPTH]
+        return calls[max(start - 1, 0)].frame, calls[start : start + limits.MAX_NAME_DEPTH]
 
     def _start(self, calls: Sequence[Call]) -> int | None:
         """Where the model begins, if the jitted function is among these calls."""
@@ -107,24 +114,29 @@ class StackPaths:
         shared = common_start(calls[:-1] for calls in stacks)
         return frozenset(takewhile(lambda call: not call.is_layer, shared))
 
-    def _completed(self, calls: tuple[Call, ...]) -> list[Call]:
-        """The forward ops of a checkpoint lack the calls that led to it. Its other ops have them."""
+    def _completed(self, root: Frame | None, calls: tuple[Call, ...]) -> list[Call]:
+        """An op that JAX moved out of a checkpoint or a loop lacks the calls that led there."""
         whole: list[Call] = []
-        for caller, call in zip([None, *calls], calls, strict=False):
-            whole += [*self._gaps.get((caller and caller.frame, call.function), ()), call]
+        for site, call in zip([root, *(call.frame for call in calls)], calls, strict=False):
+            whole += [*self._gaps.get((site, call.function), ()), call]
         return whole
 
     @cached_property
     def _gaps(self) -> dict[_Gap, list[Call]]:
-        """The calls that always lie between a call site and a function, in checkpointed ops."""
+        """The calls that whole stacks always have between a call site, or the top, and a function."""
         between: dict[_Gap, dict[tuple[object, ...], Sequence[Call]]] = defaultdict(dict)
-        ids = {o.frame_id for o in self._origins if "checkpoint/" in o.label.op_name}
-        for calls in sorted(set(map(self._inside, ids))):
+        stacks = {self._inside(origin.frame_id) for origin in self._origins}
+        checkpointed = {
+            self._inside(o.frame_id) for o in self._origins if "checkpoint/" in o.label.op_name
+        }
+        for root, calls in sorted(stack for stack in stacks if stack[0]):
             functions = tuple(call.function for call in calls)
-            for start, caller in enumerate([None, *calls]):
+            sites: list[tuple[int, Frame | None]] = [(0, None)]
+            if (root, calls) in checkpointed:
+                sites += enumerate([root, *(call.frame for call in calls)])
+            for start, site in sites:
                 for end in range(start, len(calls)):
-                    gap = caller and caller.frame, functions[end]
-                    between[gap].setdefault(functions[start:end], calls[start:end])
+                    between[site, functions[end]].setdefault(functions[start:end], calls[start:end])
         return {
             gap: list(next(iter(ways.values()))[: len(common_start(ways))])
             for gap, ways in between.items()

@@ -26,6 +26,12 @@ class Frame(NamedTuple):
 Stack = tuple[Frame, ...]  # from the innermost frame outward
 
 
+def users_frame(stack: Stack) -> Frame | None:
+    """The innermost frame outside libraries, else the innermost."""
+    own = (frame for frame in stack if not is_library(frame.file))
+    return next(own, stack[0]) if stack else None
+
+
 class Frames:
     def __init__(self, index: Any, faults: set[str]) -> None:
         self._index, self._faults = index, faults
@@ -47,11 +53,8 @@ class Frames:
         return tuple(frames.values())
 
     def users_frame(self, frame_id: int) -> Frame | None:
-        """The innermost frame outside libraries, else the innermost."""
         if frame_id not in self._users_frames:
-            stack = self.stack(frame_id)
-            own = (frame for frame in stack if not is_library(frame.file))
-            self._users_frames[frame_id] = next(own, stack[0]) if stack else None
+            self._users_frames[frame_id] = users_frame(self.stack(frame_id))
         return self._users_frames[frame_id]
 
     def _link(self, frame_id: int) -> tuple[Frame, int] | None:
