@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 PHASE_HEADS = {"forward": "fwd", "backward": "bwd", "recompute": "remat"}
+KERNEL_LABEL = "kernel"
+_LONGEST_KERNEL = 200
+# Its name is joined to the kernel's, as in `mha_fwd_block_q=512_block_kv=512`.
+_FIRST_PARAMETER = re.compile(r"(?<=.)(_block_.*|_[^_]*)$")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -66,6 +71,30 @@ def shorten(path: str, most: int) -> str:
         del levels[0]
     lead = "…/" if len(levels) <= len(above) else ""
     return clipped(lead + "/".join(levels), most)
+
+
+def module_labels(paths: Sequence[str]) -> list[str]:
+    """What to call sibling modules in a tree, which shows the levels above them.
+
+    A label loses a kernel's parameters and what it repeats of its parent, unless that tells it
+    from a sibling. `wrapped`, as Pallas calls the function around a kernel, reads `kernel`.
+    """
+    labels = list(map(_module_label, paths))
+    uses = Counter(labels)
+    pairs = zip(paths, labels, strict=True)
+    return [label if uses[label] == 1 else path.rpartition("/")[2] for path, label in pairs]
+
+
+def _module_label(path: str) -> str:
+    above, _, label = path.rpartition("/")
+    parent = above.rpartition("/")[2]
+    if label == "wrapped" and parent:
+        return KERNEL_LABEL
+    if label.count("=") > 1:
+        return _FIRST_PARAMETER.sub("", label.partition("=")[0][:_LONGEST_KERNEL]) or label
+    owner, _, method = label.partition(".")
+    is_method = method.isidentifier() and owner == parent.partition(".")[0]
+    return method if is_method else label
 
 
 def clipped(name: str, most: int) -> str:

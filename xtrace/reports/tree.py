@@ -19,7 +19,7 @@ from xtrace.analyses.ops import time_by
 from xtrace.arrays import PS_PER_US
 from xtrace.merge.view import View
 from xtrace.scopes import PHASES, UNSCOPED
-from xtrace.wording import count, duration, percent
+from xtrace.wording import KERNEL_LABEL, count, duration, module_labels, percent
 
 MOST_ROWS = 22
 _LEAST_OWN_SHARE = 0.05
@@ -36,7 +36,7 @@ _NUMBER = re.compile(r"(?<!\d)\d+(?=\D*$)")
 class Node:
     """A module with its submodules, which come heaviest first."""
 
-    name: str
+    name: str  # for display, so it may be shorter than the end of `path`
     path: str
     time_us: float
     own_us: float  # without the submodules
@@ -113,14 +113,16 @@ def module_tree(view: View) -> list[Node]:
         rows = rows[total[rows] > 0]
     children, everything = tree.children(rows, total), view.all_op_time / PS_PER_US or 1
 
-    def node(row: int) -> Node:
+    def nodes(parent: int) -> list[Node]:
+        siblings = children.get(parent, ())
+        return list(map(node, siblings, module_labels([tree.paths[row] for row in siblings])))
+
+    def node(row: int, name: str) -> Node:
         path, time = tree.paths[row], float(total[row])
         parts = {phase: float(times[row]) for phase, times in phases.items()}
-        below = list(map(node, children.get(row, ())))
-        name = path.rpartition("/")[2]
-        return Node(name, path, time, float(own[row]), time / everything, parts, below)
+        return Node(name, path, time, float(own[row]), time / everything, parts, nodes(row))
 
-    return list(map(node, children.get(TOP, ())))
+    return nodes(TOP)
 
 
 def fold(view: View, depth: int | None, is_folded: bool) -> Tree:
@@ -195,8 +197,8 @@ def _fold_siblings(nodes: list[Node]) -> list[Node]:
                 abs(node.share - typical) > _OUTLIER_DISTANCE * typical
                 for node in siblings[:_MOST_OUTLIERS]
             )
-            above = siblings[0].path.removesuffix(siblings[0].name)
-            group = _merge(above, pattern, siblings[outliers:])
+            above, slash, level = siblings[0].path.rpartition("/")
+            group = _merge(above + slash + _NUMBER.sub("*", level), pattern, siblings[outliers:])
             group.members = [node.time_us for node in siblings[outliers:]]
             siblings = [*siblings[:outliers], group]
         folded += siblings
@@ -205,19 +207,19 @@ def _fold_siblings(nodes: list[Node]) -> list[Node]:
     return sorted(folded, key=lambda node: -node.share)
 
 
-def _merge(above: str, name: str, nodes: list[Node]) -> Node:
+def _merge(path: str, name: str, nodes: list[Node]) -> Node:
     by_name = defaultdict(list)
     for node in nodes:
         for child in node.children:
-            by_name[child.name].append(child)
+            by_name[child.path.rpartition("/")[2]].append(child)
     return Node(
         name,
-        above + name,
+        path,
         sum(node.time_us for node in nodes),
         sum(node.own_us for node in nodes),
         sum(node.share for node in nodes),
         {phase: sum(node.phases[phase] for node in nodes) for phase in PHASES},
-        [_merge(f"{above}{name}/", child_name, same) for child_name, same in by_name.items()],
+        [_merge(f"{path}/{level}", same[0].name, same) for level, same in by_name.items()],
     )
 
 
@@ -227,7 +229,8 @@ def _join_chain(node: Node) -> Node:
         child = node.children[0]
         if child.members or node.own_us > _ROUNDING * node.time_us:
             break
-        node = replace(child, name=f"{node.name}/{child.name}")
+        is_wrapper = child.name == KERNEL_LABEL and not child.path.endswith(KERNEL_LABEL)
+        node = replace(child, name=node.name if is_wrapper else f"{node.name}/{child.name}")
     node.children = list(map(_join_chain, node.children))
     return node
 
