@@ -57,6 +57,12 @@ _OPTIONS = (
     click.option("--program", multiple=True, metavar="NAME", help="Only this program."),
     click.option("--series", metavar="NAME", help="Only this kind of step, such as eval."),
     click.option(
+        "--names",
+        type=click.Choice(["auto", "scopes", "stack"]),
+        default="auto",
+        help="Take modules from scopes or the Python stack. Default: the stack where scopes lack.",
+    ),
+    click.option(
         "--jobs", type=click.IntRange(min=1), metavar="N", help="Read N captures at once."
     ),
     click.option("--scheduler", metavar="ADDRESS", help="Read the captures on this dask cluster."),
@@ -83,6 +89,7 @@ class TraceOptions:
     phase: tuple[str, ...]
     program: tuple[str, ...]
     series: str | None
+    names: str
     jobs: int | None
     scheduler: str | None
 
@@ -98,6 +105,7 @@ class TraceOptions:
                 "run": self.run,
                 "expect_cores": self.expect_cores,
                 "topology": self.topology,
+                "names": self.names,
                 "jobs": self.jobs,
                 "executor": self.scheduler,
                 "progress": stack.enter_context(show_progress()),

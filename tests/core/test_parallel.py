@@ -65,11 +65,11 @@ def test_a_worker_killed_midway_changes_nothing(pod, client, tmp_path_factory):
 
         original = capture.reduce_capture
 
-        def reduce(blob, threads):
+        def reduce(blob, *options):
             if "worker-2" in blob.name and not flag.exists():
                 flag.touch()
                 os._exit(1)
-            return original(blob, threads)
+            return original(blob, *options)
 
         capture.reduce_capture = reduce
 

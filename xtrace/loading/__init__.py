@@ -15,6 +15,7 @@ from xtrace.errors import XtraceError
 from xtrace.loading.workers import Progress, default_threads, reduce_all
 from xtrace.merge.combine import combine
 from xtrace.merge.view import View
+from xtrace.naming.named import AUTO, NAMES
 from xtrace.sources.listing import Source
 from xtrace.sources.names import as_text
 from xtrace.topology import declared_cores
@@ -34,6 +35,7 @@ def load(
     jobs: int | None = None,
     executor: Executor | str | None = None,
     progress: Progress | None = None,
+    names: str = AUTO,
 ) -> Trace:
     """Read all captures of one run.
 
@@ -46,19 +48,24 @@ def load(
         executor: Read the captures there: any `concurrent.futures` executor, a dask client, or
             the address of a dask scheduler.
         progress: Called with the number of captures read so far and the number in all.
+        names: Where modules come from: "scopes", the Python "stack", or with "auto" the scopes
+            and, where they say little, the stack as well.
 
     Raises:
         XtraceError: If there is nothing usable to read. Partial damage is a finding instead.
     """
     from xtrace.trace import Trace
 
+    if names not in NAMES:
+        raise XtraceError(f"names must be one of {', '.join(NAMES)}, not {repr(names)[:80]}.")
     declared = declared_cores(expect_cores, topology)
     found = survey(_listed(source))
-    reduce = partial(reduce_all, jobs=jobs, executor=executor, progress=progress)
+    reduce = partial(reduce_all, jobs=jobs, executor=executor, progress=progress, names=names)
     chosen = read_run(found, run and as_text(run), reduce)
     merged = combine(chosen.captures)
     merged.run, merged.inputs, merged.problems = chosen.name, found.local_inputs, chosen.problems
     merged.declared_cores, merged.threads = declared, jobs or default_threads()
+    merged.names = names
     merged.notes[:0] = chosen.notes
     if not native.is_enabled() and any(capture.format == "xplane" for capture in chosen.captures):
         native.warn_once()

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from xtrace.errors import UnreadableError, XtraceError
+from xtrace.naming.named import AUTO
 from xtrace.reduce.capture import Outcome, reduce_files
 from xtrace.reduce.op_table import OpTable
 from xtrace.sources.blob import CaptureFiles
@@ -27,14 +28,20 @@ def default_threads() -> int:
 
 
 def reduce_all(
-    captures: Sequence[CaptureFiles], jobs: int | None, executor: Any, progress: Progress | None
+    captures: Sequence[CaptureFiles],
+    jobs: int | None,
+    executor: Any,
+    progress: Progress | None,
+    names: str = AUTO,
 ) -> list[Outcome]:
     """By default one capture at a time, so that memory follows the largest and not their sum."""
     if jobs is not None and jobs < 1:
         raise XtraceError(f"The number of jobs must be at least 1, not {jobs}.")
     outcomes: dict[int, Outcome] = {}
     first_ops: OpTable | None = None
-    for index, outcome in _completed(captures, jobs, executor, progress or (lambda *_: None)):
+    for index, outcome in _completed(
+        captures, jobs, executor, progress or (lambda *_: None), names
+    ):
         if summary := outcome.summary:  # hosts run the same ops, so keep one copy of each
             summary.ops = summary.ops.sharing_with(first_ops) if first_ops else summary.ops
             first_ops = first_ops or summary.ops
@@ -43,16 +50,22 @@ def reduce_all(
 
 
 def _completed(
-    captures: Sequence[CaptureFiles], jobs: int | None, executor: Any, progress: Progress
+    captures: Sequence[CaptureFiles],
+    jobs: int | None,
+    executor: Any,
+    progress: Progress,
+    names: str,
 ) -> Iterator[tuple[int, Outcome]]:
     progress(0, len(captures))
     if executor is None and (len(captures) == 1 or (jobs or 1) == 1):
         for index, files in enumerate(captures):
-            yield index, reduce_files(files, jobs or default_threads())
+            yield index, reduce_files(files, jobs or default_threads(), names)
             progress(index + 1, len(captures))
         return
     with _executor(executor, min(jobs or 1, len(captures))) as running:
-        futures = {running.submit(reduce_files, files, 1): i for i, files in enumerate(captures)}
+        futures = {
+            running.submit(reduce_files, files, 1, names): i for i, files in enumerate(captures)
+        }
         try:
             for done, future in enumerate(as_completed(futures), 1):
                 try:

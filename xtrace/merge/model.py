@@ -10,6 +10,7 @@ from xtrace.arrays import Codes, Flags, Ints, ints
 from xtrace.backends.host import Host
 from xtrace.backends.model import SPARSE_CORE, Timeline
 from xtrace.errors import UnreadableError
+from xtrace.naming.named import AUTO
 from xtrace.notes import Note
 from xtrace.reduce.model import CaptureSummary, CoreSummary, Series
 from xtrace.reduce.op_table import OpTable
@@ -57,6 +58,7 @@ class Merged:
     problems: list[UnreadableError] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     threads: int = 1
+    names: str = AUTO  # where modules come from
     # What rescans found, if they are asked to keep it.
     keeps_events: bool = False
     timelines: dict[int, Timeline] = field(default_factory=dict)

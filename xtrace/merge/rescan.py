@@ -68,7 +68,7 @@ def _open(merged: Merged, capture: int) -> CaptureScan:
         parsed, content = readers.read(summary.blob)
         if content.digest() != summary.digest:
             raise _changed(merged, capture)
-        scan = CaptureScan(parsed, merged.threads)
+        scan = CaptureScan(parsed, merged.threads, merged.names)
     except (UnreadableError, BrokenBytes) as error:
         raise _changed(merged, capture) from error
     if merged.keeps_events:

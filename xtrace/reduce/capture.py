@@ -11,6 +11,7 @@ from xtrace.backends.host import Host
 from xtrace.backends.host_roles import STEP
 from xtrace.backends.model import Op, Timeline
 from xtrace.errors import UnreadableError
+from xtrace.naming.named import AUTO
 from xtrace.notes import Note
 from xtrace.readers.messages import BrokenBytes, decode, text
 from xtrace.readers.model import Capture
@@ -32,12 +33,12 @@ class Outcome(NamedTuple):
     problems: list[UnreadableError]
 
 
-def reduce_files(files: CaptureFiles, threads: int) -> Outcome:
+def reduce_files(files: CaptureFiles, threads: int, names: str = AUTO) -> Outcome:
     """The first of the files that is usable, and what was wrong with those before it."""
     problems: list[UnreadableError] = []
     for blob in files.blobs:
         try:
-            summary = reduce_capture(blob, threads)
+            summary = reduce_capture(blob, threads, names)
         except UnreadableError as error:
             problems.append(error)
             continue
@@ -57,9 +58,9 @@ def reduce_files(files: CaptureFiles, threads: int) -> Outcome:
     return Outcome(None, problems)
 
 
-def reduce_capture(blob: Blob, threads: int) -> CaptureSummary:
+def reduce_capture(blob: Blob, threads: int, names: str = AUTO) -> CaptureSummary:
     capture, content = readers.read(blob)
-    scan = CaptureScan(capture, threads)
+    scan = CaptureScan(capture, threads, names)
     causes = HostCauses(scan.host)
 
     def use(timeline: Timeline) -> tuple[CoreSummary, list[Op]]:
