@@ -35,7 +35,7 @@ def test_every_note_is_documented():
 
 
 def test_the_example_names_parse_as_shown():
-    rows = re.findall(r"\| `(\S+)` \| `(\S+)` \| (\w+) \|", PAGES[ROOT / "docs/attribution.md"])
+    rows = re.findall(r"\| `(\S+)` \| `(\S+)` \| (\w+) \|", PAGES[ROOT / "docs/modules.md"])
     assert len(rows) > 5
     assert [(name, *scopes.parse(name)[:2]) for name, *_ in rows] == rows
 

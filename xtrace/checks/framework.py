@@ -8,8 +8,14 @@ from itertools import islice
 from xtrace import scopes
 from xtrace.merge.view import View, remembered
 
-PYTORCH, JAX, TENSORFLOW, UNKNOWN = "pytorch", "jax", "tensorflow", ""
-NAMES = {PYTORCH: "PyTorch/XLA", JAX: "JAX", TENSORFLOW: "TensorFlow", UNKNOWN: ""}
+PYTORCH, JAX, TENSORFLOW, TORCHTPU, UNKNOWN = "pytorch", "jax", "tensorflow", "torchtpu", ""
+NAMES = {
+    PYTORCH: "PyTorch/XLA",
+    JAX: "JAX",
+    TENSORFLOW: "TensorFlow",
+    TORCHTPU: "TorchTPU",
+    UNKNOWN: "",
+}
 _ENOUGH_NAMES = 200
 
 
@@ -29,3 +35,9 @@ def framework(view: View) -> str:
         if dialect != JAX or "jit(" in name or "pmap(" in name:
             votes[dialect] += 1
     return votes.most_common(1)[0][0] if votes else UNKNOWN
+
+
+def is_torchax(view: View) -> bool:
+    """It runs PyTorch models as JAX programs, with a scope for each ATen op."""
+    names = islice(filter(None, view.merged.ops.name.values), _ENOUGH_NAMES)
+    return any("jit(" in name and "/aten::" in name for name in names)

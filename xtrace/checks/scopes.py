@@ -7,21 +7,26 @@ from collections.abc import Iterator
 from xtrace.arrays import Flags
 from xtrace.backends.model import AUTOTUNING, COMMAND_BUFFER
 from xtrace.checks.finding import Finding
-from xtrace.checks.framework import JAX, PYTORCH, TENSORFLOW, framework
+from xtrace.checks.framework import JAX, PYTORCH, TENSORFLOW, TORCHTPU, framework, is_torchax
 from xtrace.merge.view import View
+from xtrace.naming.named import SCOPES
 from xtrace.notes import Note
 from xtrace.scopes import UNSCOPED
 from xtrace.wording import percent
 
-LEAST_SCOPED_SHARE = 0.05
+_MOST, _NEARLY_ALL = 0.5, 0.95
 _NOTEWORTHY_UNSCOPED_SHARE = 0.2
 _NOTEWORTHY_SHARED_SHARE = 0.01
 _PYTORCH_REMEDY = (
     "set XLA_HLO_DEBUG=1 and XLA_IR_DEBUG=1 before torch_xla is imported, and capture with "
     "xtrace.record(model=model) or wrap the layers in xp.Trace."
 )
+_PYTORCH_BACKWARD_REMEDY = (
+    "capture with xtrace.record(model=model), which gives the backward pass scopes too."
+)
 _JAX_REMEDY = (
-    "wrap parts of the model in jax.named_scope inside jit (Flax Linen modules do so themselves). "
+    "capture a Flax NNX or Equinox model with xtrace.record(model=model), or wrap parts of the "
+    "model in jax.named_scope inside jit (Flax Linen modules do so themselves). "
     "TraceAnnotation marks only the host."
 )
 _BUFFER_REMEDY = (
@@ -58,7 +63,7 @@ def _is_in_command_buffers(view: View) -> bool:
 
 def no_scopes(view: View) -> Iterator[Finding]:
     unscoped = _unscoped_share(view)
-    if unscoped <= 1 - LEAST_SCOPED_SHARE:
+    if unscoped <= _MOST:
         return
     merged, written_by = view.merged, framework(view)
     has_names = any(merged.ops.name.values)
@@ -70,13 +75,20 @@ def no_scopes(view: View) -> Iterator[Finding]:
     elif _is_in_command_buffers(view):
         remedy = _BUFFER_REMEDY
     elif written_by == PYTORCH:
-        remedy = f"In PyTorch/XLA, {_PYTORCH_REMEDY}"
+        has_scopes = unscoped <= _NEARLY_ALL
+        remedy = f"In PyTorch/XLA, {_PYTORCH_BACKWARD_REMEDY if has_scopes else _PYTORCH_REMEDY}"
+    elif written_by == TORCHTPU:
+        remedy = "In TorchTPU, only ops that run inside a torch.nn.Module can name a layer."
+    elif is_torchax(view):
+        remedy = "In torchax, capture with xtrace.record(model=model), which names each layer."
     elif written_by == JAX:
         remedy = f"In JAX, {_JAX_REMEDY}"
     elif written_by == TENSORFLOW:
         remedy = "In TensorFlow, use tf.name_scope or Keras layers inside a tf.function."
     else:
         remedy = f"In PyTorch/XLA, {_PYTORCH_REMEDY} In JAX, {_JAX_REMEDY}"
+    if merged.names == SCOPES and written_by == JAX and not is_json:
+        remedy = f"Leave out --names scopes, so that the Python stack can name modules. {remedy}"
     what = "carry no scope in their names" if has_names else "have no names at all"
     message = f"{percent(unscoped)} of op time belongs to no module: the ops {what}."
     yield Finding("no-scopes", message, remedy)
@@ -85,7 +97,7 @@ def no_scopes(view: View) -> Iterator[Finding]:
 def scope_notes(view: View) -> Iterator[Note]:
     ops, everything = view.merged.ops, view.all_op_time or 1
     unscoped = _unscoped_share(view)
-    if _NOTEWORTHY_UNSCOPED_SHARE <= unscoped <= 1 - LEAST_SCOPED_SHARE:
+    if _NOTEWORTHY_UNSCOPED_SHARE <= unscoped <= _NEARLY_ALL:
         yield Note("unscoped", f"{percent(unscoped)} of op time is unscoped. {_likely_cause(view)}")
     trials = view.times.self_time[ops.category.equals(AUTOTUNING)].sum()
     trials /= view.times.all_self_time or 1
