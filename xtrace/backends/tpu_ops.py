@@ -75,7 +75,7 @@ def _from_facts(program: ProgramKey, op: str, facts: list[Value]) -> Op:
     if opcode == "custom-call" and not flops:
         flops = size = None  # the compiler cannot see into a kernel that states no cost
     name = name if name != ":" else ""
-    scope = scopes.parse(name)
+    scope = scopes.parse(name, "")
     return Op(
         program,
         op,

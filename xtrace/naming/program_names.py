@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from xtrace import scopes
 from xtrace.naming import neighbours
@@ -35,18 +35,16 @@ class ProgramNames:
     @classmethod
     def shared(cls, program: Program, names: str = AUTO) -> ProgramNames:
         """The one that all users of this program have in common."""
-        if (cls, names) not in program.derived:
-            program.derived[cls, names] = cls(program, names)
-        found: ProgramNames = program.derived[cls, names]
+        found: ProgramNames | None = program.derived.get((cls, names))
+        if found is None:
+            found = program.derived[cls, names] = cls(program, names)
         return found
 
     def of(self, instruction: Instruction, name: str = "") -> Named:
         """`name` is the op name that the instruction's events state, which then counts."""
-        origin = instruction.origin
-        if name:
-            origin = Origin(Label(name), origin.frame_id)
+        origin = _stated(name, instruction.frame_id) if name else instruction.origin
         named = self._own(origin)
-        members = {self._own(member) for member in instruction.member_origins()}
+        members = set(map(self._own, instruction.member_origins()))
         if len(members) > 1 and len({member.module for member in members} - {UNSCOPED}) > 1:
             named = named._replace(shared=True)
         if not origin.label.op_name:
@@ -146,6 +144,11 @@ class ProgramNames:
     @cached_property
     def _forward_work(self) -> ForwardWork:
         return ForwardWork(origin.label.op_name for origin in self._origins)
+
+
+@lru_cache(maxsize=1 << 12)
+def _stated(name: str, frame_id: int) -> Origin:
+    return Origin(Label(name), frame_id)
 
 
 def _says_nothing(module: str) -> bool:

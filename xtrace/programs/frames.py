@@ -54,8 +54,20 @@ class Frames:
 
     def users_frame(self, frame_id: int) -> Frame | None:
         if frame_id not in self._users_frames:
-            self._users_frames[frame_id] = users_frame(self.stack(frame_id))
+            self._users_frames[frame_id] = self._find_users_frame(frame_id)
         return self._users_frames[frame_id]
+
+    def _find_users_frame(self, frame_id: int) -> Frame | None:
+        """It is seldom far up. Callers have lower ids, so a chain of falling ids cannot loop."""
+        current = frame_id
+        for _ in range(MOST_FRAMES):
+            link = self._link(current)
+            if not link or link[1] >= current:
+                break
+            frame, current = link
+            if not is_library(frame.file):
+                return frame
+        return users_frame(self.stack(frame_id))
 
     def _link(self, frame_id: int) -> tuple[Frame, int] | None:
         """A frame, and the id of its caller's."""

@@ -143,17 +143,15 @@ class ProtoInstruction(Instruction):
         return stack
 
     @property
-    def origin(self) -> Origin:
-        metadata = self._message.metadata
-        label = Label(text(metadata.op_name), text(metadata.op_type))
-        return Origin(label, metadata.stack_frame_id)
+    def frame_id(self) -> int:
+        return int(self._message.metadata.stack_frame_id)
 
     @property
     def source(self) -> str:
         metadata = self._message.metadata
-        if frame := self._computation.program.frames.users_frame(metadata.stack_frame_id):
+        frame_id, file = metadata.stack_frame_id, metadata.source_file
+        if frame_id and (frame := self._computation.program.frames.users_frame(frame_id)):
             return frame.place
-        file = metadata.source_file
         return f"{text(file)}:{metadata.source_line}" if file else ""
 
     def members(self) -> Iterator[Instruction]:
@@ -164,7 +162,10 @@ class ProtoInstruction(Instruction):
         return frozenset(origin.label for origin in self.member_origins())
 
     def member_origins(self) -> frozenset[Origin]:
-        return frozenset().union(*(computation.origins for computation in self._wrapped()))
+        wrapped = self._wrapped()
+        if len(wrapped) == 1:
+            return wrapped[0].origins
+        return frozenset().union(*(computation.origins for computation in wrapped))
 
     def text(self) -> str:
         return printing.line(self, text(self._message.comparison_direction))

@@ -160,8 +160,12 @@ class Instruction(ABC):
         return ()
 
     @property
+    def frame_id(self) -> int:
+        return 0
+
+    @property
     def origin(self) -> Origin:
-        return Origin(self.label)
+        return Origin(self.label, self.frame_id)
 
     @property
     def source(self) -> str:
