@@ -79,15 +79,12 @@ class OpCatalog:
         if names.uses_stack and not self.used_stack and not place.inferred:
             scope = scopes.parse(op.name) if op.name else scopes.parse(*instruction.label)
             self.used_stack = place.module not in (scope.module, UNSCOPED)
-        start = collectives.start_of(instruction)
-        collective = collectives.recognise(instruction)
-        if collective and op.collective and not collective.groups:
-            collective = collective._replace(groups=op.collective.groups)
-        collective = collective or op.collective
-        waits_for_host = op.waits_for_host or collectives.waits_for_host(instruction)
+        kind = instruction.fusion_kind
+        if opcode != "fusion" or kind == "kCustom" or collectives.is_fused_end(instruction.name):
+            op = _with_communication(op, instruction)
         return op._replace(
             name=op.name or instruction.label.op_name,
-            category=op.category or _category(opcode, instruction.fusion_kind),
+            category=op.category or _category(opcode, kind),
             module=place.module,
             phase=place.phase,
             # Stats give the innermost line, which only a whole stack improves on.
@@ -98,9 +95,6 @@ class OpCatalog:
             is_copy=opcode in COPY_OPCODES,
             is_control_flow=opcode in CONTROL_FLOW_OPCODES,
             runs_once=program.runs_once(instruction),
-            start_op=start.name if start else op.start_op,
-            collective=collective,
-            waits_for_host=waits_for_host and not collective,
         )
 
 
@@ -110,6 +104,20 @@ def named(op: Op, name: str, op_type: str = "") -> Op:
     module, phase, shared = scopes.parse(name, op_type)
     phase = phase_of_clone(op.op, phase)
     return op._replace(name=name, module=module, phase=phase, shared=shared)
+
+
+def _with_communication(op: Op, instruction: Instruction) -> Op:
+    start = collectives.start_of(instruction)
+    collective = collectives.recognise(instruction)
+    if collective and op.collective and not collective.groups:
+        collective = collective._replace(groups=op.collective.groups)
+    collective = collective or op.collective
+    waits_for_host = op.waits_for_host or collectives.waits_for_host(instruction)
+    return op._replace(
+        start_op=start.name if start else op.start_op,
+        collective=collective,
+        waits_for_host=waits_for_host and not collective,
+    )
 
 
 def is_done(op: Op) -> bool:

@@ -140,7 +140,7 @@ class Program:
         partitions = self._module.device_assignment.computation_devices
         return tuple(sorted({device for part in partitions for device in part.replica_device_ids}))
 
-    @property
+    @cached_property
     def entry(self) -> Computation | None:
         return self.computations.get(self._module.entry_computation_id)
 
