@@ -74,7 +74,7 @@ def test_work_of_one_series_is_not_charged_to_another_and_totals_keep_all():
     evaluation = trace.select(series="eval")
     assert column(evaluation.modules(), "module", "per_step_us") == {"Net": 700, "Net/eval": 700}
     assert (evaluation.ops().self_us.sum(), evaluation.step_us) == (6 * 700, 750)
-    with pytest.raises(xtrace.XtraceError, match="no series 'test'. Use one of train, eval"):
+    with pytest.raises(xtrace.XtraceError, match=r"no series 'test'\. Use one of train, eval"):
         trace.select(series="test")
 
 
