@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from xtrace.analyses import efficiency
+from xtrace.analyses.members import forms
 from xtrace.arrays import Array, Flags, Floats, Ints, distinct, group_rows, join, ratio
 from xtrace.interned import Interned
 from xtrace.merge.view import View, remembered
@@ -34,11 +35,15 @@ def heaviest_first(time: Array, is_listed: Array) -> Ints:
 
 @remembered
 def ops(view: View) -> Rows:
-    times = view.times
-    rows = heaviest_first(times.self_time, times.executions)
-    listed = view.merged.ops.take(rows)
+    return ops_at(view, heaviest_first(view.times.self_time, view.is_listed))
+
+
+def ops_at(view: View, rows: Ints) -> Rows:
+    """The table `ops` for these of the run's ops."""
+    times, listed = view.times, view.merged.ops.take(rows)
     columns = {
         **labels(listed),
+        **forms(view.merged, listed),
         "inferred": listed.inferred,
         "shared": listed.shared,
         "count": times.executions[rows],

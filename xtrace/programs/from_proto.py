@@ -167,8 +167,8 @@ class ProtoInstruction(Instruction):
             return wrapped[0].origins
         return frozenset().union(*(computation.origins for computation in wrapped))
 
-    def text(self) -> str:
-        return printing.line(self, text(self._message.comparison_direction))
+    def text(self, with_operand_shapes: bool = True) -> str:
+        return printing.line(self, text(self._message.comparison_direction), with_operand_shapes)
 
     def _wrapped(self) -> list[Computation]:
         if self.opcode not in WRAPPER_OPCODES:

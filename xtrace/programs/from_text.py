@@ -151,7 +151,7 @@ class TextInstruction(Instruction):
         dilations = stated.get("rhs_dilate", ones), stated.get("lhs_dilate", ones)
         return tuple(map(WindowDimension, sizes, strides, lows, highs, *dilations))
 
-    def text(self) -> str:
+    def text(self, with_operand_shapes: bool = True) -> str:
         return self._line
 
     def _attribute(self, key: str) -> str:

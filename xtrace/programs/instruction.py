@@ -185,5 +185,5 @@ class Instruction(ABC):
         return frozenset()
 
     @abstractmethod
-    def text(self) -> str:
-        """One line of HLO."""
+    def text(self, with_operand_shapes: bool = True) -> str:
+        """One line of HLO. A line that came as text is given as it came."""

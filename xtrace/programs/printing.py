@@ -12,10 +12,11 @@ from xtrace.programs.shapes import Numbers, joined
 _MOST_LISTED_DEVICES = 64
 
 
-def line(instruction: Instruction, direction: str = "") -> str:
+def line(instruction: Instruction, direction: str, with_operand_shapes: bool) -> str:
     """`direction` is that of a comparison."""
     operands = ", ".join(
-        f"{o.shape.text(with_layout=True)} %{o.name}" for o in instruction.operands
+        f"{o.shape.text(with_layout=True)} %{o.name}" if with_operand_shapes else f"%{o.name}"
+        for o in instruction.operands
     )
     if instruction.opcode == "parameter":
         operands = str(instruction.parameter_number)

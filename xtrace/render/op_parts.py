@@ -1,0 +1,39 @@
+"""The lists of an op's report as cells of text, for the terminal and for Markdown."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from xtrace.reports import UNSCOPED, Brief, OpReport
+from xtrace.wording import duration
+
+
+class Listing(NamedTuple):
+    title: str
+    head: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+
+
+def listings(report: OpReport) -> list[Listing]:
+    """Members, operands and users, without what is empty."""
+    members = [
+        (m["member"], m["opcode"], m["shape"] or "", _module(m["module"]), m["source"])
+        for m in report.members
+    ]
+    head = ("kind", "shape", "module", "time")
+    found = [
+        Listing("Members", ("opcode", "shape", "module", "line"), members),
+        Listing("Operands", head, list(map(_neighbour, report.operands))),
+        Listing("Users", head, list(map(_neighbour, report.users))),
+    ]
+    return [listing for listing in found if listing.rows]
+
+
+def _neighbour(brief: Brief) -> tuple[str, ...]:
+    time = "" if brief.time_us is None else duration(brief.time_us)
+    kind = brief.kind or brief.opcode or ""
+    return brief.op, kind, brief.shape or "", _module(brief.module), time
+
+
+def _module(path: str) -> str:
+    return "" if path == UNSCOPED else path

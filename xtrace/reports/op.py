@@ -1,0 +1,224 @@
+"""One op in depth: its time, what it consists of, its neighbours, its HLO and its Python stack."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from xtrace.analyses import lookup, ops
+from xtrace.analyses.members import members_of
+from xtrace.analyses.neighbours import Brief, Neighbourhood
+from xtrace.arrays import PS_PER_US, ints
+from xtrace.checks.notes import notes
+from xtrace.merge.instructions import instructions_of
+from xtrace.merge.view import View
+from xtrace.notes import Note
+from xtrace.programs.frames import Frame, Stack
+from xtrace.programs.instruction import WRAPPER_OPCODES, Instruction
+from xtrace.programs.kinds import main_member
+from xtrace.reports.heading import JSON_SCHEMA, Fact, Filter, TimeBasis
+from xtrace.rows import Rows
+from xtrace.scopes.model import OTHER, UNSCOPED
+from xtrace.tables import OP_PARTS, TABLES
+from xtrace.wording import clipped, count, duration, percent, some
+
+_SUMMED = ("count", "self_us", "total_us", "per_step_us", "share", "per_step_share")
+_LONGEST_SHAPE = 300
+# Of the notes on the whole run, those that bear on how to read one op.
+_RUN_NOTES = ("newest-run", "no-times", "invented-times", "unoptimized")
+
+
+@dataclass(frozen=True, repr=False)
+class OpReport:
+    about: Brief
+    program: str
+    figures: dict[str, Any]  # its row of the table `ops`; empty if it has none
+    basis: TimeBasis
+    filter: Filter | None
+    inside: Brief | None  # the fusion, loop or call that it is part of
+    members: list[dict[str, Any]]  # its rows of the table `members`
+    operands: list[Brief]
+    users: list[Brief]
+    hlo: str  # its line, and for a fusion the computations that it calls
+    stack: Stack  # from the innermost frame outward
+    notes: list[Note]
+
+    @classmethod
+    def of(cls, view: View, whole: View, name: str, program: str | None) -> OpReport:
+        name = name.removeprefix("%")
+        key = lookup.program_with(view, name, program)
+        around, instruction = Neighbourhood(view, key), lookup.instruction_called(view, key, name)
+        about = around.brief(name, instruction)
+        rows = [row for row in around.rows.get(name, ()) if view.is_listed[row]]
+        stack, remarks = _stack(about, instruction)
+        remarks += _gaps(view, around, about, instruction)
+        members = []
+        if instruction and instruction.computation:
+            members = members_of(instruction, instructions_of(view.merged).names(key))
+        return cls(
+            about=about,
+            program=key.label,
+            figures=_figures(ops.ops_at(view, ints(rows)).records()),
+            basis=TimeBasis.of(view),
+            filter=Filter.of(view, whole),
+            inside=around.caller(instruction) if instruction else None,
+            members=members,
+            operands=around.operands(instruction) if instruction else [],
+            users=around.users(instruction) if instruction else [],
+            hlo="\n".join(_hlo_lines(instruction)) if instruction else "",
+            stack=stack,
+            notes=[*remarks, *(note for note in notes(whole) if note.code in _RUN_NOTES)],
+        )
+
+    @property
+    def facts(self) -> list[Fact]:
+        about, category = self.about, self.figures.get("category") or self.about.opcode
+        what = ", ".join(dict.fromkeys(filter(None, (about.kind, category))))
+        place = [f"{about.module} (inferred)" if about.inferred else about.module]
+        place += [about.phase] if about.phase != OTHER else []
+        modules = dict.fromkeys(member["module"] for member in self.members)
+        others = [module for module in modules if module not in (about.module, UNSCOPED)]
+        place += [f"with members from {some(others)}"] if others else []
+        facts = {
+            "Op": f"{about.op} in {self.program}",
+            "Kind": what,
+            "Shape": clipped(about.shape or "", _LONGEST_SHAPE),
+            "Inside": self.inside.op if self.inside else "",
+            "Time": self._time_text,
+            "Rate": self._rate_text,
+            "Module": ", ".join(place),
+            "Line": " in ".join(filter(None, (about.source, about.function))),
+            "Name": about.name,
+        }
+        shown = [Fact(label, text) for label, text in facts.items() if text]
+        return [*shown, self.filter.fact] if self.filter else shown
+
+    @property
+    def _time_text(self) -> str:
+        if self.about.time_us is None:
+            return ""
+        row = self.figures
+        share = percent(row["per_step_share" if self.basis.is_per_step else "share"], 1)
+        text = (
+            f"{duration(self.about.time_us)} {self.basis.phrase}, {share} of op time; "
+            f"{count(row['count'], 'execution')} of {duration(row['mean_us'])}"
+        )
+        if row["total_us"] > row["self_us"]:
+            text += f", or {duration(row['total_us'] / row['count'])} with the ops inside"
+        return text
+
+    @property
+    def _rate_text(self) -> str:
+        parts = []
+        for rate, share, scale, unit, peak in (
+            ("flops_per_s", "peak_flops_share", 1e12, "TFLOP/s", "of the peak"),
+            ("bytes_per_s", "peak_bandwidth_share", 1e9, "GB/s", "of HBM's peak"),
+        ):
+            if value := self.figures.get(rate):
+                of_peak = self.figures[share]
+                text = f"{value / scale:,.4g} {unit}"
+                parts.append(text if of_peak is None else f"{text}, {percent(of_peak)} {peak}")
+        return "; ".join(parts)
+
+    @property
+    def table(self) -> Rows:
+        """The op, its members and its neighbours, as `xtrace op --format csv` prints them."""
+        briefs = {"op": [self.about], "operand": self.operands, "user": self.users}
+        records = [
+            {"relation": relation, "program": self.program, **brief._asdict()}
+            for relation, listed in briefs.items()
+            for brief in listed
+        ]
+        unknown = {"relation": "member", "program": self.program, "kind": None, "time_us": None}
+        records[1:1] = [{**unknown, **member, "op": member["member"]} for member in self.members]
+        for record in records:
+            record["time"] = (
+                math.nan if record["time_us"] is None else record["time_us"] * PS_PER_US
+            )
+        return Rows.of_records(OP_PARTS, records)
+
+    def record(self) -> dict[str, Any]:
+        """As `xtrace op --format json` prints it."""
+        return {
+            "schema": JSON_SCHEMA,
+            **(dict.fromkeys(column.name for column in TABLES["ops"].columns) | self.figures),
+            **self.about._asdict(),
+            "program": self.program,
+            "basis": self.basis.record(),
+            "filter": self.filter and self.filter.text,
+            "inside": self.inside and self.inside.op,
+            "hlo": self.hlo,
+            "members": self.members,
+            "operands": [brief._asdict() for brief in self.operands],
+            "users": [brief._asdict() for brief in self.users],
+            "stack": [{"file": f.file, "function": f.function, "line": f.line} for f in self.stack],
+            "notes": [note.message for note in self.notes],
+            "coded_notes": [note.record() for note in self.notes],
+        }
+
+    def __repr__(self) -> str:
+        return f"<xtrace op: {'; '.join(fact.text for fact in self.facts[:4])}>"
+
+
+def _figures(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """Rates are those of one row, so several rows give only their sums."""
+    if len(rows) < 2 or rows[0]["count"] is None:
+        return rows[0] if rows else {}
+    sums = {name: sum(row[name] for row in rows) for name in _SUMMED if rows[0][name] is not None}
+    texts = {name: value for name, value in rows[0].items() if isinstance(value, str)}
+    mean = {"mean_us": sums["self_us"] / sums["count"], "bound": None}
+    return dict.fromkeys(rows[0]) | texts | sums | mean
+
+
+def _hlo_lines(instruction: Instruction) -> Iterator[str]:
+    if line := instruction.text():
+        yield line
+    bodies = dict.fromkeys(member.computation for member in instruction.members())
+    for body in filter(None, bodies):
+        root = body.root
+        yield from ("", f"%{body.name} {{")
+        for member in body.instructions:
+            text = member.text(with_operand_shapes=False)
+            yield f"  ROOT {text}" if member is root else f"  {text}"
+        yield "}"
+
+
+def _stack(about: Brief, instruction: Instruction | None) -> tuple[Stack, list[Note]]:
+    if instruction and instruction.stack:
+        return instruction.stack, []
+    members = [main_member(instruction), *instruction.members()] if instruction else []
+    if member := next((member for member in members if member and member.stack), None):
+        text = f"The op has no Python stack of its own. This is that of its member {member.name}."
+        return member.stack, [Note("member-stack", text)]
+    file, _, line = about.source.rpartition(":")
+    if file and line.isascii() and line.isdigit() and len(line) < 10:
+        return (Frame(file, about.function, int(line)),), []
+    return (), []
+
+
+def _gaps(
+    view: View, around: Neighbourhood, about: Brief, instruction: Instruction | None
+) -> Iterator[Note]:
+    if instruction is None:
+        yield Note(
+            "no-hlo", "The capture has no HLO of this op, so what it consists of is unknown."
+        )
+    elif instruction.computation is None:
+        lacks = "members or Python stack" if about.opcode in WRAPPER_OPCODES else "Python stack"
+        yield Note(
+            "only-hlo-text",
+            f"The capture has only each op's line of HLO, which tells no {lacks}. "
+            "Users are known only among the ops that ran.",
+        )
+    if about.time_us is not None or not view.merged.cores:
+        return
+    rows = around.rows.get(about.op, ())
+    if not rows:
+        reason = "No event has this name: it takes no time of its own, or did not run."
+    elif any(row in core.op_rows for core in view.merged.sparse_cores for row in rows):
+        reason = "It ran on a SparseCore, so its time is in the table sparse_ops."
+    else:
+        reason = "None of its executions passes the filter."
+    yield Note("no-op-time", reason)
