@@ -38,6 +38,9 @@ _PROGRAM = _text("program", "`name(id)`; `(none)` for GPU work outside XLA")
 _OP = _text("op", "Instruction name")
 _CATEGORY = _text("category", "Kind of op, such as `convolution fusion`")
 _PHASE = _text("phase", "`forward`, `backward`, `recompute` or `other`")
+_OPCODE = _text("opcode", "The HLO operation, such as `dot`")
+_SHAPE = _text("shape", "Of its result, such as `bf16[8,512,4096]`")
+_SOURCE = _text("source", "`file:line`, where the program has it")
 _STEP = _integer("step", "The capture's own step number where it has one, else counted from 0")
 _IN_STEP = _integer("step", "Missing outside the steps", optional=True)
 _COUNT = _integer("count", "Executions; on GPU, kernels")
@@ -105,7 +108,25 @@ TABLES = {
             *_EFFICIENCY,
             _PER_STEP_SHARE,
             _us("mean", "Self time of one execution"),
+            _text(
+                "shape", "Of its result; missing without HLO, or once the capture's file is gone"
+            ),
+            _text("kind", "What it does, such as `matmul` or `all-reduce`; missing likewise"),
         ),
+    ),
+    "members": Table(
+        "instruction inside a fusion, a call or an async op that ran, other than a parameter",
+        (
+            _PROGRAM,
+            _text("op", "The op that it is part of"),
+            _text("member", "Its own instruction name"),
+            _OPCODE,
+            _SHAPE,
+            _MODULE,
+            _PHASE,
+            _SOURCE,
+        ),
+        rescans=True,
     ),
     "lines": Table(
         "line of the user's code, by self time; ops without one are left out",
@@ -298,6 +319,17 @@ TABLES = {
         rescans=True,
     ),
 }
+
+OP_PARTS = Table(
+    "instruction in the report on one op",
+    (
+        _text("relation", "`op` for the op itself, `member`, `operand` or `user`"),
+        *(_PROGRAM, _OP, _OPCODE),
+        _text("kind", "What it does, as in the table `ops`"),
+        *(_SHAPE, _MODULE, _PHASE, _SOURCE),
+        _us("time", "Self time per core and step, or in total without steps; NaN if it has none"),
+    ),
+)
 
 DIFF = Table(
     "module of either trace, by the change of its self time; times are per core",

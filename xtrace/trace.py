@@ -10,13 +10,14 @@ from xtrace import checks
 from xtrace.analyses import collectives, cores, events, host, idle, modules, ops, steps
 from xtrace.analyses import diff as diffs
 from xtrace.analyses.census import census
+from xtrace.analyses.members import members
 from xtrace.analyses.sparse_ops import sparse_ops
 from xtrace.analyses.step_modules import step_modules
 from xtrace.arrays import PS_PER_US
 from xtrace.checks.notes import notes
 from xtrace.errors import XtraceError
 from xtrace.merge.view import View
-from xtrace.reports import Breakdown, Comparison, Summary
+from xtrace.reports import Breakdown, Comparison, OpReport, Summary
 from xtrace.reports.check import findings_table
 from xtrace.rows import Rows
 from xtrace.tables import TABLES
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _TABLES: dict[str, Callable[[View], Rows]] = {
     "modules": modules.modules,
     "ops": ops.ops,
+    "members": members,
     "lines": ops.lines,
     "programs": ops.programs,
     "cores": cores.cores,
@@ -114,6 +116,10 @@ class Trace:
         """Time per instruction."""
         return self.table("ops")
 
+    def members(self) -> pd.DataFrame:
+        """The instructions inside each fusion. Reads the files again."""
+        return self.table("members")
+
     def lines(self) -> pd.DataFrame:
         """Time per line of the user's code."""
         return self.table("lines")
@@ -189,6 +195,10 @@ class Trace:
     def summary(self, depth: int | None = None, fold: bool = True) -> Summary:
         """What `xtrace summarize` prints, as data, with `depth` levels of modules."""
         return Summary.of(self._view, self._whole, depth, fold)
+
+    def op(self, name: str, program: str | None = None) -> OpReport:
+        """What `xtrace op` prints, as data. `program` chooses among ops of the same name."""
+        return OpReport.of(self._view, self._whole, name, program)
 
     def breakdown(self) -> Breakdown:
         """The figures behind the dashboard's cards and the plots, all on one basis."""

@@ -64,6 +64,11 @@ class Merged:
     timelines: dict[int, Timeline] = field(default_factory=dict)
     hosts: dict[int, Host] = field(default_factory=dict)
 
+    @property
+    def has_times(self) -> bool:
+        """False for compiled programs that were given without a capture."""
+        return self.captures[0].format != "hlo"
+
     @cached_property
     def series(self) -> dict[str, Series]:
         """By name, each as most cores found it."""

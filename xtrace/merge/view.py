@@ -84,6 +84,11 @@ class View:
         return _run_times(self)
 
     @property
+    def is_listed(self) -> Flags:
+        """The selected ops: those that ran, or all of programs without times."""
+        return self.times.executions > 0 if self.merged.has_times else self.op_mask
+
+    @property
     def op_time(self) -> Floats:
         """Each op's self time on the basis."""
         return self.times.per_step if self.basis.is_per_step else self.times.self_time

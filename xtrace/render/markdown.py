@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
+from xtrace.render.op_parts import listings
 from xtrace.render.tabular import cell
-from xtrace.reports import Check, Comparison, Fact, Finding, Note, Row, Summary
+from xtrace.reports import Check, Comparison, Fact, Finding, Note, OpReport, Row, Summary
 from xtrace.reports.comparison import CHANGES_HEAD, NO_CHANGE
 from xtrace.reports.summary import SERIES_HEAD
 from xtrace.rows import Rows
@@ -62,6 +63,21 @@ def comparison(report: Comparison) -> str:
     changes = _table([text(report.title), *CHANGES_HEAD], rows, {0, len(CHANGES_HEAD)})
     blocks = [_facts(report.facts), changes if report.shown else NO_CHANGE, text(report.left_out)]
     blocks += [_findings(side.findings, f" ({name})") for name, side in report.sides.items()]
+    return _document(blocks, report.notes)
+
+
+def op(report: OpReport) -> str:
+    blocks = [_facts(report.facts)]
+    for title, head, rows in listings(report):
+        cells = (list(map(text, row)) for row in rows)
+        blocks += [f"### {title}", _table(("name", *head), cells, range(len(head) + 1))]
+    if report.hlo:
+        # Nothing in an indented block can end it, unlike in a fenced one.
+        lines = (f"    {printable(line)}".rstrip() for line in report.hlo.split("\n"))
+        blocks += ["### HLO", "\n".join(lines)]
+    if report.stack:
+        frames = (f"- {text(f'{f.function} {f.place}'.lstrip())}" for f in report.stack)
+        blocks += ["### Python stack, the innermost frame first", "\n".join(frames)]
     return _document(blocks, report.notes)
 
 

@@ -5,12 +5,14 @@ The terminal, JSON, Markdown, HTML, the notebook and the dashboard lay these out
 """
 
 from xtrace.analyses.balance import Matrix, Slot
+from xtrace.analyses.neighbours import Brief
 from xtrace.checks.finding import Finding
 from xtrace.notes import Note
 from xtrace.reports.breakdown import Breakdown, subtree_pattern
 from xtrace.reports.check import Check
 from xtrace.reports.comparison import Comparison, ModuleChange
 from xtrace.reports.heading import Capture, Fact, Filter, TimeBasis
+from xtrace.reports.op import OpReport
 from xtrace.reports.steps import Part, Split, Step
 from xtrace.reports.summary import Summary
 from xtrace.reports.tree import Node, Row
@@ -20,6 +22,7 @@ __all__ = [
     "PHASES",
     "UNSCOPED",
     "Breakdown",
+    "Brief",
     "Capture",
     "Check",
     "Comparison",
@@ -30,6 +33,7 @@ __all__ = [
     "ModuleChange",
     "Node",
     "Note",
+    "OpReport",
     "Part",
     "Row",
     "Slot",
