@@ -19,3 +19,4 @@ MAX_LISTED_DEVICES = 1 << 14
 MAX_TIME_PS = 1 << 60
 # 20 hours for one event.
 MAX_DURATION_PS = 1 << 56
+MAX_PROGRAM_BYTES = 2**31 - 1  # of one protobuf message

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from xtrace.analyses import efficiency
+from xtrace.analyses import efficiency, untimed
 from xtrace.analyses.members import forms
 from xtrace.arrays import Array, Flags, Floats, Ints, distinct, group_rows, join, ratio
 from xtrace.interned import Interned
@@ -40,6 +40,8 @@ def ops(view: View) -> Rows:
 
 def ops_at(view: View, rows: Ints) -> Rows:
     """The table `ops` for these of the run's ops."""
+    if not view.merged.has_times:
+        return untimed.ops_at(view, rows)
     times, listed = view.times, view.merged.ops.take(rows)
     columns = {
         **labels(listed),

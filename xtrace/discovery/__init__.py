@@ -7,4 +7,5 @@
 3. `copies` and `same_run`: the runs within a group, by what the captures hold.
 
 `survey` joins the first two over all sources, and `runs` chooses or lists the outcome.
+Where there is no capture at all, `dumps` groups the compiled programs instead.
 """

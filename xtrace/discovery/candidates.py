@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from xtrace import manifest, readers
-from xtrace.discovery import places
+from xtrace.discovery import dumps, places
 from xtrace.errors import ForeignFormatError, NoCaptureError, UnreadableError
+from xtrace.readers.model import PROGRAM_FORMAT
 from xtrace.sources import names, neuron
 from xtrace.sources.blob import Blob, CaptureFiles, stem
 from xtrace.sources.listing import Listing, local_blob
@@ -47,11 +48,17 @@ def in_folder(listing: Listing) -> Candidates:
     if any(map(neuron.is_neuron_file, listing.blobs)):
         found.passed_over.insert(0, neuron.describe(listing.name, listing.blobs))
     if not blobs:
+        dumps.refuse_text_only(listing)
         raise _no_capture(listing, found.passed_over)
     found.captures = _pair(blobs)
     found.passed_over += _unopened(listing, blobs, found.passed_over)
     _read_manifests(found, [blob for blob in listing.blobs if names.is_manifest(blob.name)])
     return found
+
+
+def passed_over_program(blob: Blob) -> NoCaptureError:
+    cause = "it is a compiled program, and those are read only where there is no capture"
+    return NoCaptureError(blob.name, cause, "Give it by itself.")
 
 
 def _without_foreign_json(named: list[Blob], found: Candidates) -> Iterator[Blob]:
@@ -96,13 +103,14 @@ def _is_hinted(blob: Blob) -> bool:
 
 
 def _is_known_by_name(blob: Blob) -> bool:
-    kinds = (names.is_capture, names.is_manifest, names.is_archive)
+    kinds = (names.is_capture, names.is_program, names.is_manifest, names.is_archive)
     return any(is_kind(blob.name) for is_kind in kinds) or neuron.is_neuron_file(blob)
 
 
 def _refusal(blob: Blob) -> UnreadableError | None:
     try:
-        readers.format_of(blob)
+        if readers.format_of(blob) == PROGRAM_FORMAT:
+            return passed_over_program(blob)
     except UnreadableError as error:
         return error
     return None

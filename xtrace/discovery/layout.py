@@ -66,6 +66,7 @@ class Group:
     folders: list[Folder]
     name: str = ""
     problems: list[UnreadableError] = field(default_factory=list)
+    is_dump: bool = False  # it has compiled programs in the place of captures
 
     @property
     def captures(self) -> list[CaptureFiles]:

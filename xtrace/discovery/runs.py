@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from xtrace.discovery import places
+from xtrace.discovery import dumps, places
 from xtrace.discovery.copies import without_copies
 from xtrace.discovery.layout import Group
 from xtrace.discovery.same_run import is_plainly_one_run, notes_on_ranks, split_runs
 from xtrace.discovery.survey import Survey, notes_on
 from xtrace.errors import ForeignFormatError, UnreadableError, XtraceError
 from xtrace.notes import Note
+from xtrace.readers.model import PROGRAM_FORMAT
 from xtrace.reduce.capture import Outcome, reduce_files
 from xtrace.reduce.model import CaptureSummary
 from xtrace.sources.blob import CaptureFiles
@@ -69,7 +70,7 @@ def read_run(survey: Survey, wanted: str | None, reduce: Reducer) -> Run:
 
 def _names_in(group: Group, reduce: Reducer) -> list[str]:
     """Newest first."""
-    if not is_plainly_one_run(group.captures):
+    if not group.is_dump and not is_plainly_one_run(group.captures):
         runs, _ = _divide(group, reduce(group.captures))
         if len(runs) > 1:
             return [run.name for run in reversed(runs)]
@@ -78,7 +79,11 @@ def _names_in(group: Group, reduce: Reducer) -> list[str]:
 
 def _divide(group: Group, outcomes: list[Outcome]) -> tuple[list[Run], list[str]]:
     """Its runs, oldest first, and the names of the copies among its captures."""
-    captures, copies = without_copies([o.summary for o in outcomes if o.summary])
+    summaries = [outcome.summary for outcome in outcomes if outcome.summary]
+    if summaries and all(summary.format == PROGRAM_FORMAT for summary in summaries):
+        programs, copies, notes = dumps.distinct(summaries)
+        return [Run(group.name, programs, notes=notes)], copies
+    captures, copies = without_copies(summaries)
     parts = split_runs(captures)
     if len(parts) == 1:
         return [Run(group.name, parts[0])], copies
@@ -150,7 +155,7 @@ def _run_called(runs: list[Run], wanted: str) -> Run:
 def _newest_note(survey: Survey, runs: list[Run]) -> list[Note]:
     others = [run.name for run in reversed(runs[:-1])]
     groups = survey.groups[-2::-1]
-    shared = [group for group in groups if len(group.captures) > 1]
+    shared = [group for group in groups if len(group.captures) > 1 and not group.is_dump]
     size = sum(capture.blobs[0].size for group in shared for capture in group.captures)
     is_cheap = size <= _MOST_BYTES_TO_COUNT
     for group in groups:

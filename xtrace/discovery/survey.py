@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from xtrace.discovery import candidates, layout
+from xtrace.discovery import candidates, dumps, layout
 from xtrace.discovery.layout import Group
 from xtrace.errors import ForeignFormatError, UnreadableError, XtraceError
 from xtrace.notes import Note
@@ -36,7 +36,17 @@ def survey(sources: Sequence[Source]) -> Survey:
     numbers = range(1, len(sources) + 1) if len(sources) > 1 else [0]
     listings = list(map(list_source, sources, numbers))
     result = Survey(listings[0].name)
-    files = [listing.blobs[0] for listing in listings if listing.is_single_file]
+    if programs := dumps.groups_in(listings):
+        result.groups = programs
+        _make_names_unique(programs)
+        return result
+    files = []
+    for listing in (listing for listing in listings if listing.is_single_file):
+        blob = listing.blobs[0]
+        if not dumps.is_program(blob, listing):
+            files.append(blob)
+        elif "hlo_proto" not in blob.file_name:  # XProf leaves those beside each capture
+            result.passed_over.append(candidates.passed_over_program(blob))
     trees, found = [], []
     for listing in (listing for listing in listings if not listing.is_single_file):
         try:

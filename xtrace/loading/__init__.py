@@ -41,6 +41,7 @@ def load(
 
     Args:
         source: A capture file, a run folder, a logdir, an archive, a URL or bytes, or a list.
+            A compiler's dump folder or an `.hlo.pb` gives programs without times.
         run: Which run, where there are several. By default the newest.
         expect_cores: How many cores the job had, instead of the inferred number.
         topology: The same as a TPU slice name, such as "v3-8".
@@ -63,6 +64,8 @@ def load(
     reduce = partial(reduce_all, jobs=jobs, executor=executor, progress=progress, names=names)
     chosen = read_run(found, run and as_text(run), reduce)
     merged = combine(chosen.captures)
+    if declared is not None:
+        merged.require_times("cores to count")
     merged.run, merged.inputs, merged.problems = chosen.name, found.local_inputs, chosen.problems
     merged.declared_cores, merged.threads = declared, jobs or default_threads()
     merged.names = names

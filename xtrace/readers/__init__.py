@@ -6,14 +6,20 @@ from importlib import import_module
 
 from xtrace.errors import NoCaptureError, UnreadableError
 from xtrace.readers import sniffing, xplane
-from xtrace.readers.model import Capture
+from xtrace.readers.model import PROGRAM_FORMAT, Capture
 from xtrace.readers.refusals import REFUSALS, RIEGELI
+from xtrace.sources import names
 from xtrace.sources.blob import Blob
 from xtrace.sources.content import Content
 
 # For each format, the test of a file's first bytes, and the reader, which is imported on use.
-_SNIFFERS = {"legacy": sniffing.is_legacy, "json": sniffing.is_chrome_json, "xplane": xplane.sniff}
-_READERS = {"legacy": "legacy", "json": "chrome_json", "xplane": "xplane"}
+_SNIFFERS = {
+    "legacy": sniffing.is_legacy,
+    "json": sniffing.is_chrome_json,
+    PROGRAM_FORMAT: sniffing.is_hlo,
+    "xplane": xplane.sniff,
+}
+_READERS = {"legacy": "legacy", "json": "chrome_json", PROGRAM_FORMAT: "hlo", "xplane": "xplane"}
 
 
 def format_of(blob: Blob) -> str:
@@ -33,6 +39,9 @@ def format_of(blob: Blob) -> str:
             return name
     if blob.name.lower().endswith(".riegeli"):
         raise RIEGELI.error(blob.name, RIEGELI.cause, RIEGELI.remedy)
+    if names.is_program(blob.name):
+        remedy = "Give a file that XLA wrote under --xla_dump_hlo_as_proto, or that XProf wrote."
+        raise NoCaptureError(blob.name, "it is not a compiled program (an HloProto)", remedy)
     raise NoCaptureError(
         blob.name,
         "it is not an XLA profiler capture",

@@ -20,6 +20,8 @@ Value: TypeAlias = int | float | str | bytes | None
 NAME = "<name>"
 LABEL = "<label>"  # the display name, else the name
 
+PROGRAM_FORMAT = "hlo"  # one compiled program, and no event
+
 # What `export --to xplane` adds: a stat on the planes it derives, and a prefix on its warnings.
 DERIVED_MARK = "derived_by_xtrace"
 CARRIED_PREFIX = "xtrace "
@@ -188,7 +190,7 @@ class Plane(ABC):
 class Capture:
     """What one process wrote."""
 
-    format: str  # "xplane", "json" or "legacy"
+    format: str  # "xplane", "json", "legacy" or PROGRAM_FORMAT
     planes: list[Plane]
     hostname: str = ""
     start_ns: int | None = None  # Unix time

@@ -1,4 +1,4 @@
-"""Recognises JSON and the legacy format, apart from their readers, which are slow to import."""
+"""Recognises JSON, HLO and the legacy format, apart from their readers, which are slow to import."""
 
 from __future__ import annotations
 
@@ -24,6 +24,21 @@ def encoding_of(head: bytes) -> str:
 def is_chrome_json(head: bytes) -> bool:
     opening = head.decode(encoding_of(head), errors="replace")
     return bool(_OPENING.match(opening) and _TRACE_KEY.search(opening))
+
+
+def is_hlo(head: bytes) -> bool:
+    """It begins with a module, whose first field is its name. That of a plane is a number."""
+    try:
+        module = next(wire.fields(head, 0, len(head)), None)
+        if module is None or (module.number, module.wire_type) != (1, wire.NESTED):
+            return False
+        inside = list(islice(wire.fields(head, module.begin, min(module.end, len(head))), 2))
+    except BrokenBytes:
+        return False
+    kinds = [(field.number, field.wire_type) for field in inside]
+    if kinds not in ([(1, wire.NESTED), (second, wire.NESTED)] for second in (2, 3)):
+        return False
+    return head[inside[0].begin : inside[0].end].decode(errors="replace").isprintable()
 
 
 def is_legacy(head: bytes) -> bool:

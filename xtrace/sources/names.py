@@ -12,11 +12,12 @@ _CAPTURE = re.compile(
     rf"(xplane{_COPY}\.(pb|riegeli)|trace{_COPY}\.json|\.trace){_COPY}(\.gz)?$", re.IGNORECASE
 )
 _SUFFIXES = re.compile(rf"(\.(xplane|pb|riegeli|trace|xtrace|json|gz){_COPY})+$", re.IGNORECASE)
+_PROGRAM = re.compile(rf"\.hlo(_proto)?{_COPY}\.pb(\.gz)?$", re.IGNORECASE)
 _ARCHIVE = re.compile(rf"\.(zip|tar|tgz|tar{_COPY}\.(gz|bz2|xz))$", re.IGNORECASE)
 # What operating systems, TensorBoard, XProf and xtrace's exports leave among captures.
 _STRAY = re.compile(
     r"(^|/)(\._[^/]*|\.DS_Store|events\.out\.tfevents[^/]*|xtrace-export\.json)$|(^|/)__MACOSX/"
-    r"|\.(hlo_proto\.pb|op_stats(_v\d+)?\.pb|sstable|profile-empty)$",
+    r"|\.(op_stats(_v\d+)?\.pb|sstable|profile-empty)$",
     re.IGNORECASE,
 )
 
@@ -35,6 +36,10 @@ def without_suffixes(file_name: str) -> str:
 
 def is_capture(name: str) -> bool:
     return bool(_CAPTURE.search(name))
+
+
+def is_program(name: str) -> bool:
+    return bool(_PROGRAM.search(name))
 
 
 def is_manifest(name: str) -> bool:

@@ -1,0 +1,36 @@
+"""The ops of programs that were given without a capture: all that would run."""
+
+from __future__ import annotations
+
+from xtrace.backends.model import Op
+from xtrace.backends.ops import OpCatalog, link_pairs
+from xtrace.notes import Note
+from xtrace.programs.instruction import CONTROL_FLOW_OPCODES, PASSIVE_OPCODES
+from xtrace.readers.messages import BrokenBytes
+
+# These only name or group values. A broadcast outside a fusion does write its result.
+_NOT_OPS = PASSIVE_OPCODES - {"broadcast"}
+_UNOPTIMIZED = Note(
+    "unoptimized",
+    "A program has no schedule, so it is from before the compiler's last passes, and its ops are "
+    "not those that would run. The dump's after_optimizations file has those.",
+)
+
+
+def listed_ops(catalog: OpCatalog) -> tuple[list[Op], list[Note]]:
+    """In the order in which they would run, with each loop's body once."""
+    ops: list[Op] = []
+    notes: list[Note] = []
+    for program_id, name in catalog.hlo.names.items():
+        program = catalog.hlo.get(program_id)
+        if program is None or program.entry is None or not program.entry.instructions:
+            raise BrokenBytes("its program is broken")
+        for computation in program.reach([program.entry], CONTROL_FLOW_OPCODES):
+            instructions = computation.schedule or computation.instructions
+            # A program that only returns its argument is still a program.
+            working = [i for i in instructions if i.opcode not in _NOT_OPS]
+            for instruction in working or ([] if ops else instructions[-1:]):
+                ops.append(catalog.from_hlo(program_id, name, instruction.name))
+        if not program.orders:
+            notes.append(_UNOPTIMIZED)
+    return link_pairs(list({op.key: op for op in ops}.values())), notes
