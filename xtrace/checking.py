@@ -56,6 +56,7 @@ def _of_trace(trace: Trace, from_logs: list[Finding], with_xprof: bool) -> Check
     whole = whole_of(trace)
     capture, found, remarks = Capture.of(whole), checks.findings(whole), notes(whole)
     if with_xprof:
+        whole.merged.require_times("times to compare with XProf's")
         from xtrace.checks.cross_check import cross_check
 
         differences, compared = cross_check(whole.merged)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from xtrace import checks
-from xtrace.analyses import collectives, cores, events, host, idle, modules, ops, steps
+from xtrace.analyses import collectives, cores, events, host, idle, modules, ops, steps, untimed
 from xtrace.analyses import diff as diffs
 from xtrace.analyses.census import census
 from xtrace.analyses.members import members
@@ -190,6 +190,8 @@ class Trace:
             raise XtraceError(f"There is no table {name!r}. Use one of {', '.join(TABLES)}.")
         if name == "findings":
             return findings_table(checks.findings(self._whole))
+        if not self._view.merged.has_times and name in untimed.BY_NAME:
+            return untimed.BY_NAME[name](self._view)
         return _TABLES[name](self._view)
 
     def summary(self, depth: int | None = None, fold: bool = True) -> Summary:
@@ -228,6 +230,8 @@ def compare(old: Trace, new: Trace, show_all: bool = False) -> Comparison:
 def _require_traces(old: object, new: object) -> None:
     if not (isinstance(old, Trace) and isinstance(new, Trace)):
         raise XtraceError("diff compares two traces. Pass what xtrace.load returns.")
+    for trace in (old, new):
+        trace._whole.merged.require_times("times to compare")
 
 
 # For the layers above this one in the library; not part of the public surface.

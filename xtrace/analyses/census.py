@@ -28,6 +28,8 @@ class _Evidence(NamedTuple):
 @remembered
 def census(view: View) -> Census:
     """Of the whole run, whatever is selected."""
+    if not view.merged.has_times:
+        return Census(None, None)
     merged = view.merged
     manifests = [capture.manifest for capture in merged.captures if capture.manifest]
     world_size = max((manifest.world_size for manifest in manifests), default=0)

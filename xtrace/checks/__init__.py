@@ -24,4 +24,5 @@ _CHECKS = (
 @remembered
 def findings(view: View) -> list[Finding]:
     """`view` has no filters: a selection cannot make a bad capture good."""
-    return worst_first(finding for check in _CHECKS for finding in check(view))
+    applicable = _CHECKS if view.merged.has_times else (integrity.damaged_capture,)
+    return worst_first(finding for check in applicable for finding in check(view))

@@ -20,6 +20,12 @@ from xtrace.wording import count, duration, numbered, percent, some
 _LEAST_SILENCE_PS = 2 * 10**12  # stopping the profiler alone can take a second
 _LEAST_SILENT_SHARE = 0.25
 _NOTEWORTHY_OUTSIDE_SHARE = 0.1
+_INVENTED = f"{CARRIED_PREFIX}sample: the times are invented"
+_NO_TIMES = Note(
+    "no-times",
+    "These are compiled programs without times: nothing ran, and nothing is measured. The tables "
+    "modules, ops, members, lines, programs and collectives list what they hold.",
+)
 
 
 @remembered
@@ -27,6 +33,8 @@ def notes(view: View) -> list[Note]:
     """`view` has no filters."""
     merged = view.merged
     found = [*merged.notes, *(note for capture in merged.captures for note in capture.notes)]
+    if not merged.has_times:
+        return list(dict.fromkeys([_NO_TIMES, *found]))
     for source in (_cores, _formats, scope_notes, _steps, _silence):
         found += source(view)
     return list(dict.fromkeys(found))
@@ -72,6 +80,10 @@ def _formats(view: View) -> Iterator[Note]:
     warnings = {
         text[:300]: None for c in captures for text in c.warnings if not DROP_WARNING.search(text)
     }
+    if any(text.startswith(_INVENTED) for text in warnings):
+        yield Note(
+            "invented-times", "This capture was built, not recorded: its times are invented."
+        )
     if own := [text for text in warnings if not text.startswith(CARRIED_PREFIX)]:
         yield Note("profiler-warning", f"The profiler reports: {some(own, 2)}")
     if carried := [

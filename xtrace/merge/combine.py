@@ -66,7 +66,7 @@ def combine(captures: list[CaptureSummary]) -> Merged:
     ]
     empty = [core for core in listed if not core.summary.has_ops]
     merged = Merged(captures, offsets, ops, cores, empty, sparse, has_global_ids)
-    if len(captures) > 1 and not all(capture.start_ns for capture in captures):
+    if len(captures) > 1 and merged.has_times and not all(capture.start_ns for capture in captures):
         merged.notes.append(_UNALIGNED)
     return merged
 

@@ -9,9 +9,10 @@ from functools import cached_property
 from xtrace.arrays import Codes, Flags, Ints, ints
 from xtrace.backends.host import Host
 from xtrace.backends.model import SPARSE_CORE, Timeline
-from xtrace.errors import UnreadableError
+from xtrace.errors import UnreadableError, XtraceError
 from xtrace.naming.named import AUTO
 from xtrace.notes import Note
+from xtrace.readers.model import PROGRAM_FORMAT
 from xtrace.reduce.model import CaptureSummary, CoreSummary, Series
 from xtrace.reduce.op_table import OpTable
 
@@ -64,10 +65,19 @@ class Merged:
     timelines: dict[int, Timeline] = field(default_factory=dict)
     hosts: dict[int, Host] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def has_times(self) -> bool:
         """False for compiled programs that were given without a capture."""
-        return self.captures[0].format != "hlo"
+        return any(capture.format != PROGRAM_FORMAT for capture in self.captures)
+
+    def require_times(self, what: str, instead: str = "") -> None:
+        """`what` is that which only a capture has, such as "times to compare"."""
+        if not self.has_times:
+            remedy = ", or ".join(filter(None, ("Give a profiler's capture", instead)))
+            raise XtraceError(
+                f"{self.run or self.captures[0].blob.name}: these are programs without times, so "
+                f"there are no {what}. {remedy}."
+            )
 
     @cached_property
     def series(self) -> dict[str, Series]:

@@ -9,12 +9,13 @@ from xtrace import readers
 from xtrace.backends import CaptureScan
 from xtrace.backends.host import Host
 from xtrace.backends.host_roles import STEP
+from xtrace.backends.listed import listed_ops
 from xtrace.backends.model import Op, Timeline
 from xtrace.errors import UnreadableError
 from xtrace.naming.named import AUTO
 from xtrace.notes import Note
 from xtrace.readers.messages import BrokenBytes, decode, text
-from xtrace.readers.model import Capture
+from xtrace.readers.model import PROGRAM_FORMAT, Capture
 from xtrace.reduce import op_table
 from xtrace.reduce.core import reduce_core
 from xtrace.reduce.host import reduce_host
@@ -49,7 +50,7 @@ def reduce_files(files: CaptureFiles, threads: int, names: str = AUTO) -> Outcom
             remedy = "Use a machine with more memory, or `--jobs 1`."
             problems.append(UnreadableError(blob.name, "it does not fit in memory", remedy))
             continue
-        if summary.damage and not any(core.has_ops for core in summary.cores):
+        if summary.damage and not len(summary.ops):
             # Calling this capture host-only would blame the profiler for a bad copy.
             problems.append(UnreadableError(blob.name, "; ".join(summary.damage), COPY_AGAIN))
             continue
@@ -68,9 +69,11 @@ def reduce_capture(blob: Blob, threads: int, names: str = AUTO) -> CaptureSummar
         scan.notes.extend(timeline.notes)
         return core, timeline.ops
 
+    listed = listed_ops(scan.catalog, scan.notes) if capture.format == PROGRAM_FORMAT else []
     reduced = scan.run(use)
     cores = [core for core, _ in reduced]
     ops, op_rows = op_table.collect([own_ops for _, own_ops in reduced])
+    ops = OpTable.of(listed) if listed else ops
     for core, rows in zip(cores, op_rows, strict=True):
         core.op_rows = rows
     scan.notes.extend(_unused_markers(scan.host, cores))

@@ -77,6 +77,8 @@ class Breakdown:
     def why_empty(self) -> str:
         """For a selection without ops, what the run has instead."""
         view = self._view
+        if not view.merged.has_times:
+            return "These are compiled programs without times."
         if not view.merged.cores:
             return "No op ran on a device."
         reason = f"Nothing in this run has {view.selection.describe()}."

@@ -12,6 +12,7 @@ from xtrace.checks import framework
 from xtrace.checks.finding import Finding
 from xtrace.merge.view import View
 from xtrace.notes import Note
+from xtrace.reports.holdings import holdings
 from xtrace.wording import count, percent
 
 JSON_SCHEMA = 1
@@ -34,6 +35,7 @@ class Capture:
     cores_expected: int | None
     evidence: str  # for the cores expected
     absent_ranks: tuple[int, ...]
+    holdings: tuple[str, ...] = ()  # of programs without times
 
     @classmethod
     def of(cls, whole: View) -> Capture:
@@ -50,12 +52,15 @@ class Capture:
             cores_expected=tally.expected,
             evidence="" if tally.expected is None else evidence,
             absent_ranks=tally.absent_ranks,
+            holdings=holdings(whole),
         )
 
     @property
     def title(self) -> str:
         parts = [self.run, self.framework]
-        if self.files > 1:
+        if self.holdings:
+            parts.append(f"{count(self.files, 'program')} without times")
+        elif self.files > 1:
             parts.append(f"{count(self.files, 'capture')} from {count(self.hosts, 'host')}")
         return ", ".join(filter(None, parts))
 
@@ -74,7 +79,7 @@ class Capture:
     @property
     def cores_detail(self) -> str:
         if not self.has_ops:
-            return "none"
+            return "none, as nothing ran" if self.holdings else "none"
         if self.cores_found is None:
             return f"{self.device}, not told apart"
         if self.cores_expected is None:
@@ -88,11 +93,14 @@ class Capture:
 
     @property
     def facts(self) -> list[Fact]:
+        if self.holdings:
+            return [Fact("Trace", self.title), *(Fact("Holds", line) for line in self.holdings)]
         return [Fact("Trace", self.title), Fact("Cores", self.cores)]
 
     def record(self) -> dict[str, Any]:
         return {
             "run": self.run,
+            "has_times": not self.holdings,
             "cores_found": self.cores_found,
             "cores_expected": self.cores_expected,
         }
@@ -119,10 +127,14 @@ class Filter(NamedTuple):
         if not (text := view.selection.describe()):
             return None
         share = float(view.times.self_time.sum()) / (whole.times.all_self_time or 1)
+        if not view.merged.has_times:
+            share = math.nan
         return cls(text, share, view.selection.filters_ops)
 
     @property
     def fact(self) -> Fact:
+        if math.isnan(self.share):
+            return Fact("Filter", self.text)
         return Fact("Filter", f"{self.text}: {percent(self.share, 1)} of all op time")
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from xtrace import checks
-from xtrace.analyses import steps
+from xtrace.analyses import steps, untimed
 from xtrace.analyses.modules import modules
 from xtrace.arrays import PS_PER_US
 from xtrace.checks.finding import Finding
@@ -53,8 +54,9 @@ class Summary:
 
     @classmethod
     def of(cls, view: View, whole: View, depth: int | None, is_folded: bool) -> Summary:
-        split, table = Split.of(view), modules(view)
-        op_time = view.all_op_time / PS_PER_US
+        split, has_times = Split.of(view), view.merged.has_times
+        table = modules(view) if has_times else untimed.modules(view)
+        op_time = view.all_op_time / PS_PER_US if has_times else math.nan
         overlap = _overlap(view, split)
         return cls(
             capture=Capture.of(whole),
@@ -125,7 +127,7 @@ class Summary:
             "schema": JSON_SCHEMA,
             **self.capture.record(),
             "filter": self.filter and self.filter.text,
-            "filter_share": self.filter and self.filter.share,
+            "filter_share": self.filter and known(self.filter.share),
             "basis": self.basis.record(),
             "step_us": self.step and known(self.step.median_us),
             "step": self.step and self.step.record(),
@@ -133,8 +135,8 @@ class Summary:
             "series": self.series.records(),
             "pauses": [pause._asdict() for pause in self.pauses],
             "highlights": [highlight._asdict() for highlight in self.highlights],
-            "op_time_us": self.op_time_us,
-            "overlap_us": self.overlap_us,
+            "op_time_us": known(self.op_time_us),
+            "overlap_us": None if self.capture.holdings else self.overlap_us,
             **remarks_record(self.findings, self.notes),
             "tree": [row.record() for row in self.tree.rows],
             "modules": self.modules.records(),
