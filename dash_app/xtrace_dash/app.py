@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,10 @@ from dash import Dash, Input, Output
 from flask import abort, request
 
 from xtrace.errors import XtraceError
-from xtrace_dash import api, guard, shell, widgets
+from xtrace_dash import api, guard, op_panel, shell, widgets
 from xtrace_dash.library import Library
-from xtrace_dash.pages import PAGES, modules
-from xtrace_dash.query import Query
+from xtrace_dash.pages import PAGES, modules, untimed
+from xtrace_dash.query import Filters, Query
 
 _log = logging.getLogger(__name__)
 _ICON = (
@@ -91,7 +91,10 @@ def _add_callbacks(app: Dash, library: Library) -> None:
             run = library.run(query.run)
         except XtraceError as error:
             return None, None, widgets.failure(str(error), {"run": ""}, "Back to the first run")
-        page = _explained(lambda: PAGES[query.view](library, query))
+        if run.summary(Filters()).capture.holdings:
+            page = _explained(lambda: untimed.page(run, query.filters))
+        else:
+            page = _explained(lambda: PAGES[query.view](library, query))
         return shell.facts(run, query), shell.findings(run, query), page
 
     @app.callback(
@@ -108,6 +111,21 @@ def _add_callbacks(app: Dash, library: Library) -> None:
             _explained(lambda: modules.details(library.run(query.run), query)),
         )
 
+    @app.callback(
+        Output("op-panel", "children"),
+        Input("opened", "data"),
+        running=_BUSY,
+        prevent_initial_call=True,
+    )
+    def show_op(given: dict[str, str]) -> Any:
+        query = Query.parse(given)
+
+        def render() -> Any:
+            trace = library.run(query.run).select(query.filters)
+            return op_panel.panel(trace.op(query.op, query.op_program or None))
+
+        return _explained(render, op_panel.CLOSED, "Close") if query.op else None
+
     # On its own, because it alone needs the single events, and the rest should not wait for them.
     @app.callback(
         Output("by-step", "children"), Input("by-step-query", "data"), prevent_initial_call=True
@@ -117,11 +135,15 @@ def _add_callbacks(app: Dash, library: Library) -> None:
         return _explained(lambda: modules.by_step(library.run(query.run), query))
 
 
-def _explained(render: Callable[[], Any]) -> Any:
+def _explained(
+    render: Callable[[], Any],
+    way_out: Mapping[str, str] = widgets.NO_FILTERS,
+    label: str = "Clear the filters",
+) -> Any:
     try:
         return render()
     except XtraceError as error:
-        return widgets.failure(str(error), widgets.NO_FILTERS, "Clear the filters")
+        return widgets.failure(str(error), way_out, label)
     except Exception as error:
         _log.exception("xtrace could not draw a view")
         return widgets.failure(

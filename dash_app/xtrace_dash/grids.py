@@ -13,6 +13,9 @@ from xtrace.wording import printable
 
 _MOST_BYTES = 1_000_000
 _BYTES_PER_CELL = 24
+_LONGEST_TEXT, _LONGEST_OP = 300, 4000
+# What a renderer reads besides its own field.
+_NEEDS = {"op": ("program",), "what": ("category", "shape")}
 _FORMATS = ("time", "change", "percent", "integer", "id", "bytes", "flops", "bandwidth")
 _RENDERERS = {
     "tree": "TreeName",
@@ -21,6 +24,8 @@ _RENDERERS = {
     "phase": "PhaseName",
     "status": "Status",
     "path": "Path",
+    "op": "OpName",
+    "what": "What",
 }
 
 
@@ -30,6 +35,9 @@ class Column(NamedTuple):
     kind: str = "text"  # or one of _FORMATS or _RENDERERS
     width: int = 76  # the least; columns of text grow
     about: str = ""
+
+
+WHAT = Column("kind", "What", "what", 190, "What the op does, and the shape of its result")
 
 
 def affordable_rows(table: pd.DataFrame, columns: int) -> int:
@@ -52,15 +60,19 @@ def grid(
     **props: Any,
 ) -> AgGrid:
     """`extra` are fields that have no column, but that a renderer reads."""
-    wanted = dict.fromkeys([*(column.field for column in columns), *extra])
+    needed = (field for column in columns for field in _NEEDS.get(column.kind, ()))
+    wanted = dict.fromkeys([*(column.field for column in columns), *extra, *needed])
     shown = table[[field for field in wanted if field in table]]
     rows: Any = shown.astype(object).where(shown.notna(), None).to_dict("records")
     for row in rows:
+        op = row.get("op", "")
         for field, value in row.items():
             if isinstance(value, float):
                 row[field] = float(f"{value:.6g}")
             elif isinstance(value, str) and field != "module":
-                row[field] = printable(value[:300])
+                row[field] = printable(value[:_LONGEST_TEXT])
+        if op != row.get("op", ""):  # its link needs the name as the capture has it
+            row["exact_op"] = op[:_LONGEST_OP]
         if "module" in row:
             row["colour"] = module_colour(row["module"])
     return AgGrid(
@@ -109,6 +121,8 @@ def _definition(column: Column) -> dict[str, Any]:
         found["sortingOrder"] = ["desc", "asc", None]
     if column.kind == "share":
         found |= {"flex": column.width, "maxWidth": 220}
-    if column.kind in ("text", "tree", "module", "path"):
+    if column.kind in ("text", "tree", "module", "path", "op"):
         found |= {"flex": column.width, "tooltipField": column.field}
+    if column.kind == "what":
+        found["flex"] = column.width
     return found

@@ -36,6 +36,8 @@ class Query:
     base: str = ""  # the run to compare with
     node: str = ""  # the chosen module
     filters: Filters = Filters()
+    op: str = ""  # the opened one
+    op_program: str = ""  # needed only where several programs have that name
 
     @classmethod
     def parse(cls, given: Mapping[str, object] | None) -> Query:
@@ -44,4 +46,6 @@ class Query:
 
         filters = Filters(*(text(field.name) for field in fields(Filters)))
         view = text("view") if text("view") in VIEWS else cls.view
-        return cls(view, text("run"), text("base"), text("node"), filters)
+        return cls(
+            view, text("run"), text("base"), text("node"), filters, text("op"), text("op_program")
+        )

@@ -16,17 +16,21 @@ class Listing(NamedTuple):
 
 def listings(report: OpReport) -> list[Listing]:
     """Members, operands and users, without what is empty."""
-    members = [
-        (m["member"], m["opcode"], m["shape"] or "", _module(m["module"]), m["source"])
-        for m in report.members
-    ]
     head = ("kind", "shape", "module", "time")
     found = [
-        Listing("Members", ("opcode", "shape", "module", "line"), members),
+        member_listing(report),
         Listing("Operands", head, list(map(_neighbour, report.operands))),
         Listing("Users", head, list(map(_neighbour, report.users))),
     ]
     return [listing for listing in found if listing.rows]
+
+
+def member_listing(report: OpReport) -> Listing:
+    rows: list[tuple[str, ...]] = [
+        (m["member"], m["opcode"], m["shape"] or "", _module(m["module"]), m["source"])
+        for m in report.members
+    ]
+    return Listing("Members", ("opcode", "shape", "module", "line"), rows)
 
 
 def _neighbour(brief: Brief) -> tuple[str, ...]:

@@ -3,8 +3,9 @@
   "use strict";
   const FILTERS = ["core", "step", "phase", "module", "program", "series"];
   const PAGE_KEYS = ["view", "run", "base", ...FILTERS];
+  const OP_KEYS = ["op", "op_program"];
   const VIEWS = ["overview", "modules", "timeline", "cores", "compare"];
-  const xtrace = (window.xtrace = { VIEWS });
+  const xtrace = (window.xtrace = { VIEWS, NO_OP: { op: "", op_program: "" } });
   const root = document.documentElement;
   const setProps = (id, props) => window.dash_clientside.set_props(id, props);
   let shown = null; // the state that the page was last asked for
@@ -18,6 +19,8 @@
     const next = { ...before, ...changes };
     const moved = ["run", "step", "series"].some((key) => (next[key] || "") !== (before[key] || ""));
     if (moved && !("t" in changes)) next.t = "";
+    const left = ["run", "view"].some((key) => key in changes);
+    if (left && !("op" in changes)) Object.assign(next, xtrace.NO_OP);
     const search = new URLSearchParams(Object.entries(next).filter(([, value]) => value));
     if (String(search) === String(new URLSearchParams(before))) return;
     const text = String(search).replaceAll("%2C", ",").replaceAll("%2F", "/");
@@ -30,7 +33,9 @@
     const differs = (key) => (state[key] || "") !== (shown[key] || "");
     const isNewPage = PAGE_KEYS.some(differs);
     const isNewNode = differs("node");
+    const isNewOp = OP_KEYS.some(differs) || (isNewPage && state.op);
     shown = state;
+    if (isNewOp) showOp(state);
     if (isNewPage) {
       showControls(state);
       setProps("query", { data: state });
@@ -39,6 +44,12 @@
       setProps(document.getElementById("icicle") ? "chosen" : "query", { data: state });
       xtrace.tree.reveal();
     }
+  }
+
+  function showOp(state) {
+    root.dataset.hasOp = Boolean(state.op);
+    document.querySelector(".op-body")?.scrollTo(0, 0);
+    setProps("opened", { data: state });
   }
 
   function showControls(state) {
@@ -65,6 +76,7 @@
     while (!document.getElementById("clear")) await new Promise((done) => setTimeout(done, 10));
     shown = xtrace.state();
     showControls(shown);
+    if (shown.op) showOp(shown);
     window.addEventListener("popstate", follow);
     return shown;
   };

@@ -32,6 +32,17 @@
     }
   });
 
+  // An open op takes Escape before the view under it does.
+  window.addEventListener(
+    "keydown",
+    (event) => {
+      if (event.key !== "Escape" || !xtrace.state().op) return;
+      event.stopPropagation();
+      xtrace.go(xtrace.NO_OP);
+    },
+    { capture: true },
+  );
+
   function pointClicked(plot, point) {
     const kind = plot.closest("[data-click]").dataset.click;
     const value = Array.isArray(point.pointIndex) ? point.data.customdata?.[point.pointIndex[0]][0] : point.customdata;

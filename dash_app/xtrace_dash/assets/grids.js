@@ -61,6 +61,21 @@
       tail(value),
     );
 
+  components.OpName = ({ value, data }) =>
+    h(
+      "span",
+      { className: "cell link pointer", "data-go": JSON.stringify({ op: data.exact_op ?? value, op_program: data.program }) },
+      value.includes("/") ? tail(value) : h("span", { className: "name" }, value),
+    );
+
+  components.What = ({ data }) =>
+    h(
+      "span",
+      { className: "cell what", title: [data.category, data.shape].filter(Boolean).join(", ") },
+      h("span", null, data.kind ?? data.category),
+      h("span", { className: "name" }, data.shape),
+    );
+
   components.PhaseName = ({ value }) => h("span", { className: "cell" }, swatch(`var(--${value})`), value);
 
   components.Status = ({ value }) => h("span", { className: `status ${value}` }, value);

@@ -94,6 +94,7 @@
         { className: "card-head" },
         make("h2", {}, swatch(span.colour), span.title),
         make("span", { className: "hint" }, span.kind),
+        span.op ? button("Open op", "Its members, neighbours, HLO and Python stack", () => xtrace.go(span.op)) : null,
         button("Fit", "Key F", () => this.line.fit(span.start, span.length)),
         span.module ? button("Filter to module", span.module, () => xtrace.go({ module: span.pattern })) : null,
         span.module ? button("Open module", span.module, () => xtrace.go({ view: "modules", node: span.module })) : null,

@@ -10,9 +10,10 @@ from xtrace.exports.html import markup
 from xtrace.exports.html.markup import bar, module, name, share, tail, text, time
 from xtrace.plots import colours
 from xtrace.reports import TimeBasis
-from xtrace.wording import count
+from xtrace.wording import clipped, count
 
 _MOST_OPS, _MOST_COLLECTIVES, _MOST_CAUSES, _MOST_CORES = 25, 15, 15, 256
+_LONGEST_WHAT = 60
 _WAITS = {"transfer": colours.ACTIVITIES["communication"], "wait": colours.SLOWER}
 
 
@@ -32,20 +33,27 @@ def ops(table: pd.DataFrame, basis: TimeBasis) -> str:
             name(
                 tail(row.op), " · ".join(filter(None, (row.op, row.program, row.name, row.source)))
             ),
-            name(row.category),
+            name(_what(row), ", ".join(filter(None, (row.category, row.shape)))),
             module(row.module),
             f"{row.count:,}",
             time(row.time_us),
             share(row.time_share),
             bar({row.phase: row.time_us}, colours.PHASES, full),
         )
-        for row in _top(table.fillna({"name": "", "source": ""}), _MOST_OPS)
+        for row in _top(
+            table.fillna(dict.fromkeys(("name", "source", "kind", "shape"), "")), _MOST_OPS
+        )
     ]
-    head = ("Op", "Category", "Module", "Count>", "Self>", "Share>", "")
+    head = ("Op", "What", "Module", "Count>", "Self>", "Share>", "")
     about = text(f"Self time {basis.phrase}")
     phases = [phase for phase in colours.PHASES if phase in set(table.phase[:_MOST_OPS])]
     body = markup.table(head, rows) + _rest(table, _MOST_OPS, "op")
     return markup.section("Top ops", body, about, markup.legend(colours.PHASES, phases))
+
+
+def _what(row: Any) -> str:
+    """Such as `matmul bf16[8,512,4096]`."""
+    return clipped(f"{row.kind or row.category} {row.shape}".rstrip(), _LONGEST_WHAT)
 
 
 def cores(table: pd.DataFrame) -> str:
