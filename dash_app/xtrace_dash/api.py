@@ -112,6 +112,8 @@ def _download(library: Library, query: Query, name: str) -> Rows:
         if not base:
             raise XtraceError("There is no run to compare with. Start with --compare PATH.")
         return xtrace.compare(library.run(base).select(query.filters), trace).modules
+    if name == "op":
+        return trace.op(query.op, query.op_program or None).table
     if name == "module_ops":
         return run.within(query.filters, query.node).breakdown().ops
     if name == "source_lines":

@@ -43,11 +43,13 @@ def layout(library: Library) -> html.Div:
     return html.Div(
         [
             dcc.Store("query"),
+            dcc.Store("opened"),
             html.Header(header),
             _filters(library),
             html.Div(id="progress"),
             html.Div(id="findings"),
             html.Main(widgets.note("Loading…"), id="page"),
+            html.Aside(id="op-panel"),
         ],
         id="app",
         **widgets.data(first=library.first),

@@ -127,6 +127,7 @@ def details(timelines: Timelines, place: Place) -> dict[str, Any]:
         "kind": _KINDS[span.kind],
         "level": span.level if span.kind == timeline.SCOPE else None,
         "title": printable((op.op if op else span.name.label)[:500]),
+        "op": {"op": op.op, "op_program": op.program.label} if op else None,
         "colour": span_colour(span.kind, span.name),
         "module": span.name.module,
         "pattern": subtree_pattern(span.name.module),

@@ -204,10 +204,10 @@ def _ops(breakdown: Breakdown) -> html.Section:
     ops, basis = breakdown.ops, printable(breakdown.basis.phrase)
     table, has_lines = ops.head(_MOST_OPS).to_pandas(), len(breakdown.lines) > 0
     columns = [
-        Column("op", "Op", "path" if table.op.str.contains("/").any() else "text", 140),
+        Column("op", "Op", "op", 140),
         Column("time_us", "Self", "time", 70, f"Without the ops nested inside, {basis}"),
         Column("time_share", "Share", "percent", 58, f"Of all op time {basis}"),
-        Column("category", "Category", "text", 128),
+        grids.WHAT,
     ]
     if (table.phase != "other").any():
         columns.append(Column("phase", "Phase", "phase", 98))

@@ -29,7 +29,7 @@ _PROGRAMS = (
     Column("p99_us", "p99", "time", 70),
 )
 _COLLECTIVES = (
-    Column("op", "Op", "text", 120),
+    Column("op", "Op", "op", 120),
     Column("module", "Module", "module", 100),
     Column("exposed_us", "Exposed", "time", 74, "With no compute beside it, summed over cores"),
     Column("wait_us", "Waiting", "time", 72, "For the last core of its group"),
