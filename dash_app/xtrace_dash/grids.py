@@ -37,7 +37,7 @@ class Column(NamedTuple):
     about: str = ""
 
 
-WHAT = Column("kind", "What", "what", 190, "What the op does, and the shape of its result")
+WHAT = Column("kind", "What", "what", 225, "What the op does, and the shape of its result")
 
 
 def affordable_rows(table: pd.DataFrame, columns: int) -> int:

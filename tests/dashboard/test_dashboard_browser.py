@@ -8,6 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from dashboard_kit import HOSTILE, logdir, training
+from xspace_builder import Space, instruction
 
 import xtrace_dash
 
@@ -221,3 +222,55 @@ def test_names_stay_text(visit):
             page.keyboard.press("Enter")
             expect(page.locator(".span-details h2")).to_have_text(HOSTILE)
         assert page.locator("img").count() == 0
+
+
+def test_an_op_opens_from_every_list_and_leads_to_its_neighbours(visit, samples):
+    page = visit(samples / "built-tpu-compiled", "?node=head")
+    page.set_viewport_size({"width": 1280, "height": 800})
+    title, first = page.locator("#op-panel h2"), page.locator("#ops [row-index='0']")
+    expect(page.locator("#ops .what", has_text=re.compile(r"matmul.*bf16\[")).first).to_be_visible()
+    name = first.locator("[col-id=op]").inner_text()
+    first.locator("[col-id=op] .cell").click()
+    expect(title).to_have_text(name)
+    expect(page.locator(".op-hlo")).to_contain_text(f"%{name} = ")
+    operand = page.locator(".op-operands b").first
+    neighbour = operand.inner_text()
+    operand.click()
+    expect(title).to_have_text(neighbour)
+    expect(page.locator(".op-users").get_by_text(name, exact=True)).to_be_visible()
+    page.go_back()
+    page.reload()
+    expect(title).to_have_text(name)
+    with page.expect_download() as download:
+        page.click("#op-panel .download")
+    assert download.value.path().read_text().splitlines()[1].startswith("op,jit_train_step(")
+    page.keyboard.press("Escape")
+    expect(page.locator("#op-panel")).to_be_hidden()
+    in_url(page, "node", "head")
+
+    switch(page, "Overview")
+    page.locator("#collectives-table [row-index='0'] [col-id=op] .cell").click()
+    expect(page.locator(".op-facts")).to_contain_text("all-reduce")
+    switch(page, "Timeline")
+    expect(page.locator("#op-panel")).to_be_hidden()
+    page.fill(".search input", name)
+    page.keyboard.press("Enter")
+    found = page.locator(".span-details h2").inner_text()
+    page.get_by_role("button", name="Open op").click()
+    expect(title).to_have_text(found)
+
+
+def test_programs_without_times_list_their_ops(visit, tmp_path):
+    space = Space()
+    members = [instruction(HOSTILE, f"jit(step)/{HOSTILE}/mul", "multiply")]
+    space.program([instruction("fusion.1", members=members)])
+    encoded = space.plane("/host:metadata").message.event_metadata[0].value.stats[0].bytes_value
+    (tmp_path / "step.hlo.pb").write_bytes(encoded)
+    page = visit(tmp_path, "?op=fusion.2")
+    expect(page.locator("#op-panel")).to_contain_text("Similar names are fusion.1")
+    page.get_by_role("button", name="Close").click()
+    expect(page.locator(".page-untimed")).to_contain_text("nothing is measured")
+    page.click("#ops [col-id=op] .cell")
+    page.click(".op-members .link")
+    expect(page.locator("#op-panel h2")).to_have_text(HOSTILE)
+    assert page.locator("img").count() == 0

@@ -61,11 +61,12 @@
       tail(value),
     );
 
+  // An op's number tells it from its namesakes, and a kernel's name is told by its start.
   components.OpName = ({ value, data }) =>
     h(
       "span",
       { className: "cell link pointer", "data-go": JSON.stringify({ op: data.exact_op ?? value, op_program: data.program }) },
-      value.includes("/") ? tail(value) : h("span", { className: "name" }, value),
+      /[/]|[.]\d+$/.test(value) ? tail(value) : h("span", { className: "name" }, value),
     );
 
   components.What = ({ data }) =>
