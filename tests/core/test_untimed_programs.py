@@ -69,7 +69,7 @@ def test_a_program_lists_what_its_capture_ran(dump, captured):
         assert ran and ran <= listed
         # The sample has no events for the conditions of its two loops.
         assert len(listed - ran) <= 4
-    assert set(trace.collectives().group_size) <= {2, 4}
+    assert set(trace.collectives().group_size.dropna()) == {2, 4}
     assert set(trace.select(module="mlp").modules().module) == {"block", "block/mlp"}
 
 

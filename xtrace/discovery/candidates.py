@@ -56,9 +56,9 @@ def in_folder(listing: Listing) -> Candidates:
     return found
 
 
-def passed_over_program(blob: Blob) -> NoCaptureError:
-    cause = "it is a compiled program, and those are read only where there is no capture"
-    return NoCaptureError(blob.name, cause, "Give it by itself.")
+def passed_over_program(name: str) -> NoCaptureError:
+    cause = "compiled programs are read only where there is no capture"
+    return NoCaptureError(name, cause, "Give it by itself.")
 
 
 def _without_foreign_json(named: list[Blob], found: Candidates) -> Iterator[Blob]:
@@ -110,7 +110,7 @@ def _is_known_by_name(blob: Blob) -> bool:
 def _refusal(blob: Blob) -> UnreadableError | None:
     try:
         if readers.format_of(blob) == PROGRAM_FORMAT:
-            return passed_over_program(blob)
+            return passed_over_program(blob.name)
     except UnreadableError as error:
         return error
     return None

@@ -46,9 +46,12 @@ def survey(sources: Sequence[Source]) -> Survey:
         if not dumps.is_program(blob, listing):
             files.append(blob)
         elif "hlo_proto" not in blob.file_name:  # XProf leaves those beside each capture
-            result.passed_over.append(candidates.passed_over_program(blob))
+            result.passed_over.append(candidates.passed_over_program(blob.name))
     trees, found = [], []
     for listing in (listing for listing in listings if not listing.is_single_file):
+        if dumps.groups_in([listing]):
+            result.passed_over.append(candidates.passed_over_program(listing.name))
+            continue
         try:
             found.append(candidates.in_folder(listing))
             trees.append(listing)

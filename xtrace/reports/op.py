@@ -125,18 +125,20 @@ class OpReport:
     @property
     def table(self) -> Rows:
         """The op, its members and its neighbours, as `xtrace op --format csv` prints them."""
-        briefs = {"op": [self.about], "operand": self.operands, "user": self.users}
-        records = [
-            {"relation": relation, "program": self.program, **brief._asdict()}
-            for relation, listed in briefs.items()
-            for brief in listed
-        ]
-        unknown = {"relation": "member", "program": self.program, "kind": None, "time_us": None}
-        records[1:1] = [{**unknown, **member, "op": member["member"]} for member in self.members]
-        for record in records:
-            record["time"] = (
-                math.nan if record["time_us"] is None else record["time_us"] * PS_PER_US
-            )
+        own = [("op", self.about)]
+        for m in self.members:
+            place = {column: m[column] for column in ("module", "phase", "source")}
+            own.append(("member", Brief(m["member"], m["opcode"], None, m["shape"], **place)))
+        around = [*(("operand", b) for b in self.operands), *(("user", b) for b in self.users)]
+        records = (
+            {
+                "relation": relation,
+                "program": self.program,
+                **brief._asdict(),
+                "time": math.nan if brief.time_us is None else brief.time_us * PS_PER_US,
+            }
+            for relation, brief in (*own, *around)
+        )
         return Rows.of_records(OP_PARTS, records)
 
     def record(self) -> dict[str, Any]:
