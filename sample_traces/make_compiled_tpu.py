@@ -13,7 +13,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from xspace_builder import PROGRAM_ID, Space, TpuPlane
-
 from xtrace.programs.from_text import name_in
 from xtrace.programs.instruction import PASSIVE_OPCODES, Instruction
 from xtrace.programs.program import Computation, Program

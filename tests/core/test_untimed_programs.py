@@ -4,7 +4,10 @@ import gzip
 import json
 import random
 import shutil
+import subprocess
+import sys
 import zipfile
+from importlib.util import find_spec
 
 import pytest
 
@@ -16,6 +19,12 @@ from xtrace.trace import view_of
 
 LISTING = ("modules", "ops", "members", "lines", "programs", "collectives")
 OPTIMIZED = "module_0007.jit_train_step.after_optimizations.hlo.pb"
+COMPILE = """
+import sys, jax
+step = jax.named_scope("mlp")(lambda x: jax.numpy.tanh(x @ x.T))
+lowered = jax.jit(step).lower(jax.ShapeDtypeStruct((24, 16), "float32"))
+lowered.compile({"xla_dump_to": sys.argv[1], "xla_dump_hlo_as_proto": True})
+"""
 
 
 @pytest.fixture(scope="module")
@@ -40,15 +49,10 @@ def dump(tmp_path, encoded):
 
 @pytest.fixture(scope="module")
 def jax_dump(tmp_path_factory):
-    jax = pytest.importorskip("jax")
+    if not find_spec("jax"):
+        pytest.skip("JAX is not installed")
     folder = tmp_path_factory.mktemp("jax")
-
-    def step(x):
-        with jax.named_scope("mlp"):
-            return jax.numpy.tanh(x @ x.T)
-
-    lowered = jax.jit(step).lower(jax.ShapeDtypeStruct((24, 16), "float32"))
-    lowered.compile({"xla_dump_to": str(folder), "xla_dump_hlo_as_proto": True})
+    subprocess.run([sys.executable, "-c", COMPILE, folder], check=True)
     return folder
 
 

@@ -8,9 +8,9 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from dashboard_kit import HOSTILE, logdir, training
-from xspace_builder import Space, instruction
 
 import xtrace_dash
+from xspace_builder import Space, instruction
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
