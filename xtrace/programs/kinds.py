@@ -35,6 +35,7 @@ _OPCODES = {
 }
 _KINDS = {opcode: kind for kind, opcodes in _OPCODES.items() for opcode in opcodes.split()}
 _RANKS = {kind: rank for rank, kind in enumerate(_OPCODES)}
+_SHRINKING = (CONVOLUTION, MATMUL, "reduction")  # their results may be single numbers
 _MATMUL_NAME = re.compile(r"dot_general|einsum|matmul|(\b|_)(add|b)?mm\b", re.IGNORECASE)
 _CONVOLUTION_NAME = re.compile(r"conv(?!ert)", re.IGNORECASE)
 _MATMUL_TARGET = re.compile(r"gemm|matmul", re.IGNORECASE)
@@ -54,13 +55,10 @@ def kind_of(instruction: Instruction, category: str = "", name: str = "") -> str
 
 
 def main_member(wrapper: Instruction) -> Instruction | None:
-    """Of those of the weightiest kind, the one with the largest result."""
-    members = [member for member in wrapper.members() if _does_work(member)]
+    """The first of the weightiest kind."""
+    members = sorted(filter(_does_work, wrapper.members()), key=_rank)
     # Arithmetic on an index says nothing about a fusion that slices an array with it.
-    on_arrays = [member for member in members if _size(member) > 1 or member.opcode == "reduce"]
-    members = on_arrays or members
-    best = min(map(_rank, members), default=None)
-    return max((member for member in members if _rank(member) == best), key=_size, default=None)
+    return next(filter(_is_on_arrays, members), members[0] if members else None)
 
 
 def _does_work(member: Instruction) -> bool:
@@ -70,8 +68,9 @@ def _does_work(member: Instruction) -> bool:
     return member.opcode == "broadcast" or not is_idle
 
 
-def _size(member: Instruction) -> int:
-    return sum(array.size for array in member.shape.arrays())
+def _is_on_arrays(member: Instruction) -> bool:
+    values = (member, *member.operands) if _KINDS.get(member.opcode) in _SHRINKING else (member,)
+    return any(array.size > 1 for value in values for array in value.shape.arrays())
 
 
 def _rank(member: Instruction) -> int:

@@ -9,7 +9,7 @@ import pandas as pd
 from xtrace.exports.html import markup
 from xtrace.exports.html.markup import bar, module, name, share, tail, text, time
 from xtrace.plots import colours
-from xtrace.reports import TimeBasis
+from xtrace.reports import Breakdown
 from xtrace.wording import clipped, count
 
 _MOST_OPS, _MOST_COLLECTIVES, _MOST_CAUSES, _MOST_CORES = 25, 15, 15, 256
@@ -21,12 +21,13 @@ def _top(table: pd.DataFrame, most: int) -> list[Any]:
     return list(table.head(most).itertuples())
 
 
-def _rest(table: pd.DataFrame, most: int, noun: str) -> str:
-    words = f"{most} of {count(len(table), noun)}. The csv and parquet exports have them all."
-    return markup.remark(words) if len(table) > most else ""
+def _rest(size: int, most: int, noun: str) -> str:
+    words = f"{most} of {count(size, noun)}. The csv and parquet exports have them all."
+    return markup.remark(words) if size > most else ""
 
 
-def ops(table: pd.DataFrame, basis: TimeBasis) -> str:
+def ops(breakdown: Breakdown) -> str:
+    table, basis = breakdown.heaviest_ops(_MOST_OPS).to_pandas(), breakdown.basis
     full = table.time_us.max()
     rows = [
         (
@@ -47,7 +48,7 @@ def ops(table: pd.DataFrame, basis: TimeBasis) -> str:
     head = ("Op", "What", "Module", "Count>", "Self>", "Share>", "")
     about = text(f"Self time {basis.phrase}")
     phases = [phase for phase in colours.PHASES if phase in set(table.phase[:_MOST_OPS])]
-    body = markup.table(head, rows) + _rest(table, _MOST_OPS, "op")
+    body = markup.table(head, rows) + _rest(breakdown.op_count, _MOST_OPS, "op")
     return markup.section("Top ops", body, about, markup.legend(colours.PHASES, phases))
 
 
@@ -74,7 +75,7 @@ def cores(table: pd.DataFrame) -> str:
             )
         )
     head = ("Core", "Host", "Device", "Compute>", "Exposed comm.>", "Idle>", "")
-    body = markup.table(head, rows) + _rest(table, _MOST_CORES, "core")
+    body = markup.table(head, rows) + _rest(len(table), _MOST_CORES, "core")
     keys = palette if table.lost_us.any() else colours.ACTIVITIES
     about = "From each core's first op to its last"
     return markup.section("Cores", body, about, markup.legend(palette, keys))
@@ -102,7 +103,7 @@ def collectives(table: pd.DataFrame, is_filtered: bool) -> str:
         for row in _top(table, _MOST_COLLECTIVES)
     ]
     head = ("Op", "Kind", "Module", "Count>", "Exposed>", "Wait>", "Overlapped>", "")
-    body = markup.table(head, rows) + _rest(table, _MOST_COLLECTIVES, "collective")
+    body = markup.table(head, rows) + _rest(len(table), _MOST_COLLECTIVES, "collective")
     about = "Summed over cores. Wait is time spent on a slower core of the group"
     return markup.section("Collectives", body, about, markup.legend(_WAITS))
 
@@ -122,5 +123,5 @@ def idle(table: pd.DataFrame) -> str:
         for row in _top(table, _MOST_CAUSES)
     ]
     head = ("Cause", "Kind", "On all cores>", "Per core per step>", "Share>", "")
-    body = markup.table(head, rows) + _rest(table, _MOST_CAUSES, "cause")
+    body = markup.table(head, rows) + _rest(len(table), _MOST_CAUSES, "cause")
     return markup.section("Idle time", body, "By what the host was doing")
