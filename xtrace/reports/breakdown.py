@@ -129,6 +129,17 @@ class Breakdown:
         """The table `ops`, by its time on the basis."""
         return self._by_self_time(ops.ops(self._view))
 
+    @property
+    def op_count(self) -> int:
+        return int(self._view.is_listed.sum())
+
+    def heaviest_ops(self, most: int) -> Rows:
+        """The first rows of `ops`, without the cost of reading the HLO of all the others."""
+        view = self._view
+        rows = ops.heaviest_first(view.times.self_time, view.is_listed)
+        rows = rows[np.argsort(-view.op_time[rows], kind="stable")]
+        return self._by_self_time(ops.ops_at(view, rows[:most]))
+
     @cached_property
     def lines(self) -> Rows:
         """The table `lines`, likewise."""

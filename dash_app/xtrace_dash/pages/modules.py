@@ -201,8 +201,8 @@ def _heading(breakdown: Breakdown, node: str) -> html.Div:
 
 
 def _ops(breakdown: Breakdown) -> html.Section:
-    ops, basis = breakdown.ops, printable(breakdown.basis.phrase)
-    table, has_lines = ops.head(_MOST_OPS).to_pandas(), len(breakdown.lines) > 0
+    ops, basis = breakdown.heaviest_ops(_MOST_OPS), printable(breakdown.basis.phrase)
+    table, has_lines = ops.to_pandas(), len(breakdown.lines) > 0
     columns = [
         Column("op", "Op", "op", 140),
         Column("time_us", "Self", "time", 70, f"Without the ops nested inside, {basis}"),
@@ -218,8 +218,8 @@ def _ops(breakdown: Breakdown) -> html.Section:
     if len(columns) < 9 or not has_lines:  # there is room for it
         columns.append(Column("mean_us", "Mean", "time", 70, "Self time of one execution"))
     shown = table.head(grids.affordable_rows(table, len(columns)) // 4)
-    hint = count(len(ops), "op")
-    if len(shown) < len(ops):
+    hint = count(breakdown.op_count, "op")
+    if len(shown) < breakdown.op_count:
         hint += f", the heaviest {len(shown)} shown"
     if not has_lines:
         hint += "; the capture has no source lines for them"

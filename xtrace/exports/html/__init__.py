@@ -73,7 +73,7 @@ def _sections(trace: Trace, summary: Summary) -> Iterator[str]:
         tree = ModuleTree(breakdown.tree())
         key, title = markup.legend(colours.PHASES, breakdown.totals.phases), summary.basis.title
         yield markup.section("Modules", tree.icicle() + tree.rows(), text(title), key)
-        yield tables.ops(breakdown.ops.to_pandas(), summary.basis)
+        yield tables.ops(breakdown)
     else:
         cause = "No op passes the filter." if summary.filter else "The trace has no device op."
         yield markup.section("Modules", markup.remark(cause))
