@@ -39,14 +39,20 @@ _SHRINKING = (CONVOLUTION, MATMUL, "reduction")  # their results may be single n
 _MATMUL_NAME = re.compile(r"dot_general|einsum|matmul|(\b|_)(add|b)?mm\b", re.IGNORECASE)
 _CONVOLUTION_NAME = re.compile(r"conv(?!ert)", re.IGNORECASE)
 _MATMUL_TARGET = re.compile(r"gemm|matmul", re.IGNORECASE)
-# Markers that the TPU compiler leaves among a fusion's members.
-_MARKER_TARGETS = ("AssumeGatherIndicesInBound", "AllocateBuffer", "GatherScatterIndicesBitpacked")
+# Calls with which the TPU compiler only marks or joins buffers.
+_MARKER_TARGETS = {
+    *("AllocateBuffer", "ConcatBitcast"),
+    *("AssumeGatherIndicesInBound", "GatherScatterIndicesBitpacked"),
+}
 
 
 def kind_of(instruction: Instruction, category: str = "", name: str = "") -> str:
     """Empty if unknown. A capture's `category` and `name` of the op serve where members are missing."""
     if instruction.opcode == "while":
         return "loop"
+    if instruction.opcode == "async-done":
+        starts = (start for start in instruction.operands if start.opcode == "async-start")
+        return next(map(kind_of, starts), "")
     if instruction.opcode not in WRAPPER_OPCODES:
         return _own_kind(instruction, name)
     if main := main_member(instruction):
@@ -83,6 +89,8 @@ def _own_kind(instruction: Instruction, name: str) -> str:
         return _by_name(instruction.label.op_name or name) or (CONVOLUTION if slides else MATMUL)
     if instruction.opcode == "custom-call":
         target = instruction.custom_call_target
+        if target in _MARKER_TARGETS:
+            return "bookkeeping"
         if _MATMUL_TARGET.search(target):
             return MATMUL
         return CONVOLUTION if "$conv" in target else "kernel"
