@@ -57,7 +57,7 @@ def test_the_sample_says_that_its_times_are_invented_and_holds_no_path(compiled,
 def test_shapes_follow_from_the_model_and_its_sharding(compiled):
     # The head's 8192 columns are split in two, and it has no other matmul going forward.
     head = matmul_of(compiled, "head")
-    assert "512,4096]" in head["shape"] or "512,8192]" in head["shape"]
+    assert ",512,4096]" in head["shape"]
     report = compiled.op(head.op)
     assert report.about.time_us == pytest.approx(head.per_step_us)
     assert report.stack[0].function == "loss"

@@ -200,3 +200,11 @@ def test_the_tpu_compilers_collectives_have_bytes_and_groups(corpus, name):
     if name == "v5e-two-slices":
         between = collectives[collectives.op.str.match("send|recv")]
         assert list(between.kind) == ["all-reduce"] * 8
+
+
+def test_members_are_named_as_their_ops_are(dump):
+    # The head is a scope within the function `loss`, and has no function of its own.
+    for names, has_head in (("scopes", True), ("stack", False)):
+        trace = xtrace.load(dump, names=names)
+        for table in (trace.ops(), trace.members()):
+            assert ("head" in set(table.module)) == has_head

@@ -17,10 +17,9 @@ _UNOPTIMIZED = Note(
 )
 
 
-def listed_ops(catalog: OpCatalog) -> tuple[list[Op], list[Note]]:
-    """In the order in which they would run, with each loop's body once."""
+def listed_ops(catalog: OpCatalog, notes: list[Note]) -> list[Op]:
+    """In the order in which they would run, with each loop's body once. Adds to `notes`."""
     ops: list[Op] = []
-    notes: list[Note] = []
     for program_id, name in catalog.hlo.names.items():
         program = catalog.hlo.get(program_id)
         if program is None or program.entry is None or not program.entry.instructions:
@@ -33,4 +32,4 @@ def listed_ops(catalog: OpCatalog) -> tuple[list[Op], list[Note]]:
                 ops.append(catalog.from_hlo(program_id, name, instruction.name))
         if not program.orders:
             notes.append(_UNOPTIMIZED)
-    return link_pairs(list({op.key: op for op in ops}.values())), notes
+    return link_pairs(list({op.key: op for op in ops}.values()))

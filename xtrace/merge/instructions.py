@@ -21,7 +21,7 @@ class Instructions:
         self.programs = programs_of(merged)
         self._captures = merged.captures
         self._lines: dict[OpKey, str] | None = None
-        self._names: dict[ProgramKey, ProgramNames] = {}
+        self._names = merged.names
         self._lock = threading.Lock()
 
     def find(self, key: ProgramKey, name: str) -> Instruction | None:
@@ -33,9 +33,7 @@ class Instructions:
 
     def names(self, key: ProgramKey) -> ProgramNames:
         """The places in the model of the instructions of one of `programs`."""
-        if key not in self._names:
-            self._names[key] = ProgramNames(self.programs[key])
-        return self._names[key]
+        return ProgramNames.shared(self.programs[key], self._names)
 
     def _all_lines(self) -> dict[OpKey, str]:
         with self._lock:
