@@ -58,7 +58,7 @@ def main() -> None:
     """Which part of the model takes the device's time, whether every core is in the capture, and
     why the step is slow: from the profiler captures of JAX and PyTorch/XLA.
 
-    PATH is a capture file, a run folder, a logdir, an archive of one, or a URL.
+    PATH is a capture file, a run folder, a logdir, an archive of one, a URL, or a compiler dump.
 
     Exit status: 0 done; 1 `check` found an error or `diff` passed its threshold; 2 wrong usage,
     nothing usable to read or nowhere to write; 70 a bug; from 128 a signal or a closed pipe.
