@@ -62,6 +62,12 @@ def ranges_of(begin: Ints, end: Ints) -> Ints:
     return rows
 
 
+def sorted_distinct(values: Array) -> Array:
+    """Like `np.unique`, which from numpy 2.3 on hashes and is many times slower on timestamps."""
+    ordered = np.sort(values)
+    return np.delete(ordered, np.flatnonzero(ordered[1:] == ordered[:-1]))
+
+
 def distinct(*columns: Array) -> tuple[Codes, Ints]:
     """Number the distinct rows in order of appearance; return each row's number and first rows."""
     codes = np.zeros(len(columns[0]), np.int32)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.arrays import Array, Ints, distinct, ints, sum_by
+from xtrace.arrays import Array, Ints, distinct, ints, sorted_distinct, sum_by
 from xtrace.backends import host_roles as roles
 from xtrace.backends.host import Host
 from xtrace.intervals import Nesting, Spans
@@ -95,7 +95,7 @@ class HostCauses:
     ) -> Idle:
         """`skew` is added to device times to get host times."""
         cuts = self._cuts - skew
-        points = np.unique(np.concatenate([*gaps, *lost, cuts[gaps.holding(cuts) >= 0]]))
+        points = sorted_distinct(np.concatenate([*gaps, *lost, cuts[gaps.holding(cuts) >= 0]]))
         begin, end = points[:-1], points[1:]
         is_idle = (gaps.overlap(begin, end) > 0) & (lost.overlap(begin, end) == 0)
         begin, end = begin[is_idle], end[is_idle]
