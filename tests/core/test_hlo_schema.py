@@ -79,6 +79,7 @@ def test_every_field_has_the_number_and_type_that_xla_gives_it(xla):
             ("HloProto", "HloProto"),
             ("LazyProto", "HloProto"),
             ("BufferAssignment", "BufferAssignmentProto"),
+            ("Literal", "LiteralProto"),
         )
     ]
     seen, retired = set(), []
@@ -96,11 +97,12 @@ def test_every_field_has_the_number_and_type_that_xla_gives_it(xla):
                 pending.append((field.message_type, original.message_type))
     assert retired == ["xtrace.DeviceList.iota_groups"]  # which captures of 2025 still have
     declared = set(message_class("HloProto").DESCRIPTOR.file.message_types_by_name)
-    assert declared - seen == {"ComputationOutline"}
+    assert declared - seen == {"ComputationOutline", "ComputationForm"}
 
 
-def test_the_outline_has_the_numbers_of_a_computation(xla):
-    outline = message_class("ComputationOutline").DESCRIPTOR
+@pytest.mark.parametrize("message", ["ComputationOutline", "ComputationForm"])
+def test_the_outline_has_the_numbers_of_a_computation(xla, message):
+    outline = message_class(message).DESCRIPTOR
     columns = outline.nested_types_by_name["Columns"]
     for ours, name in ((outline, "HloComputationProto"), (columns, "HloInstructionProto")):
         theirs = xla.FindMessageTypeByName(f"xla.{name}").fields_by_name

@@ -11,18 +11,19 @@ from xtrace.programs.frames import Frame, Stack
 from xtrace.programs.groups import Groups
 from xtrace.programs.instruction import WRAPPER_OPCODES, Instruction, Label, Origin
 from xtrace.programs.shapes import Numbers, Shape
-from xtrace.readers.messages import text
+from xtrace.readers.messages import BrokenBytes, decode, text
 
 if TYPE_CHECKING:
     from xtrace.programs.program import Computation
 
 
 class ProtoInstruction(Instruction):
-    __slots__ = ("_computation", "_message")
+    __slots__ = ("_called", "_computation", "_message")
 
     def __init__(self, computation: Computation, message: Any) -> None:
         self._computation, self._message = computation, message
         self.name, self.opcode = text(message.name), text(message.opcode)
+        self._called: list[Computation] | None = None
 
     @property
     def id(self) -> int:
@@ -106,8 +107,13 @@ class ProtoInstruction(Instruction):
 
     @property
     def called(self) -> Sequence[Computation]:
-        known = self._computation.program.computations
-        return [known[key] for key in self._message.called_computation_ids if key in known]
+        if self._called is None:
+            known, keys = (
+                self._computation.program.computations,
+                self._message.called_computation_ids,
+            )
+            self._called = [known[key] for key in keys[:] if key in known]
+        return self._called
 
     @property
     def users(self) -> Sequence[Instruction]:
@@ -116,6 +122,16 @@ class ProtoInstruction(Instruction):
     @property
     def parameter_number(self) -> int | None:
         return self._message.parameter_number if self.opcode == "parameter" else None
+
+    @property
+    def integer(self) -> int | None:
+        if self.opcode != "constant" or self.shape.dimensions:
+            return None
+        try:
+            literal = decode("Literal", self._message.literal)
+        except BrokenBytes:
+            return None
+        return next((int(value) for value in (*literal.s32s, *literal.s64s)), None)
 
     @property
     def sharding(self) -> Sharding | None:

@@ -142,6 +142,11 @@ class Instruction(ABC):
         return None
 
     @property
+    def integer(self) -> int | None:
+        """The value of a constant that is one signed integer."""
+        return None
+
+    @property
     def sharding(self) -> Sharding | None:
         return None
 

@@ -34,7 +34,7 @@ _RUN_OP_BY_OP = CONTROL_FLOW_OPCODES | {"async-start"}
 class Computation:
     def __init__(self, program: Program, encoded: bytes) -> None:
         """Reads only an outline, which is all that a summary needs of most fusions."""
-        self.program, self._encoded = program, encoded
+        self.program, self.encoded = program, encoded
         outline = decode("ComputationOutline", encoded)
         self.id: int = outline.id
         columns = outline.instructions
@@ -50,7 +50,7 @@ class Computation:
     @cached_property
     def _message(self) -> Any:
         try:
-            return decode("HloComputation", self._encoded)
+            return decode("HloComputation", self.encoded)
         except BrokenBytes:
             self.program.faults.add("is broken")
             return decode("HloComputation", b"")
@@ -98,8 +98,9 @@ class Computation:
 
     def callees(self, opcodes: frozenset[str]) -> list[Computation]:
         """What its wrappers and control flow call, for those with one of these opcodes."""
-        callers = self.instructions if self._has_calls else ()
-        return [called for i in callers if i.opcode in opcodes for called in i.called]
+        if not self._has_calls:
+            return []
+        return [called for i in self.instructions if i.opcode in opcodes for called in i.called]
 
     def with_ids(self, ids: Iterable[int]) -> list[Instruction]:
         found = (self._by_id.get(key % _LOCAL_IDS) for key in ids)
