@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 
-from xtrace.backends import kernels, lines
+from xtrace.backends import costs, kernels, lines
 from xtrace.backends.model import Device, Timeline
 from xtrace.backends.ops import OpCatalog
-from xtrace.readers.model import Plane
+from xtrace.cost.peaks import Peaks, of_gpu
+from xtrace.readers.model import Plane, as_int
 
 _PLANE = re.compile(r"/device:GPU:\d+")
+_HZ_PER_KHZ = 1e3
 
 
 def claims(plane: Plane) -> bool:
@@ -20,8 +22,21 @@ def read(plane: Plane, catalog: OpCatalog) -> list[Timeline]:
     model = lines.first_text(plane, "gpu_device_name")
     if not model and (vendor := lines.first_text(plane, "device_vendor")):
         model = f"{vendor} GPU"
-    timeline = Timeline(Device("gpu", plane.name, lines.ordinal_in(plane.name), model=model))
+    ordinal = lines.ordinal_in(plane.name)
+    timeline = Timeline(Device("gpu", plane.name, ordinal, model=model, peaks=_peaks(plane)))
     events = lines.in_time_order(plane, kernels.work_lines(plane), kernels.NUMBERS, kernels.TEXTS)
     kernels.fill(timeline, plane, events, catalog)
+    costs.count_kernels(timeline, events.kind)
     timeline.step_marks = lines.step_marks(plane, lines.named(plane, "Steps"))
     return [timeline]
+
+
+def _peaks(plane: Plane) -> Peaks:
+    def stated(stat: str, scale: float = 1) -> float | None:
+        return lines.positive(plane.stats.get(stat), scale)
+
+    major, minor = (as_int(plane.stats.get(f"compute_cap_{part}")) for part in ("major", "minor"))
+    cycles_per_s = (stated("core_count") or 0) * (stated("clock_rate", _HZ_PER_KHZ) or 0)
+    vendor, bandwidth = lines.first_text(plane, "device_vendor"), stated("memory_bandwidth")
+    derived = of_gpu(vendor, major or 0, minor or 0, cycles_per_s, bandwidth)
+    return derived.replaced_by(Peaks(stated("peak_teraflops_per_second", 1e12)))

@@ -13,6 +13,7 @@ from xtrace.arrays import Codes, Flags, Ints, compact, distinct, flags, ints, jo
 from xtrace.backends import lines, tpu_ops
 from xtrace.backends.model import SPARSE_CORE, Device, Launches, Op, Timeline
 from xtrace.backends.ops import OpCatalog, is_done, link_pairs
+from xtrace.cost import Peaks
 from xtrace.intervals import Spans
 from xtrace.manifest import FENCE_PROGRAM
 from xtrace.programs.from_text import name_in
@@ -70,8 +71,10 @@ def _device(plane: Plane) -> Device:
         global_id,
         lines.first_text(plane, "device_type_string"),
         lines.is_set(plane, "has_megacore"),
-        lines.positive(plane.stats.get("peak_teraflops_per_second"), 1e12),
-        lines.positive(plane.stats.get("peak_hbm_bw_gigabytes_per_second"), 1e9),
+        Peaks(
+            lines.positive(plane.stats.get("peak_teraflops_per_second"), 1e12),
+            lines.positive(plane.stats.get("peak_hbm_bw_gigabytes_per_second"), 1e9),
+        ),
     )
 
 

@@ -1,0 +1,105 @@
+"""Gives ops the cost that the capture does not state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from xtrace.arrays import Codes, distinct, flags
+from xtrace.backends.collectives import ASYNC_ENDINGS
+from xtrace.backends.model import Op, Timeline
+from xtrace.cost import Cost, Costs
+from xtrace.cost.model import is_in_hbm
+from xtrace.programs.from_text import TextInstruction, opcode_in
+from xtrace.programs.identity import ProgramKey
+from xtrace.programs.instruction import CONTROL_FLOW_OPCODES, Instruction
+from xtrace.programs.program import Program
+from xtrace.programs.store import Programs
+
+_ON_ONE_CORE = ".in_megacore_fusion"
+# By op name. The hosts of a job share their programs, and so these.
+_known: WeakKeyDictionary[Program, dict[str, Cost | None]] = WeakKeyDictionary()
+
+
+def from_programs(
+    programs: Programs, ops: Iterable[tuple[ProgramKey, str]], is_megacore: bool
+) -> Iterator[Cost | None]:
+    """For each op, by its program and name, the cost of one execution on one core."""
+    costs = Costs()
+    for key, own in groupby(ops, itemgetter(0)):
+        program = programs.get(key.id)
+        known = _known.setdefault(program, {}) if program else {}
+        for _, name in own:
+            if name not in known:
+                instruction = program.instruction(name) if program else None
+                known[name] = _of_event(costs, instruction) if instruction else None
+            cost = known[name]
+            yield cost.times(_share(name, is_megacore)) if cost and is_megacore else cost
+
+
+def with_text(op: Op, text: str, knows_memories: bool, is_megacore: bool) -> Op:
+    """Add what a TPU op's line of HLO tells: a cost if it has none, else what is not in HBM."""
+    if op.bytes and not knows_memories and "S(" in text:
+        instruction = TextInstruction(text)
+        shapes = [instruction.shape, *(operand.shape for operand in instruction.operands)]
+        on_chip = sum(a.bytes for shape in shapes for a in shape.arrays() if not is_in_hbm(a))
+        return op._replace(hbm_bytes=max(op.bytes - on_chip * _share(op.op, is_megacore), 0))
+    if op.flops is not None or op.bytes is not None or op.collective or op.waits_for_host:
+        return op
+    if opcode_in(text) in ("", "fusion"):  # whose members are not in the line
+        return op
+    cost = _of_event(Costs(), TextInstruction(text))
+    if cost is None:
+        return op
+    cost = cost.times(_share(op.op, is_megacore))
+    return op._replace(
+        flops=cost.flops, bytes=cost.bytes, hbm_bytes=cost.hbm_bytes, has_computed_cost=True
+    )
+
+
+def _of_event(costs: Costs, instruction: Instruction) -> Cost | None:
+    opcode = instruction.opcode
+    if opcode.endswith(ASYNC_ENDINGS):
+        return None  # the work runs between the two ends, so neither's time is its time
+    # A body's ops have events of their own, unless the CPU compiler made one kernel of them.
+    if (
+        opcode in CONTROL_FLOW_OPCODES
+        and "xla_cpu_small_call" not in instruction.frontend_attributes
+    ):
+        return None
+    return costs.of(instruction)
+
+
+def _share(op: str, is_megacore: bool) -> float:
+    """The two cores of a megacore chip each do half of an op."""
+    return 0.5 if is_megacore and _ON_ONE_CORE not in op else 1
+
+
+def count_kernels(timeline: Timeline, kernel: Codes) -> None:
+    """Tell each op that runs as several kernels how many. `kernel` is each event's kind.
+
+    An op ran as often as its longest kernel did. A library may also launch that one several
+    times in a row, and an unbroken row is then one execution.
+    """
+    op, size = timeline.op, len(timeline.ops)
+    if not len(op):
+        return
+    pair, first = distinct(op, kernel)
+    by_time = np.argsort(np.bincount(pair, timeline.duration), kind="stable")
+    main = np.zeros(size, np.int64)
+    np.maximum.at(main, op[first[by_time]], np.arange(len(by_time)))
+    executions = np.bincount(pair)[by_time[main]]
+
+    begins_row = np.append(True, op[1:] != op[:-1])
+    begins_row[np.searchsorted(timeline.start, timeline.launches.start)] = True
+    rows = np.bincount(op[begins_row], minlength=size)
+    may_repeat = flags(own.category in ("custom-call", "sort") for own in timeline.ops)
+    executions = np.where(may_repeat, np.minimum(executions, rows), executions)
+    events = np.bincount(op, minlength=size)
+    for row in np.flatnonzero(events > executions).tolist():
+        kernels = float(events[row] / executions[row])
+        timeline.ops[row] = timeline.ops[row]._replace(kernels=kernels)
