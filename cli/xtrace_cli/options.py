@@ -40,6 +40,8 @@ _OPTIONS = (
         help="How many cores the job had, instead of the inferred number.",
     ),
     click.option("--topology", metavar="SLICE", help="The same as a TPU slice, such as v3-8."),
+    click.option("--peak-flops", type=float, metavar="N", help="One core's peak FLOP/s: 197e12."),
+    click.option("--peak-bandwidth", type=float, metavar="N", help="Its memory's bytes/s: 819e9."),
     click.option("--module", metavar="REGEX", help="Only modules whose path matches."),
     click.option(
         "--core", multiple=True, callback=_numbers, metavar="0,2-5", help="Only these cores."
@@ -83,6 +85,8 @@ class TraceOptions:
     run: str | None
     expect_cores: int | None
     topology: str | None
+    peak_flops: float | None
+    peak_bandwidth: float | None
     module: str | None
     core: list[int] | None
     step: list[int] | None
@@ -106,6 +110,8 @@ class TraceOptions:
                 "expect_cores": self.expect_cores,
                 "topology": self.topology,
                 "names": self.names,
+                "peak_flops": self.peak_flops,
+                "peak_bandwidth": self.peak_bandwidth,
                 "jobs": self.jobs,
                 "executor": self.scheduler,
                 "progress": stack.enter_context(show_progress()),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xtrace.arrays import Codes, Ints, ints
+from xtrace.cost import Peaks
 from xtrace.intervals import Spans, Tally
 from xtrace.notes import Note
 from xtrace.programs.groups import Groups
@@ -46,9 +47,12 @@ class Op(NamedTuple):
     runs_once: bool = False  # per launch, as far as the HLO says
     start_op: str = ""  # for the done of an async pair
     collective: Collective | None = None
-    flops: int | None = None  # this and the next two are per execution
-    bytes: int | None = None
-    hbm_bytes: int | None = None
+    flops: float | None = None  # this and the next two are per execution
+    bytes: float | None = None
+    hbm_bytes: float | None = None
+    has_computed_cost: bool = False  # and not one that the capture states
+    dtype: str = ""  # that a computed cost is in
+    kernels: float = 1  # events per execution
 
     @property
     def key(self) -> tuple[ProgramKey, str, str]:
@@ -82,8 +86,7 @@ class Device(NamedTuple):
     global_id: int | None = None
     model: str = ""
     megacore: bool = False
-    peak_flops: float | None = None  # per second, as is the next
-    peak_hbm_bytes: float | None = None
+    peaks: Peaks = Peaks()
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import cast
 
 from xtrace import scopes
 from xtrace.arrays import Ints
-from xtrace.backends import collectives
+from xtrace.backends import collectives, costs, lines
 from xtrace.backends.model import Op
 from xtrace.backends.ops import COPY_OPCODES, OpCatalog
 from xtrace.naming.recompute import phase_of_clone
@@ -33,6 +33,7 @@ def describe(
 ) -> list[Op]:
     """The op of each kind. Cores mostly run the same ops, so few are new after the first core."""
     keys = list(zip(program_ids, plane.kind_identities(["tf_op"], kinds), strict=True))
+    is_megacore = lines.is_set(plane, "has_megacore")
     with catalog.lock:
         ops = list(map(catalog.known.get, keys))
         new = [row for row, op in enumerate(ops) if op is None]
@@ -41,6 +42,7 @@ def describe(
             program_id = program_ids[row]
             program = catalog.program(program_id, program_names.get(program_id, ""))
             op = _from_facts(program, name_in(as_text(label)), facts)
+            op = costs.with_text(op, as_text(facts[0]), bool(facts[7]), is_megacore)
             if op.waits_for_host:
                 operands = TextInstruction(as_text(facts[0])).operands
                 catalog.host_tokens.update((program, operand.name) for operand in operands)

@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from xtrace import native
+from xtrace.cost import peaks
 from xtrace.discovery.runs import list_runs, read_run
 from xtrace.discovery.survey import survey
 from xtrace.errors import XtraceError
@@ -36,6 +37,8 @@ def load(
     executor: Executor | str | None = None,
     progress: Progress | None = None,
     names: str = AUTO,
+    peak_flops: float | None = None,
+    peak_bandwidth: float | None = None,
 ) -> Trace:
     """Read all captures of one run.
 
@@ -51,6 +54,8 @@ def load(
         progress: Called with the number of captures read so far and the number in all.
         names: Where modules come from: "scopes", the Python "stack", or with "auto" the scopes
             and, where they say little, the stack as well.
+        peak_flops: One core's peak in FLOP/s, instead of what the capture tells, if anything.
+        peak_bandwidth: The same for its main memory, in bytes per second.
 
     Raises:
         XtraceError: If there is nothing usable to read. Partial damage is a finding instead.
@@ -60,6 +65,7 @@ def load(
     if names not in NAMES:
         raise XtraceError(f"names must be one of {', '.join(NAMES)}, not {repr(names)[:80]}.")
     declared = declared_cores(expect_cores, topology)
+    given_peaks = peaks.given(peak_flops, peak_bandwidth)
     found = survey(_listed(source))
     reduce = partial(reduce_all, jobs=jobs, executor=executor, progress=progress, names=names)
     chosen = read_run(found, run and as_text(run), reduce)
@@ -69,6 +75,7 @@ def load(
     merged.run, merged.inputs, merged.problems = chosen.name, found.local_inputs, chosen.problems
     merged.declared_cores, merged.threads = declared, jobs or default_threads()
     merged.names = names
+    merged.given_peaks = given_peaks
     merged.notes[:0] = chosen.notes
     if not native.is_enabled() and any(capture.format == "xplane" for capture in chosen.captures):
         native.warn_once()

@@ -9,6 +9,7 @@ from functools import cached_property
 from xtrace.arrays import Codes, Flags, Ints, ints
 from xtrace.backends.host import Host
 from xtrace.backends.model import SPARSE_CORE, Timeline
+from xtrace.cost import Peaks
 from xtrace.errors import UnreadableError, XtraceError
 from xtrace.naming.named import AUTO
 from xtrace.notes import Note
@@ -56,6 +57,7 @@ class Merged:
         default_factory=list
     )  # local paths of all captures found, read or not
     declared_cores: int | None = None
+    given_peaks: Peaks = field(default_factory=Peaks)
     problems: list[UnreadableError] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     threads: int = 1

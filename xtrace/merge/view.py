@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from xtrace.arrays import Codes, Flags, Floats, Ints, ints, ranges_of
+from xtrace.arrays import Array, Codes, Flags, Floats, Ints, ints, ranges_of
 from xtrace.backends.model import Timeline
 from xtrace.intervals import Tally
 from xtrace.merge import rescan
@@ -25,6 +25,7 @@ class CoreTimes(NamedTuple):
 
     op_times: Tally
     per_step: Floats  # NaN unless the core is in the basis
+    averaged_executions: Array | None = None  # in all the steps that are averaged
 
 
 class RunTimes(NamedTuple):
@@ -37,6 +38,7 @@ class RunTimes(NamedTuple):
     self_time: Floats
     total: Floats
     per_step: Floats  # mean per core; all NaN without a complete step
+    executions_per_step: Floats  # likewise
     # Of all ops on the selected cores and steps, whatever the filters on ops.
     all_self_time: float
     all_per_step: float
@@ -92,6 +94,11 @@ class View:
     def op_time(self) -> Floats:
         """Each op's self time on the basis."""
         return self.times.per_step if self.basis.is_per_step else self.times.self_time
+
+    @property
+    def op_executions(self) -> Array:
+        """How often each op runs, on the basis."""
+        return self.times.executions_per_step if self.basis.is_per_step else self.times.executions
 
     @property
     def all_op_time(self) -> float:
@@ -158,23 +165,31 @@ def _op_mask(view: View) -> Flags:
 def _core_times(view: View) -> list[CoreTimes]:
     basis = view.basis
 
-    def with_mean(core: Core, op_times: Tally, averaged: Callable[[], Ints]) -> CoreTimes:
+    def with_mean(
+        core: Core, op_times: Tally, averaged: Callable[[], tuple[Ints, Array]]
+    ) -> CoreTimes:
         if core not in basis.averaged:
             return CoreTimes(op_times, np.full(len(core.op_rows), np.nan))
-        return CoreTimes(op_times, averaged() / basis.averaged[core].sum())
+        self_time, executions = averaged()
+        return CoreTimes(op_times, self_time / basis.averaged[core].sum(), executions)
 
     def from_summary(core: Core) -> CoreTimes:
-        summary = core.summary
+        summary, series = core.summary, str(basis.series)
         return with_mean(
-            core, summary.op_times, lambda: summary.averaged_self_time[str(basis.series)]
+            core,
+            summary.op_times,
+            lambda: (summary.averaged_self_time[series], summary.averaged_executions[series]),
         )
 
     def from_events(core: Core, timeline: Timeline) -> CoreTimes:
         def tally(chosen: Flags) -> Tally:
             return tally_events(timeline, core.summary.steps.events(chosen))
 
-        op_times = tally(view.step_mask(core))
-        return with_mean(core, op_times, lambda: tally(basis.averaged[core]).self_time)
+        def averaged() -> tuple[Ints, Array]:
+            own = tally(basis.averaged[core])
+            return own.self_time, own.executions
+
+        return with_mean(core, tally(view.step_mask(core)), averaged)
 
     if view.selection.filters_steps:
         return view.map_timelines(from_events)
@@ -185,17 +200,21 @@ def _core_times(view: View) -> list[CoreTimes]:
 def _run_times(view: View) -> RunTimes:
     size, averaged = len(view.merged.ops), view.basis.averaged
     executions = np.zeros(size, np.int64)
-    self_time, total, per_step = np.zeros((3, size))
+    self_time, total, per_step, runs = np.zeros((4, size))
     for core, times in zip(view.cores, view.core_times, strict=True):
         np.add.at(executions, core.op_rows, times.op_times.executions)
         self_time += np.bincount(core.op_rows, times.op_times.self_time, size)
         total += np.bincount(core.op_rows, times.op_times.total, size)
         if core in averaged:
             per_step += np.bincount(core.op_rows, times.per_step, size)
+            runs += (
+                np.bincount(core.op_rows, times.averaged_executions, size) / averaged[core].sum()
+            )
     per_step = per_step / len(averaged) if averaged else np.full(size, np.nan)
+    runs = runs / len(averaged) if averaged else np.full(size, np.nan)
     all_self_time, all_per_step = float(self_time.sum()), float(per_step.sum())
     for column in (executions, self_time, total):
         column[~view.op_mask] = 0
     if averaged:
-        per_step[~view.op_mask] = 0
-    return RunTimes(executions, self_time, total, per_step, all_self_time, all_per_step)
+        per_step[~view.op_mask] = runs[~view.op_mask] = 0
+    return RunTimes(executions, self_time, total, per_step, runs, all_self_time, all_per_step)

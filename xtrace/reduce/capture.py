@@ -18,6 +18,7 @@ from xtrace.readers.messages import BrokenBytes, decode, text
 from xtrace.readers.model import PROGRAM_FORMAT, Capture
 from xtrace.reduce import op_table
 from xtrace.reduce.core import reduce_core
+from xtrace.reduce.costs import with_costs
 from xtrace.reduce.host import reduce_host
 from xtrace.reduce.idle import HostCauses
 from xtrace.reduce.model import CaptureSummary, CoreSummary, FoundBy
@@ -85,7 +86,7 @@ def reduce_capture(blob: Blob, threads: int, names: str = AUTO) -> CaptureSummar
         hostname=capture.hostname or stem(blob),
         start_ns=capture.start_ns,
         stop_ns=capture.stop_ns,
-        ops=ops,
+        ops=with_costs(ops, scan.catalog.hlo, cores),
         cores=cores,
         host=reduce_host(scan.host, causes, cores),
         assigned_devices=scan.catalog.assigned_devices,

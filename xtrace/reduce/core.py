@@ -63,10 +63,14 @@ def reduce_core(timeline: Timeline, host: Host, causes: HostCauses) -> CoreSumma
     if timeline.untimed is not None:
         op_times = op_times.plus(timeline.untimed)
         timeline.notes.append(_SUMMED_EVENTS)
+    averaged = _averaged(timeline, steps)
     return CoreSummary(
         device=timeline.device,
         op_times=op_times,
-        averaged_self_time=_averaged_self_time(timeline, steps),
+        averaged_self_time={name: own.self_time for name, own in averaged.items()},
+        averaged_executions={
+            name: own.executions.astype(np.int32) for name, own in averaged.items()
+        },
         launches=replace(launches, link=ints()),
         launch_step=steps.of_events(np.searchsorted(timeline.start, launches.start)),
         steps=steps,
@@ -125,10 +129,10 @@ def _time_steps(
     steps.complete = completeness(steps, _op_counts(timeline, steps))
 
 
-def _averaged_self_time(timeline: Timeline, steps: Steps) -> dict[str, Ints]:
+def _averaged(timeline: Timeline, steps: Steps) -> dict[str, Tally]:
     names = steps.series.map(lambda series: series.name)
     return {
-        name: tally_events(timeline, steps.events(steps.averaged(names.equals(name)))).self_time
+        name: tally_events(timeline, steps.events(steps.averaged(names.equals(name))))
         for name in names.values
     }
 

@@ -133,6 +133,7 @@ class CoreSummary:
     device: Device
     op_times: Tally
     averaged_self_time: dict[str, Ints]  # by series: of each op, in the steps that are averaged
+    averaged_executions: dict[str, Codes]  # likewise
     launches: Launches
     launch_step: Ints
     steps: Steps

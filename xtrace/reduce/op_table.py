@@ -39,6 +39,9 @@ class OpTable:
     flops: Floats  # NaN where unknown, as in the next two
     bytes: Floats
     hbm_bytes: Floats
+    has_computed_cost: Flags
+    dtype: Interned[str]
+    kernels: Floats
 
     @classmethod
     def of(cls, ops: Sequence[Op]) -> OpTable:
