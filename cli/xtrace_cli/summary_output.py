@@ -6,11 +6,14 @@ from rich.cells import cell_len
 
 from xtrace.reports import Summary
 from xtrace.reports.summary import SERIES_HEAD
+from xtrace.reports.utilization import PEAK_HEAD
 from xtrace.wording import PHASE_HEADS, duration, percent, printable
 from xtrace_cli.terminal import Screen, fit
 
 _BAR_CELLS = 10
-_NUMBERS_WIDTH = 9 + 7 + 1 + _BAR_CELLS
+_NUMBERS_WIDTH = 9 + 7 + 1
+_LEAST_NAME_WIDTH = 34
+_LIMIT_WIDTH = 11
 _PHASE_WIDTH = 6
 _SERIES_WIDTHS = (7, 10, 10, 13, 7)
 
@@ -48,25 +51,35 @@ def _print_series(screen: Screen, summary: Summary) -> None:
 def _print_tree(screen: Screen, summary: Summary) -> None:
     phases, rows, title = summary.tree.phases, summary.tree.rows, summary.basis.title
     longest = max(2 * len(row.is_last) + cell_len(printable(row.label)) for row in rows)
-    room = screen.width - _NUMBERS_WIDTH - _PHASE_WIDTH * len(phases)
-    width = max(min(room, max(longest + 1, len(title) + 1, 34)), 12)
+    wanted = max(longest + 1, len(title) + 1, _LEAST_NAME_WIDTH)
+    limit_width = _LIMIT_WIDTH if summary.has_limits else 0
+    room = screen.width - _NUMBERS_WIDTH - _PHASE_WIDTH * len(phases) - limit_width
+    # The bars only repeat the shares, so they make room for the share of peak.
+    cells = _BAR_CELLS if room - _BAR_CELLS >= wanted or not limit_width else _BAR_CELLS // 2
+    if limit_width and room - cells < min(longest + 1, _LEAST_NAME_WIDTH):
+        cells = 0
+    width = max(min(room - cells, wanted), 12)
     heads = "".join(f"{PHASE_HEADS[phase]:>{_PHASE_WIDTH}}" for phase in phases)
-    screen.line((f"{fit(title, width)}{'time':>9}{'share':>7} {'':{_BAR_CELLS}}{heads}", "bold"))
-    for row in rows:
+    if limit_width:
+        heads += PEAK_HEAD.rjust(limit_width - 1)
+    screen.line((f"{fit(title, width)}{'time':>9}{'share':>7} {' ' * cells}{heads}", "bold"))
+    for row, limit in zip(rows, summary.limits, strict=True):
         node = row.node
         trunk = "".join("  " if last else "│ " for last in row.is_last)
         branch = trunk and trunk[:-2] + ("└ " if row.is_last[-1] else "├ ")
         branch = branch[-(width - 10) :]
         style = "" if node.is_module else "dim"
-        full, half = divmod(round(2 * _BAR_CELLS * node.share), 2)
+        full, half = divmod(round(2 * cells * node.share), 2)
         split = (percent(share) if share else "" for share in map(row.phase_share, phases))
         screen.line(
             (branch, "dim"),
             (fit(row.label, width - len(branch), kept_start=0.45), style),
             (f"{duration(node.time_us):>9}{percent(node.share, 1):>7} ", style),
-            (f"{'█' * full + '▌' * half:{_BAR_CELLS}}", style or "cyan"),
+            (("█" * full + "▌" * half).ljust(cells), style or "cyan"),
             ("".join(f"{text:>{_PHASE_WIDTH}}" for text in split), "dim"),
+            (f"{limit.figure:>5}{limit.mark}{limit.resource}", style),
         )
         if row.spread:
             screen.line((f"{trunk}  {row.spread}", "dim"))
+    screen.paragraph("", summary.limits_hint, style="dim")
     screen.paragraph("", summary.tree.left_out, style="dim")

@@ -10,9 +10,11 @@ from collections import defaultdict
 
 import numpy as np
 
+from xtrace.analyses import traffic
+from xtrace.analyses.efficiency import PS_PER_S
 from xtrace.analyses.groups import NO_GROUP, group_numbers
 from xtrace.analyses.ops import heaviest_first, labels
-from xtrace.arrays import Floats, Ints, distinct, join, look_up
+from xtrace.arrays import Flags, Floats, Ints, distinct, join, look_up, ratio
 from xtrace.merge.model import Core
 from xtrace.merge.view import View
 from xtrace.reduce.op_table import OpTable
@@ -24,7 +26,9 @@ def collectives(view: View) -> Rows:
     ops = view.merged.ops
     pair = _pair_rows(ops)
     waits = _waits(view, pair)
+    position = np.cumsum(ops.is_collective)  # among the collectives, from 1
     sums: dict[str, Floats] = defaultdict(lambda: np.zeros(len(ops)))
+    on_device: dict[int, Floats] = {}  # executions, which the two cores of a megacore chip share
     for core in view.cores:
         arrivals = core.summary.arrivals
         op, wait = core.op_rows[arrivals.op], waits[core]
@@ -34,16 +38,23 @@ def collectives(view: View) -> Rows:
             "time": arrivals.time,
             "exposed": arrivals.exposed,
             "overlapped": arrivals.time - arrivals.alone + arrivals.in_flight,
+            "in_flight": arrivals.in_flight,
             "wait": np.nan_to_num(wait),
             "known_waits": ~np.isnan(wait),
         }
         chosen = view.op_mask[op] & view.in_steps(core, arrivals.step)
         for name, values in measures.items():
             sums[name] += np.bincount(pair[op][chosen], values[chosen], len(ops))
+        begun = op[chosen & (pair[op] == op)]
+        own = np.bincount(position[begun], minlength=int(position[-1]) + 1)
+        on_device[core.device_id] = np.maximum(on_device.get(core.device_id, 0), own)
     rows = heaviest_first(sums["exposed"], sums["arrivals"])
     listed = ops.take(rows)
     facts = [fact for fact in listed.collective.tolist() if fact]
     wait = np.where(sums["known_waits"] > 0, sums["wait"], np.nan)[rows]
+    sent = np.array(list(map(traffic.bus_bytes, facts)), np.float64)
+    seconds = (sums["time"] + sums["in_flight"] - sums["wait"])[rows] / PS_PER_S
+    executions = sum(own[position[rows]] for own in on_device.values())
     columns = {
         **labels(listed),
         **{name: sums[name][rows] for name in ("count", "exposed", "overlapped")},
@@ -52,8 +63,21 @@ def collectives(view: View) -> Rows:
         "transfer": sums["time"][rows] - wait,
         "bytes": [fact.bytes for fact in facts],
         "group_size": [fact.groups.size if fact.groups else None for fact in facts],
+        "bytes_per_s": ratio(sent, ratio(seconds, sums["count"][rows])),
+        "groups": [traffic.pattern(fact.groups) for fact in facts],
+        "link": ["cross-slice" if fact.crosses_slices else "slice" for fact in facts],
+        "traffic_bytes": np.where(_repeats_a_send(listed), 0, sent * executions),
     }
     return Rows.of_columns(TABLES["collectives"], columns)
+
+
+def _repeats_a_send(listed: OpTable) -> Flags:
+    """Which are recvs whose traffic is that of a send of the same program and size."""
+    sizes = listed.collective.map(lambda fact: fact and fact.bytes)
+    transfer = distinct(listed.program.codes, sizes.codes)[0]
+    is_send = listed.category.where(lambda category: "send" in category)
+    is_recv = listed.category.where(lambda category: "recv" in category)
+    return is_recv & np.isin(transfer, transfer[is_send])
 
 
 def exposed_by_op(view: View) -> Floats:

@@ -1,4 +1,4 @@
-"""FLOP/s and bytes/s against the core's peaks, for ops whose cost the capture records."""
+"""Each op's FLOPs and bytes against the core's peaks: rates, shares of peak, and floors."""
 
 from __future__ import annotations
 
@@ -8,66 +8,179 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xtrace.arrays import Flags, Floats, ratio
-from xtrace.merge.view import View
+from xtrace.cost import Peaks
+from xtrace.merge.view import View, remembered
 
-_PS_PER_S = 1e12
+PS_PER_S = 1e12
+_ROUNDING = 1e-9
 
 
 class Effort(NamedTuple):
-    """An amount of work, and the time of the ops that state it."""
+    """An amount, and the time of the ops for which it is known, in picoseconds."""
 
     amount: Floats
-    seconds: Floats
+    time: Floats
 
 
 class Work(NamedTuple):
+    """Sums over all selected executions. Each adds up from ops to modules."""
+
     flops: Effort
     bytes: Effort
-    hbm_bytes: Effort
+    known: Effort  # the time of the ops whose cost is known, of that of all
+    # The amounts of the rest are times.
+    compute: Effort  # that the FLOPs take at peak, for the ops that do not pass it
+    memory: Effort  # the same of the HBM traffic
+    compute_need: Effort  # `compute` with those ops too, each at no more than its time
+    memory_need: Effort
+    past_peak: Effort  # the time of the ops that do pass a peak, of that of all
+    floor: Effort
+    floor_per_step: Effort
+    flops_per_step: Effort
 
     def summed(self, add_up: Callable[[Floats], Floats]) -> Work:
         """From the work of each op to that of groups of them."""
-        return Work(*(Effort(add_up(part.amount), add_up(part.seconds)) for part in self))
+        return Work(*(Effort(add_up(part.amount), add_up(part.time)) for part in self))
+
+    def as_array(self) -> Floats:
+        """With a row for each op or group. Rows can be added and subtracted."""
+        return np.stack([column for part in self for column in part], axis=-1)
+
+    @classmethod
+    def of_array(cls, rows: Floats) -> Work:
+        return cls(*map(Effort, rows.T[::2], rows.T[1::2]))
 
 
-def work(view: View) -> Work:
-    """Of all executions of each op."""
+class OpCosts(NamedTuple):
+    """Of one event of each op, which on GPU is one of its kernels. NaN where unknown or untrue."""
+
+    flops: Floats
+    bytes: Floats
+    compute: Floats  # picoseconds at peak, as are the next two
+    memory: Floats
+    floor: Floats
+    passes_flops: Flags  # it ran faster than its FLOPs allow
+    passes_bandwidth: Flags
+
+
+@remembered
+def peaks(view: View) -> Peaks:
+    """Cores of different kinds have none, except those that the user gave."""
+    devices = {core.summary.device.peaks for core in view.cores}
+    return (devices.pop() if len(devices) == 1 else Peaks()).replaced_by(view.merged.given_peaks)
+
+
+@remembered
+def op_costs(view: View) -> OpCosts:
+    times, ops, peak = view.times, view.merged.ops, peaks(view)
+    flops, size, in_hbm = (
+        np.where(cost >= 0, cost, np.nan) / ops.kernels
+        for cost in (ops.flops, ops.bytes, ops.hbm_bytes)
+    )
+    by_type = np.array([peak.flops_in(dtype) for dtype in ops.dtype.values], np.float64)
+    compute = PS_PER_S * flops / by_type[ops.dtype.codes]
+    memory = PS_PER_S * in_hbm / (peak.bandwidth or np.nan)
+    mean = ratio(times.total, times.executions)
+    passes_flops, passes_bandwidth = (least > mean * (1 + _ROUNDING) for least in (compute, memory))
+    # A kernel states its own cost, often without what masks skip. Past the peak it is untrue.
+    is_kernel = ops.category.equals("custom-call")
+    is_stated = is_kernel & ~(ops.has_computed_cost & ops.dtype.where(bool))
+    for column in (flops, size, compute, memory):
+        column[is_stated & passes_flops] = np.nan
+    memory[is_stated & passes_bandwidth] = np.nan
+    floor = np.fmax(compute, memory)
+    return OpCosts(flops, size, compute, memory, floor, passes_flops, passes_bandwidth)
+
+
+@remembered
+def is_leaf(view: View) -> Flags:
+    """False for loops and other containers, whose stated costs include those of their bodies."""
     times, ops = view.times, view.merged.ops
-    seconds = times.total / _PS_PER_S
-    is_credible: Flags = np.ones(len(ops), bool)
-    if peak := _common({core.summary.device.peak_flops for core in view.cores}):
-        # A kernel states its own cost, often without what masks skip. Past the peak it is untrue.
-        is_past_peak = ops.flops * times.executions > peak * seconds
-        is_credible = ~(is_past_peak & ops.category.equals("custom-call"))
-
-    def effort(cost: Floats) -> Effort:
-        counts = is_credible & (cost >= 0)
-        return Effort(np.where(counts, cost * times.executions, 0), np.where(counts, seconds, 0))
-
-    return Work(effort(ops.flops), effort(ops.bytes), effort(ops.hbm_bytes))
+    leaves: Flags = (times.self_time == times.total) & (
+        ops.has_computed_cost | ~ops.is_control_flow
+    )
+    return leaves
 
 
+@remembered
+def op_floor(view: View) -> Floats:
+    """Each op's floor on the basis: a part of `view.op_time`. NaN where it is not known."""
+    floor = np.minimum(op_costs(view).floor * view.op_executions, view.op_time)
+    return np.where(is_leaf(view), floor, np.nan)
+
+
+@remembered
+def work(view: View) -> Work:
+    times, costs, leaves = view.times, op_costs(view), is_leaf(view)
+
+    def effort(amount: Floats, time: Floats, counts: Flags | bool = True) -> Effort:
+        counts = counts & ~np.isnan(amount)
+        return Effort(np.where(counts, amount, 0), np.where(counts, time, 0))
+
+    def in_all(cost: Floats, counts: Flags | bool = True) -> Effort:
+        return effort(cost * times.executions, times.total, counts)
+
+    def need(least: Floats) -> Effort:
+        return effort(np.minimum(least * times.executions, times.total), times.total)
+
+    def floor(executions: Floats, time: Floats) -> Effort:
+        return effort(np.minimum(costs.floor * executions, time), time, leaves)
+
+    is_known = leaves & ~(np.isnan(costs.flops) & np.isnan(costs.bytes))
+    passes = costs.passes_flops | costs.passes_bandwidth
+    return Work(
+        flops=in_all(costs.flops),
+        bytes=in_all(costs.bytes),
+        known=Effort(times.self_time * is_known, times.self_time),
+        compute=in_all(costs.compute, ~costs.passes_flops),
+        memory=in_all(costs.memory, ~costs.passes_bandwidth),
+        compute_need=need(costs.compute),
+        memory_need=need(costs.memory),
+        past_peak=Effort(times.total * passes, times.total),
+        floor=floor(times.executions.astype(float), times.self_time),
+        floor_per_step=floor(times.executions_per_step, times.per_step),
+        flops_per_step=effort(costs.flops * times.executions_per_step, times.total, leaves),
+    )
+
+
+@remembered
 def leaf_work(view: View) -> Work:
-    """`work` without loops and other containers, whose costs include those of their bodies."""
-    is_leaf = (view.times.self_time == view.times.total) & ~view.merged.ops.is_control_flow
-    return work(view).summed(lambda per_op: np.where(is_leaf, per_op, 0))
+    """`work` without the costs of containers, so that it can be summed."""
+    every, leaves = work(view), is_leaf(view)
+    return every.summed(lambda per_op: np.where(leaves, per_op, 0))._replace(known=every.known)
 
 
 def rates(view: View, done: Work) -> dict[str, Any]:
-    devices = [core.summary.device for core in view.cores]
-    flops = ratio(*done.flops)
-    of_flops = ratio(flops, _common({device.peak_flops for device in devices}))
-    of_bandwidth = ratio(ratio(*done.hbm_bytes), _common({d.peak_hbm_bytes for d in devices}))
-    bound = np.where(of_flops >= of_bandwidth, "compute", "memory").astype(object)
-    bound[~(of_flops + of_bandwidth > 0)] = None
+    """The columns on efficiency, for the ops or groups in `done`."""
+    of_flops, of_bandwidth = (np.minimum(ratio(*part), 1) for part in (done.compute, done.memory))
+    compute, memory = _known(done.compute_need), _known(done.memory_need)
+    bound = np.where(compute >= memory, "compute", "memory").astype(object)
+    bound[~(compute + memory > 0)] = None
+    floor, floor_per_step = _known(done.floor), _known(done.floor_per_step)
+    if view.basis.is_per_step:  # an op that runs in no averaged step has no time there either
+        floor_per_step = np.where(np.isnan(floor), np.nan, done.floor_per_step.amount)
     return {
-        "flops_per_s": flops,
-        "bytes_per_s": ratio(*done.bytes),
+        "flops_per_s": PS_PER_S * ratio(*done.flops),
+        "bytes_per_s": PS_PER_S * ratio(*done.bytes),
         "peak_flops_share": of_flops,
         "peak_bandwidth_share": of_bandwidth,
         "bound": bound,
+        "floor": floor,
+        "above_floor": np.maximum(done.floor.time - floor, 0),
+        "floor_per_step": floor_per_step,
+        "above_floor_per_step": np.maximum(done.floor_per_step.time - floor_per_step, 0),
+        "flops_per_step": _known(done.flops_per_step),
+        "cost_coverage": ratio(*done.known),
+        "past_peak": done.past_peak.amount > 0,
     }
 
 
-def _common(peaks: set[float | None]) -> float:
-    return (peaks.pop() or 0.0) if len(peaks) == 1 else 0.0
+def cost_sources(view: View) -> Any:
+    ops = view.merged.ops
+    sources = np.where(ops.has_computed_cost, "computed", "capture").astype(object)
+    sources[np.isnan(ops.flops) & np.isnan(ops.bytes)] = None
+    return sources
+
+
+def _known(part: Effort) -> Floats:
+    return np.where(part.time > 0, part.amount, np.nan)

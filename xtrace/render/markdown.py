@@ -10,6 +10,7 @@ from xtrace.render.tabular import cell
 from xtrace.reports import Check, Comparison, Fact, Finding, Note, OpReport, Row, Summary
 from xtrace.reports.comparison import CHANGES_HEAD, NO_CHANGE
 from xtrace.reports.summary import SERIES_HEAD
+from xtrace.reports.utilization import PEAK_HEAD
 from xtrace.rows import Rows
 from xtrace.wording import PHASE_HEADS, duration, percent, printable
 
@@ -43,10 +44,15 @@ def summary(report: Summary) -> str:
     if report.tree.rows:
         phases = report.tree.phases
         head = ["module", "time", "share", *(PHASE_HEADS[phase] for phase in phases)]
-        rows = (_tree_row(row, phases) for row in report.tree.rows)
+        rows = [_tree_row(row, phases) for row in report.tree.rows]
+        if report.has_limits:
+            head.append(PEAK_HEAD)
+            for row, limit in zip(rows, report.limits, strict=True):
+                row.append(text(limit.text))
         blocks += [
             f"### {text(report.basis.title)}",
             _table(head, rows),
+            text(report.limits_hint),
             text(report.tree.left_out),
         ]
     return _document(blocks, report.notes)

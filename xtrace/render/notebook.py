@@ -7,6 +7,7 @@ from html import escape
 
 from xtrace.reports import Row, Summary
 from xtrace.reports.summary import SERIES_HEAD
+from xtrace.reports.utilization import PEAK_HEAD, Limit
 from xtrace.wording import duration, percent
 
 _COLOURS = {"error": "#d64545", "warning": "#c98500"}
@@ -32,8 +33,11 @@ def to_html(summary: Summary) -> str:
         parts.append(f"<p><b>{summary.highlights_title}</b></p><ul>{''.join(items)}</ul>")
     if summary.tree.rows:
         title = escape(summary.basis.title)
-        head = f"<tr><th {_LEFT}>Module</th><th>{title}</th><th>Share</th><th></th></tr>"
-        parts.append(f"<table>{head}{''.join(map(_row, summary.tree.rows))}</table>")
+        peak = PEAK_HEAD.capitalize() if summary.has_limits else ""
+        head = f"<th {_LEFT}>Module</th><th>{title}</th><th>Share</th><th></th><th>{peak}</th>"
+        rows = "".join(map(_row, summary.tree.rows, summary.limits))
+        parts.append(f"<table><tr>{head}</tr>{rows}</table>")
+        parts.append(f"<div><small>{escape(summary.limits_hint)}</small></div>")
     parts += [f"<div><small>{escape(note.message)}</small></div>" for note in summary.notes]
     # The two classes keep MathJax from reading a `$` in a name.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
@@ -43,12 +47,12 @@ def _cells(tag: str, texts: Iterable[str]) -> str:
     return f"<tr>{''.join(f'<{tag}>{escape(text)}</{tag}>' for text in texts)}</tr>"
 
 
-def _row(row: Row) -> str:
+def _row(row: Row, limit: Limit) -> str:
     node, name = row.node, escape(row.label)
     return (
         f'<tr><td style="text-align:left;padding-left:{0.5 + 1.2 * len(row.is_last):.1f}em">'
         f"{name if node.is_module else f'<i>{name}</i>'}</td>"
         f"<td>{duration(node.time_us)}</td><td>{escape(percent(node.share, 1))}</td>"
         f'<td><div style="background:#4c78a8;height:0.8em;width:{120 * node.share:.0f}px"></div>'
-        "</td></tr>"
+        f"</td><td>{escape(limit.text)}</td></tr>"
     )

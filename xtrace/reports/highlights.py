@@ -13,6 +13,7 @@ from xtrace.analyses.ops import time_by
 from xtrace.analyses.stragglers import straggler
 from xtrace.arrays import PS_PER_US
 from xtrace.merge.view import View
+from xtrace.reports import utilization
 from xtrace.reports.steps import Split, cause_words, working_cores
 from xtrace.scopes.model import RECOMPUTE, UNSCOPED
 from xtrace.wording import duration, numbered, percent, shorten
@@ -20,6 +21,7 @@ from xtrace.wording import duration, numbered, percent, shorten
 _LEAST_SHARE = 0.03
 _LEAST_COPY_SHARE = 0.1  # a program without any copies is rare
 _NEARLY_ALL = 0.995
+_PEAKS = {"FLOPs": "FLOP/s", "HBM": "HBM bandwidth"}
 _LONGEST_PATH = 44
 
 
@@ -63,15 +65,13 @@ def _module(view: View) -> Iterator[_Cost]:
         return
     row = int(own.argmax())
     done = efficiency.leaf_work(view).summed(lambda per_op: tree.own(per_op * is_compute)[[row]])
-    rates = {name: values[0] for name, values in efficiency.rates(view, done).items()}
+    (limit,) = utilization.limits(view, list(done.as_array()))
     text = shorten(tree.paths[row], _LONGEST_PATH)
     if (tree.parent == row).any():
         text += ", without its submodules,"
     text += " computes longest"
-    if rates["bound"] == "compute":
-        text += f", at {percent(rates['peak_flops_share'])} of peak FLOP/s"
-    elif rates["bound"] == "memory":
-        text += f", at {percent(rates['peak_bandwidth_share'])} of peak HBM bandwidth"
+    if limit.resource and not limit.is_partial:
+        text += f", at {limit.figure} of peak {_PEAKS[limit.resource]}"
     yield _Cost("module", float(own[row]) / PS_PER_US, f"{text}.")
 
 

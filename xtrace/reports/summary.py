@@ -14,7 +14,7 @@ from xtrace.checks.finding import Finding
 from xtrace.checks.notes import notes
 from xtrace.merge.view import View
 from xtrace.notes import Note
-from xtrace.reports import tree
+from xtrace.reports import tree, utilization
 from xtrace.reports.heading import (
     JSON_SCHEMA,
     Capture,
@@ -26,6 +26,7 @@ from xtrace.reports.heading import (
 )
 from xtrace.reports.highlights import Highlight, highlights
 from xtrace.reports.steps import Pause, Split, Step, describe_steps, pauses
+from xtrace.reports.utilization import Limit, Utilization
 from xtrace.rows import Rows
 from xtrace.wording import duration, percent
 
@@ -42,6 +43,7 @@ class Summary:
     steps_text: str
     steps_detail: str  # the same without the median
     split: Split | None
+    utilization: Utilization | None
     series: Rows
     pauses: list[Pause]
     highlights: list[Highlight]
@@ -49,6 +51,7 @@ class Summary:
     overlap_us: float  # by how much that passes the time in which ops ran
     modules: Rows
     tree: tree.Tree
+    limits: list[Limit]  # for each row of the tree
     findings: list[Finding]
     notes: list[Note]
 
@@ -58,6 +61,7 @@ class Summary:
         table = modules(view) if has_times else untimed.modules(view)
         op_time = view.all_op_time / PS_PER_US if has_times else math.nan
         overlap = _overlap(view, split)
+        use, folded = Utilization.of(view, split), tree.fold(view, depth, is_folded)
         return cls(
             capture=Capture.of(whole),
             filter=Filter.of(view, whole),
@@ -66,15 +70,21 @@ class Summary:
             steps_text=describe_steps(view),
             steps_detail=describe_steps(view, with_median=False),
             split=split,
+            utilization=use,
             series=steps.series(view),
             pauses=list(pauses(view)),
             highlights=highlights(view, split, op_time if overlap else 0) if split else [],
             op_time_us=op_time,
             overlap_us=overlap,
             modules=table if depth is None else table.take(table["depth"] < depth),
-            tree=tree.fold(view, depth, is_folded),
+            tree=folded,
+            limits=utilization.limits(view, [row.node.work for row in folded.rows]),
             findings=list(checks.findings(whole)),
-            notes=[*_overlap_notes(op_time, overlap), *notes(whole)],
+            notes=[
+                *_overlap_notes(op_time, overlap),
+                *utilization.cost_notes(view, use),
+                *notes(whole),
+            ],
         )
 
     @property
@@ -85,12 +95,22 @@ class Summary:
         if self.split:
             label, text = self.split.fact
             facts.append(Fact(label, f"{text}, of all ops" if self.hides_ops else text))
+        if self.utilization:
+            facts.append(self.utilization.fact)
         facts += [Fact("Pause", pause.text) for pause in self.pauses]
         return [*facts, self.filter.fact] if self.filter else facts
 
     @property
     def hides_ops(self) -> bool:
         return self.filter is not None and self.filter.hides_ops
+
+    @property
+    def has_limits(self) -> bool:
+        return any(limit.resource for limit in self.limits)
+
+    @property
+    def limits_hint(self) -> str:
+        return utilization.limits_hint(self.limits)
 
     @property
     def highlights_title(self) -> str:
@@ -132,13 +152,17 @@ class Summary:
             "step_us": self.step and known(self.step.median_us),
             "step": self.step and self.step.record(),
             "split": self.split and self.split.record(),
+            **utilization.record(self.utilization),
             "series": self.series.records(),
             "pauses": [pause._asdict() for pause in self.pauses],
             "highlights": [highlight._asdict() for highlight in self.highlights],
             "op_time_us": known(self.op_time_us),
             "overlap_us": None if self.capture.holdings else self.overlap_us,
             **remarks_record(self.findings, self.notes),
-            "tree": [row.record() for row in self.tree.rows],
+            "tree": [
+                row.record() | limit.record()
+                for row, limit in zip(self.tree.rows, self.limits, strict=True)
+            ],
             "modules": self.modules.records(),
         }
 

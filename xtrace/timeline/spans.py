@@ -49,6 +49,7 @@ class Span(NamedTuple):
     op: Op | None = None
     peak_flops_share: float = np.nan
     peak_bandwidth_share: float = np.nan
+    is_past_peak: bool = False  # then the share of that peak is NaN
 
 
 def span_at(whole: View, built: Built, position: int, row: int) -> Span:
@@ -96,6 +97,7 @@ def span_at(whole: View, built: Built, position: int, row: int) -> Span:
         op=built.timeline.ops[key],
         peak_flops_share=float(rates["peak_flops_share"][0]),
         peak_bandwidth_share=float(rates["peak_bandwidth_share"][0]),
+        is_past_peak=bool(rates["past_peak"][0]),
     )
 
 
