@@ -53,12 +53,25 @@ _PER_STEP = _us(
 )
 _PER_STEP_SHARE = Column("per_step_share", "share", "`per_step_us`, of that of all ops")
 _EFFICIENCY = (
-    Column("flops_per_s", "FLOP/s", "Per core, over the ops that state their cost"),
+    Column("flops_per_s", "FLOP/s", "Per core, over the ops whose cost is known"),
     Column("bytes_per_s", "B/s", "Bytes accessed in any memory, likewise"),
-    Column("peak_flops_share", "share", "Of the core's peak FLOP/s"),
+    Column("peak_flops_share", "share", "Of the core's peak FLOP/s for the ops' types, likewise"),
     Column("peak_bandwidth_share", "share", "HBM traffic, of the core's peak HBM bandwidth"),
     _text("bound", "`compute` or `memory`, whichever is nearer its peak; missing if unknown"),
 )
+
+
+def _floors(time: str) -> tuple[Column, ...]:
+    return (
+        _us("floor", f"The part of `{time}` that FLOPs and bytes need at peak; NaN if unknown"),
+        _us("above_floor", f"The rest of `{time}`, in the ops that have a floor"),
+        _us("floor_per_step", "The same part of `per_step_us`"),
+        _us("above_floor_per_step", "The same rest of `per_step_us`"),
+        Column("flops_per_step", "FLOP", "Of the same core and step as `per_step_us`"),
+        Column("past_peak", "flag", "An op ran faster than a peak allows, so that share omits it"),
+    )
+
+
 _PHASE_NAMES = ("forward", "backward", "recompute", "other")
 
 TABLES = {
@@ -80,6 +93,8 @@ TABLES = {
             *(_us(f"{p}_per_step", f"The part of `per_step_us` in `{p}`") for p in _PHASE_NAMES),
             _us("communication_per_step", "The part of `per_step_us` in collectives"),
             _us("host_wait", "Time in ops that only wait for the host, such as `infeed`"),
+            *_floors("total_us"),
+            Column("cost_coverage", "share", "Of `total_us`, in ops whose cost is known"),
         ),
     ),
     "ops": Table(
@@ -103,8 +118,8 @@ TABLES = {
                 "The module is from its members, its partner or a command buffer",
             ),
             Column("shared", "flag", "Its members come from several modules"),
-            Column("flops", "FLOP", "Per execution on one core; NaN if not recorded"),
-            Column("bytes", "B", "Accessed per execution on one core; NaN if not recorded"),
+            Column("flops", "FLOP", "Per execution on one core; NaN if unknown"),
+            Column("bytes", "B", "Accessed per execution on one core; NaN if unknown"),
             *_EFFICIENCY,
             _PER_STEP_SHARE,
             _us("mean", "Self time of one execution"),
@@ -112,6 +127,8 @@ TABLES = {
                 "shape", "Of its result; missing without HLO, or once the capture's file is gone"
             ),
             _text("kind", "What it does, such as `matmul` or `all-reduce`; missing likewise"),
+            *_floors("self_us"),
+            _text("cost_source", "`capture` or `computed` from the program; missing if unknown"),
         ),
     ),
     "members": Table(
@@ -225,6 +242,12 @@ TABLES = {
             _COUNT,
             _integer("bytes", "That one device puts in per execution", optional=True),
             _integer("group_size", "Devices per replica group", optional=True),
+            Column("bytes_per_s", "B/s", "Bus bandwidth of one device; at least this if async"),
+            _text("groups", "Their pattern, such as `2 of 4, stride 2`; missing if unknown"),
+            _text("link", "`slice`, or `cross-slice` for traffic between slices"),
+            Column(
+                "traffic_bytes", "B", "That all selected devices sent in all; 0 for a send's recv"
+            ),
         ),
     ),
     "idle": Table(

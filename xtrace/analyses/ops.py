@@ -57,6 +57,7 @@ def ops_at(view: View, rows: Ints) -> Rows:
         "per_step_share": ratio(times.per_step[rows], times.all_per_step),
         "flops": listed.flops,
         "bytes": listed.bytes,
+        "cost_source": efficiency.cost_sources(view)[rows],
         **efficiency.rates(view, efficiency.work(view).summed(lambda per_op: per_op[rows])),
     }
     return Rows.of_columns(TABLES["ops"], columns)

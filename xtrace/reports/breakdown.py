@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analyses import balance, cores, modules, ops, steps
+from xtrace.analyses import balance, cores, efficiency, modules, ops, steps
 from xtrace.analyses.hierarchy import hierarchy
 from xtrace.analyses.step_modules import selected_time_by_step
 from xtrace.analyses.stragglers import straggler
 from xtrace.arrays import PS_PER_US, Floats, ints, join, weigh
 from xtrace.merge.view import View
 from xtrace.reports.heading import TimeBasis
+from xtrace.reports.roofline import Roofline
 from xtrace.reports.tree import Node, module_tree
 from xtrace.rows import Rows
 from xtrace.scopes import PHASES
@@ -23,6 +24,9 @@ from xtrace.tables import Column
 from xtrace.wording import numbered, percent, ranges
 
 _EVEN = 0.05
+_FLOORS = {
+    f"{part}_time_us": (f"{part}_per_step_us", f"{part}_us") for part in ("floor", "above_floor")
+}
 
 
 def subtree_pattern(module: str) -> str:
@@ -37,6 +41,7 @@ class Totals(NamedTuple):
     share: float
     communication_us: float
     phases: dict[str, float]  # as shares of `time_us`, of those that occur
+    floor_us: float | None  # of the ops that have one
 
 
 class Category(NamedTuple):
@@ -100,11 +105,13 @@ class Breakdown:
         time, known = view.op_time, view.merged.ops
         everything = float(time.sum())
         phases = {name: float(time[known.phase.equals(name)].sum()) for name in PHASES}
+        floors = efficiency.op_floor(view)[time > 0] / PS_PER_US
         return Totals(
             everything / PS_PER_US,
             everything / (view.all_op_time or 1),
             float(time[known.is_collective].sum()) / PS_PER_US,
             {name: part / everything for name, part in phases.items() if part},
+            None if np.isnan(floors).all() else float(np.nansum(floors)),
         )
 
     def tree(self) -> list[Node]:
@@ -118,6 +125,7 @@ class Breakdown:
             time_us=("per_step_us", "total_us"),
             self_time_us=("self_per_step_us", "self_us"),
             time_share=("per_step_share", "share"),
+            **_FLOORS,
             **{
                 f"{part}_time_us": (f"{part}_per_step_us", f"{part}_us")
                 for part in (*PHASES, "communication")
@@ -127,7 +135,11 @@ class Breakdown:
     @cached_property
     def ops(self) -> Rows:
         """The table `ops`, by its time on the basis."""
-        return self._by_self_time(ops.ops(self._view))
+        return self._on_basis(self._by_self_time(ops.ops(self._view)), **_FLOORS)
+
+    def roofline(self, of_ops: bool = False) -> Roofline:
+        """A point for each module's own ops, or for each op."""
+        return Roofline.of(self._view, of_ops)
 
     @property
     def op_count(self) -> int:

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xtrace.analyses.efficiency import leaf_work
 from xtrace.analyses.hierarchy import TOP, hierarchy
 from xtrace.analyses.modules import by_phase, module_rows
 from xtrace.analyses.ops import time_by
-from xtrace.arrays import PS_PER_US
+from xtrace.arrays import PS_PER_US, Floats
 from xtrace.merge.view import View
 from xtrace.scopes import PHASES, UNSCOPED
 from xtrace.wording import KERNEL_LABEL, count, duration, module_labels, percent
@@ -45,6 +46,7 @@ class Node:
     children: list[Node] = field(default_factory=list)
     members: list[float] = field(default_factory=list)  # the times of siblings folded into it
     is_module: bool = True  # False for a kind of op, or for a module's own ops
+    work: Floats | None = field(default=None, compare=False)  # a row of `Work.as_array`
 
     def walk(self) -> Iterator[Node]:
         yield self
@@ -112,6 +114,7 @@ def module_tree(view: View) -> list[Node]:
     if len(view.merged.series) > 1 and view.basis.is_per_step:
         rows = rows[total[rows] > 0]
     children, everything = tree.children(rows, total), view.all_op_time / PS_PER_US or 1
+    work = leaf_work(view).summed(tree.total).as_array()
 
     def nodes(parent: int) -> list[Node]:
         siblings = children.get(parent, ())
@@ -120,7 +123,9 @@ def module_tree(view: View) -> list[Node]:
     def node(row: int, name: str) -> Node:
         path, time = tree.paths[row], float(total[row])
         parts = {phase: float(times[row]) for phase, times in phases.items()}
-        return Node(name, path, time, float(own[row]), time / everything, parts, nodes(row))
+        return Node(
+            name, path, time, float(own[row]), time / everything, parts, nodes(row), work=work[row]
+        )
 
     return nodes(TOP)
 
@@ -220,7 +225,12 @@ def _merge(path: str, name: str, nodes: list[Node]) -> Node:
         sum(node.share for node in nodes),
         {phase: sum(node.phases[phase] for node in nodes) for phase in PHASES},
         [_merge(f"{path}/{level}", same[0].name, same) for level, same in by_name.items()],
+        work=_work(nodes),
     )
+
+
+def _work(nodes: list[Node]) -> Floats:
+    return np.asarray(sum(node.work for node in nodes if node.work is not None), np.float64)
 
 
 def _join_chain(node: Node) -> Node:
@@ -247,4 +257,5 @@ def _add_own_rows(nodes: list[Node]) -> None:
             own = Node(
                 "its own", node.path, node.own_us, node.own_us, share, phases, is_module=False
             )
+            own.work = np.maximum(_work([node]) - _work(node.children), 0)
             node.children = sorted([*node.children, own], key=lambda child: -child.share)
