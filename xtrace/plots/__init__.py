@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING
 
 import xtrace
 from xtrace import Trace, XtraceError
-from xtrace.plots import colours, core_figures, diff_figure, module_figures, timeline_figure
+from xtrace.plots import (
+    colours,
+    core_figures,
+    diff_figure,
+    module_figures,
+    roofline_figure,
+    timeline_figure,
+)
 from xtrace.plots.colours import module_colour
 from xtrace.plots.style import Spec
 from xtrace.reports import Breakdown, subtree_pattern
@@ -25,6 +32,7 @@ __all__ = [
     "heat_map",
     "icicle",
     "module_colour",
+    "roofline",
     "step_heat_map",
     "steps",
     "timeline",
@@ -45,6 +53,11 @@ def by_core(trace: Trace, module: str = "") -> Figure:
 def by_step(trace: Trace, module: str = "") -> Figure:
     """The same in each step. Reads the files again."""
     return _figure(module_figures.by_step(*_within(trace, module)), 320)
+
+
+def roofline(trace: Trace, module: str = "", *, ops: bool = False) -> Figure:
+    """Each module's own ops, or with `ops` each op, under the peaks. Area is time."""
+    return _figure(roofline_figure.roofline(_within(trace, module)[0].roofline(ops)))
 
 
 def steps(trace: Trace) -> Figure:

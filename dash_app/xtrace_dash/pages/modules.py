@@ -20,12 +20,19 @@ from xtrace_dash.query import Query
 _MOST_OPS = 500
 _MOST_LINES = 200
 _EFFICIENCY = (
-    Column("peak_flops_share", "FLOPs", "percent", 66, "Share of the core's peak FLOP/s"),
+    Column("peak_flops_share", "FLOPs", "percent", 58, "Share of the core's peak FLOP/s"),
     Column("peak_bandwidth_share", "HBM", "percent", 54, "Share of the core's peak HBM bandwidth"),
 )
+_ABOVE_FLOOR = Column(
+    "above_floor_time_us", "Above", "time", 68, "Time above the floor that FLOPs and bytes set"
+)
+_COVERAGE = Column(
+    "cost_coverage", "Known", "percent", 62, "Share of its time that rates and floors cover"
+)
+_NEARLY_ALL = 0.95
 _RATES = (
-    Column("flops_per_s", "FLOP/s", "flops", 72, "Per core. The capture states no peak"),
-    Column("bytes_per_s", "Bytes/s", "bandwidth", 80, "Per core. The capture states no peak"),
+    Column("flops_per_s", "FLOP/s", "flops", 72, "Per core. For a share, give a peak"),
+    Column("bytes_per_s", "Bytes/s", "bandwidth", 80, "Per core. For a share, give a peak"),
 )
 _TREE_OPTIONS = {
     "isExternalFilterPresent": {"function": "xtraceTree.attach(params)"},
@@ -60,6 +67,10 @@ def _tree(breakdown: Breakdown) -> html.Section:
     basis, whole = printable(breakdown.basis.phrase), breakdown.totals
     phases = [phase for phase in PHASES[:-1] if phase in whole.phases]
     efficiency = grids.known(table, _EFFICIENCY) or grids.known(table, _RATES)
+    if efficiency:
+        if (table.cost_coverage[table.depth == 0] < _NEARLY_ALL).any():
+            efficiency.append(_COVERAGE)
+        efficiency += grids.known(table, [_ABOVE_FLOOR])
     columns = [
         Column("module", "Module", "tree", 190),
         Column("time_us", "Total", "time", 70, f"With submodules, {basis}"),
@@ -85,7 +96,9 @@ def _tree(breakdown: Breakdown) -> html.Section:
     if len(shown) < len(table):
         hints.append(f"the heaviest {len(shown):,} of {len(table):,}; the CSV has all")
     if not efficiency:
-        hints.append("no efficiency: the capture records no op costs")
+        hints.append("no efficiency: no op's cost is known")
+    elif table.past_peak.any():
+        hints.append("a share of peak leaves out ops that would pass 100%")
     tree = grids.grid(
         "tree",
         shown,
@@ -181,6 +194,9 @@ def _heading(breakdown: Breakdown, node: str) -> html.Div:
         for phase, share in whole.phases.items()
         if list(whole.phases) != ["other"]
     ]
+    if whole.floor_us is not None:
+        about = "The least time that FLOPs and bytes allow, of the ops whose cost is known"
+        split.insert(0, html.Span(f"floor {duration(whole.floor_us)}", title=about))
     tools = []
     if node:
         only = {"module": subtree_pattern(node)}
@@ -213,7 +229,7 @@ def _ops(breakdown: Breakdown) -> html.Section:
         columns.append(Column("phase", "Phase", "phase", 98))
     if len(set(table.module)) > 1:
         columns.append(Column("module", "Module", "module", 140))
-    columns += grids.known(table, _EFFICIENCY)
+    columns += grids.known(table, [*_EFFICIENCY, _ABOVE_FLOOR])
     columns.append(Column("count", "Count", "integer", 64, "Executions on all selected cores"))
     if len(columns) < 9 or not has_lines:  # there is room for it
         columns.append(Column("mean_us", "Mean", "time", 70, "Self time of one execution"))
@@ -221,6 +237,8 @@ def _ops(breakdown: Breakdown) -> html.Section:
     hint = count(breakdown.op_count, "op")
     if len(shown) < breakdown.op_count:
         hint += f", the heaviest {len(shown)} shown"
+    if passing := int(shown.past_peak.sum()):
+        hint += f"; {passing} would pass 100% of a peak, shown as n/a"
     if not has_lines:
         hint += "; the capture has no source lines for them"
     grid = grids.grid("ops", shown, columns)

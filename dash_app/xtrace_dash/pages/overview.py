@@ -6,7 +6,7 @@ from typing import Any
 
 from dash import html
 
-from xtrace.plots import colours, core_figures
+from xtrace.plots import colours, core_figures, roofline_figure
 from xtrace.plots.style import distinct_names
 from xtrace.reports import Breakdown, Summary
 from xtrace.reports.summary import SERIES_HEAD
@@ -21,6 +21,7 @@ from xtrace_dash.query import Query
 _MOST_MODULES = 9
 _MOST_KINDS = 5
 _MOST_ROWS = 200
+_ROOFLINE_HEIGHT = "360px"
 _PROGRAMS = (
     Column("program", "Program", "text", 120),
     Column("count", "Launches", "integer", 76),
@@ -34,6 +35,8 @@ _COLLECTIVES = (
     Column("exposed_us", "Exposed", "time", 74, "With no compute beside it, summed over cores"),
     Column("wait_us", "Waiting", "time", 72, "For the last core of its group"),
     Column("bytes", "Size", "bytes", 70, "That one device puts in"),
+    Column("bytes_per_s", "Bus", "bandwidth", 78, "Bus bandwidth; at least this if async"),
+    Column("groups", "Groups", "text", 104, "How many, of what size, and how far apart"),
 )
 _IDLE = (
     Column("cause", "Cause", "text", 150),
@@ -89,6 +92,7 @@ def page(library: Library, query: Query) -> Any:
                 className="row charts",
             ),
             html.Div(tables, className="row tables", style={"--rows": str(rows)}),
+            *_rooflines(breakdown),
         ],
         className="page-overview",
     )
@@ -106,8 +110,22 @@ def _tiles(summary: Summary) -> list[Any]:
             detail += ", all ops"
         colour = colours.ACTIVITIES[part.name]
         tiles.append(widgets.tile(part.label, duration(part.time_us), detail, colour))
+    if summary.utilization:
+        tiles.append(widgets.tile(*summary.utilization.tile))
     tone = "bad" if capture.cores_missing else ""
     return [*tiles, widgets.tile("Cores", capture.cores_count, capture.cores_detail, tone=tone)]
+
+
+def _rooflines(breakdown: Breakdown) -> list[html.Div]:
+    cards = []
+    for title, click in (("modules", "node"), ("ops", "op")):
+        chart = breakdown.roofline(of_ops=click == "op")
+        if chart.points:
+            graph = widgets.graph(roofline_figure.roofline(chart), click)
+            hint = f"area is time; click one to open it; {chart.hint}"
+            cards.append(widgets.card(f"Roofline of {title}", graph, hint))
+    style = {"gridAutoRows": _ROOFLINE_HEIGHT}
+    return [html.Div(cards, className="row halves rooflines", style=style)] if cards else []
 
 
 def _series(summary: Summary) -> list[html.Section]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from xtrace import Trace
 from xtrace.exports.about import About
-from xtrace.exports.html import markup, steps, tables
+from xtrace.exports.html import markup, roofline, steps, tables
 from xtrace.exports.html.markup import share, text, time
 from xtrace.exports.html.modules import ModuleTree
 from xtrace.plots import colours
@@ -70,9 +70,10 @@ def _sections(trace: Trace, summary: Summary) -> Iterator[str]:
         title = summary.highlights_title
         yield markup.section(title, f'<ul class="highlights">{items}</ul>')
     if breakdown.has_ops:
-        tree = ModuleTree(breakdown.tree())
+        tree = ModuleTree(breakdown.tree(), breakdown.modules)
         key, title = markup.legend(colours.PHASES, breakdown.totals.phases), summary.basis.title
         yield markup.section("Modules", tree.icicle() + tree.rows(), text(title), key)
+        yield roofline.section(breakdown.roofline(), tree.anchors)
         yield tables.ops(breakdown)
     else:
         cause = "No op passes the filter." if summary.filter else "The trace has no device op."
@@ -103,6 +104,8 @@ def _tiles(summary: Summary) -> Iterator[str]:
         yield tile(
             label, share(part.share), f"{time(part.time_us)} {text(summary.basis.of_one_core)}"
         )
+    if summary.utilization:
+        yield tile(*map(text, summary.utilization.tile))
     if capture.cores_found is None:
         yield tile("Cores", "n/a", "ops name no device")
     elif capture.cores_expected is None:

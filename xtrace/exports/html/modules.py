@@ -6,8 +6,13 @@ from xtrace.exports.html import markup
 from xtrace.exports.html.markup import share, text, time
 from xtrace.plots import colours
 from xtrace.reports import Node
+from xtrace.rows import Rows
 from xtrace.wording import count
 
+_ABOUT_FLOORS = (
+    "The floor is the least time that FLOPs and bytes allow. "
+    "With the time above it, it covers the ops whose cost is known."
+)
 _MOST_ROWS = 3000
 _OPEN_ROWS, _MOST_OPEN_ROWS = 28, 150  # shown at first
 _LEAST_OPEN_SHARE = 0.02
@@ -18,12 +23,19 @@ _NARROWEST_BOX, _NARROWEST_LABEL = 0.0008, 0.025  # of the icicle's width
 
 
 class ModuleTree:
-    def __init__(self, roots: list[Node]) -> None:
+    def __init__(self, roots: list[Node], table: Rows) -> None:
+        columns = table.only(["module", "floor_time_us", "above_floor_time_us"]).lists().values()
+        self._floors = {
+            module: (time(floor), time(above))
+            for module, floor, above in zip(*columns, strict=True)
+            if floor is not None
+        }
         self._roots = roots
         self._whole = sum(root.time_us for root in roots)
         # A parent is at least as heavy as its child and comes first, so this keeps ancestors.
         ranked = sorted((n for root in roots for n in root.walk()), key=lambda node: -node.time_us)
         self._kept = {node.path for node in ranked[:_MOST_ROWS]}
+        self.anchors = {node.path: f"module-{at}" for at, node in enumerate(ranked[:_MOST_ROWS])}
         self._left_out = len(ranked) - len(self._kept)
         self._open = self._heaviest_parents(ranked[:_MOST_ROWS])
 
@@ -44,27 +56,33 @@ class ModuleTree:
         return opened
 
     def rows(self) -> str:
-        cells = ("Module", "Total", "Self", "Share", "By phase")
+        floors, kind = (("Floor", "Above"), "tree floors") if self._floors else ((), "tree")
+        cells = ("Module", "Total", "Self", "Share", *floors, "By phase")
         head = f'<div class="row head">{"".join(f"<span>{cell}</span>" for cell in cells)}</div>'
         body = "\n".join(self._row(root, 0) for root in self._shown(self._roots))
         rest = f"The lightest {count(self._left_out, 'module')} are only in their parents' totals."
-        return f'<div class="scroll"><div class="tree">{head}{body}</div></div>' + (
-            markup.remark(rest) if self._left_out else ""
-        )
+        remarks = [rest] if self._left_out else []
+        if self._floors:
+            remarks.append(_ABOUT_FLOORS)
+        tree = f'<div class="scroll"><div class="{kind}">{head}{body}</div></div>'
+        return tree + "".join(map(markup.remark, remarks))
 
     def _row(self, node: Node, depth: int) -> str:
         label = markup.swatch(colours.module_colour(node.path)) + markup.name(node.name, node.path)
+        floors = self._floors.get(node.path, ("", "")) if self._floors else ()
         cells = (
             f'<span class="path" style="padding-left:{min(depth, 24) * 14}px">{label}</span>'
             f"<span>{time(node.time_us)}</span>"
             f"<span>{time(node.own_us) if node.own_us else ''}</span>"
-            f"<span>{share(node.share)}</span>{markup.bar(node.phases, colours.PHASES, self._whole)}"
+            f"<span>{share(node.share)}</span>{''.join(f'<span>{cell}</span>' for cell in floors)}"
+            f"{markup.bar(node.phases, colours.PHASES, self._whole)}"
         )
+        row = f'class="row" id="{self.anchors[node.path]}"'
         if not (children := self._shown(node.children)):
-            return f'<div class="row">{cells}</div>'
+            return f"<div {row}>{cells}</div>"
         state = " open" if node.path in self._open else ""
         inner = "\n".join(self._row(child, depth + 1) for child in children)
-        return f'<details{state}><summary class="row">{cells}</summary>{inner}</details>'
+        return f"<details{state}><summary {row}>{cells}</summary>{inner}</details>"
 
     def icicle(self) -> str:
         boxes, levels = [], 0
