@@ -119,6 +119,7 @@ def details(timelines: Timelines, place: Place) -> dict[str, Any]:
         rates = {
             "Peak FLOP/s": share(span.peak_flops_share),
             "Peak HBM": share(span.peak_bandwidth_share),
+            "Past a peak": "cached, or cost or peak is wrong" if span.is_past_peak else "",
         }
     where = "this host" if span.core is None else f"core {span.core}"
     sections = {"This one": this, f"All on {where}": every, "Efficiency": rates, "Where": about}

@@ -274,3 +274,11 @@ def test_programs_without_times_list_their_ops(visit, tmp_path):
     page.click(".op-members .link")
     expect(page.locator("#op-panel h2")).to_have_text(HOSTILE)
     assert page.locator("img").count() == 0
+
+
+def test_a_point_of_the_roofline_opens_its_module(visit, samples):
+    page = visit(samples / "jax-cuda", "?view=overview&module=head")
+    point = page.locator(".rooflines .card").first.locator(".point").first
+    point.scroll_into_view_if_needed()
+    click_on(page, point)
+    in_url(page, "node", "Transformer/head")

@@ -47,6 +47,7 @@
     const kind = plot.closest("[data-click]").dataset.click;
     const value = Array.isArray(point.pointIndex) ? point.data.customdata?.[point.pointIndex[0]][0] : point.customdata;
     if (kind === "node") xtrace.go({ view: "modules", node: value });
+    else if (kind === "op") xtrace.go({ view: "modules", node: value[0], op: value[1], op_program: value[2] });
     else if (kind === "core" || kind === "step") xtrace.go({ [kind]: value });
   }
 
