@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xtrace.analyses.hierarchy import hierarchy
 from xtrace.arrays import Flags, Floats, ratio
 from xtrace.cost import Peaks
 from xtrace.merge.view import View, remembered
@@ -148,6 +149,12 @@ def leaf_work(view: View) -> Work:
     """`work` without the costs of containers, so that it can be summed."""
     every, leaves = work(view), is_leaf(view)
     return every.summed(lambda per_op: np.where(leaves, per_op, 0))._replace(known=every.known)
+
+
+@remembered
+def module_work(view: View) -> Work:
+    """Of each row of the hierarchy, with its submodules."""
+    return leaf_work(view).summed(hierarchy(view).total)
 
 
 def rates(view: View, done: Work) -> dict[str, Any]:

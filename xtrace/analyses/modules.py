@@ -48,7 +48,7 @@ def modules(view: View) -> Rows:
         "per_step_share": ratio(per_step, times.all_per_step),
         **{f"{name}_per_step": time for name, time in by_phase(view, times.per_step).items()},
         "communication_per_step": tree.total(times.per_step * ops.is_collective),
-        **efficiency.rates(view, efficiency.leaf_work(view).summed(tree.total)),
+        **efficiency.rates(view, efficiency.module_work(view)),
     }
     return Rows.of_columns(TABLES["modules"], columns).take(module_rows(view))
 
