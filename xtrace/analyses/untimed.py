@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from xtrace.analyses.efficiency import cost_sources
 from xtrace.analyses.hierarchy import hierarchy
 from xtrace.analyses.members import forms
 from xtrace.arrays import MISSING, Ints, distinct
@@ -33,6 +34,7 @@ def ops(view: View) -> Rows:
 def ops_at(view: View, rows: Ints) -> Rows:
     listed = view.merged.ops.take(rows)
     facts = {name: getattr(listed, name) for name in ("inferred", "shared", "flops", "bytes")}
+    facts["cost_source"] = cost_sources(view)[rows]
     return _table("ops", {**_labels(listed), **forms(view.merged, listed), **facts})
 
 
@@ -96,4 +98,6 @@ def _table(name: str, known: Mapping[str, Any]) -> Rows:
 def _unknown(column: Column, size: int) -> Any:
     if column.unit == "text":
         return [None] * size
+    if column.unit == "flag":
+        return np.zeros(size, bool)
     return np.full(size, MISSING if column.unit == "integer" else np.nan)

@@ -41,8 +41,7 @@ def describe(
         for row, label, *facts in zip(new, *columns, strict=True):
             program_id = program_ids[row]
             program = catalog.program(program_id, program_names.get(program_id, ""))
-            op = _from_facts(program, name_in(as_text(label)), facts)
-            op = costs.with_text(op, as_text(facts[0]), bool(facts[7]), is_megacore)
+            op = _from_facts(program, name_in(as_text(label)), facts, is_megacore)
             if op.waits_for_host:
                 operands = TextInstruction(as_text(facts[0])).operands
                 catalog.host_tokens.update((program, operand.name) for operand in operands)
@@ -60,7 +59,7 @@ def describe(
     return described
 
 
-def _from_facts(program: ProgramKey, op: str, facts: list[Value]) -> Op:
+def _from_facts(program: ProgramKey, op: str, facts: list[Value], is_megacore: bool) -> Op:
     hlo_text, category, name, source = map(as_text, facts[:4])
     model_flops, flops, size = map(as_int, facts[4:7])
     opcode = opcode_in(hlo_text) or category
@@ -78,7 +77,7 @@ def _from_facts(program: ProgramKey, op: str, facts: list[Value]) -> Op:
         flops = size = None  # the compiler cannot see into a kernel that states no cost
     name = name if name != ":" else ""
     scope = scopes.parse(name, "")
-    return Op(
+    stated = Op(
         program,
         op,
         name,
@@ -96,6 +95,7 @@ def _from_facts(program: ProgramKey, op: str, facts: list[Value]) -> Op:
         bytes=size,
         hbm_bytes=_hbm_bytes(facts[7], size),
     )
+    return costs.with_text(stated, hlo_text, bool(facts[7]), is_megacore)
 
 
 def _hbm_bytes(breakdown: Value, size: int | None) -> int | None:

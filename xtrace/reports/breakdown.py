@@ -150,7 +150,7 @@ class Breakdown:
         view = self._view
         rows = ops.heaviest_first(view.times.self_time, view.is_listed)
         rows = rows[np.argsort(-view.op_time[rows], kind="stable")]
-        return self._by_self_time(ops.ops_at(view, rows[:most]))
+        return self._on_basis(self._by_self_time(ops.ops_at(view, rows[:most])), **_FLOORS)
 
     @cached_property
     def lines(self) -> Rows:

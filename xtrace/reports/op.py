@@ -88,6 +88,7 @@ class OpReport:
             "Inside": self.inside.op if self.inside else "",
             "Time": self._time_text,
             "Rate": self._rate_text,
+            "Floor": self._floor_text,
             "Module": ", ".join(place),
             "Line": " in ".join(filter(None, (about.source, about.function))),
             "Name": about.name,
@@ -108,6 +109,16 @@ class OpReport:
         if row["total_us"] > row["self_us"]:
             text += f", or {duration(row['total_us'] / row['count'])} with the ops inside"
         return text
+
+    @property
+    def _floor_text(self) -> str:
+        row, ending = self.figures, "_per_step_us" if self.basis.is_per_step else "_us"
+        parts = []
+        if (floor := row.get(f"floor{ending}")) is not None:
+            parts.append(f"{duration(floor)}, and {duration(row[f'above_floor{ending}'])} above it")
+        if row.get("past_peak"):
+            parts.append("it passes a peak, so it is cached, or its cost or the peak is wrong")
+        return "; ".join(parts)
 
     @property
     def _rate_text(self) -> str:

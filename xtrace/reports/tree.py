@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xtrace.analyses.efficiency import leaf_work
+from xtrace.analyses.efficiency import module_work
 from xtrace.analyses.hierarchy import TOP, hierarchy
 from xtrace.analyses.modules import by_phase, module_rows
 from xtrace.analyses.ops import time_by
@@ -114,7 +114,7 @@ def module_tree(view: View) -> list[Node]:
     if len(view.merged.series) > 1 and view.basis.is_per_step:
         rows = rows[total[rows] > 0]
     children, everything = tree.children(rows, total), view.all_op_time / PS_PER_US or 1
-    work = leaf_work(view).summed(tree.total).as_array()
+    work = module_work(view).as_array()
 
     def nodes(parent: int) -> list[Node]:
         siblings = children.get(parent, ())
