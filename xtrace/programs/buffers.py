@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from xtrace.programs.shapes import Numbers
@@ -20,12 +22,6 @@ class LogicalBuffer(NamedTuple):
     shape_index: Numbers  # into that instruction's shape
 
 
-class Assigned(NamedTuple):
-    buffer_id: int
-    offset: int
-    size: int
-
-
 class Allocation(NamedTuple):
     number: int
     size: int
@@ -36,36 +32,63 @@ class Allocation(NamedTuple):
     is_thread_local: bool
     is_tuple: bool
     maybe_live_out: bool
-    assigned: tuple[Assigned, ...]
+    buffer_ids: tuple[int, ...]  # of those that lie in it, at one time or another
+
+    @property
+    def is_permanent(self) -> bool:
+        """Held from the program's start to its end."""
+        is_argument = self.parameter_number is not None
+        return is_argument or self.is_constant or self.is_thread_local or self.maybe_live_out
 
 
-class HeapEvent(NamedTuple):
-    kind: int
-    buffer_id: int
-    instruction_name: str  # at which it happens
-    shared_with: int  # a buffer's id, for SHARE_WITH
+# Its kind, its buffer's id and, for SHARE_WITH, the id of the buffer whose memory that takes.
+HeapEvent = tuple[int, int, int]
 
 
-class BufferAssignment(NamedTuple):
-    buffers: dict[int, LogicalBuffer]  # by id
-    allocations: list[Allocation]
-    # The allocation that a trace states is often wrong. Take that of its first event's buffer.
-    heap_traces: list[list[HeapEvent]]
+class BufferAssignment:
+    """Every summary replays one, so its parts become Python objects only when asked for."""
+
+    def __init__(self, encoded: bytes) -> None:
+        self._message = decode("BufferAssignment", encoded)
+
+    @cached_property
+    def sizes(self) -> Mapping[int, int]:
+        """Of the buffers, by id."""
+        return {buffer.id: buffer.size for buffer in self._message.logical_buffers}
+
+    @cached_property
+    def buffers(self) -> Mapping[int, LogicalBuffer]:
+        """By id."""
+        return _Buffers({buffer.id: buffer for buffer in self._message.logical_buffers})
+
+    @cached_property
+    def allocations(self) -> list[Allocation]:
+        return list(map(_allocation, self._message.buffer_allocations))
+
+    @property
+    def heap_traces(self) -> list[list[HeapEvent]]:
+        """The allocation that a trace states is often wrong. Take that of its first buffer."""
+        return [
+            [(event.kind, event.buffer_id, event.share_with_canonical_id) for event in trace.events]
+            for trace in self._message.heap_simulator_traces
+        ]
 
 
-def read(encoded: bytes) -> BufferAssignment:
-    message = decode("BufferAssignment", encoded)
-    return BufferAssignment(
-        {buffer.id: buffer for buffer in map(_buffer, message.logical_buffers)},
-        list(map(_allocation, message.buffer_allocations)),
-        [list(map(_event, trace.events)) for trace in message.heap_simulator_traces],
-    )
+class _Buffers(Mapping[int, LogicalBuffer]):
+    def __init__(self, messages: dict[int, Any]) -> None:
+        self._messages = messages
 
+    def __getitem__(self, key: int) -> LogicalBuffer:
+        buffer = self._messages[key]
+        place = buffer.defined_at
+        name, index = text(place.instruction_name), tuple(place.shape_index)
+        return LogicalBuffer(key, buffer.size, buffer.color, place.instruction_id, name, index)
 
-def _buffer(buffer: Any) -> LogicalBuffer:
-    place = buffer.defined_at
-    name, index = text(place.instruction_name), tuple(place.shape_index)
-    return LogicalBuffer(buffer.id, buffer.size, buffer.color, place.instruction_id, name, index)
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._messages)
+
+    def __len__(self) -> int:
+        return len(self._messages)
 
 
 def _allocation(allocation: Any) -> Allocation:
@@ -79,10 +102,5 @@ def _allocation(allocation: Any) -> Allocation:
         allocation.is_thread_local,
         allocation.is_tuple,
         allocation.maybe_live_out,
-        tuple(Assigned(a.logical_buffer_id, a.offset, a.size) for a in allocation.assigned),
+        tuple(assigned.logical_buffer_id for assigned in allocation.assigned),
     )
-
-
-def _event(event: Any) -> HeapEvent:
-    name = text(event.instruction_name)
-    return HeapEvent(event.kind, event.buffer_id, name, event.share_with_canonical_id)
