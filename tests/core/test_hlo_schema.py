@@ -78,6 +78,7 @@ def test_every_field_has_the_number_and_type_that_xla_gives_it(xla):
         for ours, theirs in (
             ("HloProto", "HloProto"),
             ("LazyProto", "HloProto"),
+            ("ComputationId", "HloComputationProto"),
             ("BufferAssignment", "BufferAssignmentProto"),
             ("Literal", "LiteralProto"),
         )

@@ -33,27 +33,44 @@ _RUN_OP_BY_OP = CONTROL_FLOW_OPCODES | {"async-start"}
 
 class Computation:
     def __init__(self, program: Program, encoded: bytes) -> None:
-        """Reads only an outline, which is all that a summary needs of most fusions."""
+        """Of most fusions, a summary needs only an outline, and a memory report nothing."""
         self.program, self.encoded = program, encoded
-        outline = decode("ComputationOutline", encoded)
-        self.id: int = outline.id
-        columns = outline.instructions
+        self.id: int = decode("ComputationId", encoded).id
+        self._gist: tuple[bool, tuple[bytes, ...]] | None = None
+
+    @property
+    def _has_calls(self) -> bool:
+        has_calls, _ = self._gist or self._read_gist()
+        return has_calls
+
+    @property
+    def _metadata(self) -> tuple[bytes, ...]:
+        _, metadata = self._gist or self._read_gist()
+        return metadata
+
+    def _read_gist(self) -> tuple[bool, tuple[bytes, ...]]:
+        """Whether it calls anything, and the distinct metadata of what does work."""
+        columns = self._decoded("ComputationOutline").instructions
         opcodes, metadata = columns.opcode[:], columns.metadata[:]
-        self._has_calls = not _CALLERS.isdisjoint(opcodes)
         if len(opcodes) != len(metadata):  # XLA gives every instruction some, if only empty
-            instructions = decode("HloComputation", encoded).instructions[:]
+            instructions = self._decoded("HloComputation").instructions[:]
             opcodes = [instruction.opcode for instruction in instructions]
             metadata = [instruction.metadata.SerializeToString() for instruction in instructions]
         pairs = zip(opcodes, metadata, strict=True)
-        self._metadata = tuple({stated for opcode, stated in pairs if opcode not in _PASSIVE})
+        working = tuple({stated for opcode, stated in pairs if opcode not in _PASSIVE})
+        self._gist = not _CALLERS.isdisjoint(opcodes), working
+        return self._gist
 
     @cached_property
     def _message(self) -> Any:
+        return self._decoded("HloComputation")
+
+    def _decoded(self, form: str) -> Any:
         try:
-            return decode("HloComputation", self.encoded)
+            return decode(form, self.encoded)
         except BrokenBytes:
             self.program.faults.add("is broken")
-            return decode("HloComputation", b"")
+            return decode(form, b"")
 
     @property
     def name(self) -> str:
@@ -96,6 +113,10 @@ class Computation:
         """Of its own instructions that do work and have a name."""
         return frozenset(filter(None, map(_origin, self._metadata)))
 
+    def opcodes(self) -> frozenset[str]:
+        """Of its own instructions, without reading those."""
+        return frozenset(map(text, set(self._decoded("ComputationOutline").instructions.opcode)))
+
     def callees(self, opcodes: frozenset[str]) -> list[Computation]:
         """What its wrappers and control flow call, for those with one of these opcodes."""
         if not self._has_calls:
@@ -103,8 +124,8 @@ class Computation:
         return [called for i in self.instructions if i.opcode in opcodes for called in i.called]
 
     def with_ids(self, ids: Iterable[int]) -> list[Instruction]:
-        found = (self._by_id.get(key % _LOCAL_IDS) for key in ids)
-        return [instruction for instruction in found if instruction]
+        known = self._by_id
+        return [found for key in ids if (found := known.get(key % _LOCAL_IDS))]
 
     @cached_property
     def _by_id(self) -> dict[int, Instruction]:
@@ -177,7 +198,7 @@ class Program:
     def buffer_assignment(self) -> buffers.BufferAssignment | None:
         """Decoded anew by each call, which raises `BrokenBytes` if it is broken."""
         encoded = self._proto.buffer_assignment
-        return buffers.read(encoded) if encoded else None
+        return buffers.BufferAssignment(encoded) if encoded else None
 
     def payload(self, number: int) -> bytes:
         payloads = self._module.payloads
