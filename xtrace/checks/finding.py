@@ -11,7 +11,7 @@ SEVERITIES = {
             *("damaged-capture", "host-only", "missing-cores", "short-core", "dropped-events"),
             *("xprof-mismatch", "device-busy", "p2p-unsupported", "runtime-crash"),
             *("transfer-hang", "no-events-collected", "cupti-unavailable", "neuron-unavailable"),
-            "no-profiler",
+            *("no-profiler", "out-of-memory"),
         ),
         "error",
     ),

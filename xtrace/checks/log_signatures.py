@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
+
+from xtrace.checks import out_of_memory
 
 
 class Signature(NamedTuple):
@@ -11,8 +14,10 @@ class Signature(NamedTuple):
     code: str
     phrases: tuple[str, ...]
     near: tuple[str, ...]
-    message: str
-    remedy: str
+    message: str = ""
+    remedy: str = ""
+    # Gives these two instead, from the squeezed text of the match and what follows it.
+    explain: Callable[[str], tuple[str, str]] | None = None
 
 
 _FREE_THE_TPU = (
@@ -22,6 +27,28 @@ _FREE_THE_TPU = (
 )
 # A code may have several rows. Of those that match in the same part of a log, the first counts.
 SIGNATURES = (
+    # A GPU's allocator also says "ran out of memory" where it goes on to do without.
+    Signature(
+        "out-of-memory",
+        (
+            "Ran out of memory in memory space",
+            "Ran out of memory on HBM",
+            "Out of memory while trying to allocate",
+        ),
+        (),
+        explain=out_of_memory.explain,
+    ),
+    Signature(
+        "out-of-memory",
+        (
+            "Attempting to allocate",
+            "Attempting to reserve",
+            "Failed to allocate request for",
+            "would exceed memory (size=",
+        ),
+        ("RESOURCE_EXHAUSTED", "Resource exhausted", "That was not possible"),
+        explain=out_of_memory.explain,
+    ),
     Signature(
         "device-busy",
         ("Device or resource busy", "already in use by"),

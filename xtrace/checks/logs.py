@@ -30,6 +30,7 @@ _SQUEEZED_OUT = b" \t\r\n\\"
 _ESCAPES = (b"\\n", b"\\r", b"\\t")
 _COLOUR = re.compile(rb"\x1b\[[0-9;]{0,20}m")
 _QUOTED_LENGTH = 160
+_LONGEST_PHRASE = 64
 
 
 def check_logs(paths: Iterable[str]) -> list[Finding]:
@@ -37,14 +38,26 @@ def check_logs(paths: Iterable[str]) -> list[Finding]:
     found: dict[str, Finding] = {}
     for path in paths:
         with _open(path) as stream:
+            cut_short: set[str] = set()  # codes whose details may go on in the next window
             for lines_before, window in _windows(stream):
-                squeezed = _squeeze(window)
+                squeezed, settled = _squeeze(window), set(found) - cut_short
+                cut_short = set()
                 for signature in SIGNATURES:
-                    if signature.code not in found and (end := _match(signature, squeezed)):
-                        place = _place(window, end, lines_before)
-                        message = f"{signature.message} Matched in {as_text(path)}, {place}"
-                        found[signature.code] = Finding(signature.code, message, signature.remedy)
+                    if signature.code not in settled and (end := _match(signature, squeezed)):
+                        place = f"{as_text(path)}, {_place(window, end, lines_before)}"
+                        found[signature.code] = _finding(signature, squeezed, end, place)
+                        settled.add(signature.code)
+                        if signature.explain and end > len(_squeeze(window[:-_NEAR_BYTES])):
+                            cut_short.add(signature.code)
     return list(found.values())
+
+
+def _finding(signature: Signature, squeezed: bytes, end: int, place: str) -> Finding:
+    message, remedy = signature.message, signature.remedy
+    if signature.explain:
+        report = squeezed[max(end - _LONGEST_PHRASE, 0) : end + _NEAR_BYTES]
+        message, remedy = signature.explain(report.decode(errors="replace"))
+    return Finding(signature.code, f"{message} Matched in {place}", remedy)
 
 
 @contextmanager
