@@ -17,6 +17,7 @@ from xtrace.errors import XtraceError
 from xtrace.merge.view import View
 from xtrace.notes import Note
 from xtrace.reports.heading import JSON_SCHEMA, Capture, Fact, TimeBasis, known, remarks_record
+from xtrace.reports.memory_change import MemoryChange
 from xtrace.reports.step_change import Gate, StepChange
 from xtrace.reports.steps import Split, Step
 from xtrace.rows import Rows
@@ -81,6 +82,7 @@ class Comparison:
     left_out: str
     own_notes: list[Note]
     names_series: bool
+    memory: MemoryChange | None  # None unless both runs have a peak
 
     @classmethod
     def of(cls, views: tuple[View, View], wholes: tuple[View, View], show_all: bool) -> Comparison:
@@ -90,6 +92,11 @@ class Comparison:
         is_shown = np.ones(len(table), bool) if show_all else _noteworthy(table)
         per_step = diff.is_per_step(old, new)
         whose = basis.whose if basis.whose == TimeBasis.of(old).whose else "of all devices"
+        own_notes, memory = list(_notes(views, before, after)), None
+        try:
+            memory = MemoryChange.of(*views, show_all)
+        except XtraceError as error:
+            own_notes.append(Note("memory-left-out", f"Memory is not compared. {error}"))
         return cls(
             old=before,
             new=after,
@@ -108,8 +115,9 @@ class Comparison:
             statuses=dict(Counter(table["status"].tolist()).most_common()),
             shown=list(map(_module_change, table.take(is_shown).records())),
             left_out=_left_out(table.take(~is_shown)),
-            own_notes=list(_notes(views, before, after)),
+            own_notes=own_notes,
             names_series=max(len(view.merged.series) for view in views) > 1,
+            memory=memory,
         )
 
     @property
@@ -122,8 +130,12 @@ class Comparison:
             Fact(name.title(), f"{side.capture.title}; {side.capture.cores}")
             for name, side in self.sides.items()
         ]
-        facts += self.step_facts
+        facts += [*self.step_facts, *self.memory_facts]
         return [*facts, Fact("Filter", self.filter)] if self.filter else facts
+
+    @property
+    def memory_facts(self) -> list[Fact]:
+        return [Fact("Memory", self.memory.text)] if self.memory else []
 
     @property
     def step_facts(self) -> list[Fact]:
@@ -168,6 +180,7 @@ class Comparison:
             "step": self.step.record(),
             "other_series": [step.record() for step in self.other_series],
             "parts": [part._asdict() for part in self.parts],
+            "memory": self.memory and self.memory.record(),
             "notes": [note.message for note in self.notes],
             "coded_notes": [note.record() for note in self.notes],
             "modules": self.modules.records(),

@@ -1,0 +1,74 @@
+"""`xtrace memory`."""
+
+from __future__ import annotations
+
+import gc
+
+import click
+
+from xtrace.byte_sizes import parse_size
+from xtrace.errors import XtraceError
+from xtrace_cli.options import TraceOptions, format_option, paths_argument, trace_options, warn
+from xtrace_cli.table import print_json, print_table
+
+
+def _size(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
+    try:
+        return None if text is None else parse_size(text)
+    except XtraceError as error:
+        raise click.BadParameter(str(error)) from error
+
+
+@click.command()
+@paths_argument
+@click.option("--all", "show_all", is_flag=True, help="Show every module and buffer.")
+@click.option("--depth", type=click.IntRange(min=1), metavar="N", help="Show N levels of modules.")
+@click.option(
+    "--capacity",
+    callback=_size,
+    metavar="16GiB",
+    help="One device's memory, where the input does not tell.",
+)
+@click.option(
+    "--space",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="N",
+    help="Another memory space than the main one, such as 1 for a TPU's vmem.",
+)
+@trace_options
+@format_option
+def memory(
+    paths: tuple[str, ...],
+    show_all: bool,
+    depth: int | None,
+    capacity: int | None,
+    space: int,
+    options: TraceOptions,
+    output_format: str,
+) -> None:
+    """The peak of the largest program, by kind and by module.
+
+    PATH can be a compiler dump, also of a program that failed to compile.
+    """
+    by_op = any((options.module, options.phase, options.step, options.series))
+    trace = options.load(paths, by_op)
+    gc.disable()  # a large program's instructions are many objects and no garbage
+    try:
+        report = trace.memory_report(depth, not show_all, space, capacity)
+    finally:
+        gc.freeze()
+        gc.enable()
+    if output_format == "text":
+        from xtrace_cli.memory_output import print_text
+
+        print_text(report)
+    elif output_format == "markdown":
+        from xtrace.render import markdown
+
+        click.echo(markdown.memory(report))
+    elif output_format == "csv":
+        warn(report.findings, report.notes)
+        print_table(report.modules, "csv")
+    else:
+        print_json(report.record())

@@ -1,0 +1,123 @@
+"""What holds each program's memory at its peak: by module, and buffer by buffer."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from xtrace.analyses.hierarchy import Hierarchy
+from xtrace.analyses.peaks import peaks
+from xtrace.arrays import flags, ints, ratio
+from xtrace.buffers.contents import Buffer
+from xtrace.buffers.footprint import Footprint
+from xtrace.buffers.kinds import KINDS
+from xtrace.buffers.replay import MAIN_MEMORY, replay_of
+from xtrace.errors import XtraceError
+from xtrace.interned import Interned
+from xtrace.merge.model import Merged
+from xtrace.merge.programs import programs_of, read_again
+from xtrace.merge.selection import Selection
+from xtrace.merge.view import View, remembered
+from xtrace.naming import ProgramNames
+from xtrace.programs.identity import ProgramKey
+from xtrace.programs.program import Program
+from xtrace.programs.store import Programs
+from xtrace.rows import Rows
+from xtrace.tables import TABLES
+
+_FOOTPRINTS: WeakKeyDictionary[Merged, dict[tuple[ProgramKey, int], Footprint]] = (
+    WeakKeyDictionary()
+)
+_STORES: WeakKeyDictionary[Merged, dict[int, Programs]] = WeakKeyDictionary()  # by capture
+
+
+def footprint(merged: Merged, key: ProgramKey, space: int = MAIN_MEMORY) -> Footprint:
+    """Of a program that has a peak. Raises `ContradictionError` only for another space."""
+    known = _FOOTPRINTS.setdefault(merged, {})
+    if (key, space) not in known:
+        program = programs_of(merged).get(key) or _never_run(merged, key)
+        replay = replay_of(program, space) if program else None
+        if program is None or replay is None:
+            raise XtraceError(f"{merged.run}: {key.label} is no longer there. Load it again.")
+        known[key, space] = Footprint(program, replay, ProgramNames.shared(program, merged.names))
+    return known[key, space]
+
+
+def _never_run(merged: Merged, key: ProgramKey) -> Program | None:
+    holder = next(row for row, capture in enumerate(merged.captures) if key in capture.peaks)
+    opened = _STORES.setdefault(merged, {})
+    if holder not in opened:
+        opened[holder] = Programs(read_again(merged.captures[holder]))
+    return opened[holder].get(key.id)
+
+
+def is_selected(selection: Selection, buffer: Buffer) -> bool:
+    return selection.has_module(buffer.module) and selection.has_phase(buffer.phase)
+
+
+class Live:
+    """The selected buffers of one program at one point of its schedule."""
+
+    def __init__(self, key: ProgramKey, held: Footprint, point: int, selection: Selection) -> None:
+        self.key = key
+        self.all_bytes = int(held.replay.live_bytes[point])  # whatever the selection
+        self.buffers = [each for each in held.live_at(point) if is_selected(selection, each)]
+
+    def buffer_columns(self) -> dict[str, Any]:
+        columns: dict[str, Any] = {
+            name: [getattr(buffer, name) for buffer in self.buffers] for name in Buffer._fields
+        }
+        columns["program"] = [self.key.label] * len(self.buffers)
+        columns["peak_share"] = ratio(ints(columns["bytes"]), self.all_bytes)
+        return columns
+
+    def module_columns(self) -> dict[str, Any]:
+        tree = Hierarchy(Interned.of(buffer.module for buffer in self.buffers))
+        sizes = ints(buffer.bytes for buffer in self.buffers)
+        total = tree.total(sizes)
+        rows = tree.tree_order(np.arange(len(tree)), total)
+        columns = {
+            "program": [self.key.label] * len(rows),
+            "module": tree.paths_of(rows),
+            "depth": tree.depth[rows],
+            "self_bytes": tree.own(sizes)[rows],
+            "total_bytes": total[rows],
+            "peak_share": ratio(total[rows], self.all_bytes),
+            "padding_bytes": tree.total(ints(each.padding_bytes for each in self.buffers))[rows],
+        }
+        for kind in KINDS:
+            is_of_kind = flags(buffer.kind == kind for buffer in self.buffers)
+            columns[kind_column(kind)] = tree.total(np.where(is_of_kind, sizes, 0))[rows]
+        return columns
+
+
+def kind_column(kind: str) -> str:
+    return f"{kind.replace('-', '_')}_bytes"
+
+
+@remembered
+def memory(view: View) -> Rows:
+    return _joined("memory", [live.module_columns() for live in _at_peaks(view)])
+
+
+@remembered
+def buffers(view: View) -> Rows:
+    return _joined("buffers", [live.buffer_columns() for live in _at_peaks(view)])
+
+
+def _at_peaks(view: View) -> Iterator[Live]:
+    for peak in peaks(view):
+        held = footprint(view.merged, peak.program)
+        yield Live(peak.program, held, held.replay.peak_point, view.selection)
+
+
+def _joined(table: str, parts: Sequence[Mapping[str, Any]]) -> Rows:
+    columns: dict[str, list[Any]] = defaultdict(list)
+    for part in parts:
+        for name, values in part.items():
+            columns[name].extend(values)
+    return Rows.of_columns(TABLES[table], columns)
