@@ -72,6 +72,11 @@ def _floors(time: str) -> tuple[Column, ...]:
     )
 
 
+_PEAK_SHARE = Column("peak_share", "share", "Of the program's peak")
+_KIND_NAMES = (
+    *("parameter", "optimizer-state", "input", "argument", "output", "constant"),
+    *("activation", "gradient", "temporary"),
+)
 _PHASE_NAMES = ("forward", "backward", "recompute", "other")
 
 TABLES = {
@@ -166,6 +171,8 @@ TABLES = {
             _us("p50", "Median launch"),
             _us("p99", "99th percentile launch"),
             _us("op", "Self time of its selected ops"),
+            _integer("peak_bytes", "The most that is live at once on one device", optional=True),
+            _integer("allocated_bytes", "The same with the gaps between buffers", optional=True),
         ),
     ),
     "cores": Table(
@@ -263,6 +270,53 @@ TABLES = {
             _PER_STEP,
             Column("share", "share", "Of all idle time"),
         ),
+    ),
+    "memory": Table(
+        "program and module, ancestors and `(unscoped)` included; bytes are those of one device "
+        "at the program's peak",
+        (
+            *(_PROGRAM, _MODULE, _DEPTH),
+            _integer("self_bytes", "In the module's own buffers"),
+            _integer("total_bytes", "The same with submodules, as in all further columns"),
+            _PEAK_SHARE,
+            _integer("padding_bytes", "The part that only fills a TPU's tiles"),
+            *(
+                _integer(f"{kind.replace('-', '_')}_bytes", f"The part of kind `{kind}`")
+                for kind in _KIND_NAMES
+            ),
+        ),
+        rescans=True,
+    ),
+    "buffers": Table(
+        "buffer that is live at its program's peak, the largest first",
+        (
+            _PROGRAM,
+            _text("op", "The instruction that computes it"),
+            _MODULE,
+            _PHASE,
+            _text("kind", "One of " + ", ".join(f"`{kind}`" for kind in _KIND_NAMES)),
+            _text("shape", "On one device"),
+            _integer("bytes", "On one device"),
+            _integer("padding_bytes", "The part that only fills a TPU's tiles"),
+            _text("source", "`file:line` that computes it, or that reads an argument"),
+            _PEAK_SHARE,
+            _text("path", "In the pytree, of the argument that it is, copies or replaces"),
+            Column("inferred", "flag", "The module is not from its instruction's own name"),
+        ),
+        rescans=True,
+    ),
+    "device_memory": Table(
+        "core whose memory the capture describes",
+        (
+            _CORE,
+            _HOST,
+            _integer("peak_bytes", "The most in use at an allocation event", optional=True),
+            _integer("capacity_bytes", "Of its allocator, else of the GPU", optional=True),
+            _text("program", "The one with the largest peak that ran there"),
+            _integer("program_bytes", "That program's peak", optional=True),
+            _integer("other_bytes", "`peak_bytes` less `program_bytes`", optional=True),
+        ),
+        rescans=True,
     ),
     "findings": Table(
         "finding, errors first",
@@ -372,5 +426,17 @@ DIFF = Table(
         _text("basis", "`step`, or `capture` if a trace has no complete step"),
         _DEPTH,
         _us("self_noise", "`noise_us` for `self_delta_us`"),
+    ),
+)
+
+MEMORY_DIFF = Table(
+    "module at the peak of either trace's largest program, by the change of its own bytes",
+    (
+        _MODULE,
+        _DEPTH,
+        _integer("old_bytes", "With submodules; 0 if the module held nothing"),
+        _integer("new_bytes", "Likewise"),
+        _integer("delta_bytes", "New less old"),
+        _integer("self_delta_bytes", "The same without submodules"),
     ),
 )

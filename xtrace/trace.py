@@ -10,14 +10,16 @@ from xtrace import checks
 from xtrace.analyses import collectives, cores, events, host, idle, modules, ops, steps, untimed
 from xtrace.analyses import diff as diffs
 from xtrace.analyses.census import census
+from xtrace.analyses.device_memory import device_memory
 from xtrace.analyses.members import members
+from xtrace.analyses.memory import buffers, memory
 from xtrace.analyses.sparse_ops import sparse_ops
 from xtrace.analyses.step_modules import step_modules
 from xtrace.arrays import PS_PER_US
 from xtrace.checks.notes import notes
 from xtrace.errors import XtraceError
 from xtrace.merge.view import View
-from xtrace.reports import Breakdown, Comparison, OpReport, Summary
+from xtrace.reports import Breakdown, Comparison, Memory, OpReport, Summary
 from xtrace.reports.check import findings_table
 from xtrace.rows import Rows
 from xtrace.tables import TABLES
@@ -37,6 +39,9 @@ _TABLES: dict[str, Callable[[View], Rows]] = {
     "steps": steps.steps,
     "collectives": collectives.collectives,
     "idle": idle.idle,
+    "memory": memory,
+    "buffers": buffers,
+    "device_memory": device_memory,
     "core_modules": modules.core_modules,
     "step_modules": step_modules,
     "sparse_ops": sparse_ops,
@@ -148,6 +153,18 @@ class Trace:
         """Idle time by what the host was doing."""
         return self.table("idle")
 
+    def memory(self) -> pd.DataFrame:
+        """Bytes per program and module, at the program's peak. Reads the files again."""
+        return self.table("memory")
+
+    def buffers(self) -> pd.DataFrame:
+        """The buffers that are live at each program's peak. Reads the files again."""
+        return self.table("buffers")
+
+    def device_memory(self) -> pd.DataFrame:
+        """The measured peak and the capacity per core. Reads the files again."""
+        return self.table("device_memory")
+
     def findings(self) -> pd.DataFrame:
         """What is wrong with the capture or the run."""
         return self.table("findings")
@@ -201,6 +218,16 @@ class Trace:
     def op(self, name: str, program: str | None = None) -> OpReport:
         """What `xtrace op` prints, as data. `program` chooses among ops of the same name."""
         return OpReport.of(self._view, self._whole, name, program)
+
+    def memory_report(
+        self,
+        depth: int | None = None,
+        fold: bool = True,
+        space: int = 0,
+        capacity: int | None = None,
+    ) -> Memory:
+        """What `xtrace memory` prints, as data. `capacity` is one device's, in bytes."""
+        return Memory.of(self._view, self._whole, depth, fold, space, capacity)
 
     def breakdown(self) -> Breakdown:
         """The figures behind the dashboard's cards and the plots, all on one basis."""

@@ -16,6 +16,7 @@ from xtrace_cli.check import check
 from xtrace_cli.diff import diff
 from xtrace_cli.exits import clear_exits, unwinding_on_signals
 from xtrace_cli.export import export
+from xtrace_cli.memory import memory
 from xtrace_cli.op import op
 from xtrace_cli.summarize import summarize
 from xtrace_cli.table import table
@@ -50,7 +51,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[summarize, check, table, op, diff, view, export],
+    commands=[summarize, memory, check, table, op, diff, view, export],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(xtrace.__version__, prog_name="xtrace")

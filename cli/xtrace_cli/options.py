@@ -117,10 +117,10 @@ class TraceOptions:
                 "progress": stack.enter_context(show_progress()),
             }
 
-    def load(self, paths: Sequence[str]) -> Trace:
+    def load(self, paths: Sequence[str], by_op: bool = True) -> Trace:
         """The trace at `paths`, with the filters applied."""
         with self.loading() as arguments:
-            trace = xtrace.load(paths, **arguments)
+            trace = xtrace.load(paths, by_op=by_op, **arguments)
         phase, program = self.phase or None, self.program or None
         filters = (self.module, self.core, self.step, phase, program, self.series)
         if all(value is None for value in filters):

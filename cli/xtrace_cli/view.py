@@ -52,7 +52,7 @@ def view(
     url_prefix: str,
     options: TraceOptions,
 ) -> None:
-    """Open the dashboard: overview, modules, timeline, cores and comparison.
+    """Open the dashboard: overview, modules, timeline, cores, comparison and memory.
 
     The filters set its first view, and can be changed there.
     """

@@ -10,6 +10,7 @@ import numpy as np
 
 from xtrace.analyses import efficiency, untimed
 from xtrace.analyses.members import forms
+from xtrace.analyses.peaks import peak_columns
 from xtrace.arrays import Array, Flags, Floats, Ints, distinct, group_rows, join, ratio
 from xtrace.interned import Interned
 from xtrace.merge.view import View, remembered
@@ -115,6 +116,7 @@ def programs(view: View) -> Rows:
                 "p50": p50,
                 "p99": p99,
                 "op": op_time[program],
+                **peak_columns(view, program),
             }
         )
     return Rows.of_records(TABLES["programs"], sorted(listed, key=lambda row: -row["total"]))

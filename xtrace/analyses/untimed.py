@@ -10,6 +10,7 @@ import numpy as np
 from xtrace.analyses.efficiency import cost_sources
 from xtrace.analyses.hierarchy import hierarchy
 from xtrace.analyses.members import forms
+from xtrace.analyses.peaks import peak_columns
 from xtrace.arrays import MISSING, Ints, distinct
 from xtrace.merge.view import View
 from xtrace.reduce.op_table import OpTable
@@ -55,7 +56,12 @@ def programs(view: View) -> Rows:
     """Likewise, the largest first."""
     keys = view.merged.ops.program.take(np.flatnonzero(view.op_mask))
     order = np.argsort(-np.bincount(keys.codes), kind="stable")
-    return _table("programs", {"program": [keys.values[row].label for row in order.tolist()]})
+    listed = [keys.values[row] for row in order.tolist()]
+    sizes = {
+        name: [peak_columns(view, key)[name] for key in listed]
+        for name in ("peak_bytes", "allocated_bytes")
+    }
+    return _table("programs", {"program": [key.label for key in listed], **sizes})
 
 
 def collectives(view: View) -> Rows:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from xtrace.backends import costs, kernels, lines
+from xtrace.backends import costs, kernels, lines, whole_programs
 from xtrace.backends.model import Device, Timeline
-from xtrace.backends.ops import OpCatalog
+from xtrace.backends.ops import WHOLE_PROGRAMS, OpCatalog
 from xtrace.cost.peaks import Peaks, of_gpu
 from xtrace.readers.model import Plane, as_int
 
@@ -24,6 +24,9 @@ def read(plane: Plane, catalog: OpCatalog) -> list[Timeline]:
         model = f"{vendor} GPU"
     ordinal = lines.ordinal_in(plane.name)
     timeline = Timeline(Device("gpu", plane.name, ordinal, model=model, peaks=_peaks(plane)))
+    if catalog.names == WHOLE_PROGRAMS and len(spans := whole_programs.on_gpu(plane, catalog)):
+        whole_programs.fill(timeline, spans, catalog)
+        return [timeline]
     events = lines.in_time_order(plane, kernels.work_lines(plane), kernels.NUMBERS, kernels.TEXTS)
     kernels.fill(timeline, plane, events, catalog)
     costs.count_kernels(timeline, events.kind)

@@ -20,6 +20,8 @@ from xtrace.readers.model import Capture
 from xtrace.scopes.model import BACKWARD, RECOMPUTE, UNSCOPED
 
 COPY_OPCODES = {"copy", "copy-start", "copy-done"}
+# In place of a source of names: each program's ops count as one, which is much quicker.
+WHOLE_PROGRAMS = "whole programs"
 _FORMATTING = {"copy", "reshape", "transpose"}
 
 
@@ -53,8 +55,18 @@ class OpCatalog:
             self.assigned_devices[key] = hlo.devices
         return key
 
+    def whole(self, program_id: int | None, name: str) -> Op:
+        """The op that stands for all of a program."""
+        key = (program_id, name)
+        if key not in self.known:
+            program = self.program(self.hlo.id_of(name) if program_id is None else program_id, name)
+            self.known[key] = Op(program, program.name, category="program")
+        return self.known[key]
+
     def from_hlo(self, program_id: int | None, program_name: str, op: str, name: str = "") -> Op:
         """An op that events name by instruction. `name` serves where the HLO has none."""
+        if self.names == WHOLE_PROGRAMS:
+            return self.whole(program_id, program_name)
         key = (program_id, program_name, op, name)
         with self.lock:
             if key not in self.known:

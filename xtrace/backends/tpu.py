@@ -10,9 +10,9 @@ import numpy as np
 
 from xtrace import intervals, limits
 from xtrace.arrays import Codes, Flags, Ints, compact, distinct, flags, ints, join
-from xtrace.backends import lines, tpu_ops
+from xtrace.backends import lines, tpu_ops, whole_programs
 from xtrace.backends.model import SPARSE_CORE, Device, Launches, Op, Timeline
-from xtrace.backends.ops import OpCatalog, is_done, link_pairs
+from xtrace.backends.ops import WHOLE_PROGRAMS, OpCatalog, is_done, link_pairs
 from xtrace.cost import Peaks
 from xtrace.intervals import Spans
 from xtrace.manifest import FENCE_PROGRAM
@@ -35,6 +35,9 @@ def read(plane: Plane, catalog: OpCatalog) -> list[Timeline]:
     timeline = Timeline(_device(plane))
     timeline.lost = _lost(plane)
     timeline.has_dropped = len(timeline.lost.start) > 0 or lines.is_set(plane, "dropped_traces")
+    if catalog.names == WHOLE_PROGRAMS and len(launches := _launches(plane, catalog)):
+        whole_programs.fill(timeline, launches, catalog)
+        return [timeline]
     op_lines = lines.named(plane, "XLA Ops", "Sparse Core Ops")
     events = lines.in_time_order(plane, op_lines, (*_DEVICE_TIMES, "self_duration_ps"))
     if not len(events) and not events.aggregates:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xtrace.checks import cores, integrity, scopes, speed
+from xtrace.checks import cores, integrity, out_of_memory, scopes, speed
 from xtrace.checks.finding import Finding, worst_first
 from xtrace.merge.view import View, remembered
 
@@ -24,5 +24,6 @@ _CHECKS = (
 @remembered
 def findings(view: View) -> list[Finding]:
     """`view` has no filters: a selection cannot make a bad capture good."""
-    applicable = _CHECKS if view.merged.has_times else (integrity.damaged_capture,)
+    without_times = (integrity.damaged_capture, out_of_memory.refused_program)
+    applicable = _CHECKS if view.merged.has_times else without_times
     return worst_first(finding for check in applicable for finding in check(view))

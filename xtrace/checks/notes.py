@@ -24,7 +24,7 @@ _INVENTED = f"{CARRIED_PREFIX}sample: the times are invented"
 _NO_TIMES = Note(
     "no-times",
     "These are compiled programs without times: nothing ran, and nothing is measured. The tables "
-    "modules, ops, members, lines, programs and collectives list what they hold.",
+    "modules, ops, members, lines, programs, collectives, memory and buffers list what they hold.",
 )
 
 

@@ -9,10 +9,12 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from xtrace import native
+from xtrace.backends.ops import WHOLE_PROGRAMS
 from xtrace.cost import peaks
 from xtrace.discovery.runs import list_runs, read_run
 from xtrace.discovery.survey import survey
 from xtrace.errors import XtraceError
+from xtrace.loading.lowered import Lowered, compile_lowered
 from xtrace.loading.workers import Progress, default_threads, reduce_all
 from xtrace.merge.combine import combine
 from xtrace.merge.view import View
@@ -28,7 +30,7 @@ _SOURCE_TYPES = (str, os.PathLike, bytes, bytearray, memoryview)
 
 
 def load(
-    source: Source | Iterable[Source],
+    source: Source | Iterable[Source] | Lowered,
     run: str | None = None,
     expect_cores: int | None = None,
     topology: str | None = None,
@@ -39,12 +41,14 @@ def load(
     names: str = AUTO,
     peak_flops: float | None = None,
     peak_bandwidth: float | None = None,
+    by_op: bool = True,
 ) -> Trace:
     """Read all captures of one run.
 
     Args:
         source: A capture file, a run folder, a logdir, an archive, a URL or bytes, or a list.
-            A compiler's dump folder or an `.hlo.pb` gives programs without times.
+            A compiler's dump folder or an `.hlo.pb` gives programs without times. So does
+            `jax.jit(step).lower(...)`, which is compiled here and never run.
         run: Which run, where there are several. By default the newest.
         expect_cores: How many cores the job had, instead of the inferred number.
         topology: The same as a TPU slice name, such as "v3-8".
@@ -56,6 +60,8 @@ def load(
             and, where they say little, the stack as well.
         peak_flops: One core's peak in FLOP/s, instead of what the capture tells, if anything.
         peak_bandwidth: The same for its main memory, in bytes per second.
+        by_op: If False, ops are not read one by one. That is much quicker and enough for memory,
+            but the trace's times and steps then mean little.
 
     Raises:
         XtraceError: If there is nothing usable to read. Partial damage is a finding instead.
@@ -66,17 +72,25 @@ def load(
         raise XtraceError(f"names must be one of {', '.join(NAMES)}, not {repr(names)[:80]}.")
     declared = declared_cores(expect_cores, topology)
     given_peaks = peaks.given(peak_flops, peak_bandwidth)
+    compiled = None
+    if isinstance(source, Lowered):
+        compiled = compile_lowered(source)
+        source = compiled.program
     found = survey(_listed(source))
-    reduce = partial(reduce_all, jobs=jobs, executor=executor, progress=progress, names=names)
+    naming = names if by_op else WHOLE_PROGRAMS
+    reduce = partial(reduce_all, jobs=jobs, executor=executor, progress=progress, names=naming)
     chosen = read_run(found, run and as_text(run), reduce)
     merged = combine(chosen.captures)
     if declared is not None:
         merged.require_times("cores to count")
     merged.run, merged.inputs, merged.problems = chosen.name, found.local_inputs, chosen.problems
     merged.declared_cores, merged.threads = declared, jobs or default_threads()
-    merged.names = names
     merged.given_peaks = given_peaks
+    merged.names, merged.by_op = names, by_op
     merged.notes[:0] = chosen.notes
+    if compiled:
+        merged.run, merged.capacity_bytes = merged.ops.program[0].name, compiled.capacity_bytes
+        merged.refusal = compiled.refusal
     if not native.is_enabled() and any(capture.format == "xplane" for capture in chosen.captures):
         native.warn_once()
     return Trace(View(merged))

@@ -58,10 +58,13 @@ class Merged:
     )  # local paths of all captures found, read or not
     declared_cores: int | None = None
     given_peaks: Peaks = field(default_factory=Peaks)
+    capacity_bytes: int | None = None  # of one device, where the compiler stated it
+    refusal: str = ""  # what the compiler lacked, if a lowered program did not fit
     problems: list[UnreadableError] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     threads: int = 1
     names: str = AUTO  # where modules come from
+    by_op: bool = True  # False if each program counts as one op
     # What rescans found, if they are asked to keep it.
     keeps_events: bool = False
     timelines: dict[int, Timeline] = field(default_factory=dict)

@@ -10,6 +10,7 @@ from xtrace import readers
 from xtrace.backends import CaptureScan
 from xtrace.backends.host import Host
 from xtrace.backends.model import Timeline
+from xtrace.backends.ops import WHOLE_PROGRAMS
 from xtrace.errors import UnreadableError, XtraceError
 from xtrace.merge.model import Core, Merged
 from xtrace.readers.messages import BrokenBytes
@@ -68,7 +69,7 @@ def _open(merged: Merged, capture: int) -> CaptureScan:
         parsed, content = readers.read(summary.blob)
         if content.digest() != summary.digest:
             raise _changed(merged, capture)
-        scan = CaptureScan(parsed, merged.threads, merged.names)
+        scan = CaptureScan(parsed, merged.threads, merged.names if merged.by_op else WHOLE_PROGRAMS)
     except (UnreadableError, BrokenBytes) as error:
         raise _changed(merged, capture) from error
     if merged.keeps_events:

@@ -23,6 +23,7 @@ from xtrace.reduce.host import reduce_host
 from xtrace.reduce.idle import HostCauses
 from xtrace.reduce.model import CaptureSummary, CoreSummary, FoundBy
 from xtrace.reduce.op_table import OpTable
+from xtrace.reduce.peaks import reduce_peaks
 from xtrace.sources.blob import Blob, CaptureFiles, stem
 
 COPY_AGAIN = "Copy the file again from where it was written."
@@ -98,6 +99,7 @@ def reduce_capture(blob: Blob, threads: int, names: str = AUTO) -> CaptureSummar
         notes=sorted(set(scan.notes)),
         event_cap=capture.event_cap,
         gpu_event_cap=_reached_gpu_cap(capture, scan.host, cores),
+        peaks=reduce_peaks(scan.catalog.hlo, ops, cores),
     )
 
 

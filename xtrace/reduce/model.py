@@ -11,6 +11,7 @@ import numpy as np
 from xtrace.arrays import MISSING, Codes, Flags, Floats, Ints, ints
 from xtrace.backends.host import LastEvent
 from xtrace.backends.model import Device, Launches
+from xtrace.buffers.replay import Peak
 from xtrace.interned import Interned
 from xtrace.intervals import Spans, Tally
 from xtrace.manifest import Manifest
@@ -209,3 +210,4 @@ class CaptureSummary:
     event_cap: int | None
     gpu_event_cap: int | None  # if the GPU profiler reached it
     manifest: Manifest | None = None
+    peaks: dict[ProgramKey, Peak] = field(default_factory=dict)  # of the programs with HLO

@@ -12,6 +12,9 @@ from xtrace.reports.breakdown import Breakdown, subtree_pattern
 from xtrace.reports.check import Check
 from xtrace.reports.comparison import Comparison, ModuleChange
 from xtrace.reports.heading import Capture, Fact, Filter, TimeBasis
+from xtrace.reports.memory import Memory
+from xtrace.reports.memory_moment import Moment
+from xtrace.reports.memory_schedule import Schedule
 from xtrace.reports.op import OpReport
 from xtrace.reports.steps import Part, Split, Step
 from xtrace.reports.summary import Summary
@@ -30,12 +33,15 @@ __all__ = [
     "Filter",
     "Finding",
     "Matrix",
+    "Memory",
     "ModuleChange",
+    "Moment",
     "Node",
     "Note",
     "OpReport",
     "Part",
     "Row",
+    "Schedule",
     "Slot",
     "Split",
     "Step",
