@@ -5,10 +5,23 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
+from xtrace.byte_sizes import size_text
 from xtrace.render.op_parts import listings
 from xtrace.render.tabular import cell
-from xtrace.reports import Check, Comparison, Fact, Finding, Note, OpReport, Row, Summary
+from xtrace.reports import (
+    Check,
+    Comparison,
+    Fact,
+    Finding,
+    Memory,
+    Moment,
+    Note,
+    OpReport,
+    Row,
+    Summary,
+)
 from xtrace.reports.comparison import CHANGES_HEAD, NO_CHANGE
+from xtrace.reports.memory_change import MEMORY_HEAD, MEMORY_TITLE
 from xtrace.reports.summary import SERIES_HEAD
 from xtrace.reports.utilization import PEAK_HEAD
 from xtrace.rows import Rows
@@ -68,6 +81,9 @@ def comparison(report: Comparison) -> str:
     rows = ([text(change.module), *change.cells] for change in report.shown)
     changes = _table([text(report.title), *CHANGES_HEAD], rows, {0, len(CHANGES_HEAD)})
     blocks = [_facts(report.facts), changes if report.shown else NO_CHANGE, text(report.left_out)]
+    if report.memory and report.memory.shown:
+        cells = (list(map(text, row)) for row in report.memory.shown)
+        blocks += [_table([MEMORY_TITLE, *MEMORY_HEAD], cells), text(report.memory.left_out)]
     blocks += [_findings(side.findings, f" ({name})") for name, side in report.sides.items()]
     return _document(blocks, report.notes)
 
@@ -85,6 +101,33 @@ def op(report: OpReport) -> str:
         frames = (f"- {text(f'{f.function} {f.place}'.lstrip())}" for f in report.stack)
         blocks += ["### Python stack, the innermost frame first", "\n".join(frames)]
     return _document(blocks, report.notes)
+
+
+def memory(report: Memory) -> str:
+    blocks = [_facts(report.facts), _findings(report.findings)]
+    if report.peak and report.peak.kinds:
+        blocks += _moment(report.peak)
+    return _document(blocks, report.notes)
+
+
+def _moment(peak: Moment) -> list[str]:
+    def amount(size: int, share: float) -> list[str]:
+        return [size_text(size), text(percent(share, 1))]
+
+    kinds = ([kind.label, *amount(kind.bytes, kind.share)] for kind in peak.kinds)
+    modules = (
+        ["&emsp;" * len(row.is_last) + text(row.label), *amount(row.bytes, row.share), row.mostly]
+        for row in peak.tree
+    )
+    buffers = (list(map(text, alike.cells)) for alike in peak.largest)
+    return [
+        text(peak.headline),
+        _table(["By kind", "size", "share"], kinds),
+        _table(["By module", "size", "share", "mostly"], modules, {0, 3}),
+        text(peak.left_out),
+        _table(["Largest buffers", "size", "kind", "module", "from"], buffers, {0, 2, 3, 4}),
+        text(peak.other_buffers),
+    ]
 
 
 def _tree_row(row: Row, phases: list[str]) -> list[str]:

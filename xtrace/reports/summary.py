@@ -9,6 +9,7 @@ from typing import Any
 from xtrace import checks
 from xtrace.analyses import steps, untimed
 from xtrace.analyses.modules import modules
+from xtrace.analyses.peaks import ProgramPeak, largest_peak
 from xtrace.arrays import PS_PER_US
 from xtrace.checks.finding import Finding
 from xtrace.checks.notes import notes
@@ -54,6 +55,7 @@ class Summary:
     limits: list[Limit]  # for each row of the tree
     findings: list[Finding]
     notes: list[Note]
+    peak: ProgramPeak | None  # the largest of the selected programs
 
     @classmethod
     def of(cls, view: View, whole: View, depth: int | None, is_folded: bool) -> Summary:
@@ -85,6 +87,7 @@ class Summary:
                 *utilization.cost_notes(view, use),
                 *notes(whole),
             ],
+            peak=largest_peak(view),
         )
 
     @property
@@ -98,6 +101,8 @@ class Summary:
         if self.utilization:
             facts.append(self.utilization.fact)
         facts += [Fact("Pause", pause.text) for pause in self.pauses]
+        if self.peak:
+            facts.append(Fact("Memory", self.peak.text))
         return [*facts, self.filter.fact] if self.filter else facts
 
     @property
@@ -158,6 +163,7 @@ class Summary:
             "highlights": [highlight._asdict() for highlight in self.highlights],
             "op_time_us": known(self.op_time_us),
             "overlap_us": None if self.capture.holdings else self.overlap_us,
+            "peak_bytes": self.peak and self.peak.peak_bytes,
             **remarks_record(self.findings, self.notes),
             "tree": [
                 row.record() | limit.record()
