@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from xtrace_dash.library import Library
-from xtrace_dash.pages import compare, cores, modules, overview, timeline
+from xtrace_dash.pages import compare, cores, memory, modules, overview, timeline
 from xtrace_dash.query import Query
 
 PAGES: dict[str, Callable[[Library, Query], Any]] = {
@@ -15,4 +15,5 @@ PAGES: dict[str, Callable[[Library, Query], Any]] = {
     "timeline": timeline.page,
     "cores": cores.page,
     "compare": compare.page,
+    "memory": memory.page,
 }

@@ -10,6 +10,7 @@ from dash import html
 import xtrace
 from xtrace.plots import colours, diff_figure
 from xtrace.reports import PHASES, Comparison
+from xtrace.reports.memory_change import MEMORY_HEAD, MEMORY_TITLE
 from xtrace.reports.step_change import Change
 from xtrace.wording import duration, printable
 from xtrace_dash import grids, widgets
@@ -58,6 +59,7 @@ def page(library: Library, query: Query) -> Any:
             html.Div(_tiles(comparison), className="tiles"),
             *_remarks(comparison),
             html.Div([chart, _table(table, basis)], className="row"),
+            *_memory(comparison),
         ],
         className="page-compare",
     )
@@ -86,11 +88,22 @@ def _step_tile(label: str, change: Change) -> html.Div:
 
 def _remarks(comparison: Comparison) -> list[html.Div]:
     """The command's lines that no tile holds, and its notes."""
-    remarks = [*comparison.step_facts[1:], *(("Note", note.message) for note in comparison.notes)]
+    facts = [*comparison.step_facts[1:], *comparison.memory_facts]
+    remarks = [*facts, *(("Note", note.message) for note in comparison.notes)]
     lines = [
         html.P([html.B(f"{lead} "), printable(text)], className="aside") for lead, text in remarks
     ]
     return [html.Div(lines, className="remarks")] if lines else []
+
+
+def _memory(comparison: Comparison) -> list[html.Section]:
+    if not comparison.memory or not comparison.memory.shown:
+        return []
+    head = html.Tr([html.Th(text.title()) for text in ("module", *MEMORY_HEAD)])
+    rows = [html.Tr([html.Td(printable(cell)) for cell in row]) for row in comparison.memory.shown]
+    table = html.Table([html.Thead(head), html.Tbody(rows)], className="plain")
+    hint, csv = "the largest changes, on one device", widgets.csv("memory_diff")
+    return [widgets.card(MEMORY_TITLE, table, hint, csv, area="memory-change")]
 
 
 def _table(table: pd.DataFrame, basis: str) -> html.Section:

@@ -1,0 +1,154 @@
+"""What holds the memory: along the schedule, and at its peak or at a chosen point."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dash import html
+
+from xtrace.byte_sizes import size_text
+from xtrace.plots import colours, memory_figure
+from xtrace.reports import Memory, Moment
+from xtrace.wording import percent, printable
+from xtrace_dash import grids, widgets
+from xtrace_dash.grids import Column
+from xtrace_dash.library import Library
+from xtrace_dash.query import Query
+
+_MOST_BUFFERS = 500
+_MOST_PROGRAMS = 6
+_BUFFER_COLUMNS = (
+    Column("bytes", "Size", "size", 78),
+    Column("shape", "Shape", "text", 140),
+    Column("kind", "Kind", "text", 92),
+    Column("module", "Module", "module", 130),
+    Column("padding_bytes", "Padding", "size", 74, "The part that only fills a TPU's tiles"),
+    Column("what", "Op or argument", "path", 130),
+    Column("source", "Source", "path", 120),
+)
+
+
+def page(library: Library, query: Query) -> Any:
+    report = library.run(query.run).select(query.filters).memory_report()
+    if report.peak is None:
+        device = [html.P(printable(text)) for label, text in report.figures if label == "Device"]
+        return widgets.blank("What holds the memory is unknown", report.why_empty, *device)
+    moment, by = moment_of(report, query), "kind" if query.stack == "kind" else "module"
+    is_peak = moment.point == report.peak.point
+    where = "at the peak" if is_peak else f"at {printable(moment.op)}"
+    tools = [
+        widgets.action(f"By {name}", {"stack": value}, className="chip", **_pressed(name == by))
+        for name, value in (("module", ""), ("kind", "kind"))
+    ]
+    if not is_peak:
+        tools.insert(0, widgets.action("Back to the peak", {"at": ""}, className="button small"))
+    chart = widgets.card(
+        "Live bytes",
+        widgets.graph(memory_figure.live_bytes(report, by, moment.point), "at"),
+        "on one device; click a point to see what is live there",
+        *tools,
+        area="schedule",
+    )
+    hint = f"{size_text(moment.live_bytes)} {where}"
+    return html.Div(
+        [
+            html.Div(_tiles(report, report.peak), className="tiles"),
+            html.P(printable(report.peak.headline), className="headline"),
+            html.Div([chart, widgets.card("Kinds", _kinds(moment), hint)], className="row upper"),
+            html.Div([_modules(moment, hint), _buffers(moment, where)], className="row lower"),
+            html.Div(_remarks(report), className="remarks"),
+        ],
+        className="page-memory",
+    )
+
+
+def moment_of(report: Memory, query: Query) -> Moment:
+    """A point that was chosen in another program or run may not exist in this one."""
+    is_chosen = query.at.isdecimal() and len(query.at) < 19 and int(query.at) < report.points
+    return report.at(int(query.at) if is_chosen else None)
+
+
+def _pressed(is_pressed: bool) -> dict[str, Any]:
+    return {"aria-pressed": str(is_pressed).lower()}
+
+
+def _tiles(report: Memory, peak: Moment) -> list[html.Div]:
+    tone = "bad" if report.fits is False else ""
+    tiles = [
+        widgets.tile(
+            "Peak", size_text(peak.live_bytes), f"per device, of {report.program}", tone=tone
+        ),
+        widgets.tile(
+            "Allocated", size_text(report.allocated_bytes), "with the gaps between buffers"
+        ),
+    ]
+    if report.capacity_bytes:
+        capacity = size_text(report.capacity_bytes)
+        verdict = "the program fits" if report.fits else "the program does not fit"
+        tiles.append(widgets.tile("Capacity", capacity, verdict, tone=tone))
+    if report.device_peak_bytes is not None:
+        used = size_text(report.device_peak_bytes)
+        tiles.append(widgets.tile("Device", used, "measured, on the fullest core"))
+    if report.has_tiles:
+        tiles.append(widgets.tile("Tile padding", size_text(peak.padding_bytes), "at the peak"))
+    return tiles
+
+
+def _row(label: Any, size: int, share: float, colour: str, about: str) -> html.Div:
+    cells = [
+        html.Span(label, className="name", title=printable(about)),
+        widgets.meter(share, colour),
+        html.Span(size_text(size), className="number"),
+        html.Span(percent(share, 1), className="number"),
+    ]
+    return html.Div(cells, className="held")
+
+
+def _kinds(moment: Moment) -> Any:
+    rows = []
+    for kind in moment.main_kinds:
+        colour = memory_figure.KIND_COLOURS[kind.kind]
+        label = [widgets.swatch(colour), kind.label]
+        rows.append(_row(label, kind.bytes, kind.share, colour, kind.label))
+    return rows or widgets.note("No buffer passes the filter.")
+
+
+def _modules(moment: Moment, hint: str) -> html.Section:
+    rows = []
+    for row in moment.tree:
+        colour = colours.module_colour(row.module)
+        indent = html.Span(style={"paddingLeft": 11 * len(row.is_last)})
+        label = [indent, widgets.swatch(colour), printable(row.label)]
+        rows.append(_row(label, row.bytes, row.share, colour, f"{row.module}: mostly {row.mostly}"))
+    return widgets.card("Modules", rows, hint, widgets.csv("live_modules"), area="live-modules")
+
+
+def _buffers(moment: Moment, where: str) -> html.Section:
+    table = moment.buffers.head(_MOST_BUFFERS).to_pandas()
+    table = table.assign(what=table.path.where(table.path != "", table.op))
+    columns = [c for c in _BUFFER_COLUMNS if c.field != "padding_bytes" or moment.padding_bytes]
+    hint = f"live {where}"
+    if len(table) < len(moment.buffers):
+        hint += f"; the largest {len(table):,} of {len(moment.buffers):,}"
+    grid = grids.grid("buffers-table", table, columns)
+    return widgets.card("Buffers", grid, hint, widgets.csv("live_buffers"), area="flush")
+
+
+def _remarks(report: Memory) -> list[html.P]:
+    """What no tile holds."""
+    remarks = [fact for fact in report.figures if fact.label in ("Device", "Also")]
+    lines = [
+        html.P([html.B(f"{lead} "), printable(text)], className="aside")
+        for lead, text in (*remarks, *(("Note", note.message) for note in report.own_notes))
+    ]
+    others = [
+        widgets.action(
+            printable(f"{other.program.label} {size_text(other.peak_bytes)}"),
+            {"program": other.program.label, "at": ""},
+            className="link",
+        )
+        for other in report.programs[1 : 1 + _MOST_PROGRAMS]
+    ]
+    if others:
+        lines.append(html.P([html.B("Other programs "), *others], className="aside"))
+    return lines

@@ -1,0 +1,110 @@
+"""The report's section on memory: the peak, live bytes along the schedule, and what holds them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from xtrace import Trace, XtraceError
+from xtrace.byte_sizes import size_text
+from xtrace.exports.html import markup
+from xtrace.exports.html.markup import share, text
+from xtrace.plots import colours
+from xtrace.plots.memory_figure import KIND_COLOURS, layer_colour
+from xtrace.reports import Moment, Schedule
+
+_HEIGHT, _TOP = 170, 18  # pixels
+_MARGIN = 7.5  # percent of the width
+
+
+def section(trace: Trace) -> str:
+    try:
+        report = trace.memory_report()
+    except XtraceError as error:  # the rest of the report needs no file
+        return markup.section("Memory", markup.remark(str(error)))
+    if report.peak is None:
+        return markup.section("Memory", markup.remark(report.why_empty))
+    facts = "".join(f"<dt>{label}</dt><dd>{text(words)}</dd>" for label, words in report.figures)
+    parts = [f'<dl class="facts">{facts}</dl>']
+    if report.peak.kinds:
+        parts += [_chart(report.schedule(), report.peak), _tables(report.peak)]
+    parts += [markup.remark(note.message) for note in report.own_notes]
+    return markup.section("Memory", "".join(parts), text(report.peak.headline))
+
+
+def _chart(schedule: Schedule, peak: Moment) -> str:
+    edges = np.repeat(np.append(schedule.points, schedule.end), 2)[1:-1]
+    level, areas = np.zeros(len(schedule.points)), []
+    for layer in schedule.layers:
+        level = level + layer.bytes
+        heights = np.repeat(_HEIGHT * (1 - level / peak.live_bytes), 2)
+        is_corner = np.diff(heights, prepend=-1) != 0
+        is_corner |= np.diff(heights, append=-1) != 0
+        corners = zip(edges[is_corner].tolist(), heights[is_corner].tolist(), strict=True)
+        outline = " ".join(f"{x},{y:.1f}" for x, y in corners)
+        areas.append(
+            f'<polygon points="0,{_HEIGHT} {outline} {schedule.end},{_HEIGHT}" '
+            f'fill="{layer_colour(schedule, layer)}"><title>{text(layer.label)}</title></polygon>'
+        )
+    # Each area reaches down to the axis, so the highest is drawn first.
+    stack = (
+        f'<svg x="{_MARGIN}%" y="{_TOP}" width="{100 - _MARGIN}%" height="{_HEIGHT}" '
+        f'viewBox="0 0 {schedule.end} {_HEIGHT}" preserveAspectRatio="none">'
+        f"{''.join(reversed(areas))}</svg>"
+    )
+    grid = "".join(_grid_line(peak.live_bytes, part / 2) for part in range(3))
+    x = f"{_MARGIN + (100 - _MARGIN) * (peak.point + 0.5) / schedule.end:.2f}%"
+    mark = (
+        f'<line x1="{x}" x2="{x}" y1="{_TOP - 4}" y2="{_TOP + _HEIGHT}" '
+        f'style="stroke:{colours.SLOWER}"/>'
+        f'<text x="{x}" y="{_TOP - 7}" text-anchor="middle">peak</text>'
+    )
+    key = "".join(
+        f"<span>{markup.swatch(layer_colour(schedule, layer))}{text(markup.tail(layer.label))}</span>"
+        for layer in reversed(schedule.layers)
+    )
+    return (
+        f'<div class="scroll"><svg class="chart" width="100%" height="{_TOP + _HEIGHT + 8}" '
+        f'role="img" aria-label="Live bytes along the schedule">{grid}{stack}{mark}</svg></div>'
+        f'<p class="legend" style="flex-wrap:wrap">{key}</p>'
+    )
+
+
+def _grid_line(top: int, part: float) -> str:
+    y = _TOP + _HEIGHT * (1 - part)
+    return (
+        f'<line x1="{_MARGIN}%" x2="100%" y1="{y}" y2="{y}"/>'
+        f'<text x="{_MARGIN - 0.6}%" y="{y + 4}" text-anchor="end">{size_text(top * part)}</text>'
+    )
+
+
+def _tables(peak: Moment) -> str:
+    def amount(size: int, part: float, label: str, colour: str) -> list[str]:
+        bar = markup.bar({label: size}, {label: colour}, peak.live_bytes)
+        return [size_text(size), share(part), bar]
+
+    kinds = (
+        [kind.label, *amount(kind.bytes, kind.share, kind.label, KIND_COLOURS[kind.kind])]
+        for kind in peak.kinds
+    )
+    modules = (
+        [
+            f'<span style="display:flex;padding-left:{len(row.is_last)}em">'
+            f"{markup.name(row.label, row.module)}</span>",
+            row.mostly,
+            *amount(row.bytes, row.share, "module", colours.module_colour(row.module)),
+        ]
+        for row in peak.tree
+    )
+    buffers = (
+        [
+            *(markup.name(alike.shape), size_text(alike.bytes), alike.first.kind),
+            *(markup.module(alike.first.module), markup.name(alike.detail)),
+        ]
+        for alike in peak.largest
+    )
+    tables = (
+        markup.table(["Kind", "At the peak>", "Share>", ""], kinds),
+        markup.table(["Module", "Mostly", "At the peak>", "Share>", ""], modules),
+        markup.table(["Largest buffers", "Size>", "Kind", "Module", "From"], buffers),
+    )
+    return "".join(f'<div style="margin-top:16px">{table}</div>' for table in tables)
