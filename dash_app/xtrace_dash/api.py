@@ -18,6 +18,7 @@ from xtrace.rows import Rows
 from xtrace.timeline import Place
 from xtrace_dash import timeline_replies
 from xtrace_dash.library import Library, Run
+from xtrace_dash.pages.memory import moment_of
 from xtrace_dash.query import Query
 
 _MOST_GROUPS = 64
@@ -107,11 +108,19 @@ def _download(library: Library, query: Query, name: str) -> Rows:
     """The very table that the card of this name is drawn from."""
     run = library.run(query.run)
     trace = run.select(query.filters)
-    if name == "diff":
+    if name in ("diff", "memory_diff"):
         base = library.base_of(query.run, query.base)
         if not base:
             raise XtraceError("There is no run to compare with. Start with --compare PATH.")
-        return xtrace.compare(library.run(base).select(query.filters), trace).modules
+        comparison = xtrace.compare(library.run(base).select(query.filters), trace)
+        if name == "diff":
+            return comparison.modules
+        if comparison.memory is None:
+            raise XtraceError("One of the runs has no peak. Its Memory view says why.")
+        return comparison.memory.modules
+    if name in ("live_modules", "live_buffers"):
+        moment = moment_of(trace.memory_report(), query)
+        return moment.modules if name == "live_modules" else moment.buffers
     if name == "op":
         return trace.op(query.op, query.op_program or None).table
     if name == "module_ops":

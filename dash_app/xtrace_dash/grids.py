@@ -16,7 +16,7 @@ _BYTES_PER_CELL = 24
 _LONGEST_TEXT, _LONGEST_OP = 300, 4000
 # What a renderer reads besides its own field.
 _NEEDS = {"op": ("program",), "what": ("category", "shape")}
-_FORMATS = ("time", "change", "percent", "integer", "id", "bytes", "flops", "bandwidth")
+_FORMATS = ("time", "change", "percent", "integer", "id", "bytes", "size", "flops", "bandwidth")
 _RENDERERS = {
     "tree": "TreeName",
     "module": "ModuleName",

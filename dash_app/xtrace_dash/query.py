@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from urllib.parse import urlencode
 
-VIEWS = ("overview", "modules", "timeline", "cores", "compare")
+VIEWS = ("overview", "modules", "timeline", "cores", "compare", "memory")
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Query:
     filters: Filters = Filters()
     op: str = ""  # the opened one
     op_program: str = ""  # needed only where several programs have that name
+    at: str = ""  # the chosen point of a program's schedule
+    stack: str = ""  # what memory is stacked by, if not by module
 
     @classmethod
     def parse(cls, given: Mapping[str, object] | None) -> Query:
@@ -46,6 +48,5 @@ class Query:
 
         filters = Filters(*(text(field.name) for field in fields(Filters)))
         view = text("view") if text("view") in VIEWS else cls.view
-        return cls(
-            view, text("run"), text("base"), text("node"), filters, text("op"), text("op_program")
-        )
+        places = ("run", "base", "node", "op", "op_program", "at", "stack")
+        return cls(view, filters=filters, **{name: text(name) for name in places})

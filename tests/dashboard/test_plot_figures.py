@@ -23,6 +23,8 @@ def load(**options):
 @pytest.mark.parametrize("name", OF_ONE_TRACE)
 @pytest.mark.parametrize("sample", ["built-tpu-8core", "jax-transformer", "torch-annotated"])
 def test_every_figure_is_valid_plotly(samples, sample, name):
+    if (sample, name) == ("built-tpu-8core", "memory"):  # which holds no program
+        sample = "built-tpu-compiled"
     figure = getattr(xtrace.plots, name)(xtrace.load(samples / sample))
     assert isinstance(figure, go.Figure)
     assert json.loads(figure.to_json())["data"]

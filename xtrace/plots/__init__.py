@@ -13,6 +13,7 @@ from xtrace.plots import (
     colours,
     core_figures,
     diff_figure,
+    memory_figure,
     module_figures,
     roofline_figure,
     timeline_figure,
@@ -31,6 +32,7 @@ __all__ = [
     "diff",
     "heat_map",
     "icicle",
+    "memory",
     "module_colour",
     "roofline",
     "step_heat_map",
@@ -78,6 +80,14 @@ def heat_map(trace: Trace, modules: int = 24) -> Figure:
 def step_heat_map(trace: Trace) -> Figure:
     """Each core's compute in each complete step, coloured likewise."""
     return _figure(core_figures.step_heat_map(_checked(trace).breakdown()), 320)
+
+
+def memory(trace: Trace, by: str = "module") -> Figure:
+    """Live bytes along the schedule of the program with the largest peak, by `module` or `kind`.
+
+    Reads the files again.
+    """
+    return _figure(memory_figure.live_bytes(_checked(trace).memory_report(), by), 360)
 
 
 def timeline(trace: Trace, start_us: float | None = None, end_us: float | None = None) -> Figure:

@@ -2,9 +2,9 @@
 (() => {
   "use strict";
   const FILTERS = ["core", "step", "phase", "module", "program", "series"];
-  const PAGE_KEYS = ["view", "run", "base", ...FILTERS];
+  const PAGE_KEYS = ["view", "run", "base", "at", "stack", ...FILTERS];
   const OP_KEYS = ["op", "op_program"];
-  const VIEWS = ["overview", "modules", "timeline", "cores", "compare"];
+  const VIEWS = ["overview", "modules", "timeline", "cores", "compare", "memory"];
   const xtrace = (window.xtrace = { VIEWS, NO_OP: { op: "", op_program: "" } });
   const root = document.documentElement;
   const setProps = (id, props) => window.dash_clientside.set_props(id, props);
@@ -21,6 +21,7 @@
     if (moved && !("t" in changes)) next.t = "";
     const left = ["run", "view"].some((key) => key in changes);
     if (left && !("op" in changes)) Object.assign(next, xtrace.NO_OP);
+    if ((moved || "program" in changes) && !("at" in changes)) next.at = "";
     const search = new URLSearchParams(Object.entries(next).filter(([, value]) => value));
     if (String(search) === String(new URLSearchParams(before))) return;
     const text = String(search).replaceAll("%2C", ",").replaceAll("%2F", "/");

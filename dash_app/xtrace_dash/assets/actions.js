@@ -48,7 +48,7 @@
     const value = Array.isArray(point.pointIndex) ? point.data.customdata?.[point.pointIndex[0]][0] : point.customdata;
     if (kind === "node") xtrace.go({ view: "modules", node: value });
     else if (kind === "op") xtrace.go({ view: "modules", node: value[0], op: value[1], op_program: value[2] });
-    else if (kind === "core" || kind === "step") xtrace.go({ [kind]: value });
+    else if (["core", "step", "at"].includes(kind)) xtrace.go({ [kind]: value });
   }
 
   // The server draws the next level, so Plotly's own zoom is called off.

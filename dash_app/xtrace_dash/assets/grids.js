@@ -10,11 +10,18 @@
     const power = Math.min(Math.max(Math.floor(Math.log10(value || 1) / 3), 0), units.length - 1);
     return `${Number((value / 1000 ** power).toPrecision(3))} ${units[power]}`;
   };
+  // Memory, with the digits and units of the command line.
+  const size = (bytes) => {
+    const power = Math.min(Math.floor(Math.log2(bytes || 1) / 10), 4);
+    const value = bytes / 1024 ** power;
+    return `${Number(value < 100 ? value.toFixed(2) : value.toPrecision(4))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+  };
   const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
   const FORMATS = {
     time: (us) => (us ? xtrace.duration(us) : "0"),
     change: (us) => (us ? xtrace.duration(us, true) : "0"),
     percent,
+    size,
     id: String,
     integer: (number) => number.toLocaleString("en"),
     bytes: (bytes) => scaled(bytes, ["B", "kB", "MB", "GB", "TB"]),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from xtrace import Trace
 from xtrace.exports.about import About
-from xtrace.exports.html import markup, roofline, steps, tables
+from xtrace.exports.html import markup, memory, roofline, steps, tables
 from xtrace.exports.html.markup import share, text, time
 from xtrace.exports.html.modules import ModuleTree
 from xtrace.plots import colours
@@ -78,6 +78,7 @@ def _sections(trace: Trace, summary: Summary) -> Iterator[str]:
     else:
         cause = "No op passes the filter." if summary.filter else "The trace has no device op."
         yield markup.section("Modules", markup.remark(cause))
+    yield memory.section(trace)
     if len(breakdown.cores):
         yield tables.cores(trace.cores())
         yield steps.section(trace.steps())
