@@ -21,7 +21,7 @@ from xtrace.readers.messages import message_class
 FUSIONS, MEMBERS, STEPS, RUNS = 20_000, 9, 5, 3
 _SHAPE = {"element_type": 16, "dimensions": [8, 4096], "layout": {"minor_to_major": [1, 0]}}
 _SIGNATURE_FIELD = 4  # XProf wants a program shape, which xtrace does not declare
-_XPROF = (
+XPROF = (
     "import sys; from xprof.convert import raw_to_tool_data as tool;"
     "assert len(tool.xspace_to_tool_data([sys.argv[1]], 'hlo_stats', {})[0]) > 10**6"
 )
@@ -69,7 +69,8 @@ def program() -> bytes:
     return message_class("HloProto")(hlo_module=module).SerializeToString()
 
 
-def capture(device: str) -> Space:
+def capture(device: str, buffers: bytes = b"") -> Space:
+    """`buffers` is an HloProto with only a buffer assignment, which is merged into the program."""
     space = Space()
     for step in range(STEPS):
         start = step * 3 * FUSIONS
@@ -81,7 +82,8 @@ def capture(device: str) -> Space:
                 space.tpu().op(op, at, 1, _name(number) + ":", program=1)
             else:
                 space.gpu().kernel(op, at, 1, correlation_id=step * FUSIONS + number)
-    space.plane("/host:metadata").kind("jit_step(1)", program_id=1, **{"Hlo Proto": program()})
+    stats = {"program_id": 1, "Hlo Proto": program() + buffers}
+    space.plane("/host:metadata").kind("jit_step(1)", **stats)
     return space
 
 
@@ -100,7 +102,7 @@ def main(folder: Path) -> None:
         if not path.exists():
             capture(device).write(path)
         ours = min(seconds(["-m", "xtrace_cli", "summarize"], path) for _ in range(RUNS))
-        theirs = min(seconds(["-c", _XPROF], path) for _ in range(RUNS))
+        theirs = min(seconds(["-c", XPROF], path) for _ in range(RUNS))
         print(f"{device}: xtrace {ours:.2f} s, XProf {theirs:.2f} s, ratio {ours / theirs:.2f}")
 
 
