@@ -85,7 +85,8 @@ class Arguments:
         return any(map(self._feeds_model, self._paths))
 
     def _feeds_model(self, value: Value) -> bool:
-        return any(reader.phase in (FORWARD, RECOMPUTE) for reader in self._read_by(value))
+        """A last layer's weight may be read only by the backward pass, if the loss is not needed."""
+        return any(reader.phase != OTHER for reader in self._read_by(value))
 
     def _read_by(self, value: Value) -> list[Named]:
         if value not in self._readers:
