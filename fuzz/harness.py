@@ -11,7 +11,7 @@ from random import Random
 
 import atheris
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "fuzz"))
+sys.path[:0] = [str(Path(__file__).parents[1] / name) for name in ("tests/fuzz", "sample_traces")]
 with atheris.instrument_imports(include=["xtrace"]):
     import fuzz_properties  # noqa: F401 (the targets must find xtrace instrumented)
 

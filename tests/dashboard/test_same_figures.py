@@ -15,7 +15,7 @@ import xtrace_dash
 from xtrace.wording import duration, percent
 
 SAMPLES = Path(__file__).parents[2] / "sample_traces"
-REFUSED = {"kineto", "jax-riegeli", "lfs-pointer", "text-mangled", "__pycache__"}
+REFUSED = {"kineto", "lfs-pointer", "text-mangled", "__pycache__"}
 
 
 def captures():

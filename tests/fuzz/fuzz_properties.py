@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -18,7 +19,7 @@ from xtrace.programs.instruction import Instruction
 from xtrace.programs.program import Program
 from xtrace.readers import xplane
 from xtrace.readers.messages import BrokenBytes
-from xtrace.readers.model import LABEL, NAME
+from xtrace.readers.model import LABEL, NAME, Capture
 from xtrace.scopes import jax
 from xtrace.sources.content import Content
 
@@ -41,10 +42,10 @@ def loads_or_refuses(data: bytes) -> bool:
     return True
 
 
-def scans_or_refuses(data: bytes) -> None:
+def scans_or_refuses(data: bytes, read: Callable[[Content], Capture] = xplane.read) -> bool:
     """Every line and every metadata entry goes through the scanner, with no analysis after it."""
     with suppress(xtrace.XtraceError):
-        for plane in xplane.read(Content("fuzz", data)).planes:
+        for plane in read(Content("fuzz", data)).planes:
             with suppress(BrokenBytes):
                 plane.kind_values([NAME, LABEL, *_NUMBERS, *_TEXTS], np.arange(plane.kind_count))
                 plane.kind_identities(_TEXTS, np.arange(plane.kind_count))
@@ -53,6 +54,8 @@ def scans_or_refuses(data: bytes) -> None:
                     events = plane.events(line, _NUMBERS, _TEXTS)
                     assert ((events.kind >= 0) & (events.kind < plane.kind_count)).all()
                     plane.events(line, _NUMBERS, _TEXTS, np.arange(plane.kind_count) % 2 == 0)
+        return True
+    return False
 
 
 def parses(text: str) -> None:

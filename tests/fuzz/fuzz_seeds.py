@@ -192,4 +192,5 @@ def chrome_json(device: str) -> bytes:
 
 
 XSPACES = {"tpu": tpu(), "gpu": gpu(), "cpu": cpu()}
+RIEGELI_RECORDS = [tpu(), tpu() + _hlo()]
 JSONS = {"tpu": chrome_json("/device:TPU:0"), "gpu": chrome_json("/device:GPU:0")}

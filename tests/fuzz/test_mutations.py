@@ -6,7 +6,10 @@ import pytest
 from fuzz_mutations import mutate_bytes, mutate_json, mutate_message
 from fuzz_programs import program
 from fuzz_properties import loads_or_refuses, parses, reads_or_refuses, scans_or_refuses
-from fuzz_seeds import JSONS, NAMES, XSPACES, at_the_end
+from fuzz_seeds import JSONS, NAMES, RIEGELI_RECORDS, XSPACES, at_the_end
+
+from riegeli_writer import BROTLI, PLAIN, riegeli
+from xtrace.readers import riegeli as riegeli_reader
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -42,6 +45,21 @@ def test_the_scanner_survives_broken_framing(backend):
         scans_or_refuses(data)
         for capture in at_the_end(data[-7:]):
             scans_or_refuses(capture)
+
+
+def test_mutated_riegeli_records_load_or_are_refused():
+    first, second = RIEGELI_RECORDS
+    files = (riegeli([first], [data]) for data in mutants(second, mutate_message, 8))
+    assert sum(map(loads_or_refuses, files)) > 4
+
+
+@pytest.mark.parametrize("codec", [PLAIN, BROTLI])
+def test_the_riegeli_reader_survives_broken_framing(codec):
+    seed = riegeli(RIEGELI_RECORDS, [b""], codec=codec, is_padded=False)
+    read = [
+        scans_or_refuses(data, riegeli_reader.read) for data in mutants(seed, mutate_bytes, 100)
+    ]
+    assert 10 < sum(read) < 100
 
 
 def test_spliced_names_parse():

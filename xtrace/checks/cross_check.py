@@ -82,7 +82,7 @@ def xprof_self_times(capture: CaptureSummary) -> dict[tuple[int | None, str], fl
             "The cross-check needs XProf. Run `pip install tensorboard-plugin-profile`."
         ) from error
     with tempfile.TemporaryDirectory() as scratch:  # XProf writes beside its input
-        copy = Path(scratch, "host.xplane.pb")
+        copy = Path(scratch, "host.xplane.riegeli" if capture.is_continuous else "host.xplane.pb")
         copy.write_bytes(capture.blob.open().data)
         encoded, _ = raw_to_tool_data.xspace_to_tool_data(
             [str(copy)], "hlo_stats", {"use_saved_result": False}

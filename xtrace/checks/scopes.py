@@ -72,6 +72,11 @@ def no_scopes(view: View) -> Iterator[Finding]:
         remedy = (
             "JSON has no HLO, which is where the names are. Use the .xplane.pb of this capture."
         )
+    elif not has_names and all(capture.is_continuous for capture in merged.captures):
+        remedy = (
+            "Continuous profiling saved no HLO, which is where the names are. "
+            "Capture without enable_continuous_profiling."
+        )
     elif _is_in_command_buffers(view):
         remedy = _BUFFER_REMEDY
     elif written_by == PYTORCH:

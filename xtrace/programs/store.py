@@ -12,7 +12,7 @@ from xtrace.programs.program import Program
 from xtrace.readers.messages import BrokenBytes
 from xtrace.readers.model import NAME, Capture, Plane, as_int, as_text
 
-_PROTO_STATS = ("Hlo Proto", "HLO Proto")
+PROTO_STATS = ("Hlo Proto", "HLO Proto")
 _MOST_KEPT = 256
 _MOST_KEPT_BYTES = 64 << 20  # as encoded; the latest program is kept whatever its size
 
@@ -81,7 +81,7 @@ class Programs:
             return None
         plane, kind = self._places[program_id]
         try:
-            values = plane.kind_values(_PROTO_STATS, np.array([kind]))
+            values = plane.kind_values(PROTO_STATS, np.array([kind]))
             return next((value for (value,) in values if isinstance(value, bytes)), None)
         finally:
             plane.release()

@@ -7,19 +7,26 @@ from importlib import import_module
 from xtrace.errors import NoCaptureError, UnreadableError
 from xtrace.readers import sniffing, xplane
 from xtrace.readers.model import PROGRAM_FORMAT, Capture
-from xtrace.readers.refusals import REFUSALS, RIEGELI
+from xtrace.readers.refusals import REFUSALS
 from xtrace.sources import names
 from xtrace.sources.blob import Blob
 from xtrace.sources.content import Content
 
 # For each format, the test of a file's first bytes, and the reader, which is imported on use.
 _SNIFFERS = {
+    "riegeli": sniffing.is_riegeli,
     "legacy": sniffing.is_legacy,
     "json": sniffing.is_chrome_json,
     PROGRAM_FORMAT: sniffing.is_hlo,
     "xplane": xplane.sniff,
 }
-_READERS = {"legacy": "legacy", "json": "chrome_json", PROGRAM_FORMAT: "hlo", "xplane": "xplane"}
+_READERS = {
+    "riegeli": "riegeli",
+    "legacy": "legacy",
+    "json": "chrome_json",
+    PROGRAM_FORMAT: "hlo",
+    "xplane": "xplane",
+}
 
 
 def format_of(blob: Blob) -> str:
@@ -37,8 +44,6 @@ def format_of(blob: Blob) -> str:
     for name, sniff in _SNIFFERS.items():
         if sniff(head):
             return name
-    if blob.name.lower().endswith(".riegeli"):
-        raise RIEGELI.error(blob.name, RIEGELI.cause, RIEGELI.remedy)
     if names.is_program(blob.name):
         remedy = "Give a file that XLA wrote under --xla_dump_hlo_as_proto, or that XProf wrote."
         raise NoCaptureError(blob.name, "it is not a compiled program (an HloProto)", remedy)

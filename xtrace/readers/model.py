@@ -155,6 +155,10 @@ class Plane(ABC):
     def labels(self, kinds: Array) -> list[str]:
         return list(map(as_text, self.kind_values([LABEL], kinds)[0]))
 
+    def share_strings(self, other: Plane) -> None:
+        """Before any events are read: give their text the same rows as in `other`."""
+        self.strings, self._string_rows, self._lock = other.strings, other._string_rows, other._lock
+
     def string(self, row: int) -> str:
         return "" if row == MISSING else self.strings[row]
 
@@ -198,3 +202,4 @@ class Capture:
     warnings: list[str] = field(default_factory=list)  # the profiler's own
     damage: list[str] = field(default_factory=list)
     event_cap: int | None = None  # set when the file holds exactly as many events as JSON may
+    is_continuous: bool = False  # an XSpace that came as Riegeli records

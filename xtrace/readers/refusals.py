@@ -33,12 +33,6 @@ def _is_mangled(head: bytes) -> bool:
     return replaced > 2 and is_text
 
 
-RIEGELI = Refusal(
-    lambda head: head.startswith(b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f"),
-    ForeignFormatError,
-    "it is a Riegeli record file (.xplane.riegeli), which xtrace does not read",
-    "Open it with XProf, or capture again as .xplane.pb.",
-)
 REFUSALS = (
     Refusal(
         lambda head: head.startswith(b"version https://git-lfs"),
@@ -52,7 +46,6 @@ REFUSALS = (
         "it went through a text decoder, which replaced bytes beyond repair",
         "Copy the original again, as binary.",
     ),
-    RIEGELI,
     Refusal(
         lambda head: head.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html")),
         NoCaptureError,

@@ -1,4 +1,4 @@
-"""Recognises JSON, HLO and the legacy format, apart from their readers, which are slow to import."""
+"""Recognises the formats whose readers are slow to import."""
 
 from __future__ import annotations
 
@@ -11,6 +11,11 @@ from xtrace.readers.messages import BrokenBytes
 
 _OPENING = re.compile(r'\s*(\{\s*"|\[\s*\{)')
 _TRACE_KEY = re.compile(r'"(traceEvents|displayTimeUnit|ph)"\s*:')
+_RIEGELI_OPENING = bytes.fromhex("83af70d10d884a3f")
+
+
+def is_riegeli(head: bytes) -> bool:
+    return head.startswith(_RIEGELI_OPENING)
 
 
 def encoding_of(head: bytes) -> str:

@@ -20,16 +20,16 @@ class Field(NamedTuple):
 
 def fields(data: bytes | memoryview, at: int, end: int) -> Iterator[Field]:
     while at < end:
-        tag, at = _varint(data, at, end)
+        tag, at = varint(data, at, end)
         number, wire_type = tag >> 3, tag & 7
         if number == 0 or wire_type not in (VARINT, FIXED64, NESTED, FIXED32):
             raise BrokenBytes("its bytes are not protobuf")
         value = 0
         if wire_type == VARINT:
-            value, at = _varint(data, at, end)
+            value, at = varint(data, at, end)
             length = 0
         elif wire_type == NESTED:
-            length, at = _varint(data, at, end)
+            length, at = varint(data, at, end)
         else:
             length = 8 if wire_type == FIXED64 else 4
         yield Field(number, wire_type, (value + 2**63) % 2**64 - 2**63, at, at + length)
@@ -38,7 +38,7 @@ def fields(data: bytes | memoryview, at: int, end: int) -> Iterator[Field]:
         raise BrokenBytes("it is cut off")
 
 
-def _varint(data: bytes | memoryview, at: int, end: int) -> tuple[int, int]:
+def varint(data: bytes | memoryview, at: int, end: int) -> tuple[int, int]:
     value = 0
     for shift in range(0, 70, 7):
         if at >= end:

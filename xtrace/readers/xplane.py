@@ -53,24 +53,29 @@ def plane_name(data: bytes | memoryview, plane: wire.Field) -> str:
     return ""
 
 
+def too_many_planes(name: str, limit: int) -> UnreadableError:
+    remedy = "No profiler writes that many; copy the capture again."
+    return UnreadableError(name, f"it holds more than {limit:,} planes", remedy)
+
+
 def read(content: Content) -> Capture:
-    data = content.data
+    return read_space(content, 0, len(content.data))
+
+
+def read_space(content: Content, begin: int, end: int) -> Capture:
+    data = content.data[:end]
     capture = Capture("xplane", [])
     planes: list[XPlane] = []
     open_plane = _plane_reader()
     try:
-        for count, field in enumerate(wire.fields(data, 0, len(data))):
+        for count, field in enumerate(wire.fields(data, begin, end)):
             if count > limits.MAX_PLANES:
-                raise UnreadableError(
-                    content.name,
-                    f"it holds more than {limits.MAX_PLANES:,} planes",
-                    "No profiler writes that many; copy the capture again.",
-                )
+                raise too_many_planes(content.name, limits.MAX_PLANES)
             if field.wire_type != wire.NESTED:
                 continue
-            if field.end > len(data):
+            if field.end > end:
                 inside = f" inside plane {plane_name(data, field)}" if field.number == PLANE else ""
-                capture.damage.append(f"it is cut off{inside}, after {len(data):,} bytes")
+                capture.damage.append(f"it is cut off{inside}, after {end - begin:,} bytes")
                 break
             if field.number == PLANE:
                 try:

@@ -98,6 +98,7 @@ def reduce_capture(blob: Blob, threads: int, names: str = AUTO) -> CaptureSummar
         damage=sorted(set(capture.damage)),
         notes=sorted(set(scan.notes)),
         event_cap=capture.event_cap,
+        is_continuous=capture.is_continuous,
         gpu_event_cap=_reached_gpu_cap(capture, scan.host, cores),
         peaks=reduce_peaks(scan.catalog.hlo, ops, cores),
     )

@@ -211,3 +211,4 @@ class CaptureSummary:
     gpu_event_cap: int | None  # if the GPU profiler reached it
     manifest: Manifest | None = None
     peaks: dict[ProgramKey, Peak] = field(default_factory=dict)  # of the programs with HLO
+    is_continuous: bool = False  # an XSpace that came as Riegeli records

@@ -61,6 +61,11 @@ class Blob:
     def is_local_file(self) -> bool:
         return bool(self.path) and not remote.is_url(self.path)
 
+    @property
+    def _may_grow(self) -> bool:
+        """Records are appended to a Riegeli file, and those before them stay as they are."""
+        return self.is_local_file and self.path.lower().endswith(".riegeli")
+
     def download(self) -> None:
         """Call before reading all of it, so that no later read goes to the network."""
         copy = self.copy
@@ -108,7 +113,10 @@ class Blob:
             if isinstance(stream, io.BytesIO):
                 return Content(self.name, stream.getvalue())
             if type(stream) is io.BufferedReader:  # a tar's member is of a subclass
-                return Content(self.name, stream)
+                content = Content(self.name, stream)
+                if self._may_grow:  # every reading sees the file as it was listed
+                    content.data = content.data[: self.size]
+                return content
             import tempfile
 
             # A nameless temporary file can be mapped and released like the plain capture.
@@ -118,7 +126,9 @@ class Blob:
                     spool.write(chunk)
                     self._check_growth(spool.tell())
                 spool.flush()
-                return Content(self.name, spool, damage)
+                content = Content(self.name, spool, damage)
+                content.stored_bytes = min(self.size, self.outermost.size)
+                return content
 
     def has_changed(self) -> bool:
         file = self.outermost
@@ -128,12 +138,12 @@ class Blob:
             status = os.stat(file.path)
         except OSError:
             return True
+        if self._may_grow and status.st_size > self.size:
+            return False
         return (status.st_size, status.st_mtime) != (file.size, file.modified)
 
     def most_unpacked_bytes(self) -> int:
-        packed = min(self.size, self.outermost.size)
-        allowed = max(packed * limits.MAX_COMPRESSION_RATIO, limits.RATIO_APPLIES_FROM_BYTES)
-        return min(allowed, limits.MAX_UNPACKED_BYTES) if packed else limits.MAX_UNPACKED_BYTES
+        return most_unpacked_bytes(min(self.size, self.outermost.size))
 
     def _check_growth(self, written: int) -> None:
         if written > self.most_unpacked_bytes():
@@ -161,6 +171,12 @@ class CaptureFiles:
 
     blobs: list[Blob]
     manifest: Manifest | None = None
+
+
+def most_unpacked_bytes(packed: int) -> int:
+    """0 stands for an unknown size."""
+    allowed = max(packed * limits.MAX_COMPRESSION_RATIO, limits.RATIO_APPLIES_FROM_BYTES)
+    return min(allowed, limits.MAX_UNPACKED_BYTES) if packed else limits.MAX_UNPACKED_BYTES
 
 
 def stem(blob: Blob) -> str:

@@ -26,6 +26,7 @@ class Content:
             self.data = memoryview(self._map)
         else:
             self.data = memoryview(b"")
+        self.stored_bytes = len(self.data)  # fewer, if the file was packed
 
     def release(self, begin: int, end: int) -> None:
         """Drop pages from this process. Mapped pages count as resident until then."""

@@ -73,8 +73,8 @@ def _notes(merged: Merged, hosts: dict[str, list[int]]) -> Iterator[str]:
             "XProf times no CPU ops, so xtrace added a plane for each CPU core. Its name begins "
             "with /device:TPU only so that XProf reads it; XProf's peaks and rates do not apply."
         )
-    if any(capture.format != "xplane" for capture in merged.captures):
+    if any(capture.format != "xplane" or capture.is_continuous for capture in merged.captures):
         yield (
-            "This XSpace is rebuilt from JSON or a legacy trace. It has every event, "
+            "This XSpace is rebuilt from JSON, a legacy trace or Riegeli records. It has every event, "
             "but of their arguments only those that xtrace reads."
         )

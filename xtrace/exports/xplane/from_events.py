@@ -1,4 +1,4 @@
-"""Turns a JSON or legacy capture into planes: every event, with the arguments that xtrace reads."""
+"""Turns a capture that is no plain XSpace into planes, with the arguments that xtrace reads."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from xtrace.exports.xplane import encoding
 from xtrace.exports.xplane.encoding import REFERENCE, SIGNED, PlaneDraft, StatColumn
 from xtrace.intervals import Spans
 from xtrace.programs.identity import ProgramKey
+from xtrace.programs.store import PROTO_STATS
 from xtrace.readers.event_list import FIELDS
 from xtrace.readers.model import LABEL, NAME, Capture, Events, Plane, as_int, as_text
 
@@ -30,6 +31,9 @@ _OP_TEXTS = ("tf_op", "hlo_category", "source")
 def planes_of(capture: Capture) -> Iterator[PlaneDraft]:
     for index, plane in enumerate(capture.planes):
         draft = PlaneDraft.named(plane.name, index)
+        draft.set_stats(draft.head, plane.stats)
+        if plane.name == "/host:metadata":
+            _add_programs(draft, plane)
         op_lines = lines.named(plane, "XLA Ops", "Sparse Core Ops") if tpu.claims(plane) else []
         plain_kinds = partial(_plain_kinds, known={})
         for line in plane.lines:
@@ -47,6 +51,15 @@ def planes_of(capture: Capture) -> Iterator[PlaneDraft]:
                 encoding.line(line_id, line.name, kind, events.start, events.duration, *columns)
             )
         yield draft
+
+
+def _add_programs(draft: PlaneDraft, plane: Plane) -> None:
+    stats = ("program_id", *PROTO_STATS)
+    columns = plane.kind_values([NAME, *stats], np.arange(plane.kind_count))
+    for kind, (name, *values) in enumerate(zip(*columns, strict=True)):
+        if name:
+            added = draft.add_kind(as_text(name), key=plane.kind_key(kind))
+            draft.set_stats(added, dict(zip(stats, values, strict=True)))
 
 
 def _column(draft: PlaneDraft, plane: Plane, stat: str, values: Ints) -> StatColumn:

@@ -39,7 +39,7 @@ class Source:
 
     def planes(self, shift_ns: int) -> Iterator[PlaneDraft]:
         """Those that are whole, with their lines `shift_ns` later."""
-        if self._summary.format != "xplane":
+        if self._summary.format != "xplane" or self._summary.is_continuous:
             yield from planes_of(readers.read(self._summary.blob)[0])
             return
         for field in self._outer_fields():
