@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from xtrace.checking import check
     from xtrace.exports import export
     from xtrace.loading import load, runs
-    from xtrace.recording import Recording, annotate, record
+    from xtrace.recording import Recording, annotate, record, start_server
+    from xtrace.servers import capture
     from xtrace.sources.listing import Source
     from xtrace.trace import Trace, compare, diff
 
@@ -29,6 +30,7 @@ __all__ = [
     "Trace",
     "XtraceError",
     "annotate",
+    "capture",
     "check",
     "compare",
     "diff",
@@ -37,15 +39,17 @@ __all__ = [
     "plots",
     "record",
     "runs",
+    "start_server",
 ]
 
 # Imported on first use, so that `xtrace --help` and `xtrace.record` do not wait for numpy.
 _HOMES = {
     "Source": "sources.listing",
+    "capture": "servers",
     "check": "checking",
     "export": "exports",
     **dict.fromkeys(("load", "runs"), "loading"),
-    **dict.fromkeys(("Recording", "annotate", "record"), "recording"),
+    **dict.fromkeys(("Recording", "annotate", "record", "start_server"), "recording"),
     **dict.fromkeys(("Trace", "compare", "diff"), "trace"),
 }
 

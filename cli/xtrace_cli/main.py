@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 import xtrace
+from xtrace_cli.capture import capture
 from xtrace_cli.check import check
 from xtrace_cli.diff import diff
 from xtrace_cli.exits import clear_exits, unwinding_on_signals
@@ -51,7 +52,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[summarize, memory, check, table, op, diff, view, export],
+    commands=[summarize, memory, check, table, op, diff, view, export, capture],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(xtrace.__version__, prog_name="xtrace")
@@ -61,6 +62,7 @@ def main() -> None:
 
     PATH is a capture file, a run folder, a logdir, an archive of one, a URL, or a compiler dump.
 
-    Exit status: 0 done; 1 `check` found an error or `diff` passed its threshold; 2 wrong usage,
-    nothing usable to read or nowhere to write; 70 a bug; from 128 a signal or a closed pipe.
+    Exit status: 0 done; 1 `check` or `capture` found an error, or `diff` passed its threshold;
+    2 wrong usage, nothing usable to read or nowhere to write; 70 a bug; from 128 a signal or a
+    closed pipe.
     """

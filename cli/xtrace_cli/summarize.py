@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import click
 
 from xtrace_cli.options import TraceOptions, format_option, paths_argument, trace_options, warn_of
 from xtrace_cli.table import print_json, print_table
+
+if TYPE_CHECKING:
+    from xtrace import Trace
 
 
 @click.command()
@@ -22,8 +27,12 @@ def summarize(
     output_format: str,
 ) -> None:
     """What was captured, the module tree, and the findings."""
-    trace = options.load(paths)
+    print_summary(options.load(paths), output_format, depth, show_all)
 
+
+def print_summary(
+    trace: Trace, output_format: str, depth: int | None = None, show_all: bool = False
+) -> None:
     summary = trace.summary(depth, fold=not show_all)
     if output_format == "text":
         from xtrace_cli.summary_output import print_text

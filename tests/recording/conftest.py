@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -84,5 +85,29 @@ def launch(tmp_path_factory):
                 process.kill()
                 process.wait()
         return Results(folder)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def run_isolated():
+    """Runs a program in a network namespace of its own, and returns the JSON that it prints."""
+    if not shutil.which("unshare"):
+        pytest.skip("there is no `unshare`, and real profiler servers listen on every interface")
+    unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
+    trial = subprocess.run([*unshare, "true"], capture_output=True, text=True)
+    if trial.returncode:
+        pytest.skip(f"no private network namespace can be had: {trial.stderr.strip()}")
+
+    def run(program: str, *arguments: object):
+        result = subprocess.run(
+            [*unshare, sys.executable, PROGRAMS / f"{program}.py", *arguments],
+            env=environment(OUTER_NETWORK=os.readlink("/proc/self/ns/net")),
+            capture_output=True,
+            text=True,
+            timeout=TIMEOUT_S,
+        )
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
 
     return run

@@ -47,14 +47,16 @@ def census(view: View) -> Census:
         ids = evidence.ids if evidence and evidence.devices * width == expected else None
         absent = absent if found < expected else ()
     else:
-        if not evidence and not (absent and cores):
+        # An address that did not answer may have no process behind it, and so proves no core.
+        lacks_ranks = bool(absent) and not any(manifest.request for manifest in manifests)
+        if not evidence and not (lacks_ranks and cores):
             return Census(found, None, absent_ranks=absent, world_size=world_size)
         expected, source, ids = evidence or (0, "", None)
         if 0 < expected * width < found:
             source = f"count alone, since {source} imply only {expected * width}"
         expected = max(expected * width, found)
         by_ranks = found + len(absent) * -(-found // max(len(manifests), 1))
-        if absent and expected <= found:
+        if lacks_ranks and expected <= found:
             expected, source, ids = by_ranks, "the recording's manifests", None
     missing = _missing_ids(merged, cores, ids, expected, width) if found < expected else ()
     return Census(found, expected, source, missing, absent, world_size)

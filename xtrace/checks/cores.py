@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from xtrace.analyses.census import Census, census
+from xtrace.checks import servers
 from xtrace.checks.finding import Finding
 from xtrace.checks.framework import JAX, PYTORCH, framework
 from xtrace.merge.model import Merged
@@ -19,8 +20,9 @@ SHORT_BY_LAUNCHES = 2  # either end of a capture may cut off one
 _LEAST_PROGRAM_SHARE = 0.05
 _ONE_PROCESS_PER_CHIP = (
     "PyTorch/XLA runs one process per chip, and a profiler sees only its own process. Capture in "
-    "every process, with xtrace.record(), or with xp.start_server(port, only_on_master=False) on "
-    "a port each and xp.trace() on all of them. Or use SPMD mode, where one process owns the chips."
+    "every process: with xtrace.record(), with xtrace.start_server() and `xtrace capture`, or with "
+    "xp.start_server(port, only_on_master=False) on a port each and xp.trace() on all of them. "
+    "Or use SPMD mode, where one process owns the chips."
 )
 
 
@@ -50,6 +52,10 @@ def host_only(view: View) -> Iterator[Finding]:
 def missing_cores(view: View) -> Iterator[Finding]:
     merged, tally = view.merged, census(view)
     lacks_cores = tally.expected is not None and (tally.found or 0) < tally.expected
+    request = servers.request_of(merged)
+    if request and tally.absent_ranks and not merged.cores:
+        unanswered = servers.absent_servers(request, tally)
+        yield Finding("missing-cores", unanswered.cause, unanswered.remedy)
     if not merged.cores or not (lacks_cores or tally.absent_ranks):
         return
     parts = []
@@ -58,7 +64,9 @@ def missing_cores(view: View) -> Iterator[Finding]:
         parts.append(
             f"Only {tally.found} of {tally.expected} cores ran ops in the trace, {evidence}."
         )
-    if tally.absent_ranks:
+    if request and tally.absent_ranks:
+        parts.append(servers.absent_servers(request, tally).cause)
+    elif tally.absent_ranks:
         parts.append(
             f"There is no capture of {numbered('rank', tally.absent_ranks)} of {tally.world_size}."
         )
@@ -94,6 +102,10 @@ def _remedy(view: View, tally: Census, all_are_silent: bool) -> str:
     on_purpose = f"If you traced a subset on purpose, pass --expect-cores {tally.found}."
     if limits := _limits(merged):
         return f"The profile options ask for a subset ({limits}). {on_purpose}"
+    if request := servers.request_of(merged):
+        left_out = "" if all_are_silent else servers.left_out(merged, request, tally)
+        if remedy := f"{servers.absent_servers(request, tally).remedy} {left_out}".strip():
+            return remedy
     if tally.absent_ranks:
         return "Copy every rank's files into the folder, or see why that rank did not finish recording."
     if merged.problems or any(capture.damage for capture in merged.captures):

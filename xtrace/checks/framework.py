@@ -23,7 +23,7 @@ _ENOUGH_NAMES = 200
 def framework(view: View) -> str:
     merged = view.merged
     for capture in merged.captures:
-        if capture.manifest:
+        if capture.manifest and capture.manifest.framework:
             return JAX if "jax" in capture.manifest.framework.lower() else PYTORCH
         if capture.framework:
             return capture.framework

@@ -17,7 +17,7 @@ from xtrace.sources.blob import Blob, CaptureFiles, stem
 from xtrace.sources.listing import Listing, local_blob
 
 _MOST_SNIFFED = 2000
-_MOST_MANIFEST_BYTES = 1 << 20
+_MOST_MANIFEST_BYTES = 8 << 20  # it may list every server of a pod, each with why it failed
 _PERFETTO_STEM = "perfetto_trace"  # JAX's second copy of the JSON, which names no host
 _HINT = re.compile(r"xplane|trace.*\.json", re.IGNORECASE)
 _PROTOBUF, _LEGACY, _JSON = range(3)  # in the order of how much they hold

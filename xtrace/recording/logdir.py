@@ -85,6 +85,24 @@ class Logdir:
             else:
                 self._fs.put_file(str(file), f"{folder}/{name}")
 
+    def put(self, run: str, name: str, data: bytes | memoryview) -> None:
+        """Stores a file, which appears whole or not at all."""
+        folder = self._run_folder(run)
+        if not self._local:
+            _write(self._fs, f"{folder}/{name}", bytes(data))
+            return
+        part = Path(folder, f".{uuid.uuid4().hex}.part")
+        part.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            part.write_bytes(data)
+            part.replace(f"{folder}/{name}")
+        finally:
+            part.unlink(missing_ok=True)
+
+    def has(self, run: str, name: str) -> bool:
+        self._fs.invalidate_cache(self._run_folder(run))
+        return bool(self._fs.exists(f"{self._run_folder(run)}/{name}"))
+
     def await_captures(self, run: str, count: int, deadline: float) -> bool:
         """Whether `count` processes have saved, at the latest when `time.monotonic()` is due."""
         while True:

@@ -43,7 +43,7 @@ def record(
         framework: `"jax"` or `"torch_xla"`. Needed only by a program that runs both.
         profiler_options: JAX only. A `jax.profiler.ProfileOptions`.
     """
-    name = _framework_name(framework, model)
+    name = framework_name(framework, model)
     if name == Jax.name and model is not None:
         model = unnamed_jax_roots(model) or None
     if name == TorchXla.name and profiler_options is not None:
@@ -52,7 +52,7 @@ def record(
     return Recording(driver, Logdir(logdir), model)
 
 
-def _framework_name(requested: str | None, model: Any) -> str:
+def framework_name(requested: str | None, model: Any) -> str:
     if requested is not None:
         if requested not in (Jax.name, TorchXla.name):
             raise RecordingError(f"Unknown framework {requested!r}. Use 'jax' or 'torch_xla'.")

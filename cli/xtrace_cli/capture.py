@@ -1,0 +1,128 @@
+"""`xtrace capture`."""
+
+from __future__ import annotations
+
+import re
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import click
+
+import xtrace
+from xtrace.wording import count, printable
+from xtrace_cli.options import format_option
+from xtrace_cli.summarize import print_summary
+
+if TYPE_CHECKING:
+    from xtrace.servers.progress import Progress
+
+_SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0}
+_LINE_WIDTH = 60
+
+
+def _seconds(_: click.Context, __: click.Parameter, text: str) -> float:
+    if not (found := re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|s|m)?", text)):
+        raise click.BadParameter(f"{text!r} is not a time. Write 500ms, 2s or 1m.")
+    return float(found[1]) * _SECONDS[found[2] or "s"]
+
+
+@click.command()
+@click.argument("addresses", nargs=-1, required=True, metavar="HOST:PORT...")
+@click.option("-o", "--output", "logdir", required=True, metavar="LOGDIR", help="A folder or URL.")
+@click.option(
+    "--duration", default="2s", callback=_seconds, metavar="2s", help="How long to record."
+)
+@click.option(
+    "--timeout",
+    default="120s",
+    callback=_seconds,
+    metavar="120s",
+    help="How long a server may take to prepare its reply, and again to send it.",
+)
+@click.option(
+    "--server-logdir",
+    metavar="DIR",
+    help="LOGDIR as the servers see it. They then write their own files, instead of sending them.",
+)
+@click.option(
+    "--expect-cores",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="How many cores the job has, instead of the inferred number.",
+)
+@click.option("--topology", metavar="SLICE", help="The same as a TPU slice, such as v3-8.")
+@format_option
+def capture(
+    addresses: tuple[str, ...],
+    logdir: str,
+    duration: float,
+    timeout: float,
+    server_logdir: str | None,
+    expect_cores: int | None,
+    topology: str | None,
+    output_format: str,
+) -> None:
+    """Record a running job through its profiler servers, and summarize it.
+
+    Call xtrace.start_server() in every process of the job. An address is host:9012, a range such
+    as host:9012-9015 or 'worker-{0..15}:9012', or @FILE for a file of addresses.
+
+    Ctrl-C ends the recording early and keeps it. The status is 1 if `check` finds an error.
+    """
+    status = _Status()
+    try:
+        trace = xtrace.capture(
+            addresses,
+            logdir,
+            duration,
+            timeout_s=timeout,
+            server_logdir=server_logdir,
+            expect_cores=expect_cores,
+            topology=topology,
+            progress=status.show,
+        )
+    finally:
+        status.clear()
+    status.say(f"Saved as the newest run in {logdir}")
+    print_summary(trace, output_format)
+    if xtrace.check(trace).fails(strict=False):
+        raise SystemExit(1)
+
+
+class _Status:
+    """On stderr: one line that changes on a terminal, and in a log a line for each stage."""
+
+    def __init__(self) -> None:
+        self._stage = ""
+        self._named: set[str] = set()
+
+    def show(self, progress: Progress) -> None:
+        for address, failure in progress.failures.items():
+            if address not in self._named:
+                self._named.add(address)
+                self.say(f"{address}: {failure.cause}")
+        stage, done, total, _ = progress
+        if stage == "recording":
+            doing, so_far = f"Recording for {total:g} s (Ctrl-C ends it early)", f"{done:.1f} s"
+        else:
+            verb = "Connecting to" if stage == "connecting" else "Collecting from"
+            doing, so_far = f"{verb} {count(int(total), 'server')}", f"{done:,} done"
+        if sys.stderr.isatty():
+            _write(f"\r{f'{doing}: {so_far}':<{_LINE_WIDTH}}")
+        elif stage != self._stage:
+            self.say(doing)
+        self._stage = stage
+
+    def say(self, line: str) -> None:
+        self.clear()
+        _write(f"{printable(line)}\n")
+
+    def clear(self) -> None:
+        if sys.stderr.isatty():
+            _write(f"\r{'':<{_LINE_WIDTH}}\r")
+
+
+def _write(text: str) -> None:
+    with suppress(OSError):  # a closed stderr is no reason to lose the capture
+        click.echo(text, err=True, nl=False)
