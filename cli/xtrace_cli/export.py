@@ -34,7 +34,8 @@ def export(paths: tuple[str, ...], to: str, out: str, force: bool, options: Trac
     """Write the trace for another viewer or tool.
 
     \b
-    perfetto  a timeline with name scopes, for ui.perfetto.dev; gzipped if OUT ends in .gz
+    perfetto  a timeline with name scopes, for ui.perfetto.dev; compact if OUT ends in .pftrace,
+              otherwise JSON, which is gzipped if OUT ends in .gz
     xplane    a repaired logdir for XProf and TensorBoard; takes no filters
     html      one offline report, to attach to a bug
     parquet   a folder with every table

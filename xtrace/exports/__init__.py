@@ -40,7 +40,8 @@ def export(trace: Trace, to: str, out: str | os.PathLike[str], force: bool = Fal
     Args:
         trace: What `xtrace.load` or `Trace.select` returned. "xplane" takes no selection.
         to: "perfetto" or "html", which write a file; "xplane", "parquet" or "csv", a folder.
-        out: A local path. A Perfetto file is gzipped if it ends in `.gz`.
+        out: A local path. A Perfetto file is protobuf if it ends in `.pftrace`, and otherwise
+            JSON. It is gzipped if it ends in `.gz`.
         force: Replace the file at `out`, unless it is a capture, or the folder if it is an
             earlier export and no input.
 

@@ -3,35 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from xtrace.arrays import Array, Flags, Ints
-from xtrace.timeline.packing import lane_numbers
+from xtrace.arrays import Ints
+from xtrace.exports.slices import PS_PER_NS, Label, Layout, Slices
 
 _CHUNK_BYTES = 8 << 20
-_PS_PER_NS = 1000
-
-
-class Label(NamedTuple):
-    name: str
-    category: str
-    arguments: dict[str, Any]
-
-
-class Slices(NamedTuple):
-    """Times are picoseconds. Of two slices with the same times, the earlier is the outer."""
-
-    labels: Sequence[Label]
-    label: Array
-    start: Ints
-    end: Ints
-    holds: Flags | None = None  # which may have others inside; by default all
-    numbers: dict[str, Ints] | None = None  # further arguments
 
 
 class EventWriter:
@@ -55,27 +37,25 @@ class EventWriter:
         self.event(ph="M", tid=self._tid, name="thread_sort_index", args={"sort_index": self._tid})
         return self._tid
 
+    def mark(self, name: str, label: Label, time_ps: int) -> None:
+        event = {"name": label.name, "cat": label.category, "args": label.arguments}
+        self.event(ph="i", s="t", tid=self.thread(name), ts=time_ps // PS_PER_NS / 1000, **event)
+
     def track(self, name: str, slices: Slices) -> None:
-        """One thread, and more where slices overlap without nesting."""
         if not len(slices.start):
             return
-        # Perfetto rounds start and duration to nanoseconds, each by itself, which makes
-        # neighbours overlap. Rounding both ends here keeps their order.
-        start, end = ((time + _PS_PER_NS // 2) // _PS_PER_NS for time in (slices.start, slices.end))
-        order = np.lexsort((-end, start))
-        holds = np.ones(len(start), bool) if slices.holds is None else slices.holds
-        lane = lane_numbers(start[order], end[order], holds[order])
-        tids = [self.thread(f"{name} ({n + 1})" if n else name) for n in range(lane.max() + 1)]
+        layout = Layout.of(slices)
+        tids = [self.thread(title) for title in layout.lane_names(name)]
         heads = [_head(label, self._pid, bool(slices.numbers)) for label in slices.labels]
         texts, size = pa.array(heads), _CHUNK_BYTES // (max(map(len, heads)) + 100) + 1
-        for at in range(0, len(order), size):
-            rows = order[at : at + size]
+        for at in range(0, len(layout.rows), size):
+            rows, start, end, lane = (column[at : at + size] for column in layout)
             parts = [texts.take(slices.label[rows])]
             for position, (key, values) in enumerate((slices.numbers or {}).items()):
                 parts += [f',"{key}":' if position else f'"{key}":', _digits(values[rows])]
-            parts += ['},"tid":', _digits(tids[0] + lane[at : at + size])]
-            parts += [',"ts":', *_microseconds(start[rows])]
-            parts += [',"dur":', *_microseconds(end[rows] - start[rows]), "}"]
+            parts += ['},"tid":', _digits(tids[0] + lane)]
+            parts += [',"ts":', *_microseconds(start)]
+            parts += [',"dur":', *_microseconds(end - start), "}"]
             _, offsets, data = pc.binary_join_element_wise(*parts, "").buffers()
             self._write(data[: int(np.frombuffer(offsets, np.int32)[len(rows)])].to_pybytes())
 

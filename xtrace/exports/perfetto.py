@@ -1,21 +1,25 @@
-"""Chrome JSON for Perfetto: per core the steps, programs, name scopes and ops; then the hosts."""
+"""A timeline for Perfetto: per core the steps, programs, name scopes and ops; then the hosts."""
 
 from __future__ import annotations
 
 import gzip
 import json
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
 from xtrace.analyses.hierarchy import hierarchy
-from xtrace.arrays import flags, group_rows
+from xtrace.arrays import Flags, flags, group_rows
 from xtrace.backends.model import Timeline
 from xtrace.exports.about import About
-from xtrace.exports.chrome_events import EventWriter, Label, Slices
+from xtrace.exports.chrome_events import EventWriter
 from xtrace.exports.cores import each_core
+from xtrace.exports.perfetto_packets import PacketWriter
 from xtrace.exports.scope_spans import scope_spans
+from xtrace.exports.slices import PS_PER_NS, Label, Slices, Writer
+from xtrace.intervals import Spans
 from xtrace.merge import rescan
 from xtrace.merge.model import Core
 from xtrace.merge.view import View
@@ -26,33 +30,60 @@ _GZIP_LEVEL = 1  # compressing is most of the time even so
 
 
 def write(trace: Trace, about: About, path: Path) -> None:
-    view = view_of(trace)
-    if view.merged.sparse_cores:
-        about.notes.append("SparseCores are not on this timeline. The xplane export keeps them.")
+    view, name = view_of(trace), path.name.lower()
     with ExitStack() as stack:
         file = stack.enter_context(path.open("wb"))
         put = file.write
-        if path.name.lower().endswith(".gz"):
+        if name.endswith(".gz"):
             put = stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0)).write
-        opening = {
-            "metadata": {"xtrace": about.record()},
-            "displayTimeUnit": "ns",
-            "traceEvents": [
-                {"ph": "M", "pid": 0, "name": "process_sort_index", "args": {"sort_index": 0}}
-            ],
-        }
-        put(json.dumps(opening).removesuffix("]}").encode())
-        out = EventWriter(put)
-        _write_findings(out, view, about)
-        each_core(view, lambda core, timeline: _write_core(out, view, core, timeline))
-        captures = {core.capture for core in view.cores}
-        for capture in range(len(view.merged.captures)):
-            if view.selection.cores is None or capture in captures:
-                _write_host(out, view, capture)
-        put(b"\n]}\n")
+        if name.removesuffix(".gz").endswith(".pftrace"):
+            _write_protobuf(put, view, about)
+        else:
+            _write_json(put, view, about)
 
 
-def _write_findings(out: EventWriter, view: View, about: About) -> None:
+def _write_json(put: Callable[[bytes], object], view: View, about: About) -> None:
+    if view.merged.sparse_cores:
+        about.notes.append(
+            "SparseCores are not on this timeline. A .pftrace file and the xplane export keep them."
+        )
+    opening = {
+        "metadata": {"xtrace": about.record()},
+        "displayTimeUnit": "ns",
+        "traceEvents": [
+            {"ph": "M", "pid": 0, "name": "process_sort_index", "args": {"sort_index": 0}}
+        ],
+    }
+    put(json.dumps(opening).removesuffix("]}").encode())
+    _write_timeline(EventWriter(put), view, about)
+    put(b"\n]}\n")
+
+
+def _write_protobuf(put: Callable[[bytes], object], view: View, about: About) -> None:
+    merged = view.merged
+    starts = (
+        int(core.summary.launches.start.min(initial=core.summary.first)) + core.offset
+        for core in (*view.cores, *merged.sparse_cores)
+    )
+    if origin_ns := min([0, *starts]) // PS_PER_NS:
+        about.notes.append(f"Times are {-origin_ns:,} ns later here, since Perfetto begins at 0.")
+    out = PacketWriter(put, origin_ns)
+    _write_timeline(out, view, about)
+    wanted = view.selection.cores
+    sparse = [core for core in merged.sparse_cores if wanted is None or core.id in wanted]
+    each_core(view, lambda core, timeline: _write_sparse_core(out, view, core, timeline), sparse)
+
+
+def _write_timeline(out: Writer, view: View, about: About) -> None:
+    _write_findings(out, view, about)
+    each_core(view, lambda core, timeline: _write_core(out, view, core, timeline))
+    captures = {core.capture for core in view.cores}
+    for capture in range(len(view.merged.captures)):
+        if view.selection.cores is None or capture in captures:
+            _write_host(out, view, capture)
+
+
+def _write_findings(out: Writer, view: View, about: About) -> None:
     """Viewers hide a trace's metadata, so put it on the timeline too, above the first core."""
     marks = [(f"{f.severity}: {f.code}", f.severity, f.record()) for f in about.findings]
     if about.filter:
@@ -64,18 +95,34 @@ def _write_findings(out: EventWriter, view: View, about: About) -> None:
     out.process(f"xtrace findings: {codes}" if codes else "xtrace notes", 0)
     start = min((core.summary.first + core.offset for core in view.cores), default=0)
     for title, category, arguments in marks:
-        event = {"name": arguments["message"], "cat": category, "args": arguments}
-        out.event(ph="i", s="t", tid=out.thread(title), ts=start // 1000 / 1000, **event)
+        out.mark(title, Label(arguments["message"], category, arguments), start)
 
 
-def _write_core(out: EventWriter, view: View, core: Core, timeline: Timeline) -> None:
+def _write_core(out: Writer, view: View, core: Core, timeline: Timeline) -> None:
     device = core.summary.device
     name = f"core {core.id} ({device.model or device.kind.upper()}, {core.host})"
     out.process(name, 1 + view.cores.index(core))
     for title, find in _TRACKS.items():
-        slices = find(view, core, timeline)
-        start, end = slices.start + core.offset, slices.end + core.offset
-        out.track(title, slices._replace(start=start, end=end))
+        out.track(title, _on_common_clock(find(view, core, timeline), core))
+
+
+def _write_sparse_core(out: Writer, view: View, core: Core, timeline: Timeline) -> None:
+    """It has no steps, and takes those of the core that it works for."""
+    owner = next((other for other in view.cores if other.id == core.id), None)
+    rows = view.op_mask[core.op_rows][timeline.op]
+    if view.selection.filters_steps:
+        if owner is None:
+            return
+        steps, chosen = owner.summary.steps, view.step_mask(owner)
+        rows &= Spans(steps.start[chosen], steps.stop[chosen] - 1).holding(timeline.start) >= 0
+    label = core.summary.device.label
+    name = f"core {core.id} {label.partition(' ')[2]}" if owner else label
+    out.process(f"{name} ({core.host})", 0)
+    out.track("Ops", _on_common_clock(_op_slices(core, timeline, rows), core))
+
+
+def _on_common_clock(slices: Slices, core: Core) -> Slices:
+    return slices._replace(start=slices.start + core.offset, end=slices.end + core.offset)
 
 
 def _steps(view: View, core: Core, timeline: Timeline) -> Slices:
@@ -110,7 +157,10 @@ def _scopes(view: View, core: Core, timeline: Timeline) -> Slices:
 
 
 def _ops(view: View, core: Core, timeline: Timeline) -> Slices:
-    rows = view.event_mask(core, timeline)
+    return _op_slices(core, timeline, view.event_mask(core, timeline))
+
+
+def _op_slices(core: Core, timeline: Timeline, rows: Flags) -> Slices:
     labels = [
         Label(op.op, op.category, {"module": op.module, "phase": op.phase}) for op in timeline.ops
     ]
@@ -134,7 +184,7 @@ _TRACKS = {
 }
 
 
-def _write_host(out: EventWriter, view: View, capture: int) -> None:
+def _write_host(out: Writer, view: View, capture: int) -> None:
     merged = view.merged
     host, offset = rescan.host_of(merged, capture), merged.offsets[capture]
     if not len(host.start):

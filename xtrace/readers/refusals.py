@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from xtrace.errors import ForeignFormatError, NoCaptureError, OwnExportError, UnreadableError
 
+PFTRACE_MARK = "exported by xtrace"  # the first text in its Perfetto protobuf
+_MARKED_BYTES = 32
 _REPLACEMENT_CHARACTER = b"\xef\xbf\xbd"
 _OWN_EXPORT = re.compile(rb'"xtrace"\s*:\s*\{\s*"generator"\s*:\s*"xtrace ')
 _KINETO_KEY = re.compile(rb'"(schemaVersion|deviceProperties)"\s*:|"cat"\s*:\s*"(cpu_op|kernel)"')
@@ -22,6 +24,12 @@ class Refusal(NamedTuple):
 
 def _is_json(head: bytes) -> bool:
     return head.lstrip(b"\xef\xbb\xbf \r\n\t").startswith((b"{", b"["))
+
+
+def _is_own_export(head: bytes) -> bool:
+    if _is_json(head):
+        return bool(_OWN_EXPORT.search(head))
+    return head.startswith(b"\n") and PFTRACE_MARK.encode() in head[:_MARKED_BYTES]
 
 
 def _is_mangled(head: bytes) -> bool:
@@ -53,7 +61,7 @@ REFUSALS = (
         "Give the address of the file itself, or of a folder that the server lists.",
     ),
     Refusal(
-        lambda head: _is_json(head) and bool(_OWN_EXPORT.search(head)),
+        _is_own_export,
         OwnExportError,
         "it is a Perfetto export of xtrace, not a capture",
         "Open it at ui.perfetto.dev, or give the capture that it was made from.",
