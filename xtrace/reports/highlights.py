@@ -10,11 +10,12 @@ from xtrace.analyses.collectives import exposed_by_op
 from xtrace.analyses.hierarchy import hierarchy
 from xtrace.analyses.idle import idle_in_all, idle_per_step
 from xtrace.analyses.ops import time_by
+from xtrace.analyses.split import working_cores
 from xtrace.analyses.stragglers import straggler
 from xtrace.arrays import PS_PER_US
 from xtrace.merge.view import View
 from xtrace.reports import utilization
-from xtrace.reports.steps import Split, cause_words, working_cores
+from xtrace.reports.steps import Split, cause_words
 from xtrace.scopes.model import RECOMPUTE, UNSCOPED
 from xtrace.wording import duration, numbered, percent, shorten
 

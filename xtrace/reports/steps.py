@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from xtrace.analyses import idle
-from xtrace.analyses.cores import window
+from xtrace.analyses.split import parts
 from xtrace.analyses.steps import step_time
 from xtrace.arrays import PS_PER_US
-from xtrace.merge.model import Core
 from xtrace.merge.view import View
 from xtrace.reduce.idle import UNEXPLAINED
 from xtrace.reduce.model import Cause, FoundBy, Series
@@ -104,16 +103,9 @@ class Split(NamedTuple):
 
     @classmethod
     def of(cls, view: View) -> Split | None:
-        if view.basis.is_per_step and (step := Step.of(view)):
-            compute, communication, idle_us = step.compute_us, step.communication_us, step.idle_us
-        else:
-            windows = [window(view, core) for core in working_cores(view)]
-            communication = sum(own.exposed for own in windows) / PS_PER_US
-            compute = sum(own.busy for own in windows) / PS_PER_US - communication
-            idle_us = sum(own.idle for own in windows) / PS_PER_US
-        length = compute + communication + (0 if math.isnan(idle_us) else idle_us)
-        if not length > 0:
+        if (found := parts(view)) is None:
             return None
+        (compute, communication, idle_us), length = found, found.length_us
         return cls(
             view.basis.is_per_step,
             length,
@@ -142,11 +134,6 @@ class Split(NamedTuple):
     def record(self) -> dict[str, Any]:
         times = {f"{part.name}_us": known(part.time_us) for part in self.parts}
         return {"per_step": self.is_per_step, "length_us": self.length_us, **times}
-
-
-def working_cores(view: View) -> list[Core]:
-    """A core that only copied is idle nearly always, which says nothing about the job."""
-    return [core for core in view.cores if core.computed] or view.cores
 
 
 def cause_words(cause: Cause) -> str:

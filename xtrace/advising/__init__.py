@@ -1,0 +1,32 @@
+"""What could be better, with the evidence, a saving and a remedy. See docs/advice.md."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from xtrace.advising.advice import Advice
+from xtrace.advising.subject import Subject
+from xtrace.merge.view import View, remembered
+
+Pattern = Callable[[Subject], Iterator[Advice]]
+
+# An earlier pattern has the first claim on an op's time, so the more specific ones come first.
+PATTERNS: tuple[Pattern, ...] = ()
+
+
+@remembered
+def advice(view: View) -> list[Advice]:
+    """The largest saving of time first, then the largest of memory."""
+    subject, found = Subject(view), []
+    for pattern in PATTERNS:
+        for piece in pattern(subject):
+            if piece.saving_us >= subject.least_us:
+                subject.unclaimed[list(piece.ops)] = False
+                found.append(piece)
+            elif piece.saving_bytes or not subject.has_times:
+                found.append(piece)
+    return sorted(found, key=_rank, reverse=True)
+
+
+def _rank(piece: Advice) -> tuple[float, int]:
+    return piece.saving_us if piece.saves_time else 0, piece.saving_bytes or 0

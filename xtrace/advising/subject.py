@@ -1,0 +1,110 @@
+"""What a pattern is given: the run's ops with their times, and which of them are spoken for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from xtrace.analyses import efficiency
+from xtrace.analyses.split import Parts, parts
+from xtrace.arrays import PS_PER_US, Array, Flags, Floats, Ints, group_rows
+from xtrace.checks.framework import PYTORCH, framework
+from xtrace.interned import Interned
+from xtrace.merge.instructions import instructions_of
+from xtrace.merge.view import View
+from xtrace.programs.instruction import Instruction
+from xtrace.scopes.model import UNSCOPED
+
+LEAST_SHARE = 0.02  # of the step; a smaller saving is left out
+_LAYER_NUMBER = re.compile(r"(?<=[_./])\d+(?=/|$)")
+
+
+class Group(NamedTuple):
+    """Ops that one piece of advice is about."""
+
+    module: str  # empty if they have none in common
+    source: str  # of most of their weight
+    ops: tuple[int, ...]  # the heaviest first
+    weight: float
+
+    @property
+    def rows(self) -> Ints:
+        return np.array(self.ops, np.int64)
+
+
+class Subject:
+    def __init__(self, view: View) -> None:
+        self.view, self.ops = view, view.merged.ops
+        self.has_times = view.merged.has_times
+        self.unclaimed: Flags = view.op_mask.copy()
+
+    @cached_property
+    def is_pytorch(self) -> bool:
+        return framework(self.view) == PYTORCH
+
+    @cached_property
+    def device(self) -> str:
+        """`tpu`, `gpu` or `cpu`; empty if no core tells."""
+        return next((core.summary.device.kind for core in self.view.cores), "")
+
+    @cached_property
+    def step(self) -> Parts | None:
+        """The mean step, or without steps the time of all cores."""
+        return parts(self.view)
+
+    @property
+    def least_us(self) -> float:
+        """The smallest saving that is worth telling."""
+        return LEAST_SHARE * self.step.length_us if self.step else np.inf
+
+    @cached_property
+    def op_us(self) -> Floats:
+        """Each op's part of the step. Ops that run side by side share the time that passes."""
+        busy = self.step.compute_us + self.step.communication_us if self.step else 0
+        all_us = self.view.all_op_time / PS_PER_US
+        return self.view.op_time / PS_PER_US * (busy / all_us if all_us > busy else 1)
+
+    @cached_property
+    def floor_us(self) -> Floats:
+        """A part of `op_us`; NaN where it is not known."""
+        return np.minimum(efficiency.op_floor(self.view) / PS_PER_US, self.op_us)
+
+    def instruction(self, row: int) -> Instruction | None:
+        """The first call reads the files again, so rule out what you can before it."""
+        return instructions_of(self.view.merged).find(self.ops.program[row], self.ops.op[row])
+
+    def groups(self, chosen: Flags, weight: Array) -> Iterator[Group]:
+        """The chosen ops by module, with repeated layers as one, the heaviest group first."""
+        rows = np.flatnonzero(chosen)
+        layers = self.ops.module.take(rows).map(lambda path: _LAYER_NUMBER.sub("*", path))
+        found = [self.group(rows[own], weight) for own in group_rows(layers.codes)]
+        return iter(sorted(found, key=lambda group: -group.weight))
+
+    def group(self, rows: Ints, weight: Array) -> Group:
+        """`weight` has a value for each of the run's ops."""
+        rows = rows[np.argsort(-weight[rows], kind="stable")]
+        module = common_module(self.ops.module.take(rows).values)
+        source = _heaviest(self.ops.source.take(rows), weight[rows])
+        return Group(module, source, tuple(rows.tolist()), float(weight[rows].sum()))
+
+
+def common_module(paths: Sequence[str]) -> str:
+    """The deepest one that holds them all, with `*` where only a layer's number differs."""
+    shared = []
+    for names in zip(*(path.split("/") for path in paths if path != UNSCOPED), strict=False):
+        layers = {_LAYER_NUMBER.sub("*", f"/{name}")[1:] for name in names}
+        if len(layers) > 1:
+            break
+        shared.append(names[0] if len(set(names)) == 1 else layers.pop())
+    return "/".join(shared)
+
+
+def _heaviest(texts: Interned[str], weight: Array) -> str:
+    if not any(texts.values):
+        return ""
+    sums = np.bincount(texts.codes, weight, len(texts.values))
+    return max(zip(map(bool, texts.values), sums.tolist(), texts.values, strict=True))[2]
