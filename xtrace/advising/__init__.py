@@ -5,13 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from xtrace.advising.advice import Advice
+from xtrace.advising.below_floor import below_floor
+from xtrace.advising.exposed_collective import exposed_collective
+from xtrace.advising.host_work import host_work
+from xtrace.advising.launch_bound import launch_bound
+from xtrace.advising.recompute import recompute
 from xtrace.advising.subject import Subject
 from xtrace.merge.view import View, remembered
 
 Pattern = Callable[[Subject], Iterator[Advice]]
 
 # An earlier pattern has the first claim on an op's time, so the more specific ones come first.
-PATTERNS: tuple[Pattern, ...] = ()
+PATTERNS: tuple[Pattern, ...] = (
+    recompute,
+    exposed_collective,
+    host_work,
+    launch_bound,
+    below_floor,
+)
 
 
 @remembered

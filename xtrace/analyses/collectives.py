@@ -94,6 +94,19 @@ def exposed_by_op(view: View) -> Floats:
     return sums
 
 
+def waiting_share(view: View) -> Floats:
+    """The part of each op's time that its cores waited for a later one; 0 where it is unknown."""
+    waits = _waits(view, _pair_rows(view.merged.ops))
+    waited, time = np.zeros((2, len(view.merged.ops)))
+    for core in view.cores:
+        arrivals = core.summary.arrivals
+        chosen = view.in_steps(core, arrivals.step)
+        op = core.op_rows[arrivals.op[chosen]]
+        waited += np.bincount(op, np.nan_to_num(waits[core][chosen]), len(time))
+        time += np.bincount(op, arrivals.time[chosen], len(time))
+    return waited / np.maximum(time, 1)
+
+
 def _pair_rows(ops: OpTable) -> Ints:
     """For a done, the row of its start; for any other op, its own."""
     rows = np.flatnonzero(ops.is_collective)

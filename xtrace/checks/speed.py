@@ -26,7 +26,6 @@ LEAST_STALL_SHARE = 0.05
 LEAST_STALLS = 3
 LEAST_INPUT_SHARE = 0.2
 LEAST_AFFECTED_STEPS = 0.25
-# Under a lazy framework, the host is tracing the model while in these, not loading input.
 _TRACING = {"forward", "backward", "optimizer", "loss"}
 
 
@@ -97,11 +96,17 @@ def input_bound(view: View) -> Iterator[Finding]:
             return
 
 
+def tracing_annotations(view: View) -> set[str]:
+    """Under a lazy framework, the host is tracing the model while in these."""
+    if framework(view) != PYTORCH:
+        return set()
+    return _TRACING | {path.rpartition("/")[2] for path in hierarchy(view).paths}
+
+
 def _input_waits(view: View) -> Iterator[_InputWait]:
     # An annotation around the device's own work is no input, and nor is tracing the model.
     not_input = {name for core in view.cores for name in core.summary.launching_annotations}
-    if framework(view) == PYTORCH:
-        not_input |= _TRACING | {path.rpartition("/")[2] for path in hierarchy(view).paths}
+    not_input |= tracing_annotations(view)
     for _, cores in _cores_by_capture(view):
         cores = [core for core in cores if core in view.basis.averaged]
         idle = idle_per_step(view, cores)
