@@ -327,6 +327,24 @@ TABLES = {
             _text("remedy", "What to do"),
         ),
     ),
+    "advice": Table(
+        "piece of advice, the largest saving first",
+        (
+            _text("code", "See the page on advice"),
+            _text("module", "With `*` for the number of a repeated layer; missing if it has none"),
+            _SOURCE,
+            _us("saving", "Per core and step, else in total; NaN if it saves only memory"),
+            _integer("saving_bytes", "Per device", optional=True),
+            _text("message", "The evidence, with numbers"),
+            _text("remedy", "What to do"),
+            Column("saving_share", "share", "`saving_us` as a share of the mean step"),
+            _text("saving_kind", "`estimate` or `upper bound`"),
+            _integer("op_count", "The ops that it is about"),
+            _text("program", "Of the costliest of those"),
+            _text("op", "The costliest of those"),
+        ),
+        rescans=True,
+    ),
     "core_modules": Table(
         "core and module",
         (

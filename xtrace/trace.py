@@ -19,8 +19,10 @@ from xtrace.arrays import PS_PER_US
 from xtrace.checks.notes import notes
 from xtrace.errors import XtraceError
 from xtrace.merge.view import View
-from xtrace.reports import Breakdown, Comparison, Memory, OpReport, Summary
+from xtrace.reports import AdviceReport, Breakdown, Comparison, Memory, OpReport, Summary
+from xtrace.reports.advice import advice_table
 from xtrace.reports.check import findings_table
+from xtrace.reports.summary import one_line
 from xtrace.rows import Rows
 from xtrace.tables import TABLES
 from xtrace.wording import some
@@ -42,6 +44,7 @@ _TABLES: dict[str, Callable[[View], Rows]] = {
     "memory": memory,
     "buffers": buffers,
     "device_memory": device_memory,
+    "advice": advice_table,
     "core_modules": modules.core_modules,
     "step_modules": step_modules,
     "sparse_ops": sparse_ops,
@@ -169,6 +172,10 @@ class Trace:
         """What is wrong with the capture or the run."""
         return self.table("findings")
 
+    def advice(self) -> pd.DataFrame:
+        """What could be better, the largest saving first. May read the files again."""
+        return self.table("advice")
+
     def core_modules(self) -> pd.DataFrame:
         """Time per core and module."""
         return self.table("core_modules")
@@ -229,12 +236,16 @@ class Trace:
         """What `xtrace memory` prints, as data. `capacity` is one device's, in bytes."""
         return Memory.of(self._view, self._whole, depth, fold, space, capacity)
 
+    def advice_report(self) -> AdviceReport:
+        """What `xtrace advise` prints, as data."""
+        return AdviceReport.of(self._view, self._whole)
+
     def breakdown(self) -> Breakdown:
         """The figures behind the dashboard's cards and the plots, all on one basis."""
         return self._breakdown
 
     def __repr__(self) -> str:
-        return f"<xtrace.Trace: {self.summary().one_line}>"
+        return f"<xtrace.Trace: {one_line(self._view, self._whole)}>"
 
     def _repr_html_(self) -> str:
         from xtrace.render import notebook

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 import xtrace
+from xtrace_cli.advise import advise
 from xtrace_cli.capture import capture
 from xtrace_cli.check import check
 from xtrace_cli.diff import diff
@@ -52,7 +53,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[summarize, memory, check, table, op, diff, view, export, capture],
+    commands=[summarize, advise, memory, check, table, op, diff, view, export, capture],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(xtrace.__version__, prog_name="xtrace")

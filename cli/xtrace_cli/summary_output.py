@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from rich.cells import cell_len
 
-from xtrace.reports import Summary
+from xtrace.reports import Summary, advice
 from xtrace.reports.summary import SERIES_HEAD
 from xtrace.reports.utilization import PEAK_HEAD
 from xtrace.wording import PHASE_HEADS, duration, percent, printable
+from xtrace_cli.advice_output import print_briefly
 from xtrace_cli.terminal import Screen, fit
 
 _BAR_CELLS = 10
@@ -26,11 +27,17 @@ def print_text(summary: Summary) -> None:
     if summary.series_cells:
         screen.line()
         _print_series(screen, summary)
-    if summary.highlights:
+    if summary.budget:
         screen.line()
-        screen.line((summary.highlights_title, "bold"))
-        for item in summary.highlights:
-            screen.paragraph(f"{percent(item.share):>5}{duration(item.cost_us):>9}  ", item.text)
+        screen.line((summary.budget_title, "bold"))
+        for item in summary.budget:
+            screen.paragraph(f"{percent(item.share):>5}{duration(item.time_us):>9}  ", item.text)
+    if summary.advice:
+        screen.line()
+        screen.line((advice.TITLE, "bold"))
+        for number, piece in enumerate(summary.top_advice, 1):
+            print_briefly(screen, number, piece)
+        screen.paragraph("", summary.advice_hint, style="dim")
     if summary.tree.rows:
         screen.line()
         _print_tree(screen, summary)

@@ -95,7 +95,8 @@ def assert_same_step(report, pages):
         assert times == [step["compute_us"], step["communication_us"], step["idle_us"]]
         assert sum(times) == pytest.approx(step["mean_us"])
         times += [step["mean_us"], step["median_us"]]
-    times += [item["cost_us"] for item in report["highlights"]]
+    times += [item["time_us"] for item in report["budget"]]
+    times += [piece["saving_us"] for piece in report["advice"][:3] if piece["saving_us"]]
     if len(report["series"]) > 1:
         times += [row[key] for row in report["series"] for key in ("p50_us", "p99_us", "busy_us")]
     for surface, text in pages.items():

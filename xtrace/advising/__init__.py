@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from xtrace.advising.advice import Advice
 from xtrace.advising.below_floor import below_floor
@@ -11,6 +12,7 @@ from xtrace.advising.host_work import host_work
 from xtrace.advising.launch_bound import launch_bound
 from xtrace.advising.recompute import recompute
 from xtrace.advising.subject import Subject
+from xtrace.errors import XtraceError
 from xtrace.merge.view import View, remembered
 
 Pattern = Callable[[Subject], Iterator[Advice]]
@@ -25,18 +27,25 @@ PATTERNS: tuple[Pattern, ...] = (
 )
 
 
+class Advised(NamedTuple):
+    pieces: list[Advice]  # the largest saving of time first, then the largest of memory
+    problem: str  # why the files could not be read again, if a pattern needed them
+
+
 @remembered
-def advice(view: View) -> list[Advice]:
-    """The largest saving of time first, then the largest of memory."""
-    subject, found = Subject(view), []
+def advise(view: View) -> Advised:
+    subject, found, problem = Subject(view), [], ""
     for pattern in PATTERNS:
-        for piece in pattern(subject):
-            if piece.saving_us >= subject.least_us:
-                subject.unclaimed[list(piece.ops)] = False
-                found.append(piece)
-            elif piece.saving_bytes or not subject.has_times:
-                found.append(piece)
-    return sorted(found, key=_rank, reverse=True)
+        try:
+            for piece in pattern(subject):
+                if piece.saving_us >= subject.least_us:
+                    subject.unclaimed[list(piece.ops)] = False
+                    found.append(piece)
+                elif piece.saving_bytes or not subject.has_times:
+                    found.append(piece)
+        except XtraceError as error:
+            problem = str(error)
+    return Advised(sorted(found, key=_rank, reverse=True), problem)
 
 
 def _rank(piece: Advice) -> tuple[float, int]:

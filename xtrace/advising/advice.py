@@ -20,6 +20,7 @@ class Advice:
     evidence: Mapping[str, float] = field(default_factory=dict)  # the message's numbers, by name
     # Rows of the run's ops, the costliest first. A saving of time claims them.
     ops: tuple[int, ...] = ()
+    host_span: str = ""  # the annotation that it is about, if any
 
     @property
     def saves_time(self) -> bool:

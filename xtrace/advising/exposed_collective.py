@@ -8,8 +8,8 @@ import numpy as np
 
 from xtrace.advising.advice import Advice
 from xtrace.advising.subject import Subject
-from xtrace.analyses.collectives import exposed_by_op, waiting_share
-from xtrace.arrays import PS_PER_US, group_rows
+from xtrace.analyses.collectives import waiting_share
+from xtrace.arrays import group_rows
 from xtrace.backends.model import Collective
 from xtrace.wording import duration, percent
 
@@ -28,7 +28,7 @@ def exposed_collective(subject: Subject) -> Iterator[Advice]:
     step, view = subject.step, subject.view
     if step is None or step.communication_us < _LEAST_SHARE * step.length_us:
         return
-    exposed_us = exposed_by_op(view) / PS_PER_US
+    exposed_us = subject.op_us
     # Time spent waiting for a late core is that core's doing, and no overlap wins it back.
     moving_us = exposed_us * (1 - waiting_share(view))
     rows = np.flatnonzero(subject.ops.is_collective & subject.unclaimed & (exposed_us > 0))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from xtrace.advising.advice import Advice
 from xtrace.advising.subject import Subject
 from xtrace.advising.waits import waits
 from xtrace.analyses.idle import pauses
-from xtrace.reduce.idle import HOST_WAIT, PYTHON
+from xtrace.reduce.idle import ANNOTATION, HOST_WAIT, PYTHON
 from xtrace.reduce.model import Cause
 from xtrace.wording import clipped, count, duration
 
@@ -35,7 +36,8 @@ def host_work(subject: Subject) -> Iterator[Advice]:
                 message += f", all in {count(paused[cause], 'long pause')}"
             elif idle_us > busy_us:
                 message += f", longer than the {duration(busy_us)} that it works"
-            yield _advice(f"{message}.", _remedy(subject, cause), idle_us, busy_us)
+            found = _advice(f"{message}.", _remedy(subject, cause), idle_us, busy_us)
+            yield replace(found, host_span=cause.name) if cause.kind == ANNOTATION else found
     if waited.tracing >= _LEAST_PYTHON_SHARE * step.length_us:
         message = f"The device idles {duration(waited.tracing)} per step while Python traces it."
         yield _advice(message, _TRACING_REMEDY, waited.tracing, busy_us)

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analyses import efficiency
-from xtrace.analyses.split import Parts, parts
-from xtrace.arrays import PS_PER_US, Array, Flags, Floats, Ints, group_rows
+from xtrace.analyses.split import Parts, floor_parts_us, op_parts_us, parts
+from xtrace.arrays import Array, Flags, Floats, Ints, group_rows
 from xtrace.checks.framework import PYTORCH, framework
 from xtrace.interned import Interned
 from xtrace.merge.instructions import instructions_of
@@ -61,17 +60,15 @@ class Subject:
         """The smallest saving that is worth telling."""
         return LEAST_SHARE * self.step.length_us if self.step else np.inf
 
-    @cached_property
+    @property
     def op_us(self) -> Floats:
-        """Each op's part of the step. Ops that run side by side share the time that passes."""
-        busy = self.step.compute_us + self.step.communication_us if self.step else 0
-        all_us = self.view.all_op_time / PS_PER_US
-        return self.view.op_time / PS_PER_US * (busy / all_us if all_us > busy else 1)
+        """Each op's part of the step; for a collective, its exposed time."""
+        return op_parts_us(self.view)
 
-    @cached_property
+    @property
     def floor_us(self) -> Floats:
         """A part of `op_us`; NaN where it is not known."""
-        return np.minimum(efficiency.op_floor(self.view) / PS_PER_US, self.op_us)
+        return floor_parts_us(self.view)
 
     def instruction(self, row: int) -> Instruction | None:
         """The first call reads the files again, so rule out what you can before it."""

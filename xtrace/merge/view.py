@@ -42,6 +42,7 @@ class RunTimes(NamedTuple):
     # Of all ops on the selected cores and steps, whatever the filters on ops.
     all_self_time: float
     all_per_step: float
+    all_compute: float  # the part of compute ops in the one of those two that the basis calls for
 
 
 def remembered(compute: Callable[[View], Result]) -> Callable[[View], Result]:
@@ -213,8 +214,11 @@ def _run_times(view: View) -> RunTimes:
     per_step = per_step / len(averaged) if averaged else np.full(size, np.nan)
     runs = runs / len(averaged) if averaged else np.full(size, np.nan)
     all_self_time, all_per_step = float(self_time.sum()), float(per_step.sum())
+    all_compute = float((per_step if averaged else self_time)[view.merged.ops.is_compute].sum())
     for column in (executions, self_time, total):
         column[~view.op_mask] = 0
     if averaged:
         per_step[~view.op_mask] = runs[~view.op_mask] = 0
-    return RunTimes(executions, self_time, total, per_step, runs, all_self_time, all_per_step)
+    return RunTimes(
+        executions, self_time, total, per_step, runs, all_self_time, all_per_step, all_compute
+    )

@@ -9,6 +9,7 @@ from xtrace.byte_sizes import size_text
 from xtrace.render.op_parts import listings
 from xtrace.render.tabular import cell
 from xtrace.reports import (
+    AdviceReport,
     Check,
     Comparison,
     Fact,
@@ -17,9 +18,11 @@ from xtrace.reports import (
     Moment,
     Note,
     OpReport,
+    Piece,
     Row,
     Summary,
 )
+from xtrace.reports.advice import NO_ADVICE, TITLE
 from xtrace.reports.comparison import CHANGES_HEAD, NO_CHANGE
 from xtrace.reports.memory_change import MEMORY_HEAD, MEMORY_TITLE
 from xtrace.reports.summary import SERIES_HEAD
@@ -48,12 +51,14 @@ def summary(report: Summary) -> str:
     if report.series_cells:
         cells = (list(map(text, row)) for row in report.series_cells)
         blocks += [_table(SERIES_HEAD, cells), text(report.series_hint)]
-    if report.highlights:
+    if report.budget:
         items = (
-            text(f"{percent(item.share)}, {duration(item.cost_us)}: {item.text}")
-            for item in report.highlights
+            text(f"{percent(item.share)}, {duration(item.time_us)}: {item.text}")
+            for item in report.budget
         )
-        blocks += [f"### {report.highlights_title}", "\n".join(f"- {item}" for item in items)]
+        blocks += [f"### {report.budget_title}", "\n".join(f"- {item}" for item in items)]
+    if report.advice:
+        blocks += [f"### {TITLE}", _pieces(report.top_advice), report.advice_hint]
     if report.tree.rows:
         phases = report.tree.phases
         head = ["module", "time", "share", *(PHASE_HEADS[phase] for phase in phases)]
@@ -69,6 +74,23 @@ def summary(report: Summary) -> str:
             text(report.tree.left_out),
         ]
     return _document(blocks, report.notes)
+
+
+def advice(report: AdviceReport) -> str:
+    listed = _pieces(report.pieces) or NO_ADVICE
+    blocks = [_facts(report.facts), _findings(report.findings), f"### {TITLE}", listed]
+    return _document(blocks, report.notes)
+
+
+def _pieces(pieces: Iterable[Piece]) -> str:
+    lines = []
+    for number, piece in enumerate(pieces, 1):
+        place = f", in {text(piece.place)}" if piece.place else ""
+        lines.append(
+            f"{number}. **{piece.code}** {text(piece.saving)}{place}. {text(piece.message)} "
+            f"*Fix:* {text(piece.remedy)}"
+        )
+    return "\n".join(lines)
 
 
 def check(report: Check) -> str:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from html import escape
 
-from xtrace.reports import Row, Summary
+from xtrace.reports import Piece, Row, Summary
+from xtrace.reports.advice import TITLE
 from xtrace.reports.summary import SERIES_HEAD
 from xtrace.reports.utilization import PEAK_HEAD, Limit
 from xtrace.wording import duration, percent
@@ -25,12 +26,16 @@ def to_html(summary: Summary) -> str:
         rows = "".join(_cells("td", row) for row in summary.series_cells)
         parts.append(f"<table>{_cells('th', SERIES_HEAD)}{rows}</table>")
         parts.append("<div><small><code>select(series=)</code> shows another.</small></div>")
-    if summary.highlights:
+    if summary.budget:
         items = (
-            f"<li>{percent(item.share)}, {duration(item.cost_us)}: {escape(item.text)}</li>"
-            for item in summary.highlights
+            f"<li>{escape(percent(item.share))}, {duration(item.time_us)}: {escape(item.text)}</li>"
+            for item in summary.budget
         )
-        parts.append(f"<p><b>{summary.highlights_title}</b></p><ul>{''.join(items)}</ul>")
+        parts.append(f"<p><b>{summary.budget_title}</b></p><ul>{''.join(items)}</ul>")
+    if summary.advice:
+        parts.append(f"<p><b>{TITLE}</b></p><ol>{''.join(map(_piece, summary.top_advice))}</ol>")
+    if summary.advice_hint:
+        parts.append("<div><small><code>advice()</code> has more.</small></div>")
     if summary.tree.rows:
         title = escape(summary.basis.title)
         peak = PEAK_HEAD.capitalize() if summary.has_limits else ""
@@ -41,6 +46,14 @@ def to_html(summary: Summary) -> str:
     parts += [f"<div><small>{escape(note.message)}</small></div>" for note in summary.notes]
     # The two classes keep MathJax from reading a `$` in a name.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _piece(piece: Piece) -> str:
+    place = f", in {piece.place}" if piece.place else ""
+    return (
+        f"<li><b>{piece.code}</b> {escape(piece.saving + place)}. {escape(piece.message)}<br>"
+        f"<i>{escape(piece.remedy)}</i></li>"
+    )
 
 
 def _cells(tag: str, texts: Iterable[str]) -> str:

@@ -8,6 +8,7 @@ from xtrace.analyses.balance import Matrix, Slot
 from xtrace.analyses.neighbours import Brief
 from xtrace.checks.finding import Finding
 from xtrace.notes import Note
+from xtrace.reports.advice import AdviceReport, Piece
 from xtrace.reports.breakdown import Breakdown, subtree_pattern
 from xtrace.reports.check import Check
 from xtrace.reports.comparison import Comparison, ModuleChange
@@ -24,6 +25,7 @@ from xtrace.scopes import PHASES, UNSCOPED
 __all__ = [
     "PHASES",
     "UNSCOPED",
+    "AdviceReport",
     "Breakdown",
     "Brief",
     "Capture",
@@ -40,6 +42,7 @@ __all__ = [
     "Note",
     "OpReport",
     "Part",
+    "Piece",
     "Row",
     "Schedule",
     "Slot",

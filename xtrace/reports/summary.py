@@ -16,6 +16,8 @@ from xtrace.checks.notes import notes
 from xtrace.merge.view import View
 from xtrace.notes import Note
 from xtrace.reports import tree, utilization
+from xtrace.reports.advice import Piece, pieces, unread_notes
+from xtrace.reports.budget import Item, budget
 from xtrace.reports.heading import (
     JSON_SCHEMA,
     Capture,
@@ -32,6 +34,7 @@ from xtrace.rows import Rows
 from xtrace.wording import duration, percent
 
 SERIES_HEAD = ("Series", "steps", "median", "p99", "device time", "share")
+_MOST_ADVICE = 3
 _NOTEWORTHY_OVERLAP = 0.01  # of the busy time
 
 
@@ -47,6 +50,8 @@ class Summary:
     utilization: Utilization | None
     series: Rows
     pauses: list[Pause]
+    budget: list[Item]
+    advice: list[Piece]
     highlights: list[Highlight]
     op_time_us: float  # of all ops, on the basis
     overlap_us: float  # by how much that passes the time in which ops ran
@@ -75,6 +80,8 @@ class Summary:
             utilization=use,
             series=steps.series(view),
             pauses=list(pauses(view)),
+            budget=budget(view, split) if split else [],
+            advice=pieces(view),
             highlights=highlights(view, split, op_time if overlap else 0) if split else [],
             op_time_us=op_time,
             overlap_us=overlap,
@@ -85,6 +92,7 @@ class Summary:
             notes=[
                 *_overlap_notes(op_time, overlap),
                 *utilization.cost_notes(view, use),
+                *unread_notes(view),
                 *notes(whole),
             ],
             peak=largest_peak(view),
@@ -118,7 +126,7 @@ class Summary:
         return utilization.limits_hint(self.limits)
 
     @property
-    def highlights_title(self) -> str:
+    def budget_title(self) -> str:
         return f"Where {self.split.whole} goes" if self.split else ""
 
     @property
@@ -139,12 +147,13 @@ class Summary:
         return f"Times are of {self.basis.series}. --series NAME shows another."
 
     @property
-    def one_line(self) -> str:
-        codes = ", ".join(dict.fromkeys(finding.code for finding in self.findings))
-        parts = [self.capture.title, self.capture.cores]
-        if self.filter:
-            parts.append(self.filter.fact.text)
-        return "; ".join([*parts, f"findings: {codes or 'none'}"])
+    def top_advice(self) -> list[Piece]:
+        return self.advice[:_MOST_ADVICE]
+
+    @property
+    def advice_hint(self) -> str:
+        rest = len(self.advice) - len(self.top_advice)
+        return f"`xtrace advise` has {rest} more, and the ops of each." if rest else ""
 
     def record(self) -> dict[str, Any]:
         """As `xtrace summarize --format json` prints it."""
@@ -160,6 +169,8 @@ class Summary:
             **utilization.record(self.utilization),
             "series": self.series.records(),
             "pauses": [pause._asdict() for pause in self.pauses],
+            "budget": [item._asdict() for item in self.budget],
+            "advice": [piece.record() for piece in self.advice],
             "highlights": [highlight._asdict() for highlight in self.highlights],
             "op_time_us": known(self.op_time_us),
             "overlap_us": None if self.capture.holdings else self.overlap_us,
@@ -171,6 +182,15 @@ class Summary:
             ],
             "modules": self.modules.records(),
         }
+
+
+def one_line(view: View, whole: View) -> str:
+    capture, chosen = Capture.of(whole), Filter.of(view, whole)
+    codes = ", ".join(dict.fromkeys(finding.code for finding in checks.findings(whole)))
+    parts = [capture.title, capture.cores]
+    if chosen:
+        parts.append(chosen.fact.text)
+    return "; ".join([*parts, f"findings: {codes or 'none'}"])
 
 
 def _overlap(view: View, split: Split | None) -> float:

@@ -14,6 +14,7 @@ from xtrace.wording import count, duration, percent, printable
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Library
+from xtrace_dash.pages import advice
 from xtrace_dash.pages.core_grid import core_grid
 from xtrace_dash.pages.nothing import why_no_ops
 from xtrace_dash.query import Query
@@ -87,8 +88,9 @@ def page(library: Library, query: Query) -> Any:
             html.Div(_tiles(summary), className="tiles"),
             *_series(summary),
             html.Div([findings, cores], className="row halves"),
+            advice.card(trace.advice_report()),
             html.Div(
-                [time, _highlights(summary, breakdown), _heaviest(breakdown)],
+                [time, _budget(summary, breakdown), _heaviest(breakdown)],
                 className="row charts",
             ),
             html.Div(tables, className="row tables", style={"--rows": str(rows)}),
@@ -169,18 +171,23 @@ def _findings(summary: Summary) -> html.Section:
     return widgets.card("Findings", items, hint, widgets.csv("findings") if found else None)
 
 
-def _highlights(summary: Summary, breakdown: Breakdown) -> html.Section:
+def _budget(summary: Summary, breakdown: Breakdown) -> html.Section:
     rows = [
         html.Div(
             [
-                html.Div([html.B(percent(item.share)), html.Span(duration(item.cost_us))]),
-                html.Div([printable(item.text), widgets.meter(item.share, "var(--accent)")]),
+                html.Div([html.B(percent(item.share)), html.Span(duration(item.time_us))]),
+                html.Div(
+                    [
+                        printable(item.text),
+                        widgets.meter(item.share, colours.ACTIVITIES[item.activity]),
+                    ]
+                ),
             ],
-            className="highlight",
+            className="budget-item",
         )
-        for item in summary.highlights
+        for item in summary.budget
     ]
-    title = summary.highlights_title
+    title = summary.budget_title
     kinds = [
         html.Div(
             [

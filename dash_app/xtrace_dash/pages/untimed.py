@@ -10,6 +10,7 @@ from xtrace.wording import count, printable
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Run
+from xtrace_dash.pages import advice
 from xtrace_dash.query import Filters
 
 _COLUMNS = (
@@ -32,6 +33,7 @@ def page(run: Run, filters: Filters) -> Any:
     return html.Div(
         [
             widgets.card("Programs without times", [html.P(printable(line)) for line in lines]),
+            advice.card(run.select(filters).advice_report()),
             widgets.card(
                 "Ops", grids.grid("ops", shown, _COLUMNS), hint, widgets.csv("ops"), area="flush"
             ),

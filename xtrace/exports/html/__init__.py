@@ -12,7 +12,7 @@ from xtrace.exports.html import markup, memory, roofline, steps, tables
 from xtrace.exports.html.markup import share, text, time
 from xtrace.exports.html.modules import ModuleTree
 from xtrace.plots import colours
-from xtrace.reports import Finding, Summary
+from xtrace.reports import Finding, Piece, Summary, advice
 from xtrace.reports.summary import SERIES_HEAD
 from xtrace.wording import percent
 
@@ -61,14 +61,15 @@ def _sections(trace: Trace, summary: Summary) -> Iterator[str]:
         head = [SERIES_HEAD[0], *(f"{heading}>" for heading in SERIES_HEAD[1:])]
         rows = (list(map(text, cells)) for cells in summary.series_cells)
         yield markup.section("Series", markup.table(head, rows), text(summary.series_hint))
-    if summary.highlights:
+    if summary.budget:
         items = "".join(
-            f"<li><b>{text(percent(item.share))}</b><span>{time(item.cost_us)}</span>"
+            f"<li><b>{text(percent(item.share))}</b><span>{time(item.time_us)}</span>"
             f"<span>{text(item.text)}</span></li>"
-            for item in summary.highlights
+            for item in summary.budget
         )
-        title = summary.highlights_title
-        yield markup.section(title, f'<ul class="highlights">{items}</ul>')
+        yield markup.section(summary.budget_title, f'<ul class="budget">{items}</ul>')
+    if summary.advice:
+        yield markup.section(advice.TITLE, "".join(map(_piece, summary.advice)))
     if breakdown.has_ops:
         tree = ModuleTree(breakdown.tree(), breakdown.modules)
         key, title = markup.legend(colours.PHASES, breakdown.totals.phases), summary.basis.title
@@ -125,4 +126,16 @@ def _finding(finding: Finding) -> str:
     return (
         f'<div class="finding {finding.severity}"><h3>{finding.severity}: {finding.code}</h3>'
         f'<p>{text(finding.message)}</p><p class="remedy">{text(finding.remedy)}</p></div>'
+    )
+
+
+def _piece(piece: Piece) -> str:
+    where = [f"In {piece.place}."] if piece.place else []
+    if piece.ops:
+        rest = f" and {piece.other_ops} more" if piece.other_ops else ""
+        where.append(f"Ops: {', '.join(op.op for op in piece.ops)}{rest}.")
+    return (
+        f'<div class="finding advice"><h3>{piece.code} {text(piece.saving)}</h3>'
+        f'<p>{text(piece.message)}</p><p class="remedy">{text(piece.remedy)}</p>'
+        f'<p class="remedy">{text(" ".join(where))}</p></div>'
     )

@@ -1,0 +1,100 @@
+"""Where the step goes, as parts that add up to it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from xtrace.analyses.collectives import exposed_by_op
+from xtrace.analyses.hierarchy import hierarchy
+from xtrace.analyses.idle import idle_in_all, idle_per_step
+from xtrace.analyses.ops import time_by
+from xtrace.analyses.split import floor_parts_us, op_parts_us, working_cores
+from xtrace.analyses.stragglers import straggler
+from xtrace.arrays import PS_PER_US, Floats
+from xtrace.merge.view import View
+from xtrace.reports.steps import Split, cause_words
+from xtrace.scopes.model import RECOMPUTE, UNSCOPED
+from xtrace.wording import duration, numbered, percent, shorten
+
+_ROUNDING = 1e-9
+_NEARLY_ALL = 0.995
+_LONGEST_PATH = 32
+
+
+class Item(NamedTuple):
+    code: str
+    activity: str  # "compute", "communication" or "idle"
+    time_us: float  # on the basis of the report
+    share: float  # of the step
+    text: str
+
+
+def budget(view: View, split: Split) -> list[Item]:
+    """Without the parts that take no time."""
+    parts = [(code, "compute", *rest) for code, *rest in _compute(view, split.compute.time_us)]
+    parts.append(("communication", "communication", split.communication.time_us, _exposed(view)))
+    parts.append(("idle", "idle", split.idle.time_us, _idle(view)))
+    return [
+        Item(code, activity, time_us, time_us / split.length_us, text)
+        for code, activity, time_us, text in parts
+        if time_us > _ROUNDING * split.length_us
+    ]
+
+
+def _compute(view: View, compute_us: float) -> Iterator[tuple[str, float, str]]:
+    ops, floor = view.merged.ops, floor_parts_us(view)
+    selected = op_parts_us(view) * ops.is_compute
+    first_time = selected * ~ops.phase.equals(RECOMPUTE)
+    has_floor = ~np.isnan(floor) & (first_time > 0)
+    above, unknown = np.where(has_floor, first_time - floor, 0), first_time * ~has_floor
+    rest = "Compute with no known floor" if has_floor.any() else "Compute"
+    yield "floor", float(floor[has_floor].sum()), "The floor: what FLOPs and bytes need at peak"
+    yield "above-floor", float(above.sum()), f"Above the floor{_largest_module(view, above)}"
+    yield "compute", float(unknown.sum()), f"{rest}{_largest_module(view, unknown)}"
+    yield "recompute", float((selected - first_time).sum()), "Recomputation, for checkpointing"
+    if view.selection.filters_ops:
+        yield "filtered-out", compute_us - float(selected.sum()), "Compute outside the filter"
+
+
+def _largest_module(view: View, op_us: Floats) -> str:
+    tree = hierarchy(view)
+    own = tree.own(op_us)
+    if UNSCOPED in tree.rows:
+        own[tree.rows[UNSCOPED]] = 0
+    if not own.any():
+        return ""
+    row = int(own.argmax())
+    itself = " itself" if (tree.parent == row).any() else ""
+    path = shorten(tree.paths[row], _LONGEST_PATH - len(itself))
+    return f", {_part(own[row] / op_us.sum())} in {path}{itself}"
+
+
+def _exposed(view: View) -> str:
+    ops, lead = view.merged.ops, "Exposed communication"
+    if view.selection.filters_ops or not ops.is_collective.any():
+        return lead
+    if slow := straggler(view):
+        name = numbered("core", (core.id for core in slow.cores))
+        return f"{lead}; the others wait {duration(slow.cost / PS_PER_US)} for {name}"
+    kind_of = ops.collective.map(lambda collective: collective.kind if collective else "")
+    kinds = time_by(view, kind_of, exposed_by_op(view), ops.is_collective)
+    if not kinds.total():
+        return lead
+    kind, time = kinds.most_common(1)[0]
+    return f"{lead}, {_part(time / kinds.total())} {kind}"
+
+
+def _idle(view: View) -> str:
+    by_cause = (idle_per_step if view.basis.is_per_step else idle_in_all)(view, working_cores(view))
+    if not (total := sum(by_cause.values())):
+        return "Idle"
+    cause = max(by_cause, key=by_cause.__getitem__)
+    share = by_cause[cause] / total
+    return f"Idle{'' if share > _NEARLY_ALL else f', {percent(share)}'} {cause_words(cause)}"
+
+
+def _part(share: float) -> str:
+    return "all of it" if share > _NEARLY_ALL else f"{percent(share)} of it"
