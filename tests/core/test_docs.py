@@ -44,7 +44,7 @@ def test_the_examples_of_the_manual_run(cli, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     page = PAGES[ROOT / "docs/usage.md"]
     commands = re.findall(r"^xtrace (.*sample_traces.*)", page, re.MULTILINE)
-    assert [cli(*shlex.split(command)).exit_code for command in commands] == [0] * 4
+    assert [cli(*shlex.split(command)).exit_code for command in commands] == [0] * 7
     (program,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     exec(program, {})
     assert "block_1/mlp" in capsys.readouterr().out

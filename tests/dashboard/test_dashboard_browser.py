@@ -282,3 +282,19 @@ def test_a_point_of_the_roofline_opens_its_module(visit, samples):
     point.scroll_into_view_if_needed()
     click_on(page, point)
     in_url(page, "node", "Transformer/head")
+
+
+def test_advice_leads_to_its_ops_and_to_its_place_on_the_timeline(visit, samples):
+    page = visit(samples / "jax-cuda")
+    page.set_viewport_size({"width": 1280, "height": 800})
+    piece = page.locator(".piece").first
+    name = piece.locator(".link").first.inner_text()
+    assert page.locator(".field-module input").bounding_box()["width"] > 80
+    piece.locator(".link").first.click()
+    expect(page.locator("#op-panel h2")).to_contain_text(name)
+    page.keyboard.press("Escape")
+    piece.get_by_role("button", name="On the timeline").click()
+    page.wait_for_selector(DRAWN["Timeline"], state="attached")
+    expect(page.locator("#page .search input")).to_have_value(name)
+    begin, end = map(float, parse_qs(urlsplit(page.url).query)["t"][0].split(","))
+    assert 10_000 < end - begin < 13_000

@@ -95,6 +95,12 @@ def assert_same_step(report, pages):
         assert times == [step["compute_us"], step["communication_us"], step["idle_us"]]
         assert sum(times) == pytest.approx(step["mean_us"])
         times += [step["mean_us"], step["median_us"]]
+    assert sum(item["time_us"] for item in report["budget"]) == pytest.approx(split["length_us"])
+    assert sum(piece["saving_share"] or 0 for piece in report["advice"]) <= 1
+    claimed = [
+        (o["program"], o["op"]) for p in report["advice"] if p["saving_us"] for o in p["ops"]
+    ]
+    assert len(claimed) == len(set(claimed))
     times += [item["time_us"] for item in report["budget"]]
     times += [piece["saving_us"] for piece in report["advice"][:3] if piece["saving_us"]]
     if len(report["series"]) > 1:

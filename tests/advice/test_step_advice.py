@@ -1,0 +1,143 @@
+"""The budget, the advice that reads the timeline, and advice on every surface."""
+
+import csv
+import io
+import json
+import shutil
+
+import pytest
+
+import xtrace
+from builders import ALL_REDUCE, job, load
+from xspace_builder import Space
+
+DOT = "jit(step)/jvp(Net)/{}/dot_general:"
+AGAIN = "jit(step)/transpose(jvp(Net))/checkpoint/rematted_computation/{}/dot_general:"
+
+
+def steps_of(*ops, period=None, space=None, count=6):
+    """Each op is its name, its time, its scope and its facts. The core does 1e8 FLOP in a us."""
+    space, busy = space or Space(), sum(op[1] for op in ops)
+    for step in range(count):
+        at = step * (period or busy)
+        space.tpu().launch(at, busy, run_id=step)
+        for name, time, scope, facts in ops:
+            space.tpu().op(name, at, time, scope, **facts)
+            at += time
+    return space
+
+
+def waiting_in(label, idle, busy=100):
+    space = steps_of(("fusion.1", busy, DOT.format("mlp"), {}), period=busy + idle)
+    for step in range(5):
+        space.host().span(label, step * (busy + idle) + busy, idle)
+    space.host().span("PjitFunction(step)", 0, 1)  # frames count on a thread that launches
+    return load(space)
+
+
+def savings(trace):
+    return trace.advice()[["code", "saving_us"]].values.tolist()
+
+
+def budget(trace):
+    return {item.code: item.time_us for item in trace.summary().budget}
+
+
+def mixed_step():
+    return load(
+        steps_of(
+            ("fusion.1", 40, DOT.format("mlp"), {"flops": 30e8, "bytes_accessed": 8}),
+            ("fusion.2", 10, DOT.format("attn"), {}),
+            ("fusion.3", 20, AGAIN.format("mlp"), {}),
+            ("all-reduce.1", 25, "jit(step)/psum:", {"text": ALL_REDUCE + "{{0}}"}),
+            period=100,
+        )
+    )
+
+
+def test_the_budget_has_each_part_of_the_step_once():
+    parts = {"floor": 30, "above-floor": 10, "compute": 10, "recompute": 20}
+    assert budget(mixed_step()) == pytest.approx({**parts, "communication": 25, "idle": 5})
+
+
+def test_under_a_filter_the_budget_still_adds_up():
+    expected = {"compute": 10, "filtered-out": 60, "communication": 25, "idle": 5}
+    assert budget(mixed_step().select(module="attn")) == pytest.approx(expected)
+
+
+def test_named_work_on_the_host_is_advice_unless_it_is_small():
+    trace = waiting_in("next_batch", 300)
+    assert savings(trace) == [["host-work", 300]]
+    assert "next_batch, longer than the 100 us that it works" in trace.advice().message[0]
+    assert "background" in waiting_in("save_checkpoint", 50).advice().remedy[0]
+    assert savings(waiting_in("next_batch", 4)) == []
+
+
+def test_a_wait_for_dispatch_is_not_the_users_work():
+    assert savings(waiting_in("PjitFunction(step)", 50)) == [["launch-bound", 50]]
+    assert savings(waiting_in("$pjit.py:10 cache_miss", 50)) == [["launch-bound", 50]]
+    assert savings(waiting_in("$data.py:10 load", 50)) == [["host-work", 50]]
+
+
+def test_very_many_tiny_ops_are_advice_and_a_few_are_not():
+    def tiny(number):
+        return load(steps_of(*[("fusion.1", 1, DOT.format("cell"), {})] * number, count=3))
+
+    assert tiny(1200).advice()[["code", "module"]].values.tolist() == [["launch-bound", "Net/cell"]]
+    assert savings(tiny(200)) == []
+
+
+def test_overlap_can_hide_no_more_than_the_compute_and_not_a_late_core():
+    assert savings(load(job((0, 1), groups="{{0,1}}"))) == [["exposed-collective", 20]]
+    assert savings(load(job((0, 1), groups="{{0,1}}", mlp=5))) == [["exposed-collective", 25]]
+    early, late = job((0,), "a", groups="{{0,1}}", mlp=5), job((1,), "b", groups="{{0,1}}", mlp=55)
+    assert savings(load(early, late)) == []
+
+
+@pytest.mark.parametrize(("values", "is_advised"), [(2**20, True), (2**30, False)])
+def test_checkpointing_is_advised_against_only_if_the_activations_would_fit(values, is_advised):
+    facts = {"text": f"f32[{values}]{{0}} fusion(f32[8]{{0}} %p)"}
+    again = [(f"fusion.{n}", 10, AGAIN.format(f"block_{n}"), facts) for n in range(4)]
+    table = load(steps_of(("fusion.9", 60, DOT.format("head"), {}), *again)).advice()
+    found = table[["code", "module", "saving_us", "op_count"]].values.tolist()
+    assert found == ([["recompute", "Net/block_*", 40, 4]] if is_advised else [])
+
+
+def test_repeated_layers_far_from_their_floor_give_one_piece_of_advice():
+    def layers(flops):
+        facts = {"flops": flops, "bytes_accessed": 8}
+        return load(
+            steps_of(*[(f"fusion.{n}", 100, DOT.format(f"l_{n}/up"), facts) for n in "012"])
+        )
+
+    (piece,) = layers(10e8).advice_report().pieces
+    assert (piece.code, piece.module, piece.saving_kind) == (
+        "below-floor",
+        "Net/l_*/up",
+        "upper bound",
+    )
+    assert piece.saving_us == pytest.approx(270)
+    assert savings(layers(60e8)) == []
+
+
+def test_every_format_has_the_same_advice_and_check_ignores_it(cli, samples):
+    path = samples / "jax-cuda"
+    table = xtrace.load(path).advice()
+    assert table.code.tolist()[0] == "recompute"
+    for command in ("advise", "summarize"):
+        records = json.loads(cli(command, path, "--format", "json").stdout)["advice"]
+        assert [record["message"] for record in records] == table.message.tolist()
+    rows = csv.DictReader(io.StringIO(cli("advise", path, "--format", "csv").stdout))
+    assert [row["remedy"] for row in rows] == table.remedy.tolist()
+    assert table.message[0] in " ".join(cli("advise", path).stdout.split())
+    assert "**recompute**" in cli("advise", path, "--format", "markdown").stdout
+    assert table.message[0] in xtrace.load(path)._repr_html_()
+    assert cli("check", path, "--strict").exit_code == 0
+
+
+def test_a_summary_outlives_its_files_and_says_what_it_then_lacks(samples, tmp_path):
+    trace = xtrace.load(shutil.copytree(samples / "jax-transformer", tmp_path / "run"))
+    shutil.rmtree(tmp_path / "run")
+    assert "advice-incomplete" in [note.code for note in trace.summary().notes]
+    with pytest.raises(xtrace.XtraceError, match="changed or gone"):
+        trace.advice()
