@@ -11,7 +11,7 @@ import numpy as np
 
 from xtrace import advising, checks
 from xtrace.advising.advice import Advice
-from xtrace.analyses.split import op_parts_us, parts
+from xtrace.analyses.split import parts
 from xtrace.arrays import PS_PER_US
 from xtrace.byte_sizes import size_text
 from xtrace.checks.finding import Finding
@@ -40,7 +40,7 @@ _MOST_OPS = 10
 class AdvisedOp(NamedTuple):
     program: str
     op: str
-    time_us: float | None  # its part of the step
+    time_us: float | None  # its self time, on the basis
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Piece:
     def of(cls, view: View, found: Advice) -> Piece:
         ops, step = view.merged.ops, parts(view)
         saving_us = float(found.saving_us) if found.saves_time else None
-        op_us = op_parts_us(view) if step else np.full(len(ops), np.nan)
+        op_us = view.op_time / PS_PER_US if step else np.full(len(ops), np.nan)
         return cls(
             code=found.code,
             module=found.module,
