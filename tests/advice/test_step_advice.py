@@ -76,6 +76,7 @@ def test_named_work_on_the_host_is_advice_unless_it_is_small():
 def test_a_wait_for_dispatch_is_not_the_users_work():
     assert savings(waiting_in("PjitFunction(step)", 50)) == [["launch-bound", 50]]
     assert savings(waiting_in("$pjit.py:10 cache_miss", 50)) == [["launch-bound", 50]]
+    assert "nnx.split" in waiting_in("$graphlib.py:10 flatten", 50).advice().remedy[0]
     assert savings(waiting_in("$data.py:10 load", 50)) == [["host-work", 50]]
 
 

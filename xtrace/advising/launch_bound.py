@@ -18,6 +18,10 @@ _MANY_LAUNCHES = 10
 _MANY_OPS = 1000
 _TINY_US = 5
 _LEAST_TINY_SHARE = 0.25
+_NNX_REMEDY = (
+    "nnx.jit walks the whole model at every call: nnx.split it once, and pass its state to "
+    "jax.jit. Or wait for no result before the next step is launched."
+)
 
 
 def launch_bound(subject: Subject) -> Iterator[Advice]:
@@ -30,14 +34,15 @@ def _dispatch(subject: Subject, step_us: float) -> Iterator[Advice]:
     waited, launches = waits(subject.view), _launches_per_step(subject.view)
     is_eager = launches >= _MANY_LAUNCHES
     # Between so many launches, what has no name is the Python that leads to the next one.
-    idle_us = waited.dispatch + waited.unnamed if is_eager else waited.dispatch
+    idle_us = waited.dispatch + waited.nnx + (waited.unnamed if is_eager else 0)
     if idle_us < _LEAST_DISPATCH_SHARE * step_us:
         return
     programs = f"{launches:,.0f} programs" if launches >= 1.5 else "the next program"
+    remedy = _eager_remedy(subject) if is_eager else _blocking_remedy(subject)
     yield Advice(
         "launch-bound",
         f"The device idles {duration(idle_us)} per step while the host launches {programs}.",
-        _eager_remedy(subject) if is_eager else _blocking_remedy(subject),
+        _NNX_REMEDY if 2 * waited.nnx > idle_us else remedy,
         saving_us=idle_us,
         is_upper_bound=True,
         evidence={"idle_us": idle_us, "launches": launches},

@@ -19,12 +19,16 @@ _LAUNCHING_FRAME = re.compile(
     r"^jaxlib\.|^block_until_ready |^try_to_block "
     r"|\((api_util|dispatch|partial_eval|pjit|pxla|traceback_util|tree_util)\.py:"
 )
+_NNX_FRAME = re.compile(
+    r"\((compilation|graphlib|extract)\.py:|^\w*(flatten|split|merge)\w* \(graph\.py:"
+)
 
 
 class Waits(NamedTuple):
     """In microseconds per step. Compiles are in none of these, since they have a finding."""
 
     dispatch: float
+    nnx: float  # `nnx.jit` takes the model apart for a launch, and puts it together again
     between_ops: float  # within a program
     unnamed: float  # under no annotation, or under one that spans the whole step
     tracing: float  # a lazy framework builds the next graph
@@ -35,7 +39,7 @@ class Waits(NamedTuple):
 def waits(view: View) -> Waits:
     spanning = {name for core in view.cores for name in core.summary.launching_annotations}
     traced = tracing_annotations(view)
-    dispatch = between_ops = unnamed = tracing = 0.0
+    dispatch = nnx = between_ops = unnamed = tracing = 0.0
     named = {}
     by_cause = {} if view.selection.filters_ops else idle_per_step(view, working_cores(view))
     for cause, picoseconds in by_cause.items():
@@ -45,6 +49,8 @@ def waits(view: View) -> Waits:
             cause.kind == PYTHON and _LAUNCHING_FRAME.search(cause.name)
         ):
             dispatch += time
+        elif cause.kind == PYTHON and _NNX_FRAME.search(cause.name):
+            nnx += time
         elif cause == BETWEEN_OPS:
             between_ops += time
         elif cause == UNEXPLAINED or annotation in spanning or is_step:
@@ -53,4 +59,4 @@ def waits(view: View) -> Waits:
             tracing += time
         elif cause.kind != "compile" and time > 0:
             named[cause] = time
-    return Waits(dispatch, between_ops, unnamed, tracing, named)
+    return Waits(dispatch, nnx, between_ops, unnamed, tracing, named)
