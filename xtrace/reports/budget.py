@@ -34,7 +34,8 @@ class Item(NamedTuple):
 
 def budget(view: View, split: Split) -> list[Item]:
     """Without the parts that take no time."""
-    parts = [(code, "compute", *rest) for code, *rest in _compute(view, split.compute.time_us)]
+    computing = _compute(view, split.compute.time_us)
+    parts = [(code, "compute", time_us, text) for code, time_us, text in computing]
     parts.append(("communication", "communication", split.communication.time_us, _exposed(view)))
     parts.append(("idle", "idle", split.idle.time_us, _idle(view)))
     return [
