@@ -124,14 +124,14 @@ def test_repeated_layers_far_from_their_floor_give_one_piece_of_advice():
 def test_every_format_has_the_same_advice_and_check_ignores_it(cli, samples):
     path = samples / "jax-cuda"
     table = xtrace.load(path).advice()
-    assert table.code.tolist()[0] == "recompute"
+    assert table.code.tolist()[0] == "materialized-attention"
     for command in ("advise", "summarize"):
         records = json.loads(cli(command, path, "--format", "json").stdout)["advice"]
         assert [record["message"] for record in records] == table.message.tolist()
     rows = csv.DictReader(io.StringIO(cli("advise", path, "--format", "csv").stdout))
     assert [row["remedy"] for row in rows] == table.remedy.tolist()
     assert table.message[0] in " ".join(cli("advise", path).stdout.split())
-    assert "**recompute**" in cli("advise", path, "--format", "markdown").stdout
+    assert "**materialized-attention**" in cli("advise", path, "--format", "markdown").stdout
     assert table.message[0] in xtrace.load(path)._repr_html_()
     assert cli("check", path, "--strict").exit_code == 0
 

@@ -7,11 +7,18 @@ from typing import NamedTuple
 
 from xtrace.advising.advice import Advice
 from xtrace.advising.below_floor import below_floor
+from xtrace.advising.data_movement import data_movement
 from xtrace.advising.exposed_collective import exposed_collective
 from xtrace.advising.host_work import host_work
 from xtrace.advising.launch_bound import launch_bound
+from xtrace.advising.loop_stacking import loop_stacking
+from xtrace.advising.materialized_attention import materialized_attention
+from xtrace.advising.padding import padding
 from xtrace.advising.recompute import recompute
+from xtrace.advising.resharding import resharding
 from xtrace.advising.subject import Subject
+from xtrace.advising.undonated import undonated
+from xtrace.advising.wide_dtype import wide_dtype
 from xtrace.errors import XtraceError
 from xtrace.merge.view import View, remembered
 
@@ -19,6 +26,13 @@ Pattern = Callable[[Subject], Iterator[Advice]]
 
 # An earlier pattern has the first claim on an op's time, so the more specific ones come first.
 PATTERNS: tuple[Pattern, ...] = (
+    undonated,
+    wide_dtype,
+    materialized_attention,
+    resharding,
+    loop_stacking,
+    data_movement,
+    padding,
     recompute,
     exposed_collective,
     host_work,

@@ -90,6 +90,27 @@ class Flow:
             value = earlier
         return outermost or value
 
+    def ancestors(self, value: Value, through: Callable[[Instruction], bool]) -> Iterator[Value]:
+        """The value and what it is made of, by copies and by these ops, the nearest first."""
+        pending, seen = [value], {value}
+        for value in pending:
+            yield value
+            instruction, part = value
+            if instruction.opcode == "while":
+                earlier = [self._result(instruction, part), self._operand(instruction, 0, part)]
+            elif instruction.opcode == "fusion":
+                earlier = [self._result(instruction, part)]
+            elif _moves(instruction):
+                earlier = [self._operand(instruction, 0)]
+            elif through(instruction):
+                earlier = list(map(Value, self.operands(instruction)))
+            else:
+                earlier = [self._passed_from(value, set())]
+            for each in filter(None, earlier):
+                if each not in seen and len(seen) < _MOST_STEPS:
+                    seen.add(each)
+                    pending.append(each)
+
     def stacked(self, value: Value) -> Value | None:
         """What a loop writes into one slice of the value, if it does."""
         writer = value.instruction

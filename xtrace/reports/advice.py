@@ -11,6 +11,8 @@ import numpy as np
 
 from xtrace import advising, checks
 from xtrace.advising.advice import Advice
+from xtrace.advising.reading import MOST_OPS, unread_share
+from xtrace.advising.subject import LEAST_SHARE
 from xtrace.analyses.split import parts
 from xtrace.arrays import PS_PER_US
 from xtrace.byte_sizes import size_text
@@ -163,9 +165,16 @@ def advice_table(view: View) -> Rows:
 
 
 def unread_notes(view: View) -> list[Note]:
-    problem = advising.advise(view).problem
-    text = f"The advice that needs the compiled program is left out. {problem}"
-    return [Note("advice-incomplete", text)] if problem else []
+    if problem := advising.advise(view).problem:
+        text = f"The advice that needs the compiled program is left out. {problem}"
+    elif (share := unread_share(view)) >= LEAST_SHARE:
+        text = (
+            f"Patterns in the program were looked for in the {MOST_OPS:,} longest ops. The others "
+            f"take {percent(share)} of the op time; a filter on a module reaches them."
+        )
+    else:
+        return []
+    return [Note("advice-incomplete", text)]
 
 
 def _scope_notes(view: View, capture: Capture) -> list[Note]:
