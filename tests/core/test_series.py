@@ -204,3 +204,11 @@ def test_real_jobs(corpus):
     assert column(serving.series(), "series", "count") == {"prefill": 6, "decode": 96}
     assert serving.select(series="decode").step_us == pytest.approx(12_300, rel=0.02)
     assert "input-bound" not in codes(serving)
+
+
+@pytest.mark.parametrize("only", [{"program": "jit_eval"}, {"module": "eval"}])
+def test_a_filter_that_leaves_the_main_series_no_op_moves_to_one_that_has_some(only):
+    trace = load(train_and_eval()).select(**only)
+    assert column(trace.modules(), "module", "per_step_us") == {"Net": 700, "Net/eval": 700}
+    assert trace.step_us == 750
+    assert load(train_and_eval()).select(module="nothing").step_us == 100

@@ -29,9 +29,11 @@ class Basis:
         return bool(self.averaged)
 
 
-def choose_basis(merged: Merged, selected: Mapping[Core, Flags], wanted: str | None) -> Basis:
+def choose_basis(
+    merged: Merged, selected: Mapping[Core, Flags], op_mask: Flags, wanted: str | None
+) -> Basis:
     """`selected` gives the steps of each core. Unless a series is wanted, the main one is taken."""
-    series = wanted or next(iter(ranked_series(merged, selected)), None)
+    series = wanted or next(iter(ranked_series(merged, selected, op_mask)), None)
     averaged = {
         core: core.summary.steps.averaged(chosen & core.in_series(series))
         for core, chosen in selected.items()
@@ -43,10 +45,13 @@ def choose_basis(merged: Merged, selected: Mapping[Core, Flags], wanted: str | N
     return Basis(series, timed or complete, has_period=bool(timed))
 
 
-def ranked_series(merged: Merged, selected: Mapping[Core, Flags]) -> list[str]:
-    """The main one first: that with a backward pass, else that with most device time."""
+def ranked_series(merged: Merged, selected: Mapping[Core, Flags], op_mask: Flags) -> list[str]:
+    """The main one first: that with a backward pass, else that with most device time.
+
+    A series that runs none of the selected ops has nothing to show, so it comes after the others.
+    """
     busy: Counter[str] = Counter()
-    has_complete, has_backward = set(), set()
+    has_selected, has_complete, has_backward = set(), set(), set()
     is_backward = merged.ops.phase.equals(BACKWARD)
     for core, chosen in selected.items():
         steps = core.summary.steps
@@ -56,7 +61,13 @@ def ranked_series(merged: Merged, selected: Mapping[Core, Flags]) -> list[str]:
                 busy[name] += int(steps.busy[own].sum())
             if (own & steps.complete).any():
                 has_complete.add(name)
+            if self_time[op_mask[core.op_rows]].any():
+                has_selected.add(name)
             backward = self_time[is_backward[core.op_rows]].sum()
             if backward > _LEAST_BACKWARD_SHARE * self_time.sum():
                 has_backward.add(name)
-    return sorted(busy, key=lambda s: (s in has_complete, s in has_backward, busy[s]), reverse=True)
+    return sorted(
+        busy,
+        key=lambda s: (s in has_selected, s in has_complete, s in has_backward, busy[s]),
+        reverse=True,
+    )

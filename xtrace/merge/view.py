@@ -141,14 +141,14 @@ def _selected_steps(view: View) -> dict[Core, Flags]:
 
 @remembered
 def _basis(view: View) -> Basis:
-    return choose_basis(view.merged, _selected_steps(view), view._series)
+    return choose_basis(view.merged, _selected_steps(view), view.op_mask, view._series)
 
 
 @remembered
 def _by_series(view: View) -> dict[str, View]:
     return {
         name: view if name == view.basis.series else View(view.merged, view.selection, name)
-        for name in ranked_series(view.merged, _selected_steps(view))
+        for name in ranked_series(view.merged, _selected_steps(view), view.op_mask)
     }
 
 
