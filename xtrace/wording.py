@@ -6,6 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 PHASE_HEADS = {"forward": "fwd", "backward": "bwd", "recompute": "remat"}
 KERNEL_LABEL = "kernel"
@@ -83,6 +84,12 @@ def module_labels(paths: Sequence[str]) -> list[str]:
     uses = Counter(labels)
     pairs = zip(paths, labels, strict=True)
     return [label if uses[label] == 1 else path.rpartition("/")[2] for path, label in pairs]
+
+
+def path_label(path: str) -> str:
+    """A whole path for a sentence, with each level as the tree shows it."""
+    levels = accumulate(path.split("/"), lambda above, level: f"{above}/{level}")
+    return "/".join(map(_module_label, levels))
 
 
 def _module_label(path: str) -> str:

@@ -60,6 +60,24 @@ def test_the_budget_has_each_part_of_the_step_once():
     assert budget(mixed_step()) == pytest.approx({**parts, "communication": 25, "idle": 5})
 
 
+def test_waiting_for_a_copy_is_a_part_of_its_own():
+    done = {"text": "f32[8]{0} copy-done((f32[8]{0}, f32[8]{0}, u32[]) %copy-start.1)"}
+    space = steps_of(("fusion.1", 4, DOT.format("mlp"), {}), ("copy-done.1", 96, "", done))
+    assert budget(load(space)) == pytest.approx({"compute": 4, "copy-wait": 96})
+
+
+def test_the_budget_names_a_kernel_as_the_tree_does():
+    scope = "jit(step)/mha_block_q=8_block_kv=8/wrapped/pallas_call:"
+    (item,) = load(steps_of(("fusion.1", 4, scope, {}))).summary().budget
+    assert item.text.endswith("in mha/kernel")
+
+
+def test_a_fusion_that_states_no_flop_and_no_byte_has_no_known_floor():
+    trace = load(steps_of(("fusion.1", 4, DOT.format("mlp"), {"flops": 0, "bytes_accessed": 0})))
+    assert budget(trace) == pytest.approx({"compute": 4})
+    assert trace.ops()[["flops", "floor_us", "cost_source"]].isna().all(axis=None)
+
+
 def test_under_a_filter_the_budget_still_adds_up():
     expected = {"compute": 10, "filtered-out": 60, "communication": 25, "idle": 5}
     assert budget(mixed_step().select(module="attn")) == pytest.approx(expected)

@@ -75,6 +75,8 @@ def _from_facts(program: ProgramKey, op: str, facts: list[Value], is_megacore: b
     flops = model_flops or flops if flops is not None else model_flops
     if opcode == "custom-call" and not flops:
         flops = size = None  # the compiler cannot see into a kernel that states no cost
+    if opcode == "fusion" and not flops and not size:
+        flops = size = None  # every fusion writes something, so these zeros state nothing
     name = name if name != ":" else ""
     scope = scopes.parse(name, "")
     stated = Op(

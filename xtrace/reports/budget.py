@@ -17,7 +17,7 @@ from xtrace.arrays import PS_PER_US, Floats
 from xtrace.merge.view import View
 from xtrace.reports.steps import Split, cause_words
 from xtrace.scopes.model import RECOMPUTE, UNSCOPED
-from xtrace.wording import duration, numbered, percent, shorten
+from xtrace.wording import duration, numbered, path_label, percent, shorten
 
 _ROUNDING = 1e-9
 _NEARLY_ALL = 0.995
@@ -48,14 +48,17 @@ def budget(view: View, split: Split) -> list[Item]:
 def _compute(view: View, compute_us: float) -> Iterator[tuple[str, float, str]]:
     ops, floor = view.merged.ops, floor_parts_us(view)
     selected = op_parts_us(view) * ops.is_compute
-    first_time = selected * ~ops.phase.equals(RECOMPUTE)
+    waiting = selected * ops.category.equals("copy-done")
+    first_time = (selected - waiting) * ~ops.phase.equals(RECOMPUTE)
     has_floor = ~np.isnan(floor) & (first_time > 0)
     above, unknown = np.where(has_floor, first_time - floor, 0), first_time * ~has_floor
     rest = "Compute with no known floor" if has_floor.any() else "Compute"
     yield "floor", float(floor[has_floor].sum()), "The floor: what FLOPs and bytes need at peak"
     yield "above-floor", float(above.sum()), f"Above the floor{_largest_module(view, above)}"
     yield "compute", float(unknown.sum()), f"{rest}{_largest_module(view, unknown)}"
-    yield "recompute", float((selected - first_time).sum()), "Recomputation, for checkpointing"
+    yield "copy-wait", float(waiting.sum()), "Waiting for copies to finish (copy-done)"
+    again = selected - waiting - first_time
+    yield "recompute", float(again.sum()), "Recomputation, for checkpointing"
     if view.selection.filters_ops:
         yield "filtered-out", compute_us - float(selected.sum()), "Compute outside the filter"
 
@@ -69,7 +72,7 @@ def _largest_module(view: View, op_us: Floats) -> str:
         return ""
     row = int(own.argmax())
     itself = " itself" if (tree.parent == row).any() else ""
-    path = shorten(tree.paths[row], _LONGEST_PATH - len(itself))
+    path = shorten(path_label(tree.paths[row]), _LONGEST_PATH - len(itself))
     return f", {_part(own[row] / op_us.sum())} in {path}{itself}"
 
 
