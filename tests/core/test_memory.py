@@ -114,6 +114,18 @@ def test_without_a_buffer_assignment_it_says_why(cli, tmp_path):
         assert why in " ".join(result.stdout.split()) and "--xla_dump_to" in result.stdout
 
 
+def test_a_cut_off_capture_blames_the_cut_for_its_missing_programs(cli, tmp_path):
+    path = job(cores=(0, 1)).write(tmp_path / "w.xplane.pb")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    assert "because the capture is damaged" in " ".join(cli("memory", path).stdout.split())
+
+
+@pytest.mark.parametrize("path", ["programs/v5e-fsdp", "captures/jax-dist2"])
+def test_a_reducers_scalars_make_no_module_of_their_own(corpus, path):
+    trace = xtrace.load(corpus / path)
+    assert set(trace.memory().module) <= set(trace.modules().module)
+
+
 def test_the_devices_peak_stands_beside_the_programs():
     space = run_of(program(), cores=2)
     for core, allocated in ((0, 100), (0, 200), (1, 150), (0, 50)):

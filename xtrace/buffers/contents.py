@@ -14,7 +14,7 @@ from xtrace.naming import Named, ProgramNames
 from xtrace.naming.recompute import phase_of_clone
 from xtrace.programs.buffers import Allocation
 from xtrace.programs.instruction import Instruction
-from xtrace.programs.program import Program
+from xtrace.programs.program import Computation, Program
 from xtrace.programs.shapes import TUPLE, Shape
 from xtrace.scopes.model import BACKWARD, FORWARD, OTHER, RECOMPUTE, UNSCOPED
 
@@ -78,6 +78,9 @@ class Contents:
         if not values:
             return Buffer(allocation.size, kind)
         named = self._named(values[0].instruction)
+        if values[0].instruction.computation not in self._running:
+            # A reducer's scalars have only the end of their caller's name, which is no path.
+            named = named._replace(module=UNSCOPED, inferred=False)
         return _buffer(allocation.size, kind, values[0], self._flow.shape(values[0]), named)
 
     def op_of(self, buffer_id: int) -> str:
@@ -132,6 +135,10 @@ class Contents:
             if replaced.user.module != UNSCOPED:  # new weights belong where the old ones do
                 named = named._replace(module=replaced.user.module, inferred=True)
         return _buffer(allocation.size, OUTPUT, writer, self._flow.shape(writer), named, path)
+
+    @cached_property
+    def _running(self) -> set[Computation]:
+        return set(self._program.running())
 
     @cached_property
     def _outputs(self) -> set[Value]:

@@ -50,6 +50,8 @@ def _why_no_program(view: View, whole: View) -> str:
     lead = "There is no buffer assignment, because"
     if all(capture.format in ("json", "legacy") for capture in view.merged.captures):
         return f"{lead} this format holds no compiled programs. The .xplane.pb of the run does."
+    if any(capture.damage for capture in view.merged.captures):
+        return f"{lead} the capture is damaged, and no program is in the part that could be read."
     return (
         f"{lead} the capture holds no HLO of the programs that ran. The profiler leaves that out "
         f"when `enable_hlo_proto` is off, and for work outside XLA. {DUMP_REMEDY}"
