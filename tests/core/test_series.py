@@ -212,3 +212,8 @@ def test_a_filter_that_leaves_the_main_series_no_op_moves_to_one_that_has_some(o
     assert column(trace.modules(), "module", "per_step_us") == {"Net": 700, "Net/eval": 700}
     assert trace.step_us == 750
     assert load(train_and_eval()).select(module="nothing").step_us == 100
+
+
+def test_an_opened_op_has_its_time_in_the_series_that_runs_it():
+    report = load(train_and_eval()).op("fusion.1", "jit_eval")
+    assert report.about.time_us == 700 and "per eval step" in report.basis.phrase

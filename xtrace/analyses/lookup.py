@@ -45,6 +45,14 @@ def program_with(view: View, name: str, wanted: str | None) -> ProgramKey:
     return found[0]
 
 
+def series_with(view: View, key: ProgramKey, name: str) -> View:
+    """The view on the basis of the first series that runs the op, since others give it no time."""
+    known = view.merged.ops
+    is_called = known.program.equals(key) & known.op.equals(name)
+    running = (own for own in view.by_series.values() if (own.op_time[is_called] > 0).any())
+    return next((own for own in running if own.basis.is_per_step), view)
+
+
 def instruction_called(view: View, key: ProgramKey, name: str) -> Instruction | None:
     """Without the program, also an operand that an op's text only mentions."""
     instructions = instructions_of(view.merged)

@@ -19,6 +19,7 @@ from xtrace.programs.frames import Frame, Stack
 from xtrace.programs.instruction import WRAPPER_OPCODES, Instruction
 from xtrace.programs.kinds import main_member
 from xtrace.reports.heading import JSON_SCHEMA, Fact, Filter, TimeBasis
+from xtrace.reports.utilization import amount
 from xtrace.rows import Rows
 from xtrace.scopes.model import OTHER, UNSCOPED
 from xtrace.tables import OP_PARTS, TABLES
@@ -49,6 +50,7 @@ class OpReport:
     def of(cls, view: View, whole: View, name: str, program: str | None) -> OpReport:
         name = name.removeprefix("%")
         key = lookup.program_with(view, name, program)
+        view = lookup.series_with(view, key, name)
         around, instruction = Neighbourhood(view, key), lookup.instruction_called(view, key, name)
         about = around.brief(name, instruction)
         rows = [row for row in around.rows.get(name, ()) if view.is_listed[row]]
@@ -123,13 +125,13 @@ class OpReport:
     @property
     def _rate_text(self) -> str:
         parts = []
-        for rate, share, scale, unit, peak in (
-            ("flops_per_s", "peak_flops_share", 1e12, "TFLOP/s", "of the peak"),
-            ("bytes_per_s", "peak_bandwidth_share", 1e9, "GB/s", "of HBM's peak"),
+        for rate, share, unit, peak in (
+            ("flops_per_s", "peak_flops_share", "FLOP/s", "of the peak"),
+            ("bytes_per_s", "peak_bandwidth_share", "B/s", "of HBM's peak"),
         ):
             if value := self.figures.get(rate):
                 of_peak = self.figures[share]
-                text = f"{value / scale:,.4g} {unit}"
+                text = amount(value, unit)
                 parts.append(text if of_peak is None else f"{text}, {percent(of_peak)} {peak}")
         return "; ".join(parts)
 
