@@ -65,7 +65,7 @@ def test_a_program_lists_what_its_capture_ran(dump, captured):
     for table, columns in {
         "ops": ["op", "shape", "kind", "module", "phase"],
         "members": ["op", "member", "opcode", "shape", "module"],
-        "collectives": ["op", "kind", "bytes", "group_size"],
+        "collectives": ["op", "kind", "bytes", "group_size", "groups", "link"],
     }.items():
         listed, ran = (
             {*t.table(table)[columns].itertuples(index=False)} for t in (trace, captured)
@@ -156,13 +156,17 @@ def test_every_command_answers_or_refuses_clearly(dump, cli, tmp_path, samples):
         ("diff", samples / "torch-manual", dump),
         ("check", dump, "--expect-cores", 4),
         ("check", dump, "--cross-check"),
-        *(
-            ("export", dump, "--to", to, "-o", tmp_path / to)
-            for to in ("perfetto", "xplane", "html")
-        ),
+        *(("export", dump, "--to", to, "-o", tmp_path / to) for to in ("perfetto", "xplane")),
     ):
         result = cli(*refused)
         assert result.exit_code == 2 and "programs without times" in result.stderr
+
+
+def test_the_report_of_a_dump_has_its_memory_and_no_time(dump, tmp_path):
+    trace = xtrace.load(dump)
+    page = xtrace.export(trace, "html", tmp_path / "report.html").read_text()
+    assert trace.memory_report().peak.headline in page and "<polygon" in page
+    assert "without times" in page and "no device op" not in page and 'class="tile ' not in page
 
 
 def test_bad_dumps_are_explained(dump, encoded):

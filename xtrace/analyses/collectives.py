@@ -65,7 +65,7 @@ def collectives(view: View) -> Rows:
         "group_size": [fact.groups.size if fact.groups else None for fact in facts],
         "bytes_per_s": ratio(sent, ratio(seconds, sums["count"][rows])),
         "groups": [traffic.pattern(fact.groups) for fact in facts],
-        "link": ["cross-slice" if fact.crosses_slices else "slice" for fact in facts],
+        "link": list(map(traffic.link, facts)),
         "traffic_bytes": np.where(_repeats_a_send(listed), 0, sent * executions),
     }
     return Rows.of_columns(TABLES["collectives"], columns)

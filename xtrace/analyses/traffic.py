@@ -31,6 +31,10 @@ def bus_bytes(collective: Collective) -> float | None:
     return given * factors[kind] if kind in factors else None
 
 
+def link(collective: Collective) -> str:
+    return "cross-slice" if collective.crosses_slices else "slice"
+
+
 def pattern(groups: Groups | None) -> str | None:
     """`2 of 4, stride 2` is two groups of four. Collectives over one mesh axis have one pattern."""
     if groups is None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from xtrace.analyses import traffic
 from xtrace.analyses.efficiency import cost_sources
 from xtrace.analyses.hierarchy import hierarchy
 from xtrace.analyses.members import forms
@@ -74,6 +75,8 @@ def collectives(view: View) -> Rows:
         "kind": [fact.kind for fact in facts],
         "bytes": [fact.bytes for fact in facts],
         "group_size": [fact.groups.size if fact.groups else None for fact in facts],
+        "groups": [traffic.pattern(fact.groups) for fact in facts],
+        "link": list(map(traffic.link, facts)),
     }
     return _table("collectives", columns)
 

@@ -66,8 +66,10 @@ def export_to(trace: Trace, to: str, destination: Destination) -> Exported:
 
     if not isinstance(trace, Trace):
         raise XtraceError("export writes a trace. Pass what xtrace.load returns.")
-    if to not in ("csv", "parquet"):
-        view_of(trace).merged.require_times(f"events to write as {to}", "export to csv or parquet")
+    if to not in ("html", "csv", "parquet"):
+        view_of(trace).merged.require_times(
+            f"events to write as {to}", "export to html, csv or parquet"
+        )
     about = About.of(trace, to)
     if about.filter and not FORMATS[to].takes_filters:
         raise XtraceError(

@@ -109,5 +109,8 @@ def _listed(source: Source | Iterable[Source]) -> list[Source]:
         else list(source)
     )
     if not listed or not all(isinstance(item, _SOURCE_TYPES) for item in listed):
-        raise XtraceError(f"Give a path, a URL, bytes or a list of them, not {repr(source)[:80]}.")
+        raise XtraceError(
+            f"Give a path, a URL, bytes or a list of them, not {repr(source)[:80]}. "
+            "For a JAX function, give what `jax.jit(step).lower(...)` returns."
+        )
     return listed

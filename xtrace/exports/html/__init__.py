@@ -51,10 +51,11 @@ def write(trace: Trace, about: About, path: Path) -> None:
 
 
 def _sections(trace: Trace, summary: Summary) -> Iterator[str]:
-    breakdown = trace.breakdown()
+    breakdown, has_times = trace.breakdown(), not summary.capture.holdings
     facts = "".join(f"<dt>{label}</dt><dd>{text(words)}</dd>" for label, words in summary.facts)
     yield f'<dl class="facts">{facts}</dl>'
-    yield f'<div class="tiles">{"".join(_tiles(summary))}</div>'
+    if has_times:
+        yield f'<div class="tiles">{"".join(_tiles(summary))}</div>'
     if summary.findings:
         yield markup.section("Findings", "".join(map(_finding, summary.findings)))
     if summary.series_cells:
@@ -70,13 +71,13 @@ def _sections(trace: Trace, summary: Summary) -> Iterator[str]:
         yield markup.section(summary.budget_title, f'<ul class="budget">{items}</ul>')
     if summary.advice:
         yield markup.section(advice.TITLE, "".join(map(_piece, summary.advice)))
-    if breakdown.has_ops:
+    if has_times and breakdown.has_ops:
         tree = ModuleTree(breakdown.tree(), breakdown.modules)
         key, title = markup.legend(colours.PHASES, breakdown.totals.phases), summary.basis.title
         yield markup.section("Modules", tree.icicle() + tree.rows(), text(title), key)
         yield roofline.section(breakdown.roofline(), tree.anchors)
         yield tables.ops(breakdown)
-    else:
+    elif has_times:
         cause = "No op passes the filter." if summary.filter else "The trace has no device op."
         yield markup.section("Modules", markup.remark(cause))
     yield memory.section(trace)
