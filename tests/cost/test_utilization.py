@@ -163,3 +163,11 @@ def test_the_roofline_in_plots_and_in_the_report(tmp_path):
     page = (tmp_path / "report.html").read_text()
     (anchor,) = re.findall(r'<a href="#([\w-]+)"><circle', page)
     assert re.search(f'id="{anchor}"><span[^\n]*title="Net/mlp"', page)
+
+
+def test_devices_that_share_a_core_have_the_peak_of_them_all(corpus):
+    summary = xtrace.load(corpus / "captures/torch-spmd8", peak_flops=1e10).summary()
+    record = summary.record()
+    rate = record["flops_per_step"] / record["step"]["mean_us"] * 1e6
+    assert record["peak_flops_share"] == pytest.approx(rate / 8e10)
+    assert "per step on 8 devices" in summary.utilization.fact.text

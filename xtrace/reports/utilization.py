@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xtrace.analyses import efficiency
+from xtrace.analyses.census import devices_per_core
 from xtrace.arrays import PS_PER_US, Floats, ratio
 from xtrace.merge.view import View
 from xtrace.notes import Note
@@ -45,6 +46,7 @@ class Utilization:
     model_share: float  # the same without recomputation
     coverage: float  # the share of the ops' compute time whose FLOPs are known
     hides_ops: bool  # a filter on ops applies
+    devices: int  # that share the core, where ops name none; FLOPs and the peak are of them all
 
     @classmethod
     def of(cls, view: View, split: Split | None) -> Utilization | None:
@@ -52,7 +54,8 @@ class Utilization:
             return None
         ops, costs, leaves = view.merged.ops, efficiency.op_costs(view), efficiency.is_leaf(view)
         executions = view.op_executions * leaves
-        flops, at_peak = costs.flops * executions, costs.compute * executions / PS_PER_US
+        devices = devices_per_core(view)
+        flops, at_peak = costs.flops * executions, costs.compute * executions / PS_PER_US / devices
         if not (total := float(np.nansum(flops))):
             return None
         time = view.op_time * (leaves & ops.is_compute & ~ops.is_copy)
@@ -69,12 +72,15 @@ class Utilization:
             model_share=model_us / step_us,
             coverage=1 - float(time[np.isnan(flops)].sum()) / (float(time.sum()) or 1),
             hides_ops=view.selection.filters_ops,
+            devices=devices,
         )
 
     @property
     def work(self) -> str:
         size = amount(self.flops_per_step, "FLOP")
         size += " per step in the selected ops" if self.hides_ops else " per step"
+        if self.devices > 1:
+            size += f" on {self.devices} devices"
         return size if self.coverage >= _NEARLY_ALL else f"at least {size}"
 
     @property
