@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from xtrace.recording import Recording, annotate, record, start_server
     from xtrace.servers import capture
     from xtrace.sources.listing import Source
-    from xtrace.trace import Trace, compare, diff
+    from xtrace.trace import Trace, changes, compare, diff, program_changes
 
 __version__ = "0.1.0"
 __all__ = [
@@ -30,13 +30,18 @@ __all__ = [
     "Trace",
     "XtraceError",
     "annotate",
+<<<<<<< ours
     "capture",
+=======
+    "changes",
+>>>>>>> theirs
     "check",
     "compare",
     "diff",
     "export",
     "load",
     "plots",
+    "program_changes",
     "record",
     "runs",
     "start_server",
@@ -49,8 +54,13 @@ _HOMES = {
     "check": "checking",
     "export": "exports",
     **dict.fromkeys(("load", "runs"), "loading"),
+<<<<<<< ours
     **dict.fromkeys(("Recording", "annotate", "record", "start_server"), "recording"),
     **dict.fromkeys(("Trace", "compare", "diff"), "trace"),
+=======
+    **dict.fromkeys(("Recording", "annotate", "record"), "recording"),
+    **dict.fromkeys(("Trace", "changes", "compare", "diff", "program_changes"), "trace"),
+>>>>>>> theirs
 }
 
 

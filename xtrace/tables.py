@@ -426,6 +426,33 @@ OP_PARTS = Table(
     ),
 )
 
+CHANGES = Table(
+    "difference between the programs of two traces: programs and arguments, then the weightiest ops",
+    (
+        _MODULE,
+        _text("change", "`added`, `removed`, `dtype`, `shape`, `repeats`, `setting` or `moved`"),
+        _text(
+            "opcode", "As in HLO; `parameter` for an argument, and `program` for a whole program"
+        ),
+        _text("old", "The result and operands, or whatever else changed; missing if added"),
+        _text("new", "The same afterwards; missing if removed"),
+        _us("delta", "The module's `delta_us` in `diff`, alike in all its rows; NaN without times"),
+        _us("self_delta", "The same without submodules"),
+        _integer("ops", "How many ops changed in this way; one in a loop counts once"),
+        _text("kind", "Such as `matmul`, `elementwise`, `collective`, `argument` or `program`"),
+        _PHASE,
+        _text("program", "Its name, which is the new one if it was renamed"),
+        _text("argument", "Its path in the pytree, or its position; missing for an op"),
+        _text("source", "The user's `file:line` of the largest of these ops"),
+        Column("delta_flops", "FLOP", "New less old, in one call of the program on one device"),
+        Column(
+            "delta_bytes",
+            "B",
+            "Likewise: what a collective sends, an argument holds, or an op would read and write "
+            "if it were not fused",
+        ),
+    ),
+)
 DIFF = Table(
     "module of either trace, by the change of its self time; times are per core",
     (

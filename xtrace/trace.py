@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,7 @@ from xtrace.merge.view import View
 from xtrace.reports import AdviceReport, Breakdown, Comparison, Memory, OpReport, Summary
 from xtrace.reports.advice import advice_table
 from xtrace.reports.check import findings_table
+from xtrace.reports.comparison_programs import ProgramChanges
 from xtrace.reports.summary import one_line
 from xtrace.rows import Rows
 from xtrace.tables import TABLES
@@ -256,20 +258,57 @@ class Trace:
 def diff(old: Trace, new: Trace) -> pd.DataFrame:
     """What changed, by module and phase, per core and step; the largest change of self time first."""
     _require_traces(old, new)
+    _require_times(old, new)
     return diffs.diff(*diffs.like_with_like(old._view, new._view)).to_pandas()
 
 
-def compare(old: Trace, new: Trace, show_all: bool = False) -> Comparison:
-    """All that `xtrace diff` prints, as data: the change of the step too, and the gate."""
+def changes(old: Trace, new: Trace) -> pd.DataFrame:
+    """What differs between the compiled programs, whatever their ops are called or fused into.
+
+    Either trace may be a dump or a lowered function. Reads the files again. Where programs are
+    missing, `attrs["notes"]` says what was not compared, as does a warning.
+    """
+    report = program_changes(old, new)
+    table = report.table.to_pandas()
+    table.attrs.update(verdict=report.verdict, notes=[note.message for note in report.notes])
+    for note in report.notes:
+        warnings.warn(note.message, stacklevel=2)
+    return table
+
+
+def program_changes(old: Trace, new: Trace) -> ProgramChanges:
+    """The same as a report, which needs no pandas."""
     _require_traces(old, new)
-    return Comparison.of((old._view, new._view), (old._whole, new._whole), show_all)
+    return ProgramChanges.between(old._view, new._view)
+
+
+class _ShownComparison(Comparison):
+    def _repr_html_(self) -> str:
+        from xtrace.render import notebook
+
+        return notebook.comparison(self)
+
+
+def compare(old: Trace, new: Trace, show_all: bool = False) -> Comparison:
+    """All that `xtrace diff` prints, as data: the change of the step and the program, and the gate.
+
+    Both may be programs without times.
+    """
+    _require_traces(old, new)
+    if old._whole.merged.has_times or new._whole.merged.has_times:
+        _require_times(old, new)
+    return _ShownComparison.of((old._view, new._view), (old._whole, new._whole), show_all)
 
 
 def _require_traces(old: object, new: object) -> None:
     if not (isinstance(old, Trace) and isinstance(new, Trace)):
         raise XtraceError("diff compares two traces. Pass what xtrace.load returns.")
+
+
+def _require_times(old: Trace, new: Trace) -> None:
+    instead = "compare the programs with `diff --changes` or xtrace.changes"
     for trace in (old, new):
-        trace._whole.merged.require_times("times to compare")
+        trace._whole.merged.require_times("times to compare", instead)
 
 
 # For the layers above this one in the library; not part of the public surface.

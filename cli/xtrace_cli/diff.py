@@ -13,7 +13,7 @@ from xtrace_cli.options import TraceOptions, format_option, note, trace_options,
 from xtrace_cli.table import print_json, print_table
 
 if TYPE_CHECKING:
-    from xtrace.reports import Comparison
+    from xtrace.reports import Comparison, ProgramChanges
 
 
 def _percentage(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
@@ -42,6 +42,9 @@ def _percentage(_: click.Context, __: click.Parameter, text: str | None) -> floa
 @click.option(
     "--report", is_flag=True, help="With --format json: the whole report, not only the modules."
 )
+@click.option(
+    "--changes", is_flag=True, help="Only the table of what differs between the programs."
+)
 @trace_options
 @format_option
 def diff(
@@ -51,13 +54,22 @@ def diff(
     show_all: bool,
     old_run: str | None,
     report: bool,
+    changes: bool,
     options: TraceOptions,
     output_format: str,
 ) -> None:
-    """What changed between two runs, by module and phase."""
+    """What changed between two runs, by module and phase, and what changed in their programs.
+
+    OLD and NEW may also both be compiler dumps.
+    """
+    if changes and (report or fail_over is not None):
+        raise click.UsageError("--changes prints one table. Leave out --report and --fail-over.")
     before = dataclasses.replace(options, run=old_run or options.run).load([old])
     after = options.load([new])
 
+    if changes:
+        _print_changes(xtrace.program_changes(before, after), output_format)
+        return
     comparison = xtrace.compare(before, after, show_all)
     if output_format == "json" and report:
         gate = None if fail_over is None else comparison.gate(fail_over)._asdict()
@@ -77,11 +89,18 @@ def _print(comparison: Comparison, output_format: str) -> None:
         from xtrace.render import markdown
 
         click.echo(markdown.comparison(comparison))
+    elif not comparison.has_times:
+        _print_changes(comparison.programs, output_format)
     else:
         for name, side in comparison.sides.items():
             warn(side.findings, side.notes, f"{name}: ")
         warn([], comparison.own_notes)
         print_table(comparison.modules, output_format)
+
+
+def _print_changes(programs: ProgramChanges, output_format: str) -> None:
+    warn([], programs.notes)
+    print_table(programs.table, output_format)
 
 
 def _apply_gate(comparison: Comparison, threshold: float) -> None:

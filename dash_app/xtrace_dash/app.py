@@ -91,7 +91,7 @@ def _add_callbacks(app: Dash, library: Library) -> None:
             run = library.run(query.run)
         except XtraceError as error:
             return None, None, widgets.failure(str(error), {"run": ""}, "Back to the first run")
-        if run.summary(Filters()).capture.holdings:
+        if query.view != "compare" and run.summary(Filters()).capture.holdings:
             page = _explained(lambda: untimed.page(run, query.filters))
         else:
             page = _explained(lambda: PAGES[query.view](library, query))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,11 @@ from xtrace.analyses.idle import idle_per_step
 from xtrace.arrays import PS_PER_US, flags, sum_by
 from xtrace.checks.finding import Finding
 from xtrace.checks.framework import JAX, PYTORCH, framework
+from xtrace.differences.arguments import arguments_of, contrast
+from xtrace.differences.variants import by_family, family
+from xtrace.errors import XtraceError
 from xtrace.merge.model import Core
+from xtrace.merge.programs import programs_of
 from xtrace.merge.view import View
 from xtrace.reduce.idle import ANNOTATION, HOST_WAIT
 from xtrace.reduce.model import CaptureSummary, Cause, Compile
@@ -26,6 +30,7 @@ LEAST_STALL_SHARE = 0.05
 LEAST_STALLS = 3
 LEAST_INPUT_SHARE = 0.2
 LEAST_AFFECTED_STEPS = 0.25
+_MOST_VARIANTS = 16
 _TRACING = {"forward", "backward", "optimizer", "loss"}
 
 
@@ -183,9 +188,26 @@ def recompile(view: View) -> Iterator[Finding]:
     yield Finding(
         "recompile",
         f"The host compiles {count(len(compiles), 'time')} during the steps, for "
-        f"{duration(sum(item.duration for item in compiles) / PS_PER_US)} in all{which}.",
+        f"{duration(sum(item.duration for item in compiles) / PS_PER_US)} in all{which}."
+        + _variants_remark(view, (name for name, _ in programs.most_common())),
         remedy,
     )
+
+
+def _variants_remark(view: View, compiled: Iterable[str]) -> str:
+    """How the arguments differ between the variants of the function that was compiled most."""
+    families = by_family(view.merged.ops.program.values)
+    for name in dict.fromkeys(map(family, compiled)):
+        if len(keys := families.get(name, [])) < 2:
+            continue
+        try:
+            found = map(programs_of(view.merged).get, keys[:_MOST_VARIANTS])
+            variants = [arguments_of(program) for program in found if program]
+        except XtraceError:  # the files are gone, and the finding holds without them
+            return ""
+        if len(variants) > 1 and (text := contrast(variants)):
+            return f" Between the variants of {name}, {text}."
+    return ""
 
 
 def unmatched_transfer(view: View) -> Iterator[Finding]:

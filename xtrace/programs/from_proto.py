@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from xtrace.programs import attributes, groups, printing, shapes
@@ -15,6 +16,12 @@ from xtrace.readers.messages import BrokenBytes, decode, text
 
 if TYPE_CHECKING:
     from xtrace.programs.program import Computation
+
+
+@lru_cache(maxsize=1 << 12)
+def _shape(encoded: bytes) -> Shape:
+    """A program has few distinct shapes, and looking one up is far quicker than reading it."""
+    return shapes.from_proto(decode("Shape", encoded))
 
 
 class ProtoInstruction(Instruction):
@@ -31,7 +38,7 @@ class ProtoInstruction(Instruction):
 
     @property
     def shape(self) -> Shape:
-        return shapes.from_proto(self._message.shape)
+        return _shape(self._message.shape.SerializeToString())
 
     @property
     def operands(self) -> Sequence[Instruction]:

@@ -23,7 +23,7 @@ from xtrace.reports import (
     Summary,
 )
 from xtrace.reports.advice import NO_ADVICE, TITLE
-from xtrace.reports.comparison import CHANGES_HEAD, NO_CHANGE
+from xtrace.reports.comparison import CHANGES_HEAD, NO_CHANGE, PROGRAM_TITLE
 from xtrace.reports.memory_change import MEMORY_HEAD, MEMORY_TITLE
 from xtrace.reports.summary import SERIES_HEAD
 from xtrace.reports.utilization import PEAK_HEAD
@@ -100,12 +100,29 @@ def check(report: Check) -> str:
 
 
 def comparison(report: Comparison) -> str:
-    rows = ([text(change.module), *change.cells] for change in report.shown)
-    changes = _table([text(report.title), *CHANGES_HEAD], rows, {0, len(CHANGES_HEAD)})
-    blocks = [_facts(report.facts), changes if report.shown else NO_CHANGE, text(report.left_out)]
+    blocks = [_facts(report.facts)]
+    if report.has_times:
+        rows = ([text(change.module), *change.cells] for change in report.shown)
+        changes = _table([text(report.title), *CHANGES_HEAD], rows, {0, len(CHANGES_HEAD)})
+        blocks += [changes if report.shown else NO_CHANGE, text(report.left_out)]
+    if explained := report.explained:
+        items = (
+            f"- **{text(title)}** {text(time)}".rstrip()
+            + "".join(f"\n  - {text(x)}" for x in lines)
+            for title, time, lines in explained
+        )
+        blocks += [f"### {PROGRAM_TITLE}", "\n".join(items)]
+    blocks += [text(report.programs.same_ops_remark), text(report.programs.left_out)]
     if report.memory and report.memory.shown:
         cells = (list(map(text, row)) for row in report.memory.shown)
         blocks += [_table([MEMORY_TITLE, *MEMORY_HEAD], cells), text(report.memory.left_out)]
+    if report.advice:
+        items = (
+            f"- **{line.lead}:** {text(line.title)}."
+            + (f" {text(line.message)} *Fix:* {text(line.remedy)}" if line.is_new else "")
+            for line in report.advice.lines
+        )
+        blocks += ["\n".join(items), text(report.advice.left_out)]
     blocks += [_findings(side.findings, f" ({name})") for name, side in report.sides.items()]
     return _document(blocks, report.notes)
 

@@ -12,6 +12,7 @@ from xtrace.reports.advice import AdviceReport, Piece
 from xtrace.reports.breakdown import Breakdown, subtree_pattern
 from xtrace.reports.check import Check
 from xtrace.reports.comparison import Comparison, ModuleChange
+from xtrace.reports.comparison_programs import ProgramChanges
 from xtrace.reports.heading import Capture, Fact, Filter, TimeBasis
 from xtrace.reports.memory import Memory
 from xtrace.reports.memory_moment import Moment
@@ -43,6 +44,7 @@ __all__ = [
     "OpReport",
     "Part",
     "Piece",
+    "ProgramChanges",
     "Row",
     "Schedule",
     "Slot",

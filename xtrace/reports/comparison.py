@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from xtrace import checks
 from xtrace.analyses import diff
+from xtrace.analyses.program_changes import RunChanges
 from xtrace.checks.finding import Finding
 from xtrace.checks.notes import notes
 from xtrace.errors import XtraceError
 from xtrace.merge.view import View
 from xtrace.notes import Note
+from xtrace.reports.comparison_advice import AdviceChange
+from xtrace.reports.comparison_flops import FlopsChange
+from xtrace.reports.comparison_programs import SAME, ProgramChanges
 from xtrace.reports.heading import JSON_SCHEMA, Capture, Fact, TimeBasis, known, remarks_record
 from xtrace.reports.memory_change import MemoryChange
 from xtrace.reports.step_change import Gate, StepChange
@@ -23,10 +28,12 @@ from xtrace.reports.steps import Split, Step
 from xtrace.rows import Rows
 from xtrace.scopes import PHASES
 from xtrace.scopes.model import OTHER
+from xtrace.tables import DIFF
 from xtrace.wording import count, duration, some
 
 CHANGES_HEAD = ("old", "new", "change", "self", "mostly in")
 NO_CHANGE = "No module changed noticeably."
+PROGRAM_TITLE = "Changes of the program"
 _MOST_ROWS = 15
 _LEAST_SHARE = 0.002  # of the old time of all modules
 _APART = 0.05  # between the changes of the median and the mean step
@@ -65,8 +72,16 @@ class ModuleChange(NamedTuple):
     cells: tuple[str, ...]  # under CHANGES_HEAD
 
 
+class Explanation(NamedTuple):
+    title: str
+    time: str  # empty where there is none
+    lines: Sequence[str]
+
+
 @dataclass(frozen=True)
 class Comparison:
+    """What needs the compiled programs is worked out when it is first asked for."""
+
     old: Side
     new: Side
     filter: str
@@ -82,13 +97,18 @@ class Comparison:
     left_out: str
     own_notes: list[Note]
     names_series: bool
+    has_times: bool  # False for two dumps or lowered functions, of which no time is compared
+    _views: tuple[View, View] = field(repr=False)
+    _show_all: bool
     memory: MemoryChange | None  # None unless both runs have a peak
 
     @classmethod
     def of(cls, views: tuple[View, View], wholes: tuple[View, View], show_all: bool) -> Comparison:
-        old, new = diff.like_with_like(*views)
+        has_times = all(view.merged.has_times for view in views)
+        old, new = diff.like_with_like(*views) if has_times else views
         before, after = Side.of(old, wholes[0]), Side.of(new, wholes[1])
-        table, basis = diff.diff(old, new), TimeBasis.of(new)
+        table = diff.diff(old, new) if has_times else Rows.of_records(DIFF, [])
+        basis = TimeBasis.of(new)
         is_shown = np.ones(len(table), bool) if show_all else _noteworthy(table)
         per_step = diff.is_per_step(old, new)
         whose = basis.whose if basis.whose == TimeBasis.of(old).whose else "of all devices"
@@ -116,9 +136,68 @@ class Comparison:
             shown=list(map(_module_change, table.take(is_shown).records())),
             left_out=_left_out(table.take(~is_shown)),
             own_notes=own_notes,
+            has_times=has_times,
+            _views=(old, new),
+            _show_all=show_all,
             names_series=max(len(view.merged.series) for view in views) > 1,
             memory=memory,
         )
+
+    @cached_property
+    def _found(self) -> RunChanges | XtraceError:
+        try:
+            return RunChanges(*self._views)
+        except XtraceError as error:  # the files are gone, but the times are known without them
+            return error
+
+    @cached_property
+    def programs(self) -> ProgramChanges:
+        if isinstance(self._found, XtraceError):
+            return ProgramChanges.unreadable(str(self._found))
+        moved = [change.module for change in self.shown]
+        times = self.modules if self.has_times else None
+        return ProgramChanges.of(self._found, times, moved, self._show_all)
+
+    @cached_property
+    def flops(self) -> FlopsChange | None:
+        if diff.is_per_step(*self._views):
+            return FlopsChange.per_step(*self._views)
+        if self.has_times or self.hides_ops or isinstance(self._found, XtraceError):
+            return None
+        return FlopsChange.per_call(self._found)
+
+    @cached_property
+    def advice(self) -> AdviceChange | None:
+        """None where it could come or go only because one run lacks its programs."""
+        if isinstance(self._found, XtraceError) or self._found.is_one_sided:
+            return None
+        step = self.step
+        is_as_fast = not step.median.is_known or (step.median.is_noise and step.mean.is_noise)
+        if self.programs.verdict == SAME and is_as_fast:
+            return AdviceChange([], [], self._show_all)
+        return AdviceChange.of(*self._views, self._found, self._show_all)
+
+    @property
+    def explained(self) -> list[Explanation]:
+        """For a layout that has no room under the rows of `shown`: their lines, then the others."""
+        under = self.programs.under
+        moved = [row for row in self.modules.records() if row["module"] in under]
+        own = [Explanation(r["module"], _time_remark([r]), under[r["module"]]) for r in moved]
+        return own + self.other_changes
+
+    @property
+    def other_changes(self) -> list[Explanation]:
+        """The large changes of the program that are under no module of `shown`."""
+        rows = {row["module"]: row for row in self.modules.records()}
+        listed = []
+        for block in self.programs.others:
+            own = [rows[m] for m in block.modules if m in rows and not block.program]
+            listed.append(Explanation(block.title, _time_remark(own), block.lines))
+        return listed
+
+    @property
+    def other_changes_title(self) -> str:
+        return "Other changes of the program" if self.programs.under else PROGRAM_TITLE
 
     @property
     def sides(self) -> dict[str, Side]:
@@ -126,11 +205,12 @@ class Comparison:
 
     @property
     def facts(self) -> list[Fact]:
+        timed = self.has_times
         facts = [
-            Fact(name.title(), f"{side.capture.title}; {side.capture.cores}")
+            Fact(name.title(), side.capture.title + (f"; {side.capture.cores}" if timed else ""))
             for name, side in self.sides.items()
         ]
-        facts += [*self.step_facts, *self.memory_facts]
+        facts += [*self.step_facts, *self.programs.facts, *self.flops_facts, *self.memory_facts]
         return [*facts, Fact("Filter", self.filter)] if self.filter else facts
 
     @property
@@ -138,9 +218,13 @@ class Comparison:
         return [Fact("Memory", self.memory.text)] if self.memory else []
 
     @property
+    def flops_facts(self) -> list[Fact]:
+        return [self.flops.fact] if self.flops else []
+
+    @property
     def step_facts(self) -> list[Fact]:
         facts = []
-        for step in (self.step, *self.other_series):
+        for step in (self.step, *self.other_series) if self.has_times else ():
             lead = f"{step.series}: " if self.names_series and step.series else ""
             facts.append(Fact("Step", lead + step.median.text))
             if remark := mean_remark(step):
@@ -160,6 +244,7 @@ class Comparison:
 
     def gate(self, threshold: float) -> Gate:
         """Whether a series of both runs grew by more than this share, and than its noise."""
+        self._views[1].merged.require_times("steps for --fail-over to compare")
         if not self.step.median.is_known:
             side = self.new if self.old.step and self.old.step.has_period else self.old
             raise XtraceError(
@@ -181,6 +266,9 @@ class Comparison:
             "other_series": [step.record() for step in self.other_series],
             "parts": [part._asdict() for part in self.parts],
             "memory": self.memory and self.memory.record(),
+            "program": self.programs.record(),
+            "flops": self.flops and self.flops.record(),
+            "advice": self.advice and self.advice.record(),
             "notes": [note.message for note in self.notes],
             "coded_notes": [note.record() for note in self.notes],
             "modules": self.modules.records(),
@@ -222,6 +310,14 @@ def _module_change(row: dict[str, Any]) -> ModuleChange:
     changes = (duration(row[column], signed=True) for column in ("delta_us", "self_delta_us"))
     cells = (duration(row["old_us"]), duration(row["new_us"]), *changes, where)
     return ModuleChange(row["module"], row["status"], cells)
+
+
+def _time_remark(rows: list[dict[str, Any]]) -> str:
+    """Of modules that changed alike, so their mean."""
+    if not rows:
+        return ""
+    change = duration(sum(row["self_delta_us"] for row in rows) / len(rows), signed=True)
+    return f"{change}, within noise" if all(r["status"] == "unchanged" for r in rows) else change
 
 
 def _left_out(rest: Rows) -> str:

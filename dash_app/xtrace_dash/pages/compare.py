@@ -10,9 +10,10 @@ from dash import html
 import xtrace
 from xtrace.plots import colours, diff_figure
 from xtrace.reports import PHASES, Comparison
+from xtrace.reports.comparison import PROGRAM_TITLE
 from xtrace.reports.memory_change import MEMORY_HEAD, MEMORY_TITLE
 from xtrace.reports.step_change import Change
-from xtrace.wording import duration, printable
+from xtrace.wording import count, duration, printable
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Library
@@ -37,6 +38,10 @@ def page(library: Library, query: Query) -> Any:
     )
     baseline, current = old_run.summary(Filters()), new_run.summary(Filters())
     lines: list[Any] = [widgets.finding_line(found, "baseline ") for found in baseline.findings[:3]]
+    if current.capture.holdings or baseline.capture.holdings:
+        comparison = xtrace.compare(old, new)
+        parts = [*_remarks(comparison), *_program(comparison), *_memory(comparison)]
+        return html.Div([heading, *lines, *parts], className="page-compare")
     blanks = [why_no_ops(run, query.filters) for run in (old_run, new_run)]
     if blanks[1] and (blanks[0] or not current.capture.has_ops):
         return html.Div([heading, *lines, blanks[1]], className="page-compare")
@@ -58,6 +63,7 @@ def page(library: Library, query: Query) -> Any:
             *lines,
             html.Div(_tiles(comparison), className="tiles"),
             *_remarks(comparison),
+            *_program(comparison),
             html.Div([chart, _table(table, basis)], className="row"),
             *_memory(comparison),
         ],
@@ -88,12 +94,44 @@ def _step_tile(label: str, change: Change) -> html.Div:
 
 def _remarks(comparison: Comparison) -> list[html.Div]:
     """The command's lines that no tile holds, and its notes."""
-    facts = [*comparison.step_facts[1:], *comparison.memory_facts]
+    facts = [
+        *comparison.step_facts[1:],
+        *comparison.programs.facts,
+        *comparison.flops_facts,
+        *comparison.memory_facts,
+    ]
     remarks = [*facts, *(("Note", note.message) for note in comparison.notes)]
     lines = [
         html.P([html.B(f"{lead} "), printable(text)], className="aside") for lead, text in remarks
     ]
     return [html.Div(lines, className="remarks")] if lines else []
+
+
+def _program(comparison: Comparison) -> list[html.Section]:
+    """What changed in each module, and the advice that came or went with it."""
+    programs, advice = comparison.programs, comparison.advice
+    rows = [
+        html.Tr(
+            [
+                html.Td(printable(title)),
+                html.Td(time, className="aside"),
+                html.Td([html.Div(printable(line)) for line in lines]),
+            ]
+        )
+        for title, time, lines in comparison.explained
+    ]
+    body: list[Any] = [html.Table(html.Tbody(rows), className="explained")] if rows else []
+    for line in advice.lines if advice else ():
+        details: list[Any] = [printable(f". {line.message} "), html.I(printable(line.remedy))]
+        lead: list[Any] = [html.B(f"{line.lead}: "), printable(line.title)]
+        body.append(html.P([*lead, *details] if line.is_new else lead))
+    if programs.same_ops:
+        body.append(html.P(printable(programs.same_ops_remark), className="aside"))
+    if not body and not len(programs.table):
+        return []
+    hint = f"the largest of {count(len(programs.table), 'change')}"
+    hint += ", with the change of self time" if comparison.has_times else ""
+    return [widgets.card(PROGRAM_TITLE, body, hint, widgets.csv("changes"), area="program-change")]
 
 
 def _memory(comparison: Comparison) -> list[html.Section]:

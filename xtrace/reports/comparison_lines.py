@@ -1,0 +1,186 @@
+"""Says in a line what many changes of one sort amount to."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import PureWindowsPath
+from typing import NamedTuple
+
+from xtrace.byte_sizes import size_text
+from xtrace.differences import Change
+from xtrace.differences.change import (
+    ADDED,
+    COLLECTIVE,
+    DTYPE,
+    MOVED,
+    REMOVED,
+    REPEATS,
+    SETTING,
+    SHAPE,
+)
+from xtrace.differences.programs import total
+from xtrace.programs.kinds import ELEMENTWISE
+from xtrace.scopes.model import RECOMPUTE
+from xtrace.wording import clipped, count
+
+_DTYPE_WORDS = {"f": "float", "bf": "bfloat", "s": "int", "u": "uint", "c": "complex"}
+_DTYPE = re.compile(r"(bf|[fsuc])(\d+)(.*)")
+_PLURALS = {"copy": "copies"}
+_NOUNS = {ELEMENTWISE: "elementwise op", "random": "random op"}
+_ALWAYS_WIDE = ("f64", "c128")
+_NEARLY_ALL = 0.9
+_LONGEST_NAME = 40
+
+
+class Theme(NamedTuple):
+    """What the changes of one line have in common."""
+
+    change: str
+    about: str = ""  # COLLECTIVE, RECOMPUTE or DTYPE, where that says more than the change does
+    detail: str = ""
+
+
+class Line(NamedTuple):
+    theme: Theme
+    changes: list[Change]  # the weightiest first
+
+    @property
+    def weight(self) -> float:
+        return sum(change.weight for change in self.changes)
+
+    @property
+    def is_notable(self) -> bool:
+        """Worth saying, however little work it is."""
+        is_wide = self.theme.about == DTYPE and self.theme.detail in _ALWAYS_WIDE
+        return is_wide or (self.theme.about == COLLECTIVE and self.theme.change != SHAPE)
+
+    @property
+    def gist(self) -> str:
+        """Such as `7 new all-gathers`."""
+        (change, about, detail), first, ops = self.theme, self.changes[0], _ops(self.changes)
+        if about == COLLECTIVE:
+            number = sum(each.ops for each in self.changes)
+            words = {ADDED: f"new {detail}", REMOVED: f"fewer {detail}"}
+            return count(number, words[change]) if change in words else f"other shapes in {ops}"
+        if about == RECOMPUTE:
+            return f"{'now' if change == ADDED else 'no longer'} recomputes {ops}"
+        if about == DTYPE:
+            was = next((c.old_array for c in self.changes if c.change == DTYPE), None)
+            if was and was.dtype != detail:
+                return f"{dtype_name(was.dtype)} became {dtype_name(detail)} in {ops}"
+            return f"new {dtype_name(detail)} work in {ops}"
+        if change == SHAPE:
+            return f"{_growth(self.changes)} shapes in {ops}"
+        if change == REPEATS:
+            return f"runs {ops} {first.new} per call, not {first.old.split()[0]}"
+        if change == SETTING:
+            return f"{first.new}, not {first.old}, in {ops}"
+        if change == MOVED:
+            return f"takes over {ops} from {detail}"
+        return f"{'adds' if change == ADDED else 'drops'} {ops}"
+
+    @property
+    def text(self) -> str:
+        """The gist, with the bytes of collectives, the largest op's shape and its line."""
+        first, parts = self.changes[0], [self.gist]
+        sent = total(change.delta_bytes for change in self.changes)
+        if self.theme.about == COLLECTIVE and sent:
+            parts.append(f"{size_text(sent, signed=True)} per call")
+        if self.theme.change in (REPEATS, SETTING, MOVED):
+            return parts[0]
+        arrays = dict.fromkeys(str(array) for array in (first.old_array, first.new_array) if array)
+        if self.theme.about == DTYPE:
+            arrays = dict.fromkeys(list(arrays)[-1:])
+        place = f" ({clipped(PureWindowsPath(first.source).name, _LONGEST_NAME)})"  # either slash
+        example = " to ".join(arrays) + (place if first.source else "")
+        return ", ".join(filter(None, [*parts, example.strip()]))
+
+
+def lines_of(changes: Sequence[Change], everywhere: Themes) -> list[Line]:
+    """The weightiest first."""
+    found: dict[Theme, list[Change]] = {}
+    for change in sorted(changes, key=lambda change: -change.weight):
+        found.setdefault(everywhere.of(change), []).append(change)
+    return sorted((Line(*item) for item in found.items()), key=lambda line: -line.weight)
+
+
+class Themes:
+    """Sorts a change by what else has changed."""
+
+    def __init__(self, changes: Iterable[Change]) -> None:
+        self._new_dtypes = set(_ALWAYS_WIDE)
+        self._outside_recompute = set()
+        for change in changes:
+            if change.change == DTYPE and change.new_array:
+                self._new_dtypes.add(change.new_array.dtype)
+            if change.phase != RECOMPUTE:
+                self._outside_recompute.add(_identity(change))
+
+    def of(self, change: Change) -> Theme:
+        sort, dtype = change.change, change.new_array.dtype if change.new_array else ""
+        if change.kind == COLLECTIVE and sort in (ADDED, REMOVED, SHAPE):
+            return Theme(sort, COLLECTIVE, change.opcode)
+        if sort == DTYPE or (sort == ADDED and change.kind == "cast" and dtype in self._new_dtypes):
+            return Theme(DTYPE, DTYPE, dtype)
+        for wide in _ALWAYS_WIDE:
+            if sort == ADDED and wide in self._new_dtypes and f"{wide}[" in change.new:
+                return Theme(DTYPE, DTYPE, wide)
+        is_only_recomputed = _identity(change) not in self._outside_recompute
+        if sort in (ADDED, REMOVED) and is_only_recomputed:
+            return Theme(sort, RECOMPUTE)
+        if sort == MOVED:
+            return Theme(sort, detail=_as_seen_from(change.module, change.old))
+        return Theme(sort, detail=change.old + change.new if sort in (REPEATS, SETTING) else "")
+
+
+def dtype_name(dtype: str) -> str:
+    """As NumPy and JAX spell it."""
+    found = _DTYPE.fullmatch(dtype)
+    if not found:
+        return "bool" if dtype == "pred" else dtype
+    return "_".join(filter(None, [_DTYPE_WORDS[found[1]] + found[2], found[3]]))
+
+
+def _identity(change: Change) -> tuple[str, ...]:
+    return change.module, change.change, change.opcode, change.old, change.new
+
+
+def _ops(changes: Sequence[Change]) -> str:
+    """Such as `2 matmuls and 9 other ops`, by the two weightiest kinds."""
+    numbers: Counter[str] = Counter()
+    weights: dict[str, float] = {}
+    opcodes = {change.opcode for change in changes if change.kind == ELEMENTWISE}
+    for change in changes:
+        noun = change.opcode if change.kind == COLLECTIVE else _NOUNS.get(change.kind, change.kind)
+        if change.kind == ELEMENTWISE and len(opcodes) == 1:
+            noun = f"{change.opcode} op"
+        if change.opcode == "custom-call" and change.kind == "kernel":
+            noun = f"{(change.new or change.old).rpartition('; ')[2]} kernel"
+        numbers[noun] += change.ops
+        weights[noun] = weights.get(noun, 0) + change.weight
+    nouns = sorted(numbers, key=lambda noun: (noun != "matmul", -weights[noun]))
+    named = nouns if len(nouns) <= 2 else nouns[:1]
+    words = [count(numbers[noun], noun, _PLURALS.get(noun, "")) for noun in named]
+    if others := sum(numbers[noun] for noun in nouns[len(named) :]):
+        words.append(count(others, "other op"))
+    return " and ".join(words)
+
+
+def _growth(changes: Sequence[Change]) -> str:
+    """By nearly all of their weight, since the compiler reshapes a few ops in any case."""
+    whole = sum(change.weight for change in changes)
+    for word, sign in (("larger", 1), ("smaller", -1)):
+        agreeing = sum(c.weight for c in changes if sign * (c.delta_bytes or 0) > 0)
+        if agreeing > _NEARLY_ALL * whole:
+            return word
+    return "other"
+
+
+def _as_seen_from(module: str, other: str) -> str:
+    """Without the parent that both share, so that repeated layers read alike."""
+    parent = module.rpartition("/")[0]
+    while parent and not other.startswith(f"{parent}/"):
+        parent = parent.rpartition("/")[0]
+    return other[len(parent) + 1 :] if parent else other
