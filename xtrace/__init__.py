@@ -30,11 +30,8 @@ __all__ = [
     "Trace",
     "XtraceError",
     "annotate",
-<<<<<<< ours
     "capture",
-=======
     "changes",
->>>>>>> theirs
     "check",
     "compare",
     "diff",
@@ -54,13 +51,8 @@ _HOMES = {
     "check": "checking",
     "export": "exports",
     **dict.fromkeys(("load", "runs"), "loading"),
-<<<<<<< ours
     **dict.fromkeys(("Recording", "annotate", "record", "start_server"), "recording"),
-    **dict.fromkeys(("Trace", "compare", "diff"), "trace"),
-=======
-    **dict.fromkeys(("Recording", "annotate", "record"), "recording"),
     **dict.fromkeys(("Trace", "changes", "compare", "diff", "program_changes"), "trace"),
->>>>>>> theirs
 }
 
 

@@ -108,27 +108,21 @@ def _download(library: Library, query: Query, name: str) -> Rows:
     """The very table that the card of this name is drawn from."""
     run = library.run(query.run)
     trace = run.select(query.filters)
-<<<<<<< ours
-    if name in ("diff", "memory_diff"):
-=======
-    if name in ("diff", "changes"):
->>>>>>> theirs
+    if name in ("diff", "changes", "memory_diff"):
         base = library.base_of(query.run, query.base)
         if not base:
             raise XtraceError("There is no run to compare with. Start with --compare PATH.")
         comparison = xtrace.compare(library.run(base).select(query.filters), trace)
-<<<<<<< ours
         if name == "diff":
             return comparison.modules
+        if name == "changes":
+            return comparison.programs.table
         if comparison.memory is None:
             raise XtraceError("One of the runs has no peak. Its Memory view says why.")
         return comparison.memory.modules
     if name in ("live_modules", "live_buffers"):
         moment = moment_of(trace.memory_report(), query)
         return moment.modules if name == "live_modules" else moment.buffers
-=======
-        return comparison.modules if name == "diff" else comparison.programs.table
->>>>>>> theirs
     if name == "op":
         return trace.op(query.op, query.op_program or None).table
     if name == "module_ops":
