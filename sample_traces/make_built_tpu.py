@@ -27,6 +27,7 @@ LAYER = (
     ("mlp/up", 310, 0.78),
     ("mlp/down", 290, 0.80),
 )
+FUSION = "bf16[8192,4096]{1,0} fusion(bf16[8192,4096]{1,0} %x)"
 ALL_REDUCE = (
     "bf16[4096,8192]{1,0} all-reduce(bf16[4096,8192]{1,0} %grad), replica_groups=[1,8]<=[8]"
 )
@@ -66,6 +67,7 @@ def facts(name: str, time: float, share: float | None, line: int) -> dict[str, A
         return {"text": ALL_REDUCE}
     traffic = 0.85 if share < 0.1 else 0.3
     return {
+        "text": FUSION,
         "category": "data formatting"
         if not name
         else "loop fusion"

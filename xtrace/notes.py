@@ -8,6 +8,7 @@ from typing import NamedTuple
 class Note(NamedTuple):
     code: str  # for programs; `docs/notes.md` lists them
     message: str
+    brief: str = ""  # a clause that can stand for the message, if most captures have this note
 
     def record(self) -> dict[str, str]:
         return {"code": self.code, "message": self.message}

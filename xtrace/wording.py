@@ -14,6 +14,7 @@ _LONGEST_KERNEL = 200
 # Its name is joined to the kernel's, as in `mha_fwd_block_q=512_block_kv=512`.
 _FIRST_PARAMETER = re.compile(r"(?<=.)(_block_.*|_[^_]*)$")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_LAYER_NUMBER = re.compile(r"(?<![^_./])\d+(?=/|$)")
 
 
 def duration(microseconds: float | None, signed: bool = False) -> str:
@@ -72,6 +73,11 @@ def shorten(path: str, most: int) -> str:
         del levels[0]
     lead = "…/" if len(levels) <= len(above) else ""
     return clipped(lead + "/".join(levels), most)
+
+
+def any_layer(path: str) -> str:
+    """`layer_*/mlp` for `layer_3/mlp`. A name such as `fc1` is no layer's number."""
+    return _LAYER_NUMBER.sub("*", path)
 
 
 def module_labels(paths: Sequence[str]) -> list[str]:

@@ -44,10 +44,7 @@ def print_briefly(screen: Screen, number: int, piece: Piece) -> None:
     if not has_room:
         screen.paragraph(_INDENT, place.lstrip())
     screen.paragraph(_INDENT, piece.message)
-    line = piece.source.rpartition("/")[2]
-    screen.paragraph(
-        f"{_INDENT}Fix: ", f"{piece.remedy} ({line})" if line else piece.remedy, "dim", "dim"
-    )
+    screen.paragraph(f"{_INDENT}Fix: ", piece.remedy_at_line, "dim", "dim")
 
 
 def _ops(piece: Piece) -> str:

@@ -75,16 +75,16 @@ def diff(
         gate = None if fail_over is None else comparison.gate(fail_over)._asdict()
         print_json({**comparison.record(), "gate": gate})
     else:
-        _print(comparison, output_format)
+        _print(comparison, output_format, show_all)
     if fail_over is not None:
         _apply_gate(comparison, fail_over)
 
 
-def _print(comparison: Comparison, output_format: str) -> None:
+def _print(comparison: Comparison, output_format: str, show_all: bool) -> None:
     if output_format == "text":
         from xtrace_cli.diff_output import print_text
 
-        print_text(comparison)
+        print_text(comparison, show_all)
     elif output_format == "markdown":
         from xtrace.render import markdown
 

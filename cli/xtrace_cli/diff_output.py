@@ -15,7 +15,7 @@ _SIZE_CELL = 12
 _STYLES = {"slower": "red", "added": "red", "faster": "green", "removed": "green"}
 
 
-def print_text(comparison: Comparison) -> None:
+def print_text(comparison: Comparison, show_all: bool) -> None:
     screen = Screen()
     screen.facts(comparison.facts)
     if comparison.has_times:
@@ -27,7 +27,7 @@ def print_text(comparison: Comparison) -> None:
         _print_advice(screen, comparison.advice)
     for name, side in comparison.sides.items():
         screen.findings(side.findings, f" ({name})")
-    screen.notes(comparison.notes)
+    screen.notes(comparison.notes, show_all)
 
 
 def _print_times(screen: Screen, comparison: Comparison) -> None:

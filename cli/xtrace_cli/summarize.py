@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @paths_argument
-@click.option("--all", "show_all", is_flag=True, help="Show every module; fold nothing.")
+@click.option("--all", "show_all", is_flag=True, help="Show every module, and every note in full.")
 @click.option("--depth", type=click.IntRange(min=1), metavar="N", help="Show N levels of modules.")
 @trace_options
 @format_option
@@ -37,7 +37,7 @@ def print_summary(
     if output_format == "text":
         from xtrace_cli.summary_output import print_text
 
-        print_text(summary)
+        print_text(summary, show_all)
     elif output_format == "markdown":
         from xtrace.render import markdown
 

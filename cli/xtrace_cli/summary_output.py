@@ -19,7 +19,7 @@ _PHASE_WIDTH = 6
 _SERIES_WIDTHS = (7, 10, 10, 13, 7)
 
 
-def print_text(summary: Summary) -> None:
+def print_text(summary: Summary, show_all: bool) -> None:
     screen = Screen()
     screen.facts(summary.facts)
     # Errors come first, because they say how far the numbers below can be trusted.
@@ -30,7 +30,7 @@ def print_text(summary: Summary) -> None:
     if summary.budget:
         screen.line()
         screen.line((summary.budget_title, "bold"))
-        for item in summary.budget:
+        for item in summary.shown_budget:
             screen.paragraph(f"{percent(item.share):>5}{duration(item.time_us):>9}  ", item.text)
     if summary.advice:
         screen.line()
@@ -38,11 +38,11 @@ def print_text(summary: Summary) -> None:
         for number, piece in enumerate(summary.top_advice, 1):
             print_briefly(screen, number, piece)
         screen.paragraph("", summary.advice_hint, style="dim")
+    screen.findings([finding for finding in summary.findings if finding.severity != "error"])
     if summary.tree.rows:
         screen.line()
         _print_tree(screen, summary)
-    screen.findings([finding for finding in summary.findings if finding.severity != "error"])
-    screen.notes(summary.notes)
+    screen.notes(summary.notes, show_all)
 
 
 def _print_series(screen: Screen, summary: Summary) -> None:

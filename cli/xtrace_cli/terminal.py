@@ -73,11 +73,15 @@ class Screen:
             self.paragraph("  ", finding.message)
             self.paragraph("  Fix: ", finding.remedy, "dim", "dim")
 
-    def notes(self, notes: Sequence[Note]) -> None:
-        if notes:
+    def notes(self, notes: Sequence[Note], show_all: bool = True) -> None:
+        """Unless `show_all`, the notes that most captures have are folded into one."""
+        texts = [note.message for note in notes if show_all or not note.brief]
+        if not show_all and (clauses := "; ".join(note.brief for note in notes if note.brief)):
+            texts.append(f"{clauses[0].upper()}{clauses[1:]}. --all explains.")
+        if texts:
             self.line()
-        for note in notes:
-            self.paragraph("Note: ", note.message, "dim", "dim")
+        for text in texts:
+            self.paragraph("Note: ", text, "dim", "dim")
 
 
 def fit(text: str, width: int, kept_start: float = 1.0) -> str:

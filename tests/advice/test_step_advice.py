@@ -78,6 +78,44 @@ def test_a_fusion_that_states_no_flop_and_no_byte_has_no_known_floor():
     assert trace.ops()[["flops", "floor_us", "cost_source"]].isna().all(axis=None)
 
 
+def test_parts_that_round_to_nothing_share_a_row():
+    done = {"text": "f32[8]{0} copy-done((f32[8]{0}, f32[8]{0}, u32[]) %copy-start.1)"}
+
+    def shown(tiny):
+        ops = [("fusion.1", 1000, DOT.format("mlp"), {}), ("copy-done.1", tiny, "", done)]
+        summary = load(steps_of(*ops, period=1000 + 2 * tiny)).summary()
+        assert len(summary.budget) == 3
+        return {item.code: item.time_us for item in summary.shown_budget}
+
+    assert shown(2) == pytest.approx({"compute": 1000, "rest": 4})
+    assert shown(0.01) == pytest.approx({"compute": 1000})
+
+
+def test_the_budget_names_repeated_layers_together():
+    layers = [(f"fusion.{n}", 10, DOT.format(f"l_{n}/up"), {}) for n in range(12)]
+    trace = load(steps_of(*layers))
+    assert trace.summary().budget[0].text == "Compute, all of it in Net/l_*/up"
+    assert trace.summary(fold=False).budget[0].text == "Compute"
+
+
+@pytest.mark.parametrize(
+    ("scope", "may_be_gradients"),
+    [("jit(step)/Net/psum:", False), ("jit(step)/transpose(jvp(Net))/psum:", True)],
+)
+def test_a_sum_in_inference_gets_no_remedy_for_gradients(scope, may_be_gradients):
+    ops = [
+        ("fusion.1", 50, "jit(step)/Net/dot_general:", {}),
+        ("all-reduce.1", 25, scope, {"text": ALL_REDUCE + "{{0}}"}),
+    ]
+    (piece,) = load(steps_of(*ops)).advice_report().pieces
+    assert ("gradients" in piece.remedy) == ("data_parallel" in piece.remedy) == may_be_gradients
+
+
+def test_a_sleeping_host_is_not_told_to_prefetch():
+    (piece,) = waiting_in("$time sleep", idle=100).advice_report().pieces
+    assert "waiting for requests" in piece.remedy
+
+
 def test_under_a_filter_the_budget_still_adds_up():
     expected = {"compute": 10, "filtered-out": 60, "communication": 25, "idle": 5}
     assert budget(mixed_step().select(module="attn")) == pytest.approx(expected)

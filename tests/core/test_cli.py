@@ -53,13 +53,26 @@ def test_siblings_fold_outliers_stay_and_the_rest_is_accounted_for(cli, layers):
     assert "layer_*" not in cli("summarize", layers, "--depth", 1).stdout
 
 
+def test_a_few_layers_fold_only_where_the_tree_would_not_fit(cli, samples):
+    text = cli("summarize", samples / "jax-cuda").stdout
+    assert "block_* \N{MULTIPLICATION SIGN}3" in text
+    assert "block_0 2.89 ms, block_1 2.91 ms, block_2 2.95 ms" in text
+    assert "\N{MULTIPLICATION SIGN}" not in cli("summarize", samples / "torch-annotated").stdout
+
+
+def test_notes_that_most_captures_have_are_folded_into_one(cli, samples):
+    assert cli("summarize", samples / "jax-cuda").stdout.count("Note:") == 1
+    assert cli("summarize", samples / "jax-cuda", "--all").stdout.count("Note:") == 2
+
+
 @pytest.mark.parametrize(
-    "sample", ["built-tpu-8core", "jax-transformer", "torch-annotated", "torch-manual"]
+    "sample",
+    ["built-tpu-8core", "built-tpu-compiled", "jax-cuda", "jax-transformer", "torch-manual"],
 )
 def test_the_report_fits_80_columns_and_about_a_screen(cli, samples, sample):
     lines = cli("summarize", samples / sample).stdout.splitlines()
     assert max(map(len, lines)) <= 80
-    assert 10 < len(lines) < 55
+    assert 10 < len(lines) <= 50
 
 
 def test_json_has_the_promised_keys(cli, tmp_path):

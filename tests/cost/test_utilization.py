@@ -63,7 +63,7 @@ def test_given_peaks_replace_the_captures(cli, tmp_path):
     assert ops.peak_bandwidth_share["add"] == pytest.approx(0.4)
     too_low = xtrace.load(path, peak_flops=1e12).summary()
     assert too_low.record()["peak_flops_share"] is None
-    assert "past the peak" in too_low.utilization.fact.text
+    assert "above the peak" in too_low.utilization.fact.text
     for wrong in (0, -1.0, float("nan"), "fast"):
         with pytest.raises(xtrace.XtraceError, match="positive number"):
             xtrace.load(path, peak_flops=wrong)
@@ -90,7 +90,7 @@ def test_maxtext_has_no_share_above_one_and_fits_the_screen(cli, corpus):
     # The fusions that seemed to pass the peak read operands that are on the chip.
     assert set(trace.ops().query("past_peak").category) == {"custom-call"}
     lines = cli("summarize", corpus / "cases/v5p-maxtext").stdout.splitlines()
-    assert max(map(len, lines)) <= 80 and len(lines) <= 45
+    assert max(map(len, lines)) <= 80 and len(lines) <= 50
 
 
 def test_a_kernel_that_a_library_repeats_is_one_execution():

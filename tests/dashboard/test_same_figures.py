@@ -101,7 +101,7 @@ def assert_same_step(report, pages):
         (o["program"], o["op"]) for p in report["advice"] if p["saving_us"] for o in p["ops"]
     ]
     assert len(claimed) == len(set(claimed))
-    times += [item["time_us"] for item in report["budget"]]
+    times += [item["time_us"] for item in report["budget"] if item["share"] >= 0.005]
     times += [piece["saving_us"] for piece in report["advice"][:3] if piece["saving_us"]]
     if len(report["series"]) > 1:
         times += [row[key] for row in report["series"] for key in ("p50_us", "p99_us", "busy_us")]

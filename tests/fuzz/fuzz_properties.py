@@ -71,7 +71,7 @@ def parses(text: str) -> None:
     _tells_everything(TextInstruction(text))
     for category in ("", "all-reduce", "custom fusion", "host recv"):
         facts = [text, category, "", "", None, None, None, None]
-        tpu_ops._from_facts("program", name_in(text), facts)
+        tpu_ops._from_facts("program", name_in(text), facts, False)
 
 
 def reads_or_refuses(data: bytes) -> bool:

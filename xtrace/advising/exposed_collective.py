@@ -9,8 +9,9 @@ import numpy as np
 from xtrace.advising.advice import Advice
 from xtrace.advising.subject import Subject
 from xtrace.analyses.collectives import waiting_share
-from xtrace.arrays import group_rows
+from xtrace.arrays import Ints, group_rows
 from xtrace.backends.model import Collective
+from xtrace.scopes.model import BACKWARD, FORWARD
 from xtrace.wording import duration, percent
 
 _LEAST_SHARE = 0.05
@@ -51,7 +52,7 @@ def exposed_collective(subject: Subject) -> Iterator[Advice]:
         yield Advice(
             "exposed-collective",
             f"{message}.",
-            _remedy(subject, kind, is_async=any(subject.ops.start_op.take(group.rows).values)),
+            _remedy(subject, kind, np.array(group.rows)),
             group.module,
             group.source if group.module else "",
             saving_us,
@@ -67,14 +68,25 @@ def _kind(collective: Collective | None) -> str:
     return collective.kind + _ACROSS_SLICES if collective.crosses_slices else collective.kind
 
 
-def _remedy(subject: Subject, kind: str, is_async: bool) -> str:
+def _remedy(subject: Subject, kind: str, rows: Ints) -> str:
     if kind.endswith(_ACROSS_SLICES):
         return "Keep only data parallelism across slices, and accumulate gradients before the sum."
-    less = "Give each device a larger batch, or shard over fewer devices."
-    if kind in ("all-reduce", "reduce-scatter"):
-        less = "If it sums gradients, use a larger batch per device; else shard the model less."
+    ops = subject.ops.take(rows)
+    is_sum = kind in ("all-reduce", "reduce-scatter")
+    is_forward = set(ops.phase.values) == {FORWARD}
+    # PyTorch names no backward pass unless it is annotated, so there a training step can lack one.
+    may_train = subject.is_pytorch or BACKWARD in subject.ops.phase.values
+    may_sum_gradients = is_sum and may_train and not is_forward
+    if may_sum_gradients:
+        less = "If it sums gradients, use a larger batch per device. If not, shard the model less."
+    elif is_sum:
+        less = "Shard the layers whose results it sums over fewer devices."
+    else:
+        less = "Give each device a larger batch, or shard over fewer devices."
     if subject.device == "gpu":
         return f"Try XLA_FLAGS=--xla_gpu_enable_latency_hiding_scheduler=true. {less}"
-    if subject.device == "tpu" and not is_async and kind in _TPU_FLAGS:
+    is_async = any(ops.start_op.values)
+    has_flag = kind in _TPU_FLAGS and (may_sum_gradients or not is_sum)
+    if subject.device == "tpu" and has_flag and not is_async:
         return f"It runs synchronously: try LIBTPU_INIT_ARGS={_TPU_FLAGS[kind]}. {less}"
     return less

@@ -65,6 +65,8 @@ def _remedy(subject: Subject, cause: Cause) -> str:
     if any(word in cause.name.lower() for word in _SAVING_WORDS):
         how = "CheckpointManager.save_async" if subject.is_pytorch else "Orbax's AsyncCheckpointer"
         return f"Save in the background ({how}), or less often."
+    if cause.kind == PYTHON and "sleep" in cause.name:
+        return "If the job is waiting for requests, nothing is lost. If not, remove the sleep."
     how = "MpDeviceLoader" if subject.is_pytorch else "a thread that calls jax.device_put"
     return (
         f"Do that work while the device runs: prefetch with {how}, and wait for no result "

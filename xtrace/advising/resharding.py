@@ -106,7 +106,7 @@ def _advice(subject: Subject, group: Group, moved: dict[int, Instruction]) -> Ad
     )
     call = "xs.mark_sharding" if subject.is_pytorch else "jax.lax.with_sharding_constraint"
     remedy = (
-        f"Give this value the sharding of the ops before and after it: correct or add a {call}. "
+        f"Give this value the sharding of the ops before and after it: correct or add {call}. "
         "If the op itself needs a whole axis, shard along another one."
     )
     if subject.ops.name[group.ops[0]].endswith(("/split", "/concatenate")):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -17,9 +16,9 @@ from xtrace.merge.instructions import instructions_of
 from xtrace.merge.view import View
 from xtrace.programs.instruction import Instruction
 from xtrace.scopes.model import UNSCOPED
+from xtrace.wording import any_layer
 
 LEAST_SHARE = 0.02  # of the step; a smaller saving is left out
-_LAYER_NUMBER = re.compile(r"(?<=[_./])\d+(?=/|$)")
 
 
 class Group(NamedTuple):
@@ -77,7 +76,7 @@ class Subject:
     def groups(self, chosen: Flags, weight: Array) -> Iterator[Group]:
         """The chosen ops by module, with repeated layers as one, the heaviest group first."""
         rows = np.flatnonzero(chosen)
-        layers = self.ops.module.take(rows).map(lambda path: _LAYER_NUMBER.sub("*", path))
+        layers = self.ops.module.take(rows).map(any_layer)
         found = [self.group(rows[own], weight) for own in group_rows(layers.codes)]
         return iter(sorted(found, key=lambda group: -group.weight))
 
@@ -93,7 +92,7 @@ def common_module(paths: Sequence[str]) -> str:
     """The deepest one that holds them all, with `*` where only a layer's number differs."""
     shared = []
     for names in zip(*(path.split("/") for path in paths if path != UNSCOPED), strict=False):
-        layers = {_LAYER_NUMBER.sub("*", f"/{name}")[1:] for name in names}
+        layers = set(map(any_layer, names))
         if len(layers) > 1:
             break
         shared.append(names[0] if len(set(names)) == 1 else layers.pop())

@@ -112,7 +112,8 @@ class CaptureScan:
                 "class share a row; xtrace.record(model=model) numbers them. "
                 f"--names {SCOPES} shows the scopes alone."
             )
-            self.notes.append(Note("names-from-stack", message))
+            brief = "modules are from the Python stack, so layers of one class share a row"
+            self.notes.append(Note("names-from-stack", message, brief))
         elif self.catalog.names == STACK:
             message = "No Python stack in this capture names a module, so --names stack adds none."
             self.notes.append(Note("no-stack", message))

@@ -57,6 +57,7 @@ def read(
                 "async-cpu-ops",
                 "Some CPU ops went on in other threads after their event ended, so their times are "
                 "too low. Times are exact for one device on one core (`taskset -c 0`).",
+                "some CPU ops ran for longer than their events show",
             )
         )
     return timelines, is_op

@@ -46,7 +46,7 @@ def _cores(view: View) -> Iterator[Note]:
         text = "The ops name no device, so they share one core and cores are not checked."
         if (devices := devices_per_core(view)) > 1:
             text += f" Its times are sums over {devices} devices."
-        yield Note("no-device", text)
+        yield Note("no-device", text, "the ops name no device, so cores are not checked")
     elif merged.declared_cores is not None and tally.found > merged.declared_cores:
         yield Note(
             "extra-cores",
@@ -55,8 +55,8 @@ def _cores(view: View) -> Iterator[Note]:
     if copying := [core.id for core in merged.cores if not core.computed]:
         yield Note(
             "only-copies",
-            f"Only copies ran on {numbered('core', copying)}: in the times, but not among the "
-            "cores found.",
+            f"Only copies ran on {numbered('core', copying)}. They count in the times, but such a "
+            "core does not count as found.",
         )
     if merged.sparse_cores:
         time = sum(core.summary.op_time for core in merged.sparse_cores) / PS_PER_US
@@ -108,6 +108,7 @@ def _steps(view: View) -> Iterator[Note]:
             "outside-steps",
             f"{percent(outside)} of the device time lies outside the complete steps. "
             "It is in totals, but not in times per step.",
+            f"{percent(outside)} of the device time is outside the steps",
         )
 
 

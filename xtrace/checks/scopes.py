@@ -103,7 +103,9 @@ def scope_notes(view: View) -> Iterator[Note]:
     ops, everything = view.merged.ops, view.all_op_time or 1
     unscoped = _unscoped_share(view)
     if _NOTEWORTHY_UNSCOPED_SHARE <= unscoped <= _NEARLY_ALL:
-        yield Note("unscoped", f"{percent(unscoped)} of op time is unscoped. {_likely_cause(view)}")
+        text = f"{percent(unscoped)} of op time is unscoped"
+        is_a_finding = unscoped > _MOST
+        yield Note("unscoped", f"{text}. {_likely_cause(view)}", text if is_a_finding else "")
     trials = view.times.self_time[ops.category.equals(AUTOTUNING)].sum()
     trials /= view.times.all_self_time or 1
     if trials > _NOTEWORTHY_UNSCOPED_SHARE:
@@ -117,6 +119,7 @@ def scope_notes(view: View) -> Iterator[Note]:
             "shared-fusions",
             f"{percent(shared)} of op time is in fusions or combined collectives that mix several "
             "modules. Each counts for one, so that share is uncertain.",
+            f"{percent(shared)} of op time is in ops that mix several modules",
         )
 
 

@@ -86,7 +86,7 @@ def _group(path: str, source: str, blobs: list[Blob]) -> Group:
         module = _MODULE.match(blob.file_name)
         stages[blob.folder, module[0] if module else blob.file_name].append(blob)
     captures = [CaptureFiles([min(files, key=_most_telling_first)]) for files in stages.values()]
-    name = path.removeprefix(source).strip("/") or posixpath.basename(path)
+    name = path.removeprefix(source.rstrip("/")).strip("/") or posixpath.basename(path)
     folder = Folder(path, "", captures, name=name)
     folder.time = folder.modified
     return Group([folder], name, is_dump=True)

@@ -54,7 +54,7 @@ def summary(report: Summary) -> str:
     if report.budget:
         items = (
             text(f"{percent(item.share)}, {duration(item.time_us)}: {item.text}")
-            for item in report.budget
+            for item in report.shown_budget
         )
         blocks += [f"### {report.budget_title}", "\n".join(f"- {item}" for item in items)]
     if report.advice:

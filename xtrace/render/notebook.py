@@ -27,7 +27,7 @@ def to_html(summary: Summary) -> str:
     if summary.budget:
         items = (
             f"<li>{escape(percent(item.share))}, {duration(item.time_us)}: {escape(item.text)}</li>"
-            for item in summary.budget
+            for item in summary.shown_budget
         )
         parts.append(f"<p><b>{summary.budget_title}</b></p><ul>{''.join(items)}</ul>")
     if summary.advice:

@@ -86,13 +86,19 @@ class Piece:
         )
 
     @property
+    def remedy_at_line(self) -> str:
+        """Where the place is not shown on its own."""
+        line = self.source.rpartition("/")[2]
+        return f"{self.remedy} ({line})" if line else self.remedy
+
+    @property
     def saving(self) -> str:
         """`saves up to 17.3 ms (14%) and 1.5 GiB`."""
         amounts = [size_text(self.saving_bytes)] if self.saving_bytes else []
         if self.saving_us:
             amounts.insert(0, f"{duration(self.saving_us)} ({percent(self.saving_share)})")
         if not amounts:
-            return "saves time, but how much needs a capture"
+            return "saves time; a capture would tell how much"
         how = "about" if self.saving_kind == "estimate" else "up to"
         return f"saves {how} {' and '.join(amounts)}"
 

@@ -149,7 +149,8 @@ class Breakdown:
         """The first rows of `ops`, without the cost of reading the HLO of all the others."""
         view = self._view
         rows = ops.heaviest_first(view.times.self_time, view.is_listed)
-        rows = rows[np.argsort(-view.op_time[rows], kind="stable")]
+        # In the table's unit, or times that it shows as equal would come in another order.
+        rows = rows[np.argsort(-view.op_time[rows] / PS_PER_US, kind="stable")]
         return self._on_basis(self._by_self_time(ops.ops_at(view, rows[:most])), **_FLOORS)
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -17,11 +18,15 @@ from xtrace.arrays import PS_PER_US, Floats
 from xtrace.merge.view import View
 from xtrace.reports.steps import Split, cause_words
 from xtrace.scopes.model import RECOMPUTE, UNSCOPED
-from xtrace.wording import duration, numbered, path_label, percent, shorten
+from xtrace.wording import any_layer, duration, numbered, path_label, percent, shorten
 
 _ROUNDING = 1e-9
 _NEARLY_ALL = 0.995
 _LONGEST_PATH = 32
+_LEAST_SHARE = 0.005
+_LEAST_VISIBLE_SHARE = 0.0005
+_LEAST_NAMED_SHARE = 0.1
+_DOMINANT_SHARE = 2 / 3  # of its like, so that one layer is named and not all
 
 
 class Item(NamedTuple):
@@ -32,9 +37,9 @@ class Item(NamedTuple):
     text: str
 
 
-def budget(view: View, split: Split) -> list[Item]:
-    """Without the parts that take no time."""
-    computing = _compute(view, split.compute.time_us)
+def budget(view: View, split: Split, is_folded: bool) -> list[Item]:
+    """Without the parts that take no time. If `is_folded`, numbered layers are named together."""
+    computing = _compute(view, split.compute.time_us, is_folded)
     parts = [(code, "compute", time_us, text) for code, time_us, text in computing]
     parts.append(("communication", "communication", split.communication.time_us, _exposed(view)))
     parts.append(("idle", "idle", split.idle.time_us, _idle(view)))
@@ -45,17 +50,37 @@ def budget(view: View, split: Split) -> list[Item]:
     ]
 
 
-def _compute(view: View, compute_us: float) -> Iterator[tuple[str, float, str]]:
+def condensed(items: list[Item]) -> list[Item]:
+    """For reading: parts that round to 0% share a row, which is left out if no digit would show it."""
+    large = [item for item in items if item.share >= _LEAST_SHARE]
+    small = [item for item in items if item.share < _LEAST_SHARE]
+    time_us, share = sum(item.time_us for item in small), sum(item.share for item in small)
+    if share < _LEAST_VISIBLE_SHARE:
+        return large
+    if len(small) == 1:
+        return items
+    return [*large, Item("rest", "", time_us, share, "Smaller parts")]
+
+
+def _compute(view: View, compute_us: float, is_folded: bool) -> Iterator[tuple[str, float, str]]:
     ops, floor = view.merged.ops, floor_parts_us(view)
     selected = op_parts_us(view) * ops.is_compute
     waiting = selected * ops.category.equals("copy-done")
     first_time = (selected - waiting) * ~ops.phase.equals(RECOMPUTE)
     has_floor = ~np.isnan(floor) & (first_time > 0)
     above, unknown = np.where(has_floor, first_time - floor, 0), first_time * ~has_floor
-    rest = "Compute with no known floor" if has_floor.any() else "Compute"
-    yield "floor", float(floor[has_floor].sum()), "The floor: what FLOPs and bytes need at peak"
-    yield "above-floor", float(above.sum()), f"Above the floor{_largest_module(view, above)}"
-    yield "compute", float(unknown.sum()), f"{rest}{_largest_module(view, unknown)}"
+    rest = "Of unknown cost" if has_floor.any() else "Compute"
+    yield (
+        "floor",
+        float(floor[has_floor].sum()),
+        "The floor: what the FLOPs and bytes need at the device's peak",
+    )
+    yield (
+        "above-floor",
+        float(above.sum()),
+        f"Above the floor{_largest_module(view, above, is_folded)}",
+    )
+    yield "compute", float(unknown.sum()), f"{rest}{_largest_module(view, unknown, is_folded)}"
     yield "copy-wait", float(waiting.sum()), "Waiting for copies to finish (copy-done)"
     again = selected - waiting - first_time
     yield "recompute", float(again.sum()), "Recomputation, for checkpointing"
@@ -63,17 +88,26 @@ def _compute(view: View, compute_us: float) -> Iterator[tuple[str, float, str]]:
         yield "filtered-out", compute_us - float(selected.sum()), "Compute outside the filter"
 
 
-def _largest_module(view: View, op_us: Floats) -> str:
+def _largest_module(view: View, op_us: Floats, is_folded: bool) -> str:
     tree = hierarchy(view)
     own = tree.own(op_us)
     if UNSCOPED in tree.rows:
         own[tree.rows[UNSCOPED]] = 0
     if not own.any():
         return ""
-    row = int(own.argmax())
-    itself = " itself" if (tree.parent == row).any() else ""
-    path = shorten(path_label(tree.paths[row]), _LONGEST_PATH - len(itself))
-    return f", {_part(own[row] / op_us.sum())} in {path}{itself}"
+    alike: dict[str, list[int]] = defaultdict(list)
+    for row in np.flatnonzero(own).tolist():
+        alike[any_layer(tree.paths[row])].append(row)
+    pattern, rows = max(alike.items(), key=lambda each: own[each[1]].sum())
+    heaviest = rows[int(own[rows].argmax())]
+    if not is_folded or own[heaviest] > _DOMINANT_SHARE * own[rows].sum():
+        pattern, rows = tree.paths[heaviest], [heaviest]
+    if (share := own[rows].sum() / op_us.sum()) < _LEAST_NAMED_SHARE:
+        return ""
+    itself = " itself" if (tree.parent == heaviest).any() else ""
+    return (
+        f", {_part(share)} in {shorten(path_label(pattern), _LONGEST_PATH - len(itself))}{itself}"
+    )
 
 
 def _exposed(view: View) -> str:

@@ -238,8 +238,8 @@ class Comparison:
         return [
             *self.own_notes,
             *(note for note in old if note in new),
-            *(Note(note.code, f"(old) {note.message}") for note in old if note not in new),
-            *(Note(note.code, f"(new) {note.message}") for note in new if note not in old),
+            *(_of_side(note, "old") for note in old if note not in new),
+            *(_of_side(note, "new") for note in new if note not in old),
         ]
 
     def gate(self, threshold: float) -> Gate:
@@ -281,9 +281,13 @@ def mean_remark(step: StepChange) -> str:
     if not (mean.is_known and median.is_known):
         return ""
     if abs((1 + mean.relative) / (1 + median.relative) - 1) <= _APART:
-        return "" if mean.is_noise or not median.is_noise else "it shows what the median cannot"
+        return (
+            ""
+            if mean.is_noise or not median.is_noise
+            else "the mean is beyond its noise, though the median is not"
+        )
     if mean.is_noise:
-        return "too few steps stand out to tell"
+        return "the mean and the median disagree, but that may be chance"
     return "some steps changed more than most"
 
 
@@ -343,3 +347,7 @@ def _notes(views: tuple[View, View], old: Side, new: Side) -> Iterator[Note]:
         if other.times.executions.any() and not view.times.executions.any():
             text = f"No op of the {name} run passes the filter ({view.selection.describe()})."
             yield Note("empty-side", text)
+
+
+def _of_side(note: Note, side: str) -> Note:
+    return Note(note.code, f"({side}) {note.message}", note.brief and f"{note.brief} ({side})")

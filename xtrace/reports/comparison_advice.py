@@ -45,7 +45,7 @@ class AdviceChange(NamedTuple):
     def lines(self) -> list[AdviceLine]:
         most = None if self.show_all else _MOST_SHOWN
         new = [
-            AdviceLine(True, "New advice", f"{_title(p)}; {p.saving}", p.message, p.remedy)
+            AdviceLine(True, "New advice", f"{_title(p)}; {p.saving}", p.message, p.remedy_at_line)
             for p in self.new[:most]
         ]
         return new + [AdviceLine(False, "Advice gone", _title(p), "", "") for p in self.gone[:most]]

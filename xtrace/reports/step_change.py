@@ -49,7 +49,7 @@ class Change(NamedTuple):
     def verdict(self) -> str:
         if math.isnan(self.noise_us):
             return "noise unknown"
-        return f"{'within noise' if self.is_noise else 'noise'} {duration(self.noise_us)}"
+        return f"{'within' if self.is_noise else 'beyond'} noise of {duration(self.noise_us)}"
 
     @property
     def text(self) -> str:

@@ -17,7 +17,7 @@ from xtrace.merge.view import View
 from xtrace.notes import Note
 from xtrace.reports import tree, utilization
 from xtrace.reports.advice import Piece, pieces, unread_notes
-from xtrace.reports.budget import Item, budget
+from xtrace.reports.budget import Item, budget, condensed
 from xtrace.reports.heading import (
     JSON_SCHEMA,
     Capture,
@@ -35,6 +35,9 @@ from xtrace.wording import duration, percent
 
 SERIES_HEAD = ("Series", "steps", "median", "p99", "device time", "share")
 _MOST_ADVICE = 3
+# The tree makes room for advice and findings, so that all fit one screen.
+_LINES_OF_A_REMARK = 5
+_LEAST_TREE_ROWS = 10
 _NOTEWORTHY_OVERLAP = 0.01  # of the busy time
 
 
@@ -68,7 +71,10 @@ class Summary:
         table = modules(view) if has_times else untimed.modules(view)
         op_time = view.all_op_time / PS_PER_US if has_times else math.nan
         overlap = _overlap(view, split)
-        use, folded = Utilization.of(view, split), tree.fold(view, depth, is_folded)
+        use, advice, findings = Utilization.of(view, split), pieces(view), checks.findings(whole)
+        above_the_tree = min(len(advice), _MOST_ADVICE) + len(findings)
+        rows = max(tree.MOST_ROWS - _LINES_OF_A_REMARK * above_the_tree, _LEAST_TREE_ROWS)
+        folded = tree.fold(view, depth, is_folded, rows)
         return cls(
             capture=Capture.of(whole),
             filter=Filter.of(view, whole),
@@ -80,15 +86,15 @@ class Summary:
             utilization=use,
             series=steps.series(view),
             pauses=list(pauses(view)),
-            budget=budget(view, split) if split else [],
-            advice=pieces(view),
+            budget=budget(view, split, is_folded and depth is None) if split else [],
+            advice=advice,
             highlights=highlights(view, split, op_time if overlap else 0) if split else [],
             op_time_us=op_time,
             overlap_us=overlap,
             modules=table if depth is None else table.take(table["depth"] < depth),
             tree=folded,
             limits=utilization.limits(view, [row.node.work for row in folded.rows]),
-            findings=list(checks.findings(whole)),
+            findings=list(findings),
             notes=[
                 *_overlap_notes(op_time, overlap),
                 *utilization.cost_notes(view, use),
@@ -130,6 +136,10 @@ class Summary:
         return f"Where {self.split.whole} goes" if self.split else ""
 
     @property
+    def shown_budget(self) -> list[Item]:
+        return condensed(self.budget)
+
+    @property
     def series_cells(self) -> list[tuple[str, ...]]:
         """Under SERIES_HEAD, where there is more than one series."""
         return [
@@ -144,7 +154,7 @@ class Summary:
 
     @property
     def series_hint(self) -> str:
-        return f"Times are of {self.basis.series}. --series NAME shows another."
+        return f"The other figures are for {self.basis.series}. --series NAME shows another kind of step."
 
     @property
     def top_advice(self) -> list[Piece]:
@@ -206,4 +216,5 @@ def _overlap_notes(op_time_us: float, overlap_us: float) -> list[Note]:
         f"Ops run side by side, so their times sum to {duration(op_time_us)}, which is "
         f"{duration(overlap_us)} more than the busy time."
     )
-    return [Note("overlap", text)] if overlap_us else []
+    brief = f"ops overlap, so their times sum to {duration(overlap_us)} more than the busy time"
+    return [Note("overlap", text, brief)] if overlap_us else []

@@ -20,15 +20,18 @@ from xtrace.analyses.ops import time_by
 from xtrace.arrays import PS_PER_US, Floats
 from xtrace.merge.view import View
 from xtrace.scopes import PHASES, UNSCOPED
-from xtrace.wording import KERNEL_LABEL, count, duration, module_labels, percent
+from xtrace.wording import KERNEL_LABEL, count, duration, module_labels, natural_key, percent
 
 MOST_ROWS = 22
 _LEAST_OWN_SHARE = 0.05
 _LEAST_SHARE = 0.01
 _LEAST_SIBLINGS = 6
+_LEAST_CROWDED_SIBLINGS = 3  # where the tree has more rows than fit
+_LONGEST_LIST = 68
 _OUTLIER_DISTANCE = 0.25  # from the median of its siblings, as a share of that
 _MOST_OUTLIERS = 3
 _MOST_CATEGORIES = 3
+_LEAST_CATEGORY_SHARE = 0.03
 _ROUNDING = 1e-9
 _NUMBER = re.compile(r"(?<!\d)\d+(?=\D*$)")
 
@@ -44,7 +47,7 @@ class Node:
     share: float  # of the time of all ops, whatever the filters on ops
     phases: dict[str, float]  # the parts of `time_us`
     children: list[Node] = field(default_factory=list)
-    members: list[float] = field(default_factory=list)  # the times of siblings folded into it
+    members: list[Node] = field(default_factory=list)  # the siblings that are folded into it
     is_module: bool = True  # False for a kind of op, or for a module's own ops
     work: Floats | None = field(default=None, compare=False)  # a row of `Work.as_array`
 
@@ -68,9 +71,12 @@ class Row(NamedTuple):
     @property
     def spread(self) -> str:
         """Of the siblings that are folded into it."""
-        if not self.node.members:
-            return ""
-        least, most = duration(min(self.node.members)), duration(max(self.node.members))
+        members = sorted(self.node.members, key=lambda member: natural_key(member.name))
+        listed = ", ".join(f"{member.name} {duration(member.time_us)}" for member in members)
+        if len(members) < _LEAST_SIBLINGS and len(listed) <= _LONGEST_LIST:
+            return listed
+        times = [member.time_us for member in members]
+        least, most = duration(min(times)), duration(max(times))
         return f"{least} each" if least == most else f"{least} to {most} each"
 
     def phase_share(self, phase: str) -> float:
@@ -130,14 +136,17 @@ def module_tree(view: View) -> list[Node]:
     return nodes(TOP)
 
 
-def fold(view: View, depth: int | None, is_folded: bool) -> Tree:
+def fold(view: View, depth: int | None, is_folded: bool, most_rows: int = MOST_ROWS) -> Tree:
     roots, least = module_tree(view), 0.0
     if is_folded:
-        roots = _fold_siblings(roots)
+        roots = _fold_siblings(roots, _LEAST_SIBLINGS)
+        noteworthy = sum(share >= _LEAST_SHARE for share in _shares(roots, depth))
+        if depth is None and noteworthy > most_rows:
+            roots = _fold_siblings(module_tree(view), _LEAST_CROWDED_SIBLINGS)
         if depth is None:
             roots = list(map(_join_chain, roots))
         _add_own_rows(roots)
-        least = _least_share(roots, depth)
+        least = _least_share(roots, depth, most_rows)
     rows: list[Row] = []
     hidden: list[Node] = []
 
@@ -169,16 +178,16 @@ def _unscoped_kinds(view: View) -> list[Node]:
     return [
         Node(kind, UNSCOPED, time / PS_PER_US, 0, time / everything, {}, is_module=False)
         for kind, time in kinds.most_common(_MOST_CATEGORIES)
-        if time >= _LEAST_SHARE * everything
+        if time >= _LEAST_CATEGORY_SHARE * everything
     ]
 
 
-def _least_share(roots: list[Node], depth: int | None) -> float:
+def _least_share(roots: list[Node], depth: int | None, most_rows: int) -> float:
     """What a row must have to be shown."""
     shares = sorted(_shares(roots, depth), reverse=True)
     least = _LEAST_SHARE * sum(root.share for root in roots)
-    if depth is None and len(shares) > MOST_ROWS:
-        least = max(least, float(np.nextafter(shares[MOST_ROWS], 1)))
+    if depth is None and len(shares) > most_rows:
+        least = max(least, float(np.nextafter(shares[most_rows], 1)))
     return min(least, shares[0]) if shares else least
 
 
@@ -189,27 +198,31 @@ def _shares(nodes: list[Node], depth: int | None) -> list[float]:
     return [share for node in nodes for share in (node.share, *_shares(node.children, below))]
 
 
-def _fold_siblings(nodes: list[Node]) -> list[Node]:
+def _fold_siblings(nodes: list[Node], least: int) -> list[Node]:
     alike = defaultdict(list)
     for node in nodes:
         alike[_NUMBER.sub("*", node.name)].append(node)
     folded = []
     for pattern, siblings in alike.items():
-        if len(siblings) >= _LEAST_SIBLINGS:
-            typical = float(np.median([node.share for node in siblings]))
-            siblings.sort(key=lambda node: -abs(node.share - typical))
-            outliers = sum(
-                abs(node.share - typical) > _OUTLIER_DISTANCE * typical
-                for node in siblings[:_MOST_OUTLIERS]
-            )
-            above, slash, level = siblings[0].path.rpartition("/")
-            group = _merge(above + slash + _NUMBER.sub("*", level), pattern, siblings[outliers:])
-            group.members = [node.time_us for node in siblings[outliers:]]
-            siblings = [*siblings[:outliers], group]
-        folded += siblings
+        folded += _fold_alike(pattern, siblings) if len(siblings) >= least else siblings
     for node in folded:
-        node.children = _fold_siblings(node.children)
+        node.children = _fold_siblings(node.children, least)
     return sorted(folded, key=lambda node: -node.share)
+
+
+def _fold_alike(pattern: str, siblings: list[Node]) -> list[Node]:
+    """One row for all but those that stand out."""
+    typical = float(np.median([node.share for node in siblings]))
+    siblings = sorted(siblings, key=lambda node: -abs(node.share - typical))
+    outliers = sum(
+        abs(node.share - typical) > _OUTLIER_DISTANCE * typical
+        for node in siblings[:_MOST_OUTLIERS]
+    )
+    if len(members := siblings[outliers:]) < 2:
+        return siblings
+    above, slash, level = siblings[0].path.rpartition("/")
+    group = _merge(above + slash + _NUMBER.sub("*", level), pattern, members)
+    return [*siblings[:outliers], replace(group, members=members)]
 
 
 def _merge(path: str, name: str, nodes: list[Node]) -> Node:

@@ -95,8 +95,8 @@ class Utilization:
             return Fact("Work", text)
         text += f", {amount(self.flops_per_s, 'FLOP/s')}"
         if math.isnan(self.peak_flops):
-            return Fact("Work", f"{text}; a share needs --peak-flops")
-        return Fact("Work", f"{text}, past the peak, so that or a cost is wrong")
+            return Fact("Work", f"{text}; MFU needs --peak-flops")
+        return Fact("Work", f"{text}, which is above the peak: the peak or a cost is wrong")
 
     @property
     def tile(self) -> tuple[str, str, str]:
@@ -125,6 +125,7 @@ def cost_notes(view: View, use: Utilization | None) -> Iterator[Note]:
             "unknown-cost",
             f"The FLOPs of ops with {percent(1 - use.coverage)} of the compute time are not "
             "known, so the work per step leaves them out.",
+            f"the FLOPs of {percent(1 - use.coverage)} of the compute time are unknown",
         )
     passing = efficiency.leaf_work(view).past_peak.amount
     share = float(passing.sum()) / (view.times.all_self_time or 1)
@@ -134,6 +135,7 @@ def cost_notes(view: View, use: Utilization | None) -> Iterator[Note]:
             f"{count(int(np.count_nonzero(passing)), 'op')} with {percent(share)} of op time ran faster "
             "than cost and peak allow, from a cache or because one of the two is wrong. Shares of "
             "that peak leave them out.",
+            f"{percent(share)} of op time seems faster than the peak",
         )
 
 
@@ -183,4 +185,4 @@ def _limits(view: View, done: efficiency.Work) -> Iterator[Limit]:
 def limits_hint(shown: Sequence[Limit]) -> str:
     if not any(own.is_partial for own in shown):
         return ""
-    return "* Of only those ops whose cost is known, so not of the row's whole time."
+    return "* Counts only the ops whose cost is known."
