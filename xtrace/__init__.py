@@ -15,12 +15,13 @@ from xtrace.tables import TABLES
 if TYPE_CHECKING:
     from xtrace import plots
     from xtrace.checking import check
+    from xtrace.comparing import changes, compare, program_changes
     from xtrace.exports import export
     from xtrace.loading import load, runs
     from xtrace.recording import Recording, annotate, record, start_server
     from xtrace.servers import capture
     from xtrace.sources.listing import Source
-    from xtrace.trace import Trace, changes, compare, diff, program_changes
+    from xtrace.trace import Trace, diff
 
 __version__ = "0.1.0"
 __all__ = [
@@ -52,7 +53,8 @@ _HOMES = {
     "export": "exports",
     **dict.fromkeys(("load", "runs"), "loading"),
     **dict.fromkeys(("Recording", "annotate", "record", "start_server"), "recording"),
-    **dict.fromkeys(("Trace", "changes", "compare", "diff", "program_changes"), "trace"),
+    **dict.fromkeys(("Trace", "diff"), "trace"),
+    **dict.fromkeys(("changes", "compare", "program_changes"), "comparing"),
 }
 
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from xtrace import checks
+from xtrace import checks, reports
 from xtrace.analyses import collectives, cores, events, host, idle, modules, ops, steps, untimed
 from xtrace.analyses import diff as diffs
 from xtrace.analyses.census import census
@@ -20,10 +19,8 @@ from xtrace.arrays import PS_PER_US
 from xtrace.checks.notes import notes
 from xtrace.errors import XtraceError
 from xtrace.merge.view import View
-from xtrace.reports import AdviceReport, Breakdown, Comparison, Memory, OpReport, Summary
 from xtrace.reports.advice import advice_table
 from xtrace.reports.check import findings_table
-from xtrace.reports.comparison_programs import ProgramChanges
 from xtrace.reports.summary import one_line
 from xtrace.rows import Rows
 from xtrace.tables import TABLES
@@ -66,7 +63,7 @@ class Trace:
     def __init__(self, view: View, whole: View | None = None) -> None:
         self._view = view
         self._whole = whole or view
-        self._breakdown = Breakdown(view, self._whole)
+        self._breakdown: reports.Breakdown | None = None
 
     def select(
         self,
@@ -220,13 +217,13 @@ class Trace:
             return untimed.BY_NAME[name](self._view)
         return _TABLES[name](self._view)
 
-    def summary(self, depth: int | None = None, fold: bool = True) -> Summary:
+    def summary(self, depth: int | None = None, fold: bool = True) -> reports.Summary:
         """What `xtrace summarize` prints, as data, with `depth` levels of modules."""
-        return Summary.of(self._view, self._whole, depth, fold)
+        return reports.Summary.of(self._view, self._whole, depth, fold)
 
-    def op(self, name: str, program: str | None = None) -> OpReport:
+    def op(self, name: str, program: str | None = None) -> reports.OpReport:
         """What `xtrace op` prints, as data. `program` chooses among ops of the same name."""
-        return OpReport.of(self._view, self._whole, name, program)
+        return reports.OpReport.of(self._view, self._whole, name, program)
 
     def memory_report(
         self,
@@ -234,16 +231,18 @@ class Trace:
         fold: bool = True,
         space: int = 0,
         capacity: int | None = None,
-    ) -> Memory:
+    ) -> reports.Memory:
         """What `xtrace memory` prints, as data. `capacity` is one device's, in bytes."""
-        return Memory.of(self._view, self._whole, depth, fold, space, capacity)
+        return reports.Memory.of(self._view, self._whole, depth, fold, space, capacity)
 
-    def advice_report(self) -> AdviceReport:
+    def advice_report(self) -> reports.AdviceReport:
         """What `xtrace advise` prints, as data."""
-        return AdviceReport.of(self._view, self._whole)
+        return reports.AdviceReport.of(self._view, self._whole)
 
-    def breakdown(self) -> Breakdown:
+    def breakdown(self) -> reports.Breakdown:
         """The figures behind the dashboard's cards and the plots, all on one basis."""
+        if self._breakdown is None:
+            self._breakdown = reports.Breakdown(self._view, self._whole)
         return self._breakdown
 
     def __repr__(self) -> str:
@@ -257,58 +256,9 @@ class Trace:
 
 def diff(old: Trace, new: Trace) -> pd.DataFrame:
     """What changed, by module and phase, per core and step; the largest change of self time first."""
-    _require_traces(old, new)
-    _require_times(old, new)
+    require_traces(old, new)
+    require_times(old, new)
     return diffs.diff(*diffs.like_with_like(old._view, new._view)).to_pandas()
-
-
-def changes(old: Trace, new: Trace) -> pd.DataFrame:
-    """What differs between the compiled programs, whatever their ops are called or fused into.
-
-    Either trace may be a dump or a lowered function. Reads the files again. Where programs are
-    missing, `attrs["notes"]` says what was not compared, as does a warning.
-    """
-    report = program_changes(old, new)
-    table = report.table.to_pandas()
-    table.attrs.update(verdict=report.verdict, notes=[note.message for note in report.notes])
-    for note in report.notes:
-        warnings.warn(note.message, stacklevel=2)
-    return table
-
-
-def program_changes(old: Trace, new: Trace) -> ProgramChanges:
-    """The same as a report, which needs no pandas."""
-    _require_traces(old, new)
-    return ProgramChanges.between(old._view, new._view)
-
-
-class _ShownComparison(Comparison):
-    def _repr_html_(self) -> str:
-        from xtrace.render import notebook
-
-        return notebook.comparison(self)
-
-
-def compare(old: Trace, new: Trace, show_all: bool = False) -> Comparison:
-    """All that `xtrace diff` prints, as data: the change of the step and the program, and the gate.
-
-    Both may be programs without times.
-    """
-    _require_traces(old, new)
-    if old._whole.merged.has_times or new._whole.merged.has_times:
-        _require_times(old, new)
-    return _ShownComparison.of((old._view, new._view), (old._whole, new._whole), show_all)
-
-
-def _require_traces(old: object, new: object) -> None:
-    if not (isinstance(old, Trace) and isinstance(new, Trace)):
-        raise XtraceError("diff compares two traces. Pass what xtrace.load returns.")
-
-
-def _require_times(old: Trace, new: Trace) -> None:
-    instead = "compare the programs with `diff --changes` or xtrace.changes"
-    for trace in (old, new):
-        trace._whole.merged.require_times("times to compare", instead)
 
 
 # For the layers above this one in the library; not part of the public surface.
@@ -320,3 +270,14 @@ def view_of(trace: Trace) -> View:
 
 def whole_of(trace: Trace) -> View:
     return trace._whole
+
+
+def require_traces(old: object, new: object) -> None:
+    if not (isinstance(old, Trace) and isinstance(new, Trace)):
+        raise XtraceError("diff compares two traces. Pass what xtrace.load returns.")
+
+
+def require_times(old: Trace, new: Trace) -> None:
+    instead = "compare the programs with `diff --changes` or xtrace.changes"
+    for trace in (old, new):
+        trace._whole.merged.require_times("times to compare", instead)

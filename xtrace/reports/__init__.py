@@ -4,24 +4,29 @@ The terminal, JSON, Markdown, HTML, the notebook and the dashboard lay these out
 `Trace.summary`, `Trace.breakdown`, `xtrace.check` and `xtrace.compare` return them.
 """
 
-from xtrace.analyses.balance import Matrix, Slot
-from xtrace.analyses.neighbours import Brief
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from xtrace.checks.finding import Finding
 from xtrace.notes import Note
 from xtrace.reports.advice import AdviceReport, Piece
-from xtrace.reports.breakdown import Breakdown, subtree_pattern
 from xtrace.reports.check import Check
-from xtrace.reports.comparison import Comparison, ModuleChange
-from xtrace.reports.comparison_programs import ProgramChanges
 from xtrace.reports.heading import Capture, Fact, Filter, TimeBasis
-from xtrace.reports.memory import Memory
-from xtrace.reports.memory_moment import Moment
-from xtrace.reports.memory_schedule import Schedule
-from xtrace.reports.op import OpReport
 from xtrace.reports.steps import Part, Split, Step
 from xtrace.reports.summary import Summary
 from xtrace.reports.tree import Node, Row
 from xtrace.scopes import PHASES, UNSCOPED
+
+if TYPE_CHECKING:
+    from xtrace.analyses.balance import Matrix, Slot
+    from xtrace.analyses.neighbours import Brief
+    from xtrace.reports.breakdown import Breakdown, subtree_pattern
+    from xtrace.reports.comparison import Comparison, ModuleChange
+    from xtrace.reports.comparison_programs import ProgramChanges
+    from xtrace.reports.memory import Memory
+    from xtrace.reports.memory_moment import Moment
+    from xtrace.reports.memory_schedule import Schedule
+    from xtrace.reports.op import OpReport
 
 __all__ = [
     "PHASES",
@@ -54,3 +59,25 @@ __all__ = [
     "TimeBasis",
     "subtree_pattern",
 ]
+
+# Imported on first use, because most of a small capture's summary is the time to start.
+_HOMES = {
+    "Matrix": "analyses.balance",
+    "Slot": "analyses.balance",
+    "Brief": "analyses.neighbours",
+    "Breakdown": "reports.breakdown",
+    "subtree_pattern": "reports.breakdown",
+    "Comparison": "reports.comparison",
+    "ModuleChange": "reports.comparison",
+    "ProgramChanges": "reports.comparison_programs",
+    "Memory": "reports.memory",
+    "Moment": "reports.memory_moment",
+    "Schedule": "reports.memory_schedule",
+    "OpReport": "reports.op",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'xtrace.reports' has no attribute {name!r}")
+    return getattr(import_module(f"xtrace.{_HOMES[name]}"), name)
