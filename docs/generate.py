@@ -5,28 +5,39 @@ from __future__ import annotations
 import re
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
-from xtrace.tables import DIFF, TABLES
+from xtrace.tables import CHANGES, DIFF, TABLES, Column
+from xtrace.tables.columns import COMMON
 
 ROOT = Path(__file__).parents[1]
 _INTRODUCTION = """# Tables
 
-Each table is a method of `Trace` that returns a new DataFrame, and a `NAME` for `xtrace table`.
-`diff` is the result of `xtrace.diff`. Times are summed over the selected cores unless a column
-says otherwise. Shares run from 0 to 1. What is unknown is NaN or missing, never zero. A table
-that rescans reads the captures again, and raises `XtraceError` if they have changed.
+Each table is a method of `Trace` that returns a new DataFrame, and a `NAME` for `xtrace table`,
+except that `diff` and `changes` come from `xtrace.diff` and `xtrace.changes`. Times are in microseconds,
+and are summed over the selected cores unless it says otherwise. Shares run from 0 to 1. An unknown
+value is NaN or missing, never zero. A table that rescans reads the captures again, and raises
+`XtraceError` if they have changed.
 
-This page is generated from `xtrace/tables.py` by `python docs/generate.py`.
+`xtrace.TABLES` gives the columns in their order, with their units. This page is generated from
+`xtrace/tables/` by `python docs/generate.py`.
 """
 
 
+def _described(columns: Iterable[Column]) -> str:
+    rows = "".join(f"| `{column.name}` | {column.meaning} |\n" for column in columns)
+    return f"| Column | Meaning |\n|---|---|\n{rows}"
+
+
 def tables_page() -> str:
-    parts = [_INTRODUCTION]
-    for name, table in {**TABLES, "diff": DIFF}.items():
-        rows = "".join(f"| `{c.name}` | {c.unit} | {c.meaning} |\n" for c in table.columns)
-        about = f"One row per {table.row}.{' Rescans.' * table.rescans}"
-        parts.append(f"## {name}\n\n{about}\n\n| Column | Unit | Meaning |\n|---|---|---|\n{rows}")
+    parts = [_INTRODUCTION, f"## Common columns\n\n{_described(COMMON)}"]
+    for name, table in {**TABLES, "diff": DIFF, "changes": CHANGES}.items():
+        about = f"One row per {table.row}.{' It rescans.' * table.rescans}"
+        if common := [f"`{column.name}`" for column in table.columns if column in COMMON]:
+            about += f"\n\n[Common columns](#common-columns): {', '.join(common)}."
+        own = (column for column in table.columns if column not in COMMON)
+        parts.append(f"## {name}\n\n{about}\n\n{_described(own)}")
     return "\n".join(parts)
 
 
