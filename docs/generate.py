@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import subprocess
 import sys
@@ -47,7 +48,7 @@ def readme() -> str:
     shown = re.search(r"```console\n\$ xtrace (.*)\n((?s:.*?))```", text)
     assert shown
     command = [sys.executable, "-X", "utf8", "-m", "xtrace_cli", *shown[1].split()]
-    environment = {"COLUMNS": "80", "NO_COLOR": "1"}
+    environment = {"COLUMNS": "80", "NO_COLOR": "1", "PYTHONPATH": os.environ.get("PYTHONPATH", "")}
     output = subprocess.check_output(command, cwd=ROOT, env=environment, encoding="utf-8")
     return text[: shown.start(2)] + output + text[shown.end(2) :]
 
