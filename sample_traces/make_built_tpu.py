@@ -81,6 +81,7 @@ def facts(name: str, time: float, share: float | None, line: int) -> dict[str, A
 
 def build() -> Space:
     noise, space = random.Random(0), Space("built-worker-0")
+    space.message.warnings.append(b"xtrace sample: the times are invented")
     peaks = {"peak_teraflops_per_second": 197.0, "peak_hbm_bw_gigabytes_per_second": 820.0}
     cores = [space.tpu(core, device_type_string="TPU v5 Lite", **peaks) for core in range(CORES)]
     now = 100.0

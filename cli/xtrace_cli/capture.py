@@ -11,7 +11,7 @@ import click
 
 import xtrace
 from xtrace.wording import count, printable
-from xtrace_cli.options import format_option
+from xtrace_cli.options import PATH, format_option
 from xtrace_cli.summarize import print_summary
 
 if TYPE_CHECKING:
@@ -29,7 +29,9 @@ def _seconds(_: click.Context, __: click.Parameter, text: str) -> float:
 
 @click.command()
 @click.argument("addresses", nargs=-1, required=True, metavar="HOST:PORT...")
-@click.option("-o", "--output", "logdir", required=True, metavar="LOGDIR", help="A folder or URL.")
+@click.option(
+    "-o", "--output", "logdir", required=True, type=PATH, metavar="LOGDIR", help="A folder or URL."
+)
 @click.option(
     "--duration", default="2s", callback=_seconds, metavar="2s", help="How long to record."
 )

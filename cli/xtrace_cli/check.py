@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 import xtrace
-from xtrace_cli.options import TraceOptions, format_option, note, trace_options, warn
+from xtrace_cli.options import PATH, TraceOptions, format_option, note, trace_options, warn
 from xtrace_cli.table import print_json, print_table
 
 if TYPE_CHECKING:
@@ -15,11 +15,12 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("paths", nargs=-1, metavar="PATH...")
+@click.argument("paths", nargs=-1, type=PATH, metavar="PATH...")
 @click.option(
     "--log",
     "logs",
     multiple=True,
+    type=PATH,
     metavar="FILE",
     help="Explain a missing capture from the run's log; - is standard input. Needs no PATH.",
 )
@@ -39,6 +40,8 @@ def check(
     if not paths and not logs:
         raise click.UsageError("Give a PATH, or a log with --log.")
 
+    if options.has_filters:
+        note("check always looks at the whole capture, so the filters are ignored.")
     with options.loading() as arguments:
         report = xtrace.check(paths or None, logs, cross_check=cross_check, **arguments)
     if report.error and report.findings:

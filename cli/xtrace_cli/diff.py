@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 import xtrace
-from xtrace_cli.options import TraceOptions, format_option, note, trace_options, warn
+from xtrace_cli.options import PATH, TraceOptions, format_option, note, trace_options, warn
 from xtrace_cli.table import print_json, print_table
 
 if TYPE_CHECKING:
@@ -29,8 +29,8 @@ def _percentage(_: click.Context, __: click.Parameter, text: str | None) -> floa
 
 
 @click.command()
-@click.argument("old")
-@click.argument("new")
+@click.argument("old", type=PATH)
+@click.argument("new", type=PATH)
 @click.option(
     "--fail-over",
     callback=_percentage,

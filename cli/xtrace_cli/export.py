@@ -10,7 +10,7 @@ import click
 
 from xtrace import exports
 from xtrace.wording import printable
-from xtrace_cli.options import TraceOptions, note, paths_argument, trace_options, warn_of
+from xtrace_cli.options import PATH, TraceOptions, note, paths_argument, trace_options, warn_of
 
 
 @click.command()
@@ -20,6 +20,7 @@ from xtrace_cli.options import TraceOptions, note, paths_argument, trace_options
     "-o",
     "--out",
     required=True,
+    type=PATH,
     metavar="OUT",
     help="The file or folder to write; - is standard output.",
 )

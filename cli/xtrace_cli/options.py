@@ -70,7 +70,9 @@ _OPTIONS = (
     click.option("--scheduler", metavar="ADDRESS", help="Read the captures on this dask cluster."),
 )
 
-paths_argument = click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+# It checks nothing, as a path may be a URL, but makes shells complete it.
+PATH = click.Path(readable=False)
+paths_argument = click.argument("paths", nargs=-1, required=True, type=PATH, metavar="PATH...")
 format_option = click.option(
     "--format",
     "output_format",
@@ -96,6 +98,11 @@ class TraceOptions:
     names: str
     jobs: int | None
     scheduler: str | None
+
+    @property
+    def has_filters(self) -> bool:
+        filters = (self.module, self.core, self.step, self.series)
+        return any(value is not None for value in filters) or bool(self.phase or self.program)
 
     @contextmanager
     def loading(self) -> Iterator[dict[str, Any]]:

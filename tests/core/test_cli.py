@@ -75,6 +75,11 @@ def test_the_report_fits_80_columns_and_about_a_screen(cli, samples, sample):
     assert 10 < len(lines) <= 50
 
 
+def test_check_says_that_it_ignores_filters(cli, samples):
+    assert "filters are ignored" in cli("check", samples / "jax-cuda", "--core", 0).stderr
+    assert "filters are ignored" not in cli("check", samples / "jax-cuda").stderr
+
+
 def test_json_has_the_promised_keys(cli, tmp_path):
     path = job(groups="{{0,1}}").write(tmp_path / "a")
     summary = json.loads(cli("summarize", path, "--format", "json").stdout)

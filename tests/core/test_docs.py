@@ -96,10 +96,12 @@ def test_every_json_key_is_documented(command, tables, cli, monkeypatch):
     assert keys - columns - set(re.findall(r"`(\w+)`", section)) == set()
 
 
-def test_the_shell_completes_commands():
+def test_the_shell_completes_commands_and_paths():
     assert "_XTRACE_COMPLETE=bash_source xtrace" in USAGE
     words = {"_XTRACE_COMPLETE": "bash_complete", "COMP_WORDS": "xtrace summ", "COMP_CWORD": "1"}
     assert CliRunner().invoke(main, prog_name="xtrace", env=words).stdout == "plain,summarize\n"
+    words |= {"COMP_WORDS": "xtrace diff sample", "COMP_CWORD": "2"}
+    assert CliRunner().invoke(main, prog_name="xtrace", env=words).stdout == "file,sample\n"
 
 
 def anchors(page):
