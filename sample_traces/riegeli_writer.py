@@ -4,7 +4,7 @@ import struct
 
 import pyarrow
 
-from xtrace.exports.xplane.encoding import varint
+from xtrace.exports.protobuf_fields import varint
 
 PLAIN, BROTLI, ZSTD = b"\0", b"b", b"z"
 BLOCK = 1 << 16

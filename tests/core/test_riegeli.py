@@ -13,7 +13,7 @@ from builders import add_steps, codes, column, finding, load
 from riegeli_writer import BROTLI, PLAIN, ZSTD, chunk, header, in_blocks, riegeli
 from xspace_builder import START_NS, Space, instruction
 from xtrace import limits, readers
-from xtrace.exports.xplane.encoding import nested
+from xtrace.exports.protobuf_fields import nested
 from xtrace.sources.listing import local_blob
 
 ATTENTION, MLP = "jit(step)/Net/attn/dot_general:", "jit(step)/Net/mlp/dot_general:"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from xtrace.exports.xplane.encoding import nested, number
+from xtrace.exports.protobuf_fields import nested, varint
 from xtrace.readers import wire
 
 # Fields of Perfetto's TraceProcessorRpc, and the values of its field 2.
@@ -44,6 +44,10 @@ def query(path, *statements):
     assert not any(fields(run.stdout, 1, QUERY_RESULT, 2)), run.stdout  # the query's error
     (text,) = fields(run.stdout, 1, QUERY_RESULT, 3, 5)  # the texts of a batch
     return json.loads(text.rstrip(b"\0"))
+
+
+def number(field, value):
+    return varint(field << 3) + varint(value)
 
 
 def fields(data, *path):

@@ -5,36 +5,26 @@ from __future__ import annotations
 import zlib
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from google.protobuf import descriptor_pb2, message_factory
 
 from xtrace.arrays import Ints, group_rows, join
+from xtrace.exports.protobuf_fields import bytes_of, cells_of, nested_column, number_column, utf8
 from xtrace.exports.slices import Label, Layout, Slices
-from xtrace.exports.xplane.encoding import utf8, varint
+from xtrace.readers.messages import classes_in
 from xtrace.readers.refusals import PFTRACE_MARK
 
 _SEQUENCE = 1
 _BEGINS_INTERNING = 1
-_PACKET_TAG, _TIMESTAMP_TAG = b"\x0a", b"\x40"
+_PACKET, _TIMESTAMP = 1, 8  # fields of Trace and of TracePacket
+_MOST_FRAME_BYTES = 16  # that a time, a tag and a length add to an event
 _BATCH_BYTES = 480 << 10  # Perfetto asks for packets below 512 KiB
 _DEFLATE_LEVEL = 1
 
 
-@cache
-def message_class(name: str) -> Any:
-    return _classes()[f"perfetto.{name}"]
-
-
-@cache
-def _classes() -> dict[str, Any]:
-    encoded = Path(__file__).with_name("perfetto.binpb").read_bytes()
-    return message_factory.GetMessages(descriptor_pb2.FileDescriptorSet.FromString(encoded).file)
+message_class = classes_in(Path(__file__).with_name("perfetto.binpb"), "perfetto")
 
 
 class PacketWriter:
@@ -83,22 +73,20 @@ class PacketWriter:
         self._events(events, event[order], np.maximum(time[order] - self._origin_ns, 0))
 
     def _events(self, events: list[dict[str, Any]], event: Ints, time: Ints) -> None:
-        """With times of one width, a packet is its event's bytes and then the time."""
-        width = len(varint(int(time[-1])))
-        heads = []
-        for fields in events:
-            packet = message_class("TracePacket")(
+        """The library encodes each distinct event once. A packet is those bytes and a time."""
+        packets = (
+            message_class("TracePacket")(
                 trusted_packet_sequence_id=_SEQUENCE,
                 track_event={**fields, "track_uuid": self._tid},
             )
-            head = packet.SerializeToString() + _TIMESTAMP_TAG
-            heads.append(_PACKET_TAG + varint(len(head) + width) + head)
-        table, size = pa.array(heads), _BATCH_BYTES // (max(map(len, heads)) + width)
+            for fields in events
+        )
+        untimed = cells_of([packet.SerializeToString() for packet in packets])
+        size = _BATCH_BYTES // (untimed.shape[1] + _MOST_FRAME_BYTES)
         for at in range(0, len(event), size):
-            parts = table.take(event[at : at + size]), _varints(time[at : at + size], width)
-            packets = pc.binary_join_element_wise(*parts, b"")
-            _, offsets, data = packets.buffers()
-            batch = data[: int(np.frombuffer(offsets, np.int32)[len(packets)])]
+            rows = slice(at, at + size)
+            parts = untimed[event[rows]], number_column(_TIMESTAMP, time[rows])
+            batch = bytes_of(nested_column(_PACKET, parts))
             self._put(compressed_packets=zlib.compress(batch, _DEFLATE_LEVEL))
 
     def _described(self, label: Label) -> dict[str, Any]:
@@ -131,11 +119,3 @@ class PacketWriter:
 
     def _put(self, **packet: Any) -> None:
         self._write(message_class("Trace")(packet=[packet]).SerializeToString())
-
-
-def _varints(values: Ints, width: int) -> Any:
-    """Padded with zero groups to `width` bytes, as Perfetto's own writer pads its lengths."""
-    groups = (values[:, np.newaxis] >> 7 * np.arange(width) & 127).astype(np.uint8)
-    groups[:, :-1] |= 128
-    fixed = pa.Array.from_buffers(pa.binary(width), len(values), [None, pa.py_buffer(groups)])
-    return fixed.cast(pa.binary())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,18 +15,24 @@ class BrokenBytes(Exception):
     """A part of a capture does not follow its format."""
 
 
-@cache
-def _pool() -> Any:
-    pool: Any = descriptor_pool.DescriptorPool()
-    encoded = Path(__file__).with_name("messages.binpb").read_bytes()
-    for file in descriptor_pb2.FileDescriptorSet.FromString(encoded).file:
-        pool.Add(file)
-    return pool
+def classes_in(descriptor_set: Path, package: str) -> Callable[[str], Any]:
+    """A function from a message's name to its class. The file is read on first use."""
+
+    @cache
+    def pool() -> Any:
+        private: Any = descriptor_pool.DescriptorPool()
+        for file in descriptor_pb2.FileDescriptorSet.FromString(descriptor_set.read_bytes()).file:
+            private.Add(file)
+        return private
+
+    @cache
+    def class_of(name: str) -> Any:
+        return message_factory.GetMessageClass(pool().FindMessageTypeByName(f"{package}.{name}"))
+
+    return class_of
 
 
-@cache
-def message_class(name: str) -> Any:
-    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(f"xtrace.{name}"))
+message_class = classes_in(Path(__file__).with_name("messages.binpb"), "xtrace")
 
 
 def decode(name: str, data: bytes) -> Any:

@@ -2,31 +2,21 @@
 
 from __future__ import annotations
 
-from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from google.protobuf import descriptor_pb2, message_factory
+from typing import NamedTuple
 
 from xtrace.readers import wire
+from xtrace.readers.messages import classes_in
 
 PROFILE = "/tensorflow.ProfilerService/Profile"
 TERMINATE = "/tensorflow.ProfilerService/Terminate"
+
+message_class = classes_in(Path(__file__).with_name("service.binpb"), "tensorflow")
 
 
 class Reply(NamedTuple):
     is_empty: bool
     xspace: memoryview | None
-
-
-@cache
-def _classes() -> dict[str, Any]:
-    encoded = Path(__file__).with_name("service.binpb").read_bytes()
-    return message_factory.GetMessages(descriptor_pb2.FileDescriptorSet.FromString(encoded).file)
-
-
-def message_class(name: str) -> Any:
-    return _classes()[f"tensorflow.{name}"]
 
 
 def profile_request(start_ns: int, duration_ms: int, **fields: str | bool) -> bytes:

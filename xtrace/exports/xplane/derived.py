@@ -8,9 +8,15 @@ from xtrace import intervals
 from xtrace.analyses.hierarchy import hierarchy
 from xtrace.arrays import ints
 from xtrace.backends.model import Timeline
+from xtrace.exports.protobuf_fields import Part
 from xtrace.exports.scope_spans import scope_spans
-from xtrace.exports.xplane import encoding, names
-from xtrace.exports.xplane.encoding import SIGNED, Part, PlaneDraft, StatColumn
+from xtrace.exports.xplane import names
+from xtrace.exports.xplane.draft import (
+    SIGNED,
+    PlaneDraft,
+    StatColumn,
+    encoded_line,
+)
 from xtrace.merge.model import Core
 from xtrace.merge.view import View
 from xtrace.readers.model import DERIVED_MARK
@@ -30,7 +36,7 @@ def add_scope_line(
         modules = [paths[module] for module in used.tolist()]
         kind = ints(plane.add_kind(path, path.rpartition("/")[2]).id for path in modules)[row]
         start, length = spans.start + shift_ps, spans.end - spans.start
-        plane.lines.append(encoding.line(_SCOPE_LINE_ID, _SCOPE_LINE, kind, start, length))
+        plane.lines.append(encoded_line(_SCOPE_LINE_ID, _SCOPE_LINE, kind, start, length))
 
 
 def has_scope_line(plane: PlaneDraft) -> bool:
@@ -49,7 +55,7 @@ def cpu_plane(
     launches = timeline.launches
     kind = ints(plane.add_kind(program.label).id for program in launches.programs)[launches.program]
     start, length = launches.start + shift_ps, launches.end - launches.start
-    plane.lines.append(encoding.line(_MODULES_LINE_ID, "XLA Modules", kind, start, length))
+    plane.lines.append(encoded_line(_MODULES_LINE_ID, "XLA Modules", kind, start, length))
     add_scope_line(plane, view, core, timeline, shift_ps)
     plane.lines += _op_lines(plane, core, timeline, shift_ps)
     return plane
@@ -79,7 +85,7 @@ def _op_lines(plane: PlaneDraft, core: Core, timeline: Timeline, shift_ps: int) 
         offset = before + np.maximum.accumulate(np.maximum(start - before, 0))
         clock = {"device_offset_ps": offset, "device_duration_ps": timeline.self_time}
     return [
-        encoding.line(
+        encoded_line(
             _FIRST_EXTRA_LINE_ID + n if n else _OPS_LINE_ID,
             "XLA Ops",
             *(kinds[rows], start[rows], duration[rows]),

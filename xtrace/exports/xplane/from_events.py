@@ -9,8 +9,13 @@ import numpy as np
 
 from xtrace.arrays import MISSING, Ints, distinct, ints
 from xtrace.backends import lines, tpu
-from xtrace.exports.xplane import encoding
-from xtrace.exports.xplane.encoding import REFERENCE, SIGNED, PlaneDraft, StatColumn
+from xtrace.exports.xplane.draft import (
+    REFERENCE,
+    SIGNED,
+    PlaneDraft,
+    StatColumn,
+    encoded_line,
+)
 from xtrace.intervals import Spans
 from xtrace.programs.identity import ProgramKey
 from xtrace.programs.store import PROTO_STATS
@@ -48,7 +53,7 @@ def planes_of(capture: Capture) -> Iterator[PlaneDraft]:
             # JSON holds ids as unsigned 32-bit numbers, and those of derived lines are negative.
             line_id = (line.id + 2**31) % 2**32 - 2**31
             draft.lines.append(
-                encoding.line(line_id, line.name, kind, events.start, events.duration, *columns)
+                encoded_line(line_id, line.name, kind, events.start, events.duration, *columns)
             )
         yield draft
 

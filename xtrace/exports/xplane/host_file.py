@@ -10,8 +10,13 @@ from xtrace import limits
 from xtrace.backends.model import Timeline
 from xtrace.errors import XtraceError
 from xtrace.exports.cores import each_core
-from xtrace.exports.xplane import derived, encoding, names
-from xtrace.exports.xplane.encoding import Part, PlaneDraft
+from xtrace.exports.protobuf_fields import Part, nested, utf8
+from xtrace.exports.xplane import derived, names
+from xtrace.exports.xplane.draft import (
+    HOSTNAME,
+    WARNING,
+    PlaneDraft,
+)
 from xtrace.exports.xplane.processes import DEVICE, Process, Programs
 from xtrace.exports.xplane.source import Source
 from xtrace.merge.model import Core
@@ -21,7 +26,6 @@ from xtrace.readers.model import CARRIED_PREFIX, DERIVED_MARK
 from xtrace.wording import count, some
 
 MOST_BYTES = 2**31 - 1  # of one protobuf message
-_WARNING, _HOSTNAME = 3, 4  # fields of XSpace
 _COPY_BYTES = 8 << 20
 _ENVIRONMENT = "Task Environment"
 
@@ -76,9 +80,9 @@ class HostFile:
     def write_messages(self, warnings: Iterable[str]) -> None:
         """The profiler's own, then ours, which XProf shows above its overview."""
         messages = [m for m in self._messages if not m[1].startswith(CARRIED_PREFIX)]
-        messages += [(_WARNING, CARRIED_PREFIX + warning) for warning in warnings]
-        for field, message in dict.fromkeys([*messages, (_HOSTNAME, self.hostname)]):
-            self._put(encoding.nested(field, [encoding.utf8(message)]))
+        messages += [(WARNING, CARRIED_PREFIX + warning) for warning in warnings]
+        for field, message in dict.fromkeys([*messages, (HOSTNAME, self.hostname)]):
+            self._put(nested(field, [utf8(message)]))
 
     def _write_process(self, capture: int, process: Process, taken: set[int]) -> None:
         start_ns = process.capture.start_ns
@@ -122,7 +126,7 @@ class HostFile:
         if name in self._names and process.index:
             name += f" [{process.index}]"  # as the profiler names the planes of a subprocess
         self._names.add(name)
-        plane.head.name = encoding.utf8(name)
+        plane.head.name = utf8(name)
         return True
 
     def _name_scopes(self, plane: PlaneDraft, core: Core | None, shift_ps: int) -> None:

@@ -11,7 +11,9 @@ from functools import lru_cache
 
 from xtrace import scopes
 from xtrace.backends.model import Op
-from xtrace.exports.xplane.encoding import PlaneDraft
+from xtrace.exports.xplane.draft import (
+    PlaneDraft,
+)
 from xtrace.programs.from_text import name_in
 from xtrace.programs.identity import NO_PROGRAM
 from xtrace.readers.messages import text

@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from xtrace.exports.xplane import encoding
-from xtrace.exports.xplane.encoding import Part, PlaneDraft
+from xtrace.exports.protobuf_fields import Part, nested, utf8
+from xtrace.exports.xplane.draft import (
+    PlaneDraft,
+)
 from xtrace.programs.identity import ProgramKey
 from xtrace.readers import wire
 from xtrace.readers.messages import decode, text
@@ -71,7 +73,7 @@ class Process:
             # A TPU's ops have none of these stats, and are nearly all of its events.
             if not (self._is_tpu and decode("XLine", bytes(line[1])).name == b"XLA Ops"):
                 events = [part for old in line[2:] for part in _changed_events(old, by_id)]
-                plane.lines[row] = encoding.nested(3, [line[1], *events])
+                plane.lines[row] = nested(3, [line[1], *events])
 
 
 def _changed_events(data: Part, changes: dict[int, Callable[[int], int]]) -> Iterator[bytes]:
@@ -110,7 +112,7 @@ class Programs:
             old = next(key for key in (stated, labelled, entry.key) if key is not None)
             new = process.programs.get(old)
             if new is not None:
-                entry.value.name = encoding.utf8(ProgramKey(name, new).label)
+                entry.value.name = utf8(ProgramKey(name, new).label)
             key = old if new is None else new
             # Captures also list programs that never ran, which must not displace one that did.
             if key not in self._entries or (old in ran and not self._entries[key][0]):

@@ -7,16 +7,18 @@ from typing import Any
 
 from xtrace import limits, readers
 from xtrace.errors import XtraceError
-from xtrace.exports.xplane import encoding
-from xtrace.exports.xplane.encoding import Part, PlaneDraft
+from xtrace.exports.protobuf_fields import Part, nested
+from xtrace.exports.xplane.draft import (
+    EVENT,
+    HOSTNAME,
+    LINE,
+    PLANE,
+    PlaneDraft,
+)
 from xtrace.exports.xplane.from_events import planes_of
 from xtrace.readers import wire
 from xtrace.readers.messages import BrokenBytes, decode, text
 from xtrace.reduce.model import CaptureSummary
-
-_PLANE, _HOSTNAME = 1, 4  # fields of XSpace
-_LINE = 3  # of XPlane
-_EVENT = 4  # of XLine
 
 
 class Source:
@@ -44,14 +46,14 @@ class Source:
             return
         for field in self._outer_fields():
             content = self._data[field.begin : field.end]
-            if field.number == _PLANE:
+            if field.number == PLANE:
                 try:
                     if self._summary.damage:  # XProf refuses a file for one broken event
                         decode("XPlane", bytes(content))
                     yield _plane(content, shift_ns)
                 except BrokenBytes:
                     self.broken_planes += 1
-            elif field.number < _HOSTNAME:
+            elif field.number < HOSTNAME:
                 self.messages.append((field.number, text(bytes(content))))
 
     def _outer_fields(self) -> Iterator[wire.Field]:
@@ -66,7 +68,7 @@ class Source:
 def _plane(data: memoryview, shift_ns: int) -> PlaneDraft:
     lines, tables, at, since = [], [], 0, 0
     for field in wire.fields(data, 0, len(data)):
-        if field.number == _LINE and field.wire_type == wire.NESTED:
+        if field.number == LINE and field.wire_type == wire.NESTED:
             lines.append(_line(data[field.begin : field.end], shift_ns))
             tables.append(data[since:at])
             since = field.end
@@ -85,14 +87,14 @@ def _plane(data: memoryview, shift_ns: int) -> PlaneDraft:
 def _line(data: memoryview, shift_ns: int) -> list[Part]:
     end = 0
     for field in wire.fields(data, 0, len(data)):
-        if field.number == _EVENT:
+        if field.number == EVENT:
             break
         end = field.end
     head = decode("XLine", bytes(data[:end]))
     _mend_text(head, "name", "display_name")
     if shift_ns and abs(head.timestamp_ns) * 1000 < limits.MAX_TIME_PS:  # else it counts from 1970
         head.timestamp_ns += shift_ns
-    return encoding.nested(_LINE, [head.SerializeToString(), data[end:]])
+    return nested(LINE, [head.SerializeToString(), data[end:]])
 
 
 def _mend_text(message: Any, *fields: str) -> None:

@@ -1,37 +1,33 @@
-"""Writes protobuf fields: one at a time, or whole columns of events at once."""
+"""A plane of an XSpace while it is being written."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from xtrace.arrays import MISSING, Array, Ints
+from xtrace.exports.protobuf_fields import (
+    UNUSED,
+    Cells,
+    Part,
+    bytes_of,
+    nested,
+    nested_column,
+    number_column,
+    utf8,
+)
 from xtrace.readers.messages import message_class, text
 from xtrace.readers.model import Value
 
-Part: TypeAlias = bytes | memoryview  # a view is of the input, which is copied only when written
 SIGNED, REFERENCE = 4, 7  # fields of XStat
+PLANE, WARNING, HOSTNAME = 1, 3, 4  # of XSpace
+LINE = 3  # of XPlane
+EVENT = 4  # of XLine
+_KIND, _OFFSET, _DURATION, _STAT = 1, 2, 3, 4  # of XEvent
+_STAT_ID = 1  # of XStat
 _CHUNK_EVENTS = 1 << 16
-
-
-def varint(value: int) -> bytes:
-    value %= 2**64
-    groups = [value >> shift & 127 for shift in range(0, value.bit_length() or 1, 7)]
-    return bytes([*(group | 128 for group in groups[:-1]), groups[-1]])
-
-
-def number(field: int, value: int) -> bytes:
-    return varint(field << 3) + varint(value)
-
-
-def nested(field: int, parts: Sequence[Part]) -> list[Part]:
-    return [varint(field << 3 | 2) + varint(sum(map(len, parts))), *parts]
-
-
-def utf8(string: str) -> bytes:
-    return string.encode(errors="replace")
 
 
 class StatColumn(NamedTuple):
@@ -40,52 +36,37 @@ class StatColumn(NamedTuple):
     values: Ints  # MISSING for the events without
 
 
-def line(
+def encoded_line(
     line_id: int, name: str, kind: Array, start: Ints, duration: Ints, *stats: StatColumn
 ) -> list[Part]:
     """A line as a field of its plane. `kind` holds ids of event metadata."""
     timestamp_ns = min(int(start.min(initial=0)), 0) // 1000  # XProf reads offsets as unsigned
     head = message_class("XLine")(id=line_id, name=utf8(name), timestamp_ns=timestamp_ns)
     events = _events(kind, start - 1000 * timestamp_ns, duration, stats)
-    return nested(3, [head.SerializeToString(), *events])
-
-
-# A row of cells per event. A cell is a byte, or -1 where a shorter value leaves it unused.
+    return nested(LINE, [head.SerializeToString(), *events])
 
 
 def _events(
-    kind: Array, offset: Ints, length: Ints, stats: Sequence[StatColumn]
+    kind: Array, offset: Ints, duration: Ints, stats: Sequence[StatColumn]
 ) -> Iterator[bytes]:
     for at in range(0, len(kind), _CHUNK_EVENTS):
         rows = slice(at, at + _CHUNK_EVENTS)
-        fields = [_numbers(1, kind[rows]), _numbers(2, offset[rows]), _numbers(3, length[rows])]
-        for stat in stats:
-            is_absent = stat.values[rows] == MISSING
-            values = np.where(is_absent, 0, stat.values[rows])
-            ids = _numbers(1, np.full(len(values), stat.stat_id))
-            fields.append(_nested(4, [ids, _numbers(stat.field, values)]))
-            fields[-1][is_absent] = -1
-        cells = _nested(4, fields)
-        yield cells[cells >= 0].astype(np.uint8).tobytes()
+        fields = [
+            number_column(_KIND, kind[rows]),
+            number_column(_OFFSET, offset[rows]),
+            number_column(_DURATION, duration[rows]),
+            *(_stat_cells(stat, rows) for stat in stats),
+        ]
+        yield bytes_of(nested_column(EVENT, fields))
 
 
-def _tagged(tag: int, values: Array) -> Array:
-    rest = values.astype(np.uint64)
-    cells = np.full((len(rest), 1 + len(varint(int(rest.max())))), tag, np.int16)
-    for column in range(1, cells.shape[1]):
-        byte = (rest & np.uint64(127)).astype(np.int16) | (rest > 127).astype(np.int16) << 7
-        cells[:, column] = byte if column == 1 else np.where(rest > 0, byte, -1)
-        rest >>= np.uint64(7)
+def _stat_cells(stat: StatColumn, rows: slice) -> Cells:
+    is_absent = stat.values[rows] == MISSING
+    values = np.where(is_absent, 0, stat.values[rows])
+    ids = number_column(_STAT_ID, np.full(len(values), stat.stat_id))
+    cells = nested_column(_STAT, [ids, number_column(stat.field, values)])
+    cells[is_absent] = UNUSED
     return cells
-
-
-def _numbers(field: int, values: Array) -> Array:
-    return _tagged(field << 3, values)
-
-
-def _nested(field: int, parts: list[Array]) -> Array:
-    content = np.hstack(parts)
-    return np.hstack([_tagged(field << 3 | 2, (content >= 0).sum(axis=1)), content])
 
 
 class PlaneDraft:
@@ -170,7 +151,7 @@ class PlaneDraft:
         tables.ClearField("id")
         tables.ClearField("name")
         lines = [part for line in self.lines for part in line]
-        return nested(1, [opening.SerializeToString(), *lines, tables.SerializeToString()])
+        return nested(PLANE, [opening.SerializeToString(), *lines, tables.SerializeToString()])
 
 
 def _free(taken: Mapping[int, str] | set[int]) -> int:
