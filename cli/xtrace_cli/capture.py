@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import re
-import sys
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
 
 import xtrace
-from xtrace.wording import count, printable
+from xtrace.wording import count
 from xtrace_cli.options import PATH, format_option
+from xtrace_cli.progress import StatusLine
 from xtrace_cli.summarize import print_summary
 
 if TYPE_CHECKING:
     from xtrace.servers.progress import Progress
 
 _SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0}
-_LINE_WIDTH = 60
 
 
 def _seconds(_: click.Context, __: click.Parameter, text: str) -> float:
@@ -82,7 +80,7 @@ def capture(
             server_logdir=server_logdir,
             expect_cores=expect_cores,
             topology=topology,
-            progress=status.show,
+            progress=status.report,
         )
     finally:
         status.clear()
@@ -92,14 +90,15 @@ def capture(
         raise SystemExit(1)
 
 
-class _Status:
-    """On stderr: one line that changes on a terminal, and in a log a line for each stage."""
+class _Status(StatusLine):
+    """Names each server that fails. A log gets a line for each stage."""
 
     def __init__(self) -> None:
+        super().__init__()
         self._stage = ""
         self._named: set[str] = set()
 
-    def show(self, progress: Progress) -> None:
+    def report(self, progress: Progress) -> None:
         for address, failure in progress.failures.items():
             if address not in self._named:
                 self._named.add(address)
@@ -110,21 +109,8 @@ class _Status:
         else:
             verb = "Connecting to" if stage == "connecting" else "Collecting from"
             doing, so_far = f"{verb} {count(int(total), 'server')}", f"{done:,} done"
-        if sys.stderr.isatty():
-            _write(f"\r{f'{doing}: {so_far}':<{_LINE_WIDTH}}")
+        if self.is_live:
+            self.show(f"{doing}: {so_far}")
         elif stage != self._stage:
             self.say(doing)
         self._stage = stage
-
-    def say(self, line: str) -> None:
-        self.clear()
-        _write(f"{printable(line)}\n")
-
-    def clear(self) -> None:
-        if sys.stderr.isatty():
-            _write(f"\r{'':<{_LINE_WIDTH}}\r")
-
-
-def _write(text: str) -> None:
-    with suppress(OSError):  # a closed stderr is no reason to lose the capture
-        click.echo(text, err=True, nl=False)

@@ -165,18 +165,33 @@ def test_help_imports_neither_pandas_nor_dash():
     assert not {"pandas", "numpy", "dash"} & set(imported)
 
 
-def test_a_long_load_shows_progress(monkeypatch, capsys):
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_a_long_load_shows_progress_which_a_terminal_erases(monkeypatch, is_terminal):
+    import io
     import threading
 
     from xtrace_cli import progress
 
     written = threading.Event()
+
+    class Stream(io.StringIO):
+        def isatty(self):
+            return is_terminal
+
+        def flush(self):
+            if "1 of 4" in self.getvalue():
+                written.set()
+
+    monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0.001)
     monkeypatch.setattr(progress, "_LOG_SECONDS", 0.001)
-    monkeypatch.setattr(sys.stderr, "write", lambda text: "1 of 4" in text and written.set())
+    monkeypatch.setattr(sys, "stderr", Stream())
     with progress.show_progress() as update:
         update(1, 4)
         assert written.wait(30)
+    said = sys.stderr.getvalue()
+    assert said.endswith("\x1b[2K" if is_terminal else " s\n")  # the code that erases a line
+    assert ("\x1b" in said) == is_terminal
 
 
 def test_reports_load_neither_pandas_nor_pyarrow(samples, tmp_path):
