@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from xtrace.checking import check
     from xtrace.comparing import changes, compare, program_changes
     from xtrace.exports import export
-    from xtrace.loading import load, runs
+    from xtrace.loading import load, memory_report, runs
     from xtrace.recording import Recording, annotate, record, start_server
     from xtrace.servers import capture
     from xtrace.sources.listing import Source
@@ -38,6 +38,7 @@ __all__ = [
     "diff",
     "export",
     "load",
+    "memory_report",
     "plots",
     "program_changes",
     "record",
@@ -51,7 +52,7 @@ _HOMES = {
     "capture": "servers",
     "check": "checking",
     "export": "exports",
-    **dict.fromkeys(("load", "runs"), "loading"),
+    **dict.fromkeys(("load", "memory_report", "runs"), "loading"),
     **dict.fromkeys(("Recording", "annotate", "record", "start_server"), "recording"),
     **dict.fromkeys(("Trace", "diff"), "trace"),
     **dict.fromkeys(("changes", "compare", "program_changes"), "comparing"),

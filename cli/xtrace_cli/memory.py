@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-import gc
-
 import click
 
+import xtrace
 from xtrace.byte_sizes import parse_size
 from xtrace.errors import XtraceError
-from xtrace_cli.options import TraceOptions, format_option, paths_argument, trace_options, warn
+from xtrace_cli.options import (
+    TraceOptions,
+    format_option,
+    paths_argument,
+    trace_options,
+    warn,
+    without_collector,
+)
 from xtrace_cli.table import print_json, print_table
 
 
@@ -51,14 +57,13 @@ def memory(
 
     PATH can be a compiler dump, also of a program that failed to compile.
     """
-    by_op = any((options.module, options.phase, options.step, options.series))
-    trace = options.load(paths, by_op)
-    gc.disable()  # a large program's instructions are many objects and no garbage
-    try:
-        report = trace.memory_report(depth, not show_all, space, capacity)
-    finally:
-        gc.freeze()
-        gc.enable()
+    if options.has_filters:
+        trace = options.load(paths)
+        with without_collector():
+            report = trace.memory_report(depth, not show_all, space, capacity)
+    else:
+        with options.loading() as arguments:
+            report = xtrace.memory_report(paths, depth, not show_all, space, capacity, **arguments)
     if output_format == "text":
         from xtrace_cli.memory_output import print_text
 

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -107,11 +107,7 @@ class TraceOptions:
     @contextmanager
     def loading(self) -> Iterator[dict[str, Any]]:
         """The arguments for `xtrace.load`, with a progress line while they last."""
-        with ExitStack() as stack:
-            # Imports and op tables are many objects and no garbage: spare them the collector.
-            gc.disable()
-            stack.callback(gc.enable)
-            stack.callback(gc.freeze)
+        with without_collector(), show_progress() as progress:
             yield {
                 "run": self.run,
                 "expect_cores": self.expect_cores,
@@ -121,21 +117,39 @@ class TraceOptions:
                 "peak_bandwidth": self.peak_bandwidth,
                 "jobs": self.jobs,
                 "executor": self.scheduler,
-                "progress": stack.enter_context(show_progress()),
+                "progress": progress,
             }
 
-    def load(self, paths: Sequence[str], by_op: bool = True) -> Trace:
+    @property
+    def has_filters(self) -> bool:
+        return any(value is not None for value in self._filters())
+
+    def _filters(self) -> tuple[Any, ...]:
+        """In the order of `Trace.select`."""
+        phase, program = self.phase or None, self.program or None
+        return self.module, self.core, self.step, phase, program, self.series
+
+    def load(self, paths: Sequence[str]) -> Trace:
         """The trace at `paths`, with the filters applied."""
         with self.loading() as arguments:
-            trace = xtrace.load(paths, by_op=by_op, **arguments)
-        phase, program = self.phase or None, self.program or None
-        filters = (self.module, self.core, self.step, phase, program, self.series)
-        if all(value is None for value in filters):
+            trace = xtrace.load(paths, **arguments)
+        if not self.has_filters:
             return trace
-        selected = trace.select(*filters)
+        selected = trace.select(*self._filters())
         if trace.breakdown().has_ops and not selected.breakdown().has_ops:
             note(f"No op passes the filter. {selected.breakdown().why_empty}")
         return selected
+
+
+@contextmanager
+def without_collector() -> Iterator[None]:
+    """Imports, op tables and instructions are many objects and no garbage."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def trace_options(command: Command) -> Command:

@@ -189,8 +189,8 @@ def test_a_lowered_program_that_the_compiler_refuses(dumps):
 
 
 def _is_the_same_without_ops(path):
-    records = [xtrace.load(path, by_op=by_op).memory_report().record() for by_op in (True, False)]
-    return records[0] == records[1]
+    quick, full = xtrace.memory_report(path), xtrace.load(path).memory_report()
+    return (quick.record(), quick.facts) == (full.record(), full.facts)
 
 
 @pytest.mark.parametrize("name", ["jax-cuda-graphs", "torch-annotated"])

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from xtrace import native
 from xtrace.backends.ops import WHOLE_PROGRAMS
@@ -24,6 +24,7 @@ from xtrace.sources.names import as_text
 from xtrace.topology import declared_cores
 
 if TYPE_CHECKING:
+    from xtrace.reports import Memory
     from xtrace.trace import Trace
 
 _SOURCE_TYPES = (str, os.PathLike, bytes, bytearray, memoryview)
@@ -41,7 +42,6 @@ def load(
     names: str = AUTO,
     peak_flops: float | None = None,
     peak_bandwidth: float | None = None,
-    by_op: bool = True,
 ) -> Trace:
     """Read all captures of one run.
 
@@ -60,12 +60,55 @@ def load(
             and, where they say little, the stack as well.
         peak_flops: One core's peak in FLOP/s, instead of what the capture tells, if anything.
         peak_bandwidth: The same for its main memory, in bytes per second.
-        by_op: If False, ops are not read one by one. That is much quicker and enough for memory,
-            but the trace's times and steps then mean little.
 
     Raises:
         XtraceError: If there is nothing usable to read. Partial damage is a finding instead.
     """
+    return _read(
+        source,
+        by_op=True,
+        run=run,
+        expect_cores=expect_cores,
+        topology=topology,
+        jobs=jobs,
+        executor=executor,
+        progress=progress,
+        names=names,
+        peak_flops=peak_flops,
+        peak_bandwidth=peak_bandwidth,
+    )
+
+
+def memory_report(
+    source: Source | Iterable[Source] | Lowered,
+    depth: int | None = None,
+    fold: bool = True,
+    space: int = 0,
+    capacity: int | None = None,
+    **options: Any,
+) -> Memory:
+    """The same as `load(source, **options).memory_report(depth, fold, space, capacity)`.
+
+    It is quicker on a large capture, because it reads only which programs ran and not their ops.
+    """
+    # The times of this trace mean nothing, so it must not leave this function.
+    return _read(source, by_op=False, **options).memory_report(depth, fold, space, capacity)
+
+
+def _read(
+    source: Source | Iterable[Source] | Lowered,
+    *,
+    by_op: bool,
+    run: str | None = None,
+    expect_cores: int | None = None,
+    topology: str | None = None,
+    jobs: int | None = None,
+    executor: Executor | str | None = None,
+    progress: Progress | None = None,
+    names: str = AUTO,
+    peak_flops: float | None = None,
+    peak_bandwidth: float | None = None,
+) -> Trace:
     from xtrace.trace import Trace
 
     if names not in NAMES:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from xtrace.analyses.device_memory import device_memory
@@ -45,7 +45,8 @@ class Space(NamedTuple):
 class Memory:
     """All bytes are those of one device. Without `peak`, the notes say why there is none."""
 
-    capture: Capture
+    run: str
+    title: str
     filter: str
     space: int
     capacity_bytes: int | None
@@ -87,8 +88,11 @@ class Memory:
             devices = device_memory(view)
             stated = [view.merged.capacity_bytes, *devices.lists()["capacity_bytes"]]
             capacity = capacity or min(filter(None, stated), default=None)
+        # The framework and the cores expected follow from ops, which `memory_report` skips.
+        capture = replace(Capture.of(whole), framework="")
         return cls(
-            capture=Capture.of(whole),
+            run=capture.run,
+            title=capture.title,
             filter=view.selection.describe(),
             space=space,
             capacity_bytes=capacity,
@@ -165,7 +169,7 @@ class Memory:
 
     def _footprint(self) -> Footprint:
         if self._held is None:
-            raise XtraceError(f"{self.capture.run}: {self.why_empty}")
+            raise XtraceError(f"{self.run}: {self.why_empty}")
         return self._held
 
     @property
@@ -196,7 +200,7 @@ class Memory:
 
     @property
     def facts(self) -> list[Fact]:
-        facts = [Fact("Trace", self.capture.title), *self.figures]
+        facts = [Fact("Trace", self.title), *self.figures]
         others = [f"{p.program.label} {size_text(p.peak_bytes)}" for p in self.programs[1:]]
         if others and self.space == MAIN_MEMORY:
             facts.append(Fact("Others", f"{some(others, 3)}. --program NAME shows one."))
@@ -236,7 +240,7 @@ class Memory:
         peak = self.peak
         return {
             "schema": JSON_SCHEMA,
-            "run": self.capture.run,
+            "run": self.run,
             "filter": self.filter or None,
             "program": self.program,
             "space": self.space,
