@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from xtrace.sources.listing import Source
     from xtrace.trace import Trace, diff
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "TABLES",
     "Recording",
