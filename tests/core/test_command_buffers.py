@@ -146,8 +146,11 @@ def test_a_collective_in_a_graph_is_communication_and_takes_no_ones_place():
     assert len(load(job.space).collectives()) == 1
 
 
-@pytest.mark.parametrize("seed", [*range(30), 111, 151, 168, 242])
-def test_no_kernel_of_a_cut_capture_is_given_to_another_op(seed):
+def cut_capture(seed):
+    """Two steps of a random program, without their start and their end. Some ops are in no graph.
+
+    Returns the true module and the one found, for each kernel in a graph.
+    """
     rng = random.Random(seed)
     kinds = rng.choices(["add", "tanh", "gemm"], k=rng.randint(2, 5)) * rng.randint(1, 4)
     hlo = [
@@ -169,5 +172,18 @@ def test_no_kernel_of_a_cut_capture_is_given_to_another_op(seed):
             correlation_id=100 * step + thunk,
             **node,
         )
-    for module, (_, i) in zip(job.modules().split(), ran, strict=True):
-        assert module in (f"m{i}", "-")
+    found = zip(job.modules().split(), ran, strict=True)
+    return [(f"m{i}", module) for module, (_, i) in found if i not in outside]
+
+
+def test_of_cut_captures_most_kernels_find_their_op_and_none_finds_another():
+    kernels = {seed: cut_capture(seed) for seed in [*range(30), 111, 151, 168, 242]}
+    answers = [(seed, true, found) for seed, pairs in kernels.items() for true, found in pairs]
+    assert [(seed, true, found) for seed, true, found in answers if found not in (true, "-")] == []
+    # The others fit several places in the schedule, or ran only in a launch that is cut short.
+    assert sum(found == true for _, true, found in answers) > len(answers) * 2 / 3
+
+
+def test_a_capture_that_cuts_both_launches_places_the_kernels_of_the_longer_one():
+    job = Job(two_layers()).graph(*LAYER[1:], *LAYER, nodes=[1, 2, 3, 4, 5]).graph(*LAYER)
+    assert job.modules() == "b c d e f - b c"
