@@ -86,7 +86,7 @@ def reads_or_refuses(data: bytes) -> bool:
     for buffer in assignment.buffers.values() if assignment else ():
         if instruction := program.instruction_with_id(buffer.instruction_id):
             assert instruction.shape.at(buffer.shape_index).bytes >= 0
-    for fact in ("devices", "aliases", "donors", "parameter_shardings", "output_sharding"):
+    for fact in ("devices", "aliases", "donors", "parameter_shardings"):
         getattr(program, fact)
     list(program.sequences())
     return True
@@ -97,7 +97,7 @@ def _tells_everything(instruction: Instruction) -> None:
         if isinstance(attribute, property):
             getattr(instruction, fact)
     instruction.text()
-    instruction.member_labels()
+    instruction.member_origins()
     for names in NAMES if instruction.computation else ():
         named = ProgramNames.shared(instruction.computation.program, names).of(instruction)
         assert all(named.module.split("/"))

@@ -181,9 +181,6 @@ class ProtoInstruction(Instruction):
         for computation in self._wrapped():
             yield from computation.instructions
 
-    def member_labels(self) -> frozenset[Label]:
-        return frozenset(origin.label for origin in self.member_origins())
-
     def member_origins(self) -> frozenset[Origin]:
         wrapped = self._wrapped()
         if len(wrapped) == 1:

@@ -181,12 +181,8 @@ class Instruction(ABC):
         """The instructions that a fusion, a call or an async wrapper consists of, at any depth."""
         return iter(())
 
-    def member_labels(self) -> frozenset[Label]:
-        """The distinct labels of the members that do work."""
-        return frozenset()
-
     def member_origins(self) -> frozenset[Origin]:
-        """The same, with their frames."""
+        """The distinct labels of the members that do work, with their frames."""
         return frozenset()
 
     @abstractmethod

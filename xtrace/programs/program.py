@@ -189,12 +189,6 @@ class Program:
     def parameter_shardings(self) -> list[Sharding]:
         return list(map(attributes.sharding_from_proto, self._module.spmd_parameters_shardings))
 
-    @property
-    def output_sharding(self) -> Sharding | None:
-        if not self._module.HasField("spmd_output_sharding"):
-            return None
-        return attributes.sharding_from_proto(self._module.spmd_output_sharding)
-
     def buffer_assignment(self) -> buffers.BufferAssignment | None:
         """Decoded anew by each call, which raises `BrokenBytes` if it is broken."""
         encoded = self._proto.buffer_assignment
