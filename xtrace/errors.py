@@ -16,6 +16,10 @@ class UnreadableError(XtraceError):
         self.cause = cause
         self.remedy = remedy
 
+    @property
+    def folder(self) -> str:
+        return self.name.rpartition("/")[0]
+
     def __str__(self) -> str:
         return f"{self.name}: {self.cause}. {self.remedy}"
 

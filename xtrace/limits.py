@@ -22,3 +22,5 @@ MAX_TIME_PS = 1 << 60
 # 20 hours for one event.
 MAX_DURATION_PS = 1 << 56
 MAX_PROGRAM_BYTES = 2**31 - 1  # of one protobuf message
+# In one source, only so many files that are not named like captures are looked into.
+MAX_SNIFFED_FILES = 2000

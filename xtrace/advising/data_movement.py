@@ -9,12 +9,11 @@ from xtrace.advising.reading import SLICE_OPCODES, chosen, inputs, only_moving, 
 from xtrace.advising.subject import Group, Subject
 from xtrace.byte_sizes import size_text
 from xtrace.programs.instruction import Instruction
-from xtrace.programs.shapes import Shape
+from xtrace.programs.shapes import HOST_MEMORY, Shape
 from xtrace.scopes.model import BACKWARD
 
 # Every program moves some data, and seldom can all of it go, so the bar is higher than elsewhere.
 LEAST_SHARE = 0.05
-_HOST_MEMORY = 5
 _WRITTEN_BY_USERS = ("transpose", "concatenate", "pad", "rev", "permute", "cat", "stack", "flip")
 
 
@@ -39,7 +38,7 @@ def data_movement(subject: Subject) -> Iterator[Advice]:
 
 
 def _reaches_host(done: Instruction) -> bool:
-    return any(array.memory_space == _HOST_MEMORY for array in inputs(done))
+    return any(array.memory_space == HOST_MEMORY for array in inputs(done))
 
 
 def _is_avoidable(subject: Subject, row: int) -> bool:

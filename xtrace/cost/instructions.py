@@ -10,7 +10,7 @@ from xtrace.cost.model import FREE, Cost, total
 from xtrace.cost.opcodes import BOOKKEEPING, ELEMENTWISE, MOVING, TRANSCENDENTAL
 from xtrace.programs.attributes import WindowDimension
 from xtrace.programs.instruction import Instruction
-from xtrace.programs.program import Computation, Program
+from xtrace.programs.program import LOCAL_IDS, Computation, Program
 from xtrace.programs.shapes import UNKNOWN, Shape
 from xtrace.readers.messages import BrokenBytes, decode
 
@@ -23,7 +23,6 @@ _PLAIN = frozenset(
     for opcode in ELEMENTWISE | TRANSCENDENTAL | BOOKKEEPING | {"broadcast", "copy", "transpose"}
 )
 _OPAQUE = frozenset({b"fusion", b"call", b"custom-call", b"map", b"while", b"conditional"})
-_LOCAL_IDS = 2**32
 
 
 class Costs:
@@ -173,8 +172,8 @@ def _form(body: Computation) -> Hashable:
         return (*opcodes, *members.shape[:])
     if not _OPAQUE.isdisjoint(opcodes):
         return body
-    positions = {key % _LOCAL_IDS: position for position, key in enumerate(members.id)}
-    wiring = (positions.get(key % _LOCAL_IDS, math.inf) for key in members.operand_ids)
+    positions = {key % LOCAL_IDS: position for position, key in enumerate(members.id)}
+    wiring = (positions.get(key % LOCAL_IDS, math.inf) for key in members.operand_ids)
     attributes = (
         members.window,
         members.convolution_dimension_numbers,

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from xtrace.programs.shapes import Shape, dtype_bits
-
-_HOST_MEMORY = 5
+from xtrace.programs.shapes import HOST_MEMORY, Shape, dtype_bits
 
 
 class Cost(NamedTuple):
@@ -61,4 +59,4 @@ def whole(shapes: Iterable[Shape]) -> list[tuple[Shape, float]]:
 
 def is_in_hbm(array: Shape) -> bool:
     """Only a TPU, which tiles its arrays, has numbered memories on the chip."""
-    return not array.memory_space or not (array.tiles or array.memory_space == _HOST_MEMORY)
+    return not array.memory_space or not (array.tiles or array.memory_space == HOST_MEMORY)

@@ -11,12 +11,12 @@ from dataclasses import dataclass, field, replace
 from xtrace import manifest, readers
 from xtrace.discovery import dumps, places
 from xtrace.errors import ForeignFormatError, NoCaptureError, UnreadableError
+from xtrace.limits import MAX_SNIFFED_FILES
 from xtrace.readers.model import PROGRAM_FORMAT
 from xtrace.sources import names, neuron
 from xtrace.sources.blob import Blob, CaptureFiles, stem
 from xtrace.sources.listing import Listing, local_blob
 
-_MOST_SNIFFED = 2000
 _MOST_MANIFEST_BYTES = 8 << 20  # it may list every server of a pod, each with why it failed
 _PERFETTO_STEM = "perfetto_trace"  # JAX's second copy of the JSON, which names no host
 _HINT = re.compile(r"xplane|trace.*\.json", re.IGNORECASE)
@@ -84,16 +84,16 @@ def _by_content(listing: Listing, named: list[Blob], found: Candidates) -> Itera
     others = [blob for blob in others if blob.size or _is_hinted(blob)]
     near = list(filter(is_near, others))
     others = near if named else near + [blob for blob in others if not is_near(blob)]
-    for blob in others[:_MOST_SNIFFED]:
+    for blob in others[:MAX_SNIFFED_FILES]:
         error = _refusal(blob)
         if error is None:
             yield blob
         elif _is_hinted(blob) or not isinstance(error, NoCaptureError):
             found.passed_over.append(error)
-    cause = f"only the first {_MOST_SNIFFED:,} files not named like captures are looked into"
+    cause = f"only the first {MAX_SNIFFED_FILES:,} files not named like captures are looked into"
     found.passed_over += [
         UnreadableError(blob.name, cause, "Give a capture among the rest by its own path.")
-        for blob in others[_MOST_SNIFFED:]
+        for blob in others[MAX_SNIFFED_FILES:]
     ]
 
 
@@ -120,7 +120,7 @@ def _unopened(
     listing: Listing, captures: list[Blob], said: list[UnreadableError]
 ) -> Iterator[UnreadableError]:
     """Run folders without a capture, archives among loose captures, and links."""
-    used = {blob.folder for blob in captures} | {error.name.rpartition("/")[0] for error in said}
+    used = {blob.folder for blob in captures} | {error.folder for error in said}
     archives = [blob for blob in listing.blobs if names.is_archive(blob.name)]
     used |= {blob.folder for blob in archives}
     folders = {*listing.folders, *(blob.folder for blob in listing.blobs)}

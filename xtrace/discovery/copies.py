@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from xtrace.discovery import places
 from xtrace.reduce.model import CaptureSummary, CoreSummary
 
-_PS_PER_NS = 1000  # JSON keeps no more
+_PS_PER_NS = 1000  # JSON rounds times to nanoseconds
 _MOST_COMPARED = 64
 
 

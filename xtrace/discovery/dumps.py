@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from xtrace import readers
 from xtrace.discovery.layout import Folder, Group
 from xtrace.errors import UnreadableError
+from xtrace.limits import MAX_SNIFFED_FILES
 from xtrace.notes import Note
 from xtrace.programs.identity import ProgramKey
 from xtrace.readers.model import PROGRAM_FORMAT
@@ -19,7 +20,6 @@ from xtrace.sources.blob import Blob, CaptureFiles
 from xtrace.sources.listing import Listing
 from xtrace.wording import natural_key, some
 
-_MOST_SNIFFED = 2000
 # What all files of one compilation begin with. A time stamp or a prefix may come first.
 _MODULE = re.compile(r"(?:[^/]*\.)?module_\d+\.[^.]*")
 _OPTIMIZED = re.compile(r"after_optimizations\.hlo\.pb(\.gz)?$")
@@ -27,7 +27,7 @@ _UNOPTIMIZED = re.compile(r"before_optimizations\.hlo\.pb(\.gz)?$")
 
 
 def groups_in(listings: Sequence[Listing]) -> list[Group]:
-    """One group for each folder of programs, oldest first. None where there is a capture too."""
+    """One group for each folder of programs, oldest first. No group where there is a capture too."""
     named = (blob for listing in listings for blob in listing.blobs if names.is_capture(blob.name))
     if any(named):
         return []
@@ -37,9 +37,8 @@ def groups_in(listings: Sequence[Listing]) -> list[Group]:
     folders: dict[tuple[str, str], list[Blob]] = defaultdict(list)
     for listing, blobs in found:
         for blob in blobs:  # files that the user named are read together, wherever they lie
-            folders[("", "") if listing.is_single_file else (blob.folder, listing.name)].append(
-                blob
-            )
+            place = ("", "") if listing.is_single_file else (blob.folder, listing.name)
+            folders[place].append(blob)
     groups = [_group(path, source, blobs) for (path, source), blobs in folders.items()]
     for group in groups:
         group.problems = [problem for listing in listings for problem in listing.damage]
@@ -103,7 +102,7 @@ def _has_unnamed_capture(listing: Listing) -> bool:
         for blob in listing.blobs
         if blob.size and not names.is_program(blob.name) and not _MODULE.match(blob.file_name)
     ]
-    return any(_format(blob) not in (None, PROGRAM_FORMAT) for blob in others[:_MOST_SNIFFED])
+    return any(_format(blob) not in (None, PROGRAM_FORMAT) for blob in others[:MAX_SNIFFED_FILES])
 
 
 def _format(blob: Blob) -> str | None:

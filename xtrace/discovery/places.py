@@ -35,8 +35,10 @@ def logdir(folder: str) -> str:
 def stamp(folder: str) -> float | None:
     """The time in the folder's name."""
     found = _STAMP.search(posixpath.basename(folder))
+    if not found:
+        return None
+    parts = [*found[1].split("_"), found[2] or 0]
     try:
-        parts = [*found[1].split("_"), found[2] or 0] if found else []
         year, month, day, hour, minute, second, microsecond = map(int, parts)
         return datetime(year, month, day, hour, minute, second, microsecond).timestamp()
     except (ValueError, OverflowError, OSError):

@@ -20,7 +20,7 @@ from xtrace.wording import count, some
 
 Reducer = Callable[[Sequence[CaptureFiles]], list[Outcome]]
 
-# Only to count the other runs for a note, no more than this is read.
+# A note counts the other runs. It is exact only if that takes reading no more than this.
 _MOST_BYTES_TO_COUNT = 4 << 20
 
 
@@ -56,14 +56,13 @@ def read_run(survey: Survey, wanted: str | None, reduce: Reducer) -> Run:
     if copies:
         message = f"Left out as {count(len(copies), 'copy', 'copies')}: {some(copies, 10)}."
         run.notes.append(Note("copies", message))
-    # Damage in a folder that holds only other runs is none of this run's.
+    # Damage in a folder that holds only other runs is not reported for this one.
     elsewhere = {c.blob.folder for other in runs for c in other.captures}
     elsewhere -= {capture.blob.folder for capture in run.captures}
     run.problems = [
         problem
         for problem in (*group.problems, *problems)
-        if not isinstance(problem, ForeignFormatError)
-        and problem.name.rpartition("/")[0] not in elsewhere
+        if not isinstance(problem, ForeignFormatError) and problem.folder not in elsewhere
     ]
     return run
 
@@ -124,7 +123,8 @@ def _by_folder(group: Group, wanted: str) -> Group | None:
     named = [
         folder
         for folder in group.folders
-        if (folder.name == wanted != folder.first.name) or places.ends_with(folder.logdir, wanted)
+        if (folder.name == wanted and wanted != folder.first.name)
+        or places.ends_with(folder.logdir, wanted)
     ]
     if named and group.spans_logdirs and len(named) < len(group.folders):
         return replace(group, folders=named, name=named[0].name)

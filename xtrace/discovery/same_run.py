@@ -173,7 +173,8 @@ def _look_like_one_job(a: _Facts, b: _Facts) -> bool:
     """Without times, lying side by side is not enough."""
     if a.is_whole_job or b.is_whole_job or not _share_programs(a, b):
         return False
-    have_hostnames = a.capture.format == b.capture.format == "xplane"  # JSON's is its file's name
+    # JSON names no host, so its file's name stands in for one.
+    have_hostnames = a.capture.format == b.capture.format == "xplane"
     same_host = a.capture.hostname == b.capture.hostname
     if _share_devices(a, b) and have_hostnames and same_host:
         return False

@@ -102,7 +102,7 @@ def _attach(
     """What a broken archive has lost may belong to any run."""
     beside = defaultdict(list)
     for problem in broken_manifests:
-        beside[problem.name.rpartition("/")[0]].append(problem)
+        beside[problem.folder].append(problem)
     for group in groups:
         group.problems = [*damage, *(p for folder in group.folders for p in beside[folder.path])]
 

@@ -25,7 +25,7 @@ from xtrace.readers.messages import BrokenBytes, decode, text
 
 _MOST_LEVELS = 64
 # Some versions put the computation's id in the upper half of an instruction's.
-_LOCAL_IDS = 2**32
+LOCAL_IDS = 2**32
 _PASSIVE = {opcode.encode() for opcode in PASSIVE_OPCODES}
 _CALLERS = {opcode.encode() for opcode in WRAPPER_OPCODES | CONTROL_FLOW_OPCODES}
 _RUN_OP_BY_OP = CONTROL_FLOW_OPCODES | {"async-start"}
@@ -125,11 +125,11 @@ class Computation:
 
     def with_ids(self, ids: Iterable[int]) -> list[Instruction]:
         known = self._by_id
-        return [found for key in ids if (found := known.get(key % _LOCAL_IDS))]
+        return [found for key in ids if (found := known.get(key % LOCAL_IDS))]
 
     @cached_property
     def _by_id(self) -> dict[int, Instruction]:
-        return {instruction.id % _LOCAL_IDS: instruction for instruction in self.instructions}
+        return {instruction.id % LOCAL_IDS: instruction for instruction in self.instructions}
 
 
 @lru_cache(maxsize=4096)
@@ -208,7 +208,7 @@ class Program:
 
     def instruction_with_id(self, key: int) -> Instruction | None:
         """By the id that the buffer assignment uses."""
-        computation = self.computations.get(key // _LOCAL_IDS)
+        computation = self.computations.get(key // LOCAL_IDS)
         for found in computation.with_ids([key]) if computation else ():
             if isinstance(found, ProtoInstruction) and found.id == key:
                 return found

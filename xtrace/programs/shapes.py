@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 Numbers = tuple[int, ...]
 
+HOST_MEMORY = 5  # the memory space of what is offloaded to the host
 TUPLE, TOKEN, UNKNOWN = "tuple", "token", "unknown"
 DTYPES = {
     1: "pred", 30: "s1", 26: "s2", 21: "s4", 2: "s8", 3: "s16", 4: "s32", 5: "s64",

@@ -1,1 +1,1 @@
-"""Finds the runs and their captures behind paths, URLs, archives and bytes."""
+"""Lists and opens the files behind paths, URLs, archives and bytes. `discovery` finds the runs."""

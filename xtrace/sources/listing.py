@@ -148,8 +148,10 @@ def _walk(name: str, root: str) -> Listing:
             continue
         listing.folders.append(shown)
         for entry in entries:
-            if entry.is_symlink() and entry.name not in _SKIPPED_FOLDERS:
+            if entry.name in _SKIPPED_FOLDERS:
+                continue
+            if entry.is_symlink():
                 links.append((entry.path, os.path.realpath(entry.path)))
-            elif entry.name not in _SKIPPED_FOLDERS:
+            else:
                 waiting.append((entry.path, os.path.join(real, entry.name)))
     return listing

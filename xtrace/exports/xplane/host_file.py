@@ -23,11 +23,11 @@ from xtrace.merge.model import Core
 from xtrace.merge.view import View
 from xtrace.readers.messages import BrokenBytes
 from xtrace.readers.model import CARRIED_PREFIX, DERIVED_MARK
+from xtrace.readers.xplane import ENVIRONMENT
 from xtrace.wording import count, some
 
 MOST_BYTES = 2**31 - 1  # of one protobuf message
 _COPY_BYTES = 8 << 20
-_ENVIRONMENT = "Task Environment"
 
 
 class HostFile:
@@ -91,7 +91,7 @@ class HostFile:
         cores = {c.summary.device.label: c for c in self._view.cores if c.capture == capture}
         source = self._source = Source(process.capture)
         for plane in source.planes(shift_ns):
-            if plane.name == _ENVIRONMENT:
+            if plane.name == ENVIRONMENT:
                 self._environment = self._environment or plane
             elif plane.name == "/host:metadata":
                 self._programs.add(plane, process)
