@@ -42,17 +42,21 @@ class RunTimes(NamedTuple):
     # Of all ops on the selected cores and steps, whatever the filters on ops.
     all_self_time: float
     all_per_step: float
-    all_compute: float  # the part of compute ops in the one of those two that the basis calls for
+    all_compute: float  # self time of the compute ops: per step if the basis is, else in total
 
 
 def remembered(compute: Callable[[View], Result]) -> Callable[[View], Result]:
-    """Compute once per view. Callers must not change the result."""
+    """Compute once per view. Callers must not change the result.
+
+    The view holds the result, so both are freed together. `functools.cache` would keep every
+    view, and so every capture's tables, for as long as the process lives.
+    """
 
     @functools.wraps(compute)
     def recall(view: View) -> Result:
-        if recall not in view.memory:
-            view.memory[recall] = compute(view)
-        result: Result = view.memory[recall]
+        if compute not in view._results:
+            view._results[compute] = compute(view)
+        result: Result = view._results[compute]
         return result
 
     return recall
@@ -67,7 +71,7 @@ class View:
         self.selection = selection or Selection()
         chosen = self.selection.cores
         self.cores = [core for core in merged.cores if chosen is None or core.id in chosen]
-        self.memory: dict[object, Any] = {}
+        self._results: dict[object, Any] = {}  # of the `remembered` functions
         self._series = series
 
     @property
