@@ -28,13 +28,14 @@ class Work(NamedTuple):
 
     flops: Effort
     bytes: Effort
-    known: Effort  # the time of the ops whose cost is known, of that of all
-    # The amounts of the rest are times.
-    compute: Effort  # that the FLOPs take at peak, for the ops that do not pass it
-    memory: Effort  # the same of the HBM traffic
-    compute_need: Effort  # `compute` with those ops too, each at no more than its time
+    # In the rest, the amount is a time too.
+    known: Effort  # the time of the ops whose cost is known, against that of all ops
+    compute: Effort  # what the FLOPs would take at peak, without the ops that beat the peak
+    memory: Effort  # what the HBM traffic would take at peak, likewise
+    # The same two with those ops, each of which counts for no more than its measured time.
+    compute_need: Effort
     memory_need: Effort
-    past_peak: Effort  # the time of the ops that do pass a peak, of that of all
+    past_peak: Effort  # the time of the ops that beat a peak, against that of all ops
     floor: Effort
     floor_per_step: Effort
     flops_per_step: Effort

@@ -49,7 +49,7 @@ def _groups_of(cores: list[Core], collective: Collective) -> Ints:
     if groups.size in (None, size):
         by_position, by_id = [0] * size, dict.fromkeys(devices if len(devices) < size else (), 0)
     if len(by_position) == size and len(devices) % size == 0:
-        # More devices than that run copies of the program, each on a block of its own.
+        # With more devices than the program takes, each block of `size` runs its own copy.
         by_id = {d: at // size * size + by_position[at % size] for at, d in enumerate(devices)}
     elif not set(devices) <= set(by_id):
         by_id = {}

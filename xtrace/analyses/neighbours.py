@@ -51,7 +51,7 @@ class Neighbourhood:
 
     def brief(self, name: str, instruction: Instruction | None) -> Brief:
         """An op has the module that all tables give it."""
-        if instruction and not instruction.opcode:  # its own line says more than its user's
+        if instruction and not instruction.opcode:  # known only as an operand in another's text
             instruction = self._instructions.find(self._key, name) or instruction
         opcode = (instruction and instruction.opcode) or None
         bare = Brief(name, opcode, None, shape_text(instruction))

@@ -31,7 +31,8 @@ _T_VALUES = {
 }
 _MAD_TO_DEVIATION = 1.4826
 _MEDIAN_ERROR = 1.2533  # the standard error of a median, over that of a mean
-_MAD_EFFICIENCY = 0.37  # it knows the spread as well as a variance of so many fewer values does
+# The median absolute deviation of 100 values is as certain as the variance of 37.
+_MAD_EFFICIENCY = 0.37
 
 
 class Sample(NamedTuple):

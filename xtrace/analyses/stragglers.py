@@ -96,7 +96,8 @@ def _among(view: View, devices: list[list[Core]]) -> Straggler | None:
         steps=int(is_late[worst].sum()),
         of_steps=int(steps[worst]),
         module=module,
-        module_cost=min(module_cost, cost),  # it can lose more there, and gain elsewhere
+        # A core can lose more in one module than in all, if it is quicker in others.
+        module_cost=min(module_cost, cost),
     )
 
 

@@ -55,7 +55,7 @@ class Arguments:
     def _describe(self, value: Value) -> Argument:
         kind, path = self._kind(value), self._paths.get(value, "")
         if kind == INPUT and not any(map(_CACHE.fullmatch, _keys(path))):
-            return Argument(kind, path, Named())  # a batch is not the first layer's
+            return Argument(kind, path, Named())  # a batch belongs to no layer
         is_stand_in = kind == OPTIMIZER_STATE or (self._trains and not self._feeds_model(value))
         weight = self._mirrored(value) if is_stand_in else None
         return Argument(kind, path, _common_user(self._read_by(weight or value)))

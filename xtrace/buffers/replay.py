@@ -155,8 +155,8 @@ def _turns(
     buffers: list[int] = []
     size: list[int] = []
     end: list[int] = []
-    owner: dict[int, int] = {}  # of each buffer's memory: the buffer that first had it
-    holders: dict[int, int] = defaultdict(int)  # how many are live, by owner
+    owner: dict[int, int] = {}  # for each buffer, the first buffer that had its memory
+    holders: dict[int, int] = defaultdict(int)  # for each owner, how many live buffers share it
     latest: dict[int, int] = {}  # the row of the latest of them
     live: set[int] = set()
     for kind, buffer, shared_with in events:

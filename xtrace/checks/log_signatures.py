@@ -16,7 +16,7 @@ class Signature(NamedTuple):
     near: tuple[str, ...]
     message: str = ""
     remedy: str = ""
-    # Gives these two instead, from the squeezed text of the match and what follows it.
+    # Derives the message and the remedy from the squeezed text of the match and what follows it.
     explain: Callable[[str], tuple[str, str]] | None = None
 
 

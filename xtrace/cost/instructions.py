@@ -76,7 +76,7 @@ class Costs:
         """The sum of its instructions. Those of a fusion or a reducer keep values in registers."""
         key = body, in_memory
         if key not in self._bodies:
-            self._bodies[key] = None  # which is what a call back to it finds
+            self._bodies[key] = None  # so that a body which calls itself ends as unknown
             if self._level < _MOST_LEVELS and body.instructions:
                 self._level += 1
                 cost_of = self.of if in_memory else self._arithmetic

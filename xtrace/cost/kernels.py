@@ -45,7 +45,7 @@ def custom_call(call: Instruction) -> Cost | None:
 
 def _gemm(config: Mapping[str, object], lhs: Shape, rhs: Shape) -> Cost | None:
     grouped = _part(config, "grouped_gemm_backend_config")
-    gemm = _part(grouped or config, "gemm_backend_config") or config  # once it was not nested
+    gemm = _part(grouped or config, "gemm_backend_config") or config  # old XLA does not nest it
     ragged = _part(grouped, "ragged_dot_dimension_numbers")
     axes = _part(ragged, "dot_dimension_numbers") or _part(gemm, "dot_dimension_numbers")
     if not axes:

@@ -37,7 +37,7 @@ _GPUS = {
 }
 _FIRST_AMD_MAJOR = 9
 _AMD_WITH_HBM3 = {("amd", 9, 4), ("amd", 9, 5)}
-_LEAST_HBM3_BANDWIDTH = 5e12  # the slowest of them has 5.3e12
+_LEAST_HBM3_BANDWIDTH = 5e12  # the slowest AMD GPU with HBM3 has 5.3e12
 
 
 class Peaks(NamedTuple):

@@ -33,7 +33,7 @@ def arguments_of(program: Program) -> list[Argument]:
     found: list[Argument] = []
     for parameter in program.entry.parameters if program.entry else ():
         shape, number = parameter.shape, parameter.parameter_number
-        # PyTorch/XLA gives every argument the name of one op.
+        # PyTorch/XLA gives all arguments the same name, which says nothing.
         name = "" if parameter.label.op_type.startswith("xla__") else parameter.label.op_name
         name = clipped(name.replace("\\'", "'"), _LONGEST_NAME)
         parts = {(at,): part for at, part in enumerate(shape.elements)}

@@ -62,7 +62,7 @@ def unequal_pairs(old: Inventory, new: Inventory) -> list[Pair]:
     ]
     for axis in range(_MOST_AXES):
         pairs += rest.pair(partial(_unplaced_but_one_axis, axis))
-    # A light op between two modules may be called after either.
+    # A light op between two modules may be named after either, so its move is no change.
     moved = rest.pair(anywhere)
     pairs += [pair for pair in moved if pair.new and efforts[pair.new.form].kind in _HEAVY]
     pairs += [Pair(work, None, ops) for work, ops in rest.old.items()]

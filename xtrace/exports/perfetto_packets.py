@@ -19,7 +19,7 @@ from xtrace.readers.refusals import PFTRACE_MARK
 _SEQUENCE = 1
 _BEGINS_INTERNING = 1
 _PACKET, _TIMESTAMP = 1, 8  # fields of Trace and of TracePacket
-_MOST_FRAME_BYTES = 16  # that a time, a tag and a length add to an event
+_MOST_FRAME_BYTES = 16  # a packet's tag, length and time
 _BATCH_BYTES = 480 << 10  # Perfetto asks for packets below 512 KiB
 _DEFLATE_LEVEL = 1
 

@@ -88,5 +88,5 @@ def _capacity(compiled: Any) -> int | None:
     device = next((device for sharding in shardings for device in sharding.device_set), None)
     limit: int | None = getattr(device, "device_memory_bytes_limit", None)
     if device and limit and device.device_kind == "TPU v4" and device.num_cores == 1:
-        return limit // 2  # without megacore, each of a chip's two devices states all of it
+        return limit // 2  # without megacore, both devices state the whole chip's memory
     return limit

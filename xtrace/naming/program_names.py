@@ -19,7 +19,7 @@ from xtrace.scopes.jax_helpers import NAMESAKES
 from xtrace.scopes.model import BACKWARD, OTHER, RECOMPUTE, UNSCOPED, Scope
 
 _LEAST_SCOPED_SHARE = 0.5
-# So few scopes, such as `forward` and `loss`, say little if the stack tells far more parts apart.
+# A few scopes, such as `forward` and `loss`, say little if the stack tells far more parts apart.
 _FEW_SCOPES, _FAR_MORE = 4, 3
 _NAMESAKE = re.compile(rf"jit\(({'|'.join(sorted(NAMESAKES))})\)")
 _NO_WORK = {"while", "conditional", "tuple", "constant", "after-all", "infeed", "outfeed"}

@@ -43,7 +43,7 @@ class StackPaths:
         self._origins = [origin for origin in origins if origin.frame_id]
         roots = (_JITTED.match(origin.label.op_name) for origin in self._origins)
         names = sorted(found[1] for found in roots if found)
-        self._root = names[len(names) // 2] if names else ""  # that of the majority
+        self._root = names[len(names) // 2] if names else ""  # the median is the majority's name
         self._stacks = true_stacks(frames, self._origins)
         self._calls: dict[int, Calls] = {}
         self._paths: dict[int, Path] = {}
@@ -64,7 +64,8 @@ class StackPaths:
         levels, said = path.levels, {level.lower() for level in path.levels}
         for count in range(len(scopes), 0, -1):
             scope = scopes[count - 1]
-            is_function = f"jit({scope})" in origin.label.op_name  # the stack has the user's
+            # A jitted function of the user's is in the stack already.
+            is_function = f"jit({scope})" in origin.label.op_name
             if path.levels and (scope.startswith("eqx.") or scope.lower() in said or is_function):
                 continue
             levels.insert(self._scope_depths.get(tuple(scopes[:count]), len(path.own)), scope)

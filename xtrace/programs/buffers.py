@@ -17,8 +17,8 @@ class LogicalBuffer(NamedTuple):
     id: int
     size: int
     color: int  # its memory space
-    instruction_id: int  # that defines it; see `Program.instruction_with_id`
-    instruction_name: str  # which old programs state instead
+    instruction_id: int  # of its defining instruction; see `Program.instruction_with_id`
+    instruction_name: str  # old programs state this instead of the id
     shape_index: Numbers  # into that instruction's shape
 
 

@@ -134,7 +134,7 @@ def _is_plumbing(before: str, level: _Level, after: str) -> bool:
         return name in _GENERATED_FUNCTIONS or name in HELPERS
     if name.partition("[")[0] == "scan":
         return name != "scan" or after in ("body", "while")
-    if name in ("body", "cond"):  # a model may well have a part called so
+    if name in ("body", "cond"):  # these may also be parts of the model
         return before.partition("[")[0] in ("while", "scan") or after.startswith("branch_")
     return not name or is_aten(name) or bool(_CONTROL_FLOW.match(name) or _EINSUM.match(name))
 
