@@ -46,9 +46,10 @@ def surface():
     for name, table in {**xtrace.TABLES, "diff": DIFF}.items():
         yield from (f"column {name}.{column.name} {column.unit}" for column in table.columns)
     yield from (f"finding {code} {severity}" for code, severity in SEVERITIES.items())
-    for command in ("summarize", "check"):
-        result = CliRunner().invoke(main, [command, str(SAMPLE), "--format", "json"])
-        yield from (f"json {command}.{key}" for key in json.loads(result.stdout))
+    heaviest_op = xtrace.load(SAMPLE).ops().op[0]
+    for call in (["summarize"], ["check"], ["advise"], ["memory"], ["op", heaviest_op]):
+        result = CliRunner().invoke(main, [*call, str(SAMPLE), "--format", "json"])
+        yield from (f"json {call[0]}.{key}" for key in json.loads(result.stdout))
 
 
 def test_nothing_public_is_removed_and_all_of_it_is_pinned():
