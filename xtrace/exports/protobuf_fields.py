@@ -52,7 +52,8 @@ def cells_of(messages: Sequence[bytes]) -> Cells:
 
 
 def bytes_of(cells: Cells) -> bytes:
-    return cells[cells != UNUSED].astype(np.uint8).tobytes()
+    used: Cells = cells[cells != UNUSED]
+    return used.astype(np.uint8).tobytes()
 
 
 def varint(value: int) -> bytes:
