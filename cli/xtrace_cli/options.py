@@ -99,11 +99,6 @@ class TraceOptions:
     jobs: int | None
     scheduler: str | None
 
-    @property
-    def has_filters(self) -> bool:
-        filters = (self.module, self.core, self.step, self.series)
-        return any(value is not None for value in filters) or bool(self.phase or self.program)
-
     @contextmanager
     def loading(self) -> Iterator[dict[str, Any]]:
         """The arguments for `xtrace.load`, with a progress line while they last."""
