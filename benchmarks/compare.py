@@ -51,11 +51,13 @@ PEERS = {
     "TPU, 1 MB": ("import pandas",),
     "TPU, 200 MB": ("XProf", "xprof-rs"),
     "TPU, 1 GB": ("xprof-rs",),
+    "GPU, 200 MB": ("xprof-rs kernels",),  # it gives no op times for the CPU, and reads no JSON
 }
 
 
 class Measurement(NamedTuple):
     seconds: float
+    cpu_seconds: float
     megabytes: float
 
 
@@ -66,7 +68,8 @@ def measure(command: list[str]) -> Measurement:
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise SystemExit(f"{command[0]} failed with status {process.returncode}")
-    return Measurement(time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e6)
+    seconds = time.perf_counter() - began
+    return Measurement(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
 
 def build(capture: Capture, data: Path) -> list[Path]:
@@ -112,11 +115,12 @@ def main() -> None:
     }
     if options.xprof_rs:
         tools["xprof-rs"] = lambda folder: [options.xprof_rs, "get_hlo_stats", folder]
+        tools["xprof-rs kernels"] = lambda folder: [options.xprof_rs, "get_kernel_stats", folder]
 
-    print("| Capture | Tool | Seconds | Peak MB | xtrace's time | xtrace's memory |")
-    print("|---|---|---:|---:|---:|---:|")
+    print("| Capture | Tool | Seconds | CPU seconds | Peak MB | xtrace's time | xtrace's memory |")
+    print("|---|---|---:|---:|---:|---:|---:|")
     help_seconds = median(measure([XTRACE, "--help"]).seconds for _ in range(options.repeats))
-    print(f"| `--help` | xtrace | {help_seconds:.2f} | | | |")
+    print(f"| `--help` | xtrace | {help_seconds:.2f} | | | | |")
     for name, capture in CAPTURES.items():
         if options.only not in name:
             continue
@@ -131,9 +135,9 @@ def main() -> None:
             for tool, found in runs.items()
         }
         ours = results["xtrace"]
-        for tool, (seconds, megabytes) in results.items():
+        for tool, (seconds, cpu_seconds, megabytes) in results.items():
             ratios = f"{ours.seconds / seconds:.3f}x | {ours.megabytes / megabytes:.2f}x"
-            cells = f"{name} | {tool} | {seconds:.2f} | {megabytes:.0f}"
+            cells = f"{name} | {tool} | {seconds:.2f} | {cpu_seconds:.2f} | {megabytes:.0f}"
             print(f"| {cells} | {'|' if tool == 'xtrace' else ratios} |", flush=True)
 
 

@@ -65,14 +65,22 @@ def time_order(start: Ints, duration: Ints) -> Ints | None:
 def self_times(start: Ints, duration: Ints) -> Ints:
     """Each duration less those of its direct children. A child lies wholly within its parent."""
     self_time = np.empty_like(duration)
+    if len(start):
+        write_self_times(start, duration, self_time)
+    return self_time
+
+
+def write_self_times(start: Ints, duration: Ints, out: Ints) -> tuple[int, int]:
+    """For one or more events, whose `extent` it returns. `out` may be `start` itself."""
     if native.is_enabled():
         from xtrace.native import _sweep
 
-        _sweep.nest(start, duration, np.empty_like(duration), self_time)
-        return self_time
-    parent = parents(start, duration)
+        stack = np.empty((len(start), 3), np.int64)  # only what is written becomes resident
+        return _sweep.nest(start, duration, stack, out)
+    found, parent = extent(start, duration), parents(start, duration)
     inside = parent >= 0
-    return np.maximum(duration - sum_by(parent[inside], duration[inside], len(parent)), 0)
+    out[:] = np.maximum(duration - sum_by(parent[inside], duration[inside], len(parent)), 0)
+    return found
 
 
 def parents(start: Ints, duration: Ints) -> Ints:

@@ -15,6 +15,7 @@ from builders import job, load
 from xspace_builder import Ref, Space
 from xtrace import intervals, native
 from xtrace.readers import xplane
+from xtrace.readers.blocks import Blocks
 from xtrace.readers.model import LABEL, NAME
 from xtrace.sources.content import Content
 
@@ -51,10 +52,19 @@ def dump(data, keep=None):
 
 
 @compiled
-@given(st.lists(STATS, max_size=4), EVENTS, st.sampled_from([None, 0, 1]), st.integers(0, 10**9))
-def test_scanner_equals_protobuf(kinds, events, keep, timestamp):
+@given(
+    st.lists(STATS, max_size=4),
+    EVENTS,
+    st.sampled_from([None, 0, 1]),
+    st.integers(0, 10**9),
+    st.sampled_from([0, 126]),
+)
+def test_scanner_equals_protobuf(kinds, events, keep, timestamp, unused_ids):
     space = Space(start_ns=None)
     plane = space.plane("/device:X:0")
+    for number in range(unused_ids):  # so that ids take one byte or two
+        plane.stat_id(f"unused {number}")
+        plane.kind(f"unused {number}")
     plane.line("x", timestamp_ns=timestamp)
     for number, stats in enumerate(kinds):
         plane.kind(f"kind {number}", "shown" * (number % 2), **stats)
@@ -98,6 +108,27 @@ def test_a_line_longer_than_the_first_guess_of_its_size():
     for number in range(40_000):
         core.op("fusion.1", number, 0.5)
     assert load(space).ops()[["count", "self_us"]].values.tolist() == [[40_000, 20_000]]
+
+
+def test_a_block_is_used_again_only_when_no_part_of_it_is_in_use():
+    blocks, shape = Blocks(), (2, 1 << 19)
+    part = blocks.empty(shape, np.int64)[1, 5:]
+    place = part.ctypes.data
+    second = blocks.empty(shape, np.int64)
+    assert not np.shares_memory(part, second)
+    del part
+    assert blocks.empty(shape, np.int64)[1, 5:].ctypes.data == place
+
+
+@compiled
+@pytest.mark.parametrize("sample", ["built-tpu-8core", "jax-transformer", "torch-annotated"])
+def test_what_a_block_held_before_changes_no_table(samples, sample, monkeypatch):
+    clean = xtrace.load(samples / sample)
+    noise = np.random.default_rng(0)
+    monkeypatch.setattr(
+        Blocks, "empty", lambda _, shape, dtype: noise.integers(1, 9, shape).astype(dtype)
+    )
+    assert repr(xtrace.load(samples / sample).summary().record()) == repr(clean.summary().record())
 
 
 def test_text_longer_than_16_megabytes_is_read_whole():

@@ -10,7 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.arrays import MISSING, Ints, group_rows, ints, join, look_up, ranges_of
+from xtrace.arrays import (
+    MISSING,
+    Flags,
+    Ints,
+    group_rows,
+    ints,
+    join,
+    look_up,
+    ranges_of,
+    sorted_distinct,
+)
 from xtrace.backends.model import Launches
 from xtrace.intervals import Spans, outermost
 from xtrace.readers.model import Events
@@ -36,24 +46,60 @@ class _Issuers(NamedTuple):
     origin: Ints
     start: Ints
 
+
+class _IssuerIndex:
+    """The host events that have one stat. On GPU there is one for each kernel, so copy little."""
+
+    def __init__(self, threads: list[Events], origins: list[Ints], stat: str) -> None:
+        having = [
+            (events, origin, events.stats[stat] != MISSING)
+            for events, origin in zip(threads, origins, strict=True)
+            if stat in events.stats
+        ]
+        self.link = join([_kept(events.stats[stat], has) for events, _, has in having])
+        self._order = np.argsort(self.link, kind="stable")
+        self.link = self.link[self._order]
+        self._ordinal = _joined([(events.stat("device_ordinal"), has) for events, _, has in having])
+        self._origin = _joined([(origin, has) for _, origin, has in having])
+        self.start = _joined([(events.start, has) for events, _, has in having])
+
     def of(self, links: Ints) -> _Issuers:
-        """Those with one of these ids, earliest first. `self` is in order of id."""
-        links = np.unique(links)
+        """Those with one of these ids, earliest first."""
+        links = sorted_distinct(links)
         first = np.searchsorted(self.link, links)
-        rows = ranges_of(first, np.searchsorted(self.link, links, "right"))
-        rows = rows[np.argsort(self.start[rows], kind="stable")]
-        return _Issuers(*(column[rows] for column in self))
+        places = ranges_of(first, np.searchsorted(self.link, links, "right"))
+        places = places[np.argsort(self.start[self._order[places]], kind="stable")]
+        rows = self._order[places]
+        return _Issuers(
+            self.link[places], self._ordinal[rows], self._origin[rows], self.start[rows]
+        )
+
+
+def _kept(column: Ints, is_kept: Flags) -> Ints:
+    return column if is_kept.all() else column[is_kept]
+
+
+def _joined(parts: list[tuple[Ints, Flags]]) -> Ints:
+    if all(column.max(initial=MISSING) == MISSING for column, _ in parts):
+        return np.broadcast_to(np.int64(MISSING), sum(np.count_nonzero(kept) for _, kept in parts))
+    return join([_kept(column, is_kept) for column, is_kept in parts])
 
 
 class HostLinks:
     def __init__(self, threads: list[Events], functions: dict[str, int] | None = None) -> None:
         """`threads` hold the `linking` events. `functions` gives CALL for each `function_key`."""
         self._functions = functions or {}
-        origins = [events.stat(ORIGIN).copy() for events in threads]
+        origins = [events.stat(ORIGIN) for events in threads]
         if any(ORIGIN in events.stats for events in threads):
+            # Only a thread with spans of its own, or a flow that leads to it, can get an origin.
+            origins = [
+                origin.copy() if {ORIGIN, "_c"} & events.stats.keys() else origin
+                for events, origin in zip(threads, origins, strict=True)
+            ]
             _spread(threads, origins)
         self._issuers = {
-            stat: _issuers(threads, origins, stat) for stat in ("run_id", "correlation_id", CALL)
+            stat: _IssuerIndex(threads, origins, stat)
+            for stat in ("run_id", "correlation_id", CALL)
         }
 
     def last_kernel_launch(self) -> int:
@@ -128,7 +174,8 @@ def _spread(threads: list[Events], origins: list[Ints]) -> None:
         )
         changed = []
         for index, rows in enumerate(waiting):
-            origins[index][rows], found = found[: len(rows)], found[len(rows) :]
+            if len(rows):
+                origins[index][rows], found = found[: len(rows)], found[len(rows) :]
             if (origins[index][rows] != MISSING).any():
                 changed.append(index)
         if not changed:
@@ -143,15 +190,3 @@ def _spread_inward(events: Events, origin: Ints) -> None:
         holder = Spans(events.start[known][is_outer], end[is_outer]).holding(events.start)
         inherits = (origin == MISSING) & (holder >= 0)
         origin[inherits] = origin[known[is_outer]][holder[inherits]]
-
-
-def _issuers(threads: list[Events], origins: list[Ints], stat: str) -> _Issuers:
-    """The host events that have `stat`, in order of it."""
-    parts = []
-    for events, origin in zip(threads, origins, strict=True):
-        rows = np.flatnonzero(events.stat(stat) != MISSING)
-        link, ordinal = events.stat(stat)[rows], events.stat("device_ordinal")[rows]
-        parts.append(_Issuers(link, ordinal, origin[rows], events.start[rows]))
-    found = _Issuers(*(join([getattr(part, name) for part in parts]) for name in _Issuers._fields))
-    order = np.argsort(found.link, kind="stable")
-    return _Issuers(*(column[order] for column in found))

@@ -46,9 +46,16 @@ def read(plane: Plane, catalog: OpCatalog) -> list[Timeline]:
     timeline.step_marks = lines.step_marks(plane, lines.named(plane, "Steps"))
     timeline.start, timeline.span = events.start, events.duration
     device_start, timeline.duration = _device_times(events)
-    timeline.self_time = intervals.self_times(device_start, timeline.duration)
-    timeline.serial_window = _window(device_start, timeline)
-    del device_start
+    timeline.serial_window = 0
+    if len(events):
+        # Nothing else needs the device's own starts, so their memory takes the self times.
+        timeline.self_time = (
+            np.empty_like(device_start) if device_start is events.start else device_start
+        )
+        first, last = intervals.write_self_times(
+            device_start, timeline.duration, timeline.self_time
+        )
+        timeline.serial_window = _window(first, last, timeline)
 
     summed = events.aggregates
     kind = join([events.kind, summed.kind]) if summed else events.kind
@@ -109,10 +116,7 @@ def _device_times(events: Events) -> tuple[Ints, Ints]:
     return np.where(has_both, start, events.start), np.where(has_both, duration, events.duration)
 
 
-def _window(device_start: Ints, timeline: Timeline) -> int:
-    if not len(device_start):
-        return 0
-    first, last = intervals.extent(device_start, timeline.duration)
+def _window(first: int, last: int, timeline: Timeline) -> int:
     if marks := timeline.step_marks:
         # The marks are in the events' own clock, so add only how far they stick out there.
         own_first, own_last = intervals.extent(timeline.start, timeline.span)

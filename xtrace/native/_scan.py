@@ -1,7 +1,7 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False
 """Reads XPlane events and their metadata straight from the wire, without the GIL.
 
-Every read goes through `_varint` or `_field`, which return NULL rather than pass `end`, or
+Every read goes through `varint` or `field`, which return NULL rather than pass `end`, or
 follows a check against it.
 Text is returned as a span: its offset in the buffer times 2**24, plus its length. A length
 of 2**24 - 1 stands for any longer one, which is then found in the bytes before the text.
@@ -12,13 +12,14 @@ from cython import int as c_int
 from cython import longlong as i64
 from cython import p_const_uchar as Bytes
 from cython import ulonglong as u64
-from cython.cimports.libc.string import memcmp, memcpy
+from cython.cimports.libc.string import memcmp, memset
+from cython.cimports.xtrace.native._wire import digest, field, prefetch, short_varint, varint
 
 # Where the wanted stats of each record go: one row of `values` and `types` per slot.
 Sink = cython.struct(
     base=Bytes,
     limit=Bytes,
-    small_slots=cython.schar[128],
+    small_slots=cython.schar[16384],  # by stat id, for those of one or two bytes
     stat_ids=cython.pointer[i64],
     slots=cython.pointer[i64],
     wanted=i64,
@@ -31,91 +32,6 @@ Sink = cython.struct(
 
 
 @cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _varint(at: Bytes, end: Bytes, out: cython.pointer[u64]) -> Bytes:
-    word: u64 = 0
-    shift: c_int = 0
-    if at < end and at[0] < 128:
-        out[0] = at[0]
-        return at + 1
-    if end - at >= 8:
-        # Times are 4 to 8 bytes long, so gather them without a branch per byte.
-        memcpy(cython.address(word), at, 8)
-        ones: u64 = 0x0101010101010101
-        stops: u64 = ~word & (ones << 7)
-        if stops:
-            used: u64 = stops ^ (stops - 1)
-            word &= used & ~(ones << 7)
-            low: u64 = 0x00FF00FF00FF00FF
-            word = (word & low) | ((word & ~low) >> 1)
-            low = 0x0000FFFF0000FFFF
-            word = (word & low) | ((word & ~low) >> 2)
-            low = 0x00000000FFFFFFFF
-            out[0] = (word & low) | ((word & ~low) >> 4)
-            return at + (((used & ones) * ones) >> 56)
-        word = 0
-    while at < end and shift < 70:
-        word |= cython.cast(u64, at[0] & 127) << shift
-        if at[0] < 128:
-            out[0] = word
-            return at + 1
-        at += 1
-        shift += 7
-    return cython.NULL
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _field(at: Bytes, end: Bytes, tag: cython.pointer[u64], value: cython.pointer[u64]) -> Bytes:
-    """Step over one field. For a nested one, `value` is the length of what was stepped over."""
-    if at[0] < 128:  # callers are short of `end`
-        tag[0] = at[0]
-        at += 1
-    else:
-        at = _varint(at, end, tag)
-    if at == cython.NULL or tag[0] < 8:
-        return cython.NULL
-    wire_type: u64 = tag[0] & 7
-    if wire_type == 0:
-        return _varint(at, end, value)
-    if wire_type == 2:
-        at = _varint(at, end, value)
-        if at == cython.NULL or value[0] > cython.cast(u64, end - at):
-            return cython.NULL
-        return at + value[0]
-    if wire_type == 1 and end - at >= 8:
-        memcpy(value, at, 8)
-        return at + 8
-    if wire_type == 5 and end - at >= 4:
-        return at + 4
-    return cython.NULL
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def _digest(digest: u64, text: Bytes, length: u64) -> u64:
-    multiplier: u64 = 0x1F3D5B79A3C59AC3
-    word: u64 = 0
-    i: u64 = 0
-    digest = (digest ^ length) * multiplier
-    while i < length:
-        word = 0
-        if length - i >= 8:
-            memcpy(cython.address(word), text + i, 8)
-        else:
-            memcpy(cython.address(word), text + i, length - i)
-        digest = (digest ^ word) * multiplier
-        digest ^= digest >> 29
-        i += 8
-    return digest
-
-
-@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def _span(sink: cython.pointer[Sink], text: Bytes, length: u64) -> i64:
@@ -125,10 +41,10 @@ def _span(sink: cython.pointer[Sink], text: Bytes, length: u64) -> i64:
     span: i64 = ((text - sink.base) << 24) | (length if length < 0xFFFFFF else 0xFFFFFF)
     if sink.known_mask == 0 or length >= 0xFFFFFF:
         return span
-    digest: u64 = _digest(0, text, length)
+    hashed: u64 = digest(0, text, length)
     i: u64
     for i in range(8):
-        cell: cython.pointer[i64] = sink.known_texts + ((digest + i) & sink.known_mask)
+        cell: cython.pointer[i64] = sink.known_texts + ((hashed + i) & sink.known_mask)
         if cell[0] == 0:
             cell[0] = span
             break
@@ -145,14 +61,23 @@ def _span(sink: cython.pointer[Sink], text: Bytes, length: u64) -> i64:
 def _stat(sink: cython.pointer[Sink], at: Bytes, end: Bytes, row: i64) -> cython.bint:
     """Store one XStat if it is wanted. Nearly all are a small id followed by one integer."""
     value: u64 = 0
-    if end - at > 3 and at[0] == 8 and at[1] < 128:
-        slot: i64 = sink.small_slots[at[1]]
-        if slot < 0:
-            return True
+    if end - at > 3 and at[0] == 8:
+        slot: i64
+        held: Bytes
+        if at[1] < 128:
+            slot, held = sink.small_slots[at[1]], at + 2
+            if slot < 0:
+                return True
+        elif at[2] < 128:
+            slot, held = sink.small_slots[at[1] & 127 | at[2] << 7], at + 3
+        else:
+            slot, held = -1, at
         # Reading on to the buffer's end lets short numbers take the fast way too.
-        if at[2] in (24, 32, 56) and _varint(at + 3, sink.limit, cython.address(value)) == end:
-            sink.types[slot * sink.stride + row] = at[2] >> 3
-            sink.values[slot * sink.stride + row] = value
+        is_integer: cython.bint = slot >= 0 and held[0] in (24, 32, 56)
+        if is_integer and varint(held + 1, sink.limit, cython.address(value)) == end:
+            cell: i64 = slot * sink.stride + row
+            sink.values[cell] = value
+            sink.types[cell] = held[0] >> 3
             return True
     return _any_stat(sink, at, end, row)
 
@@ -169,7 +94,7 @@ def _any_stat(sink: cython.pointer[Sink], at: Bytes, end: Bytes, row: i64) -> cy
     held: u64 = 0
     held_end: Bytes = at
     while at < end:
-        at = _field(at, end, cython.address(tag), cython.address(value))
+        at = field(at, end, cython.address(tag), cython.address(value))
         if at == cython.NULL:
             return False
         if tag == 8:
@@ -214,6 +139,33 @@ def _row_of(keys: cython.pointer[i64], count: i64, key: i64) -> i64:
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _usual_head(at: Bytes, end: Bytes, head: cython.pointer[u64]) -> Bytes:
+    """An event's key, offset and duration, in the order that writers use, or else NULL.
+
+    It reads up to 27 bytes, and only then looks whether it has passed `end`.
+    """
+    if at[0] != 8:
+        return cython.NULL
+    if at[1] < 128:
+        head[0] = at[1]
+        at += 2
+    elif at[2] < 128:
+        head[0] = at[1] & 127 | at[2] << 7
+        at += 3
+    else:
+        at = short_varint(at + 1, head)
+    head[1] = head[2] = 0
+    if at != cython.NULL and at[0] == 16:
+        at = short_varint(at + 1, head + 1)
+    if at != cython.NULL and at < end and at[0] == 24:
+        at = short_varint(at + 1, head + 2)
+    return at if at != cython.NULL and at <= end else cython.NULL
+
+
+@cython.cfunc
 def _sink(
     data: cython.const[cython.uchar][::1],
     wanted: i64[:, ::1],
@@ -224,10 +176,9 @@ def _sink(
     sink.base = cython.address(data[0])
     sink.limit = sink.base + data.shape[0]
     i: i64
-    for i in range(128):
-        sink.small_slots[i] = -1
+    memset(sink.small_slots, -1, 16384)
     for i in range(wanted.shape[1]):
-        if 0 <= wanted[0, i] < 128:
+        if 0 <= wanted[0, i] < 16384:
             sink.small_slots[wanted[0, i]] = wanted[1, i]
     sink.stat_ids = cython.address(wanted[0, 0])
     sink.slots = cython.address(wanted[1, 0])
@@ -250,7 +201,7 @@ def list_fields(data: cython.const[cython.uchar][::1], begin: i64, end: i64, out
     with cython.nogil:
         while at < base + end and count < out.shape[0]:
             out[count, 1] = at - base
-            at = _field(at, base + end, cython.address(tag), cython.address(value))
+            at = field(at, base + end, cython.address(tag), cython.address(value))
             if at == cython.NULL:
                 break
             if tag & 7 == 2:
@@ -286,7 +237,7 @@ def scan_kinds(
             at: Bytes = base + entries[row, 0]
             end: Bytes = base + entries[row, 1]
             while whole and at < end:
-                at = _field(at, end, cython.address(tag), cython.address(value))
+                at = field(at, end, cython.address(tag), cython.address(value))
                 if at == cython.NULL:
                     whole = False
                 elif tag == 8:
@@ -294,22 +245,22 @@ def scan_kinds(
                 elif tag == 18:
                     inner: Bytes = at - value
                     while whole and inner < at:
-                        inner = _field(inner, at, cython.address(tag), cython.address(value))
+                        inner = field(inner, at, cython.address(tag), cython.address(value))
                         if inner == cython.NULL:
                             whole = False
                         elif tag in (18, 34):
                             head: i64 = 1 if tag == 18 else 2
                             heads[head, row] = _span(cython.address(sink), inner - value, value)
                             if heads.shape[0] > 3:
-                                heads[3, row] = _digest(heads[3, row], inner - value, value)
+                                heads[3, row] = digest(heads[3, row], inner - value, value)
                         elif tag == 42 and sink.wanted:
                             whole = _stat(cython.address(sink), inner - value, inner, row)
             for slot in range(types.shape[0] if heads.shape[0] > 3 else 0):
                 value = values[slot, row]
                 if types[slot, row] in (5, 6, 8):
-                    heads[3, row] = _digest(heads[3, row], base + (value >> 24), value & 0xFFFFFF)
+                    heads[3, row] = digest(heads[3, row], base + (value >> 24), value & 0xFFFFFF)
                 else:
-                    heads[3, row] = _digest(
+                    heads[3, row] = digest(
                         heads[3, row], cython.cast(Bytes, cython.address(value)), 8
                     )
     return whole
@@ -350,24 +301,43 @@ def scan_events(
     has_timestamp: cython.bint = False
     whole: cython.bint = True
     slot: i64
+    head = cython.declare(u64[3])
     with cython.nogil:
         while whole and at < base + pause and row < kinds.shape[0]:
-            at = _field(at, base + end, cython.address(tag), cython.address(value))
-            if at == cython.NULL:
-                whole = False
-                break
-            if tag == 24:
-                timestamp = value
-                has_timestamp = True
-            if tag != 34:
-                continue
+            prefetch(at, 2048)  # the processor's own guesses stop at the end of each page
+            if end - (at - base) > 128 and at[0] == 34 and at[1] < 128:
+                value = at[1]
+                at += 2 + value
+            else:
+                at = field(at, base + end, cython.address(tag), cython.address(value))
+                if at == cython.NULL:
+                    whole = False
+                    break
+                if tag == 24:
+                    timestamp = value
+                    has_timestamp = True
+                if tag != 34:
+                    continue
             inner: Bytes = at - value
             kind: i64 = unnamed
             offset: u64 = 0
             duration: u64 = 0
             has_stats: cython.bint = False
+            rest: Bytes = _usual_head(inner, at, head) if sink.limit - at >= 32 else cython.NULL
+            if rest != cython.NULL:
+                kind = _row_of(key_list, key_count, head[0])
+                if not keep[kind]:
+                    continue
+                inner, offset, duration = rest, head[1], head[2]
+                while whole and at - inner > 1 and inner[0] == 34 and inner[1] < 128:
+                    rest = inner + 2 + inner[1]
+                    whole = rest <= at
+                    if whole and sink.wanted:
+                        has_stats = True
+                        whole = _stat(cython.address(sink), inner + 2, rest, row)
+                    inner = rest
             while whole and inner < at:
-                inner = _field(inner, at, cython.address(tag), cython.address(value))
+                inner = field(inner, at, cython.address(tag), cython.address(value))
                 if inner == cython.NULL:
                     whole = False
                 elif tag == 34:

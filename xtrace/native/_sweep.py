@@ -6,28 +6,42 @@ from cython import int as c_int
 from cython import longlong as i64
 
 
-def nest(start: i64[::1], duration: i64[::1], stack: i64[::1], self_time: i64[::1]):
+def nest(
+    start: cython.const[i64][::1],
+    duration: cython.const[i64][::1],
+    stack: i64[:, ::1],
+    self_time: i64[::1],
+):
+    """`self_time` may be `start` itself. Returns the first start and the last end."""
+    first: i64 = start[0]
+    last: i64 = start[0]
     depth: i64 = 0
     i: i64
     with cython.nogil:
         for i in range(start.shape[0]):
-            self_time[i] = duration[i]
+            begin: i64 = start[i]
+            length: i64 = duration[i]
+            first, last = min(first, begin), max(last, begin + length)
+            self_time[i] = length
             while depth:
-                top: i64 = stack[depth - 1]
-                if start[top] <= start[i] and start[i] + duration[i] <= start[top] + duration[top]:
-                    self_time[top] = max(0, self_time[top] - duration[i])
+                if stack[depth - 1, 1] <= begin and begin + length <= stack[depth - 1, 2]:
+                    top: i64 = stack[depth - 1, 0]
+                    self_time[top] = max(0, self_time[top] - length)
                     break
                 depth -= 1
-            stack[depth] = i
+            stack[depth, 0] = i
+            stack[depth, 1] = begin
+            stack[depth, 2] = begin + length
             depth += 1
+    return first, last
 
 
 def tally(
-    group: c_int[::1],
-    self_time: i64[::1],
-    duration: i64[::1],
-    begin: i64[::1],
-    end: i64[::1],
+    group: cython.const[c_int][::1],
+    self_time: cython.const[i64][::1],
+    duration: cython.const[i64][::1],
+    begin: cython.const[i64][::1],
+    end: cython.const[i64][::1],
     sums: i64[:, ::1],
 ):
     stretch: i64
@@ -41,7 +55,11 @@ def tally(
 
 
 def refine(
-    codes: c_int[::1], values: i64[::1], slots: c_int[::1], first: i64[::1], refined: c_int[::1]
+    codes: cython.const[c_int][::1],
+    values: cython.const[i64][::1],
+    slots: c_int[::1],
+    first: i64[::1],
+    refined: c_int[::1],
 ):
     """Number the distinct pairs of code and value, in a hash table with linear probing.
 
@@ -74,9 +92,9 @@ def refine(
 
 
 def sweep(
-    start: i64[::1],
-    duration: i64[::1],
-    bounds: i64[::1],
+    start: cython.const[i64][::1],
+    duration: cython.const[i64][::1],
+    bounds: cython.const[i64][::1],
     shortest_gap: i64,
     segments: i64[:, ::1],
     gaps: i64[:, ::1],
@@ -114,7 +132,7 @@ def compact(codes: c_int[::1], rows: c_int[::1]):
             codes[i] = rows[codes[i]]
 
 
-def extent(start: i64[::1], duration: i64[::1]):
+def extent(start: cython.const[i64][::1], duration: cython.const[i64][::1]):
     first: i64 = start[0]
     last: i64 = start[0]
     i: i64
@@ -125,7 +143,9 @@ def extent(start: i64[::1], duration: i64[::1]):
     return first, last
 
 
-def rows_where(codes: c_int[::1], is_wanted: cython.uchar[::1], rows: i64[::1]):
+def rows_where(
+    codes: cython.const[c_int][::1], is_wanted: cython.const[cython.uchar][::1], rows: i64[::1]
+):
     count: i64 = 0
     i: i64
     with cython.nogil:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 
 from xtrace import limits, native
 from xtrace.errors import UnreadableError
 from xtrace.readers import wire
+from xtrace.readers.blocks import Blocks
 from xtrace.readers.messages import BrokenBytes, text
 from xtrace.readers.model import Capture, as_int
 from xtrace.readers.xplane_base import XPlane
@@ -99,7 +101,7 @@ def _plane_reader() -> Callable[[Content, int, int], XPlane]:
     if native.is_enabled():
         from xtrace.readers.xplane_scanned import ScannedPlane
 
-        return ScannedPlane
+        return partial(ScannedPlane, blocks=Blocks())
     from xtrace.readers.xplane_decoded import DecodedPlane
 
     return DecodedPlane

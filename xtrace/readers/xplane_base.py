@@ -24,7 +24,7 @@ _MOST_OCCURRENCES = 2**31 - 1
 
 
 class RawStats(NamedTuple):
-    """One row per stat. Text is a handle that the plane's `_bytes` resolves."""
+    """One row per stat. Text is a handle that `_bytes` resolves. An ABSENT one has any value."""
 
     values: Ints
     types: Array
@@ -127,7 +127,7 @@ class XPlane(Plane):
         for slot, name in enumerate(stats):
             values, types = raw.stats.values[slot], raw.stats.types[slot]
             column = self._column(values, types, name in texts)
-            if not types.all():
+            if len(types) and types.min() == ABSENT:
                 column = self._with_defaults(column, events.kind, name, name in texts)
             if column is not None:
                 events.stats[name] = column
@@ -158,6 +158,8 @@ class XPlane(Plane):
                 return values
             if not (types == DOUBLE).any():
                 return np.where(types == ABSENT, MISSING, values)
+        if types.min() == ABSENT:
+            values = np.where(types == ABSENT, 0, values)
         if ((types == REFERENCE) | (types == ABSENT)).all():
             # Keys of the stat metadata are small, so a table finds them faster than hashing.
             size = 2 * len(self._stat_names) + 2

@@ -10,9 +10,17 @@ from xtrace import limits
 from xtrace.arrays import Array, Flags, Ints, join
 from xtrace.native import _scan
 from xtrace.readers import wire
+from xtrace.readers.blocks import Blocks
 from xtrace.readers.messages import BrokenBytes, decode, text
 from xtrace.readers.model import Line
-from xtrace.readers.xplane_base import REFERENCE, RawEvents, RawStats, XPlane, check_line_count
+from xtrace.readers.xplane_base import (
+    ABSENT,
+    REFERENCE,
+    RawEvents,
+    RawStats,
+    XPlane,
+    check_line_count,
+)
 from xtrace.sources.content import Content
 
 _LINE, _EVENT_METADATA = 3, 4  # fields of XPlane
@@ -22,8 +30,9 @@ _LONG_TEXT = 0xFFFFFF
 
 
 class ScannedPlane(XPlane):
-    def __init__(self, content: Content, begin: int, end: int) -> None:
+    def __init__(self, content: Content, begin: int, end: int, blocks: Blocks) -> None:
         self._content = content
+        self._blocks = blocks
         self._data = content.data
         self._extent = (begin, end)
         fields = self._list_fields(begin, end)
@@ -117,11 +126,10 @@ class ScannedPlane(XPlane):
             if count == len(kind):
                 # Size the columns by the events so far: counting first would read the line twice.
                 expected = int(count * 1.02 * (end - begin) / max(at - begin, 1))
-                size = min(
-                    max(expected, count * 3 // 2, _FIRST_CAPACITY), count + (end - at) // 2 + 1
-                )
-                kind, times = _grown(kind, size), _grown(times, size)
-                raw = RawStats(_grown(raw.values, size), _grown(raw.types, size))
+                size = min(max(expected, 2 * count, _FIRST_CAPACITY), count + (end - at) // 2 + 1)
+                kind, times = self._grown(kind, size), self._grown(times, size)
+                raw = RawStats(self._grown(raw.values, size), self._grown(raw.types, size))
+                raw.types[:, count:] = ABSENT
             pause = min(at + _CHUNK_BYTES, end)
             reached, count, timestamp = _scan.scan_events(
                 self._data, at, pause, end, count, *lookups, kind, times, *raw
@@ -134,6 +142,11 @@ class ScannedPlane(XPlane):
             at = reached
         raw = RawStats(raw.values[:, :count], raw.types[:, :count])
         return RawEvents(kind[:count], times[0, :count], times[1, :count], raw)
+
+    def _grown(self, columns: Array, size: int) -> Array:
+        grown = self._blocks.empty((*columns.shape[:-1], size), columns.dtype)
+        grown[..., : columns.shape[-1]] = columns
+        return grown
 
     def _wanted(self, stats: Sequence[str]) -> Ints:
         slots = self._slots(stats) if stats else {}
@@ -156,9 +169,3 @@ class ScannedPlane(XPlane):
 
 def _empty_stats(slots: int, size: int) -> RawStats:
     return RawStats(np.zeros((slots, size), np.int64), np.zeros((slots, size), np.uint8))
-
-
-def _grown(columns: Array, size: int) -> Array:
-    grown = np.zeros((*columns.shape[:-1], size), columns.dtype)
-    grown[..., : columns.shape[-1]] = columns
-    return grown

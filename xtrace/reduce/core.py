@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def reduce_core(timeline: Timeline, host: Host, causes: HostCauses) -> CoreSumma
         opened = opening_times(timeline, steps, host, origins)
         _time_steps(timeline, steps, opened, bounds, swept, arrivals, waits)
 
-    op_times = tally_events(timeline, Spans(ints([0]), ints([size])))
+    op_times, averaged = _tallies(timeline, steps)
     first, last = (int(timeline.start[0]), int(swept.reach[-1])) if size else (0, 0)
     lost_within = int(timeline.lost.overlap(*swept.gaps).sum())
     occupied, window = int(swept.busy.sum()), last - first - lost_within
@@ -63,7 +64,7 @@ def reduce_core(timeline: Timeline, host: Host, causes: HostCauses) -> CoreSumma
     if timeline.untimed is not None:
         op_times = op_times.plus(timeline.untimed)
         timeline.notes.append(_SUMMED_EVENTS)
-    averaged = _averaged(timeline, steps)
+    launch_step = steps.of_events(np.searchsorted(timeline.start, launches.start))
     return CoreSummary(
         device=timeline.device,
         op_times=op_times,
@@ -72,7 +73,7 @@ def reduce_core(timeline: Timeline, host: Host, causes: HostCauses) -> CoreSumma
             name: own.executions.astype(np.int32) for name, own in averaged.items()
         },
         launches=replace(launches, link=ints()),
-        launch_step=steps.of_events(np.searchsorted(timeline.start, launches.start)),
+        launch_step=launch_step.astype(np.int32),
         steps=steps,
         arrivals=arrivals,
         idle=_charge_idle(timeline, swept.gaps, waits, steps, linked.issued, causes),
@@ -129,12 +130,14 @@ def _time_steps(
     steps.complete = completeness(steps, _op_counts(timeline, steps))
 
 
-def _averaged(timeline: Timeline, steps: Steps) -> dict[str, Tally]:
+def _tallies(timeline: Timeline, steps: Steps) -> tuple[Tally, dict[str, Tally]]:
+    """Of all events, and by series of the steps that are averaged. Each event is visited once."""
     names = steps.series.map(lambda series: series.name)
-    return {
-        name: tally_events(timeline, steps.events(steps.averaged(names.equals(name))))
-        for name in names.values
-    }
+    chosen = {name: steps.averaged(names.equals(name)) for name in names.values}
+    averaged = {name: tally_events(timeline, steps.events(own)) for name, own in chosen.items()}
+    inside = steps.events(reduce(np.logical_or, chosen.values(), np.zeros(len(steps), bool)))
+    outside = Spans(np.append(0, inside.end), np.append(inside.start, len(timeline.start)))
+    return reduce(Tally.plus, averaged.values(), tally_events(timeline, outside)), averaged
 
 
 def _op_counts(timeline: Timeline, steps: Steps) -> Ints:
