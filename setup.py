@@ -6,7 +6,7 @@ from setuptools import Extension, setup
 extensions = cythonize(
     [
         Extension(f"xtrace.native.{name}", [f"xtrace/native/{name}.py"])
-        for name in ("_scan", "_sweep")
+        for name in ("_json", "_scan", "_sweep")
     ]
 )
 for extension in extensions:

@@ -14,11 +14,11 @@ cp -r "$root/xtrace" "$copy"
 cd "$copy"
 export PYTHONPATH="$copy" OPENBLAS_NUM_THREADS=1
 
-case $target in scanner | capture)
+case $target in scanner | capture | chrome_json)
     rm -f xtrace/native/*.so xtrace/native/*.c
     include=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')
-    for module in xtrace/native/_scan xtrace/native/_sweep; do
-        "$python" -m cython "$module.py"
+    for module in xtrace/native/_json xtrace/native/_scan xtrace/native/_sweep; do
+        "$python" -m cython -I . "$module.py"
         clang -shared -fPIC -O1 -g -fsanitize=address,fuzzer-no-link -I"$include" \
             "$module.c" -o "$module.so"
     done

@@ -15,7 +15,7 @@ def _is_built(module: str) -> bool:
 
 
 # The scanner loads eight bytes at a time, lowest first.
-_AVAILABLE = sys.byteorder == "little" and _is_built("_scan") and _is_built("_sweep")
+_AVAILABLE = sys.byteorder == "little" and all(map(_is_built, ("_json", "_scan", "_sweep")))
 
 
 def is_enabled() -> bool:

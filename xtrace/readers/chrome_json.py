@@ -9,10 +9,11 @@ from contextlib import suppress
 
 import msgspec
 
-from xtrace import limits
+from xtrace import limits, native
 from xtrace.errors import UnreadableError
 from xtrace.readers.event_list import Event, EventList, Id
 from xtrace.readers.json_cap import ends_early, is_round
+from xtrace.readers.json_repeats import Repeats
 from xtrace.readers.model import Capture
 from xtrace.readers.sniffing import encoding_of
 from xtrace.sources.blob import HEAD_BYTES
@@ -50,7 +51,8 @@ def read(content: Content) -> Capture:
     plane_names: dict[Id, str] = {}
     line_names: dict[tuple[Id, Id], str] = {}
     invalid = 0
-    for batch in _batches(content, capture.damage):
+    repeats = Repeats(events, _decode, {"M", _INVALID}) if native.is_enabled() else None
+    for batch in _batches(content, capture.damage, repeats):
         events.add([event for event in batch if event.ph == "X"])
         for event in (event for event in batch if event.ph != "X"):
             invalid += event.ph == _INVALID
@@ -79,8 +81,11 @@ def read(content: Content) -> Capture:
     return capture
 
 
-def _batches(content: Content, damage: list[str]) -> Iterator[list[Event]]:
-    """Cut the list where one event seems to follow another. A wrong cut fails to decode."""
+def _batches(content: Content, damage: list[str], repeats: Repeats | None) -> Iterator[list[Event]]:
+    """The events that `repeats` does not take.
+
+    The list is cut where one event seems to follow another. A wrong cut fails to decode.
+    """
     data: bytes | memoryview = content.data
     encoding = encoding_of(bytes(data[:4]))
     if encoding != "utf-8-sig" or data[:3] == codecs.BOM_UTF8:
@@ -89,14 +94,16 @@ def _batches(content: Content, damage: list[str]) -> Iterator[list[Event]]:
     if found := _LIST_OPENING.match(data[:HEAD_BYTES]):
         at, opening = found.end(), b"[" if found[1] else b'{"traceEvents":['
     while opening and (cut := _NEXT_EVENT.search(data, at + _BATCH_BYTES)):
+        text = data[at : cut.start() + 1]
         try:
-            batch = _decode(b"".join((b"[", data[at : cut.start() + 1], b"]")))
+            taken = repeats.add(text) if repeats else 0
+            batch = [] if taken else _decode(b"".join((b"[", text, b"]")))
         except _BROKEN:
             break
         yield batch
         if data is content.data:
             content.release(at, cut.end())
-        at, done = cut.end(), done + len(batch)
+        at, done = cut.end(), done + taken + len(batch)
     rest = opening + data[at:]
     try:
         yield _decode(rest)

@@ -12,20 +12,20 @@ import msgspec
 import numpy as np
 
 from xtrace import limits
-from xtrace.arrays import MISSING, Array, Flags, Ints, compact, group_rows, ints, join
+from xtrace.arrays import MISSING, Array, Flags, Floats, Ints, compact, group_rows, ints, join
 from xtrace.readers.model import LABEL, NAME, Events, Line, Plane, Value, as_int
 
 Id: TypeAlias = int | str
 
 # The arguments that any backend asks for; decoding only these is several times faster.
 # Numbers differ from event to event, texts tell kinds apart, and facts follow from the texts.
-_NUMBERS = (
+NUMBERS = (
     *("device_offset_ps", "device_duration_ps", "program_id", "run_id", "device_ordinal"),
     *("correlation_id", "step_num", "num_replicas", "num_partitions"),
 )
 _TEXTS = ("name", "long_name", "tf_op", "hlo_op", "hlo_module", "level 0")
 _FACTS = ("hlo_category", "source", "flops", "model_flops", "bytes_accessed")
-STATS = (*_NUMBERS, *_TEXTS, *_FACTS)
+STATS = (*NUMBERS, *_TEXTS, *_FACTS)
 FIELDS = {stat: stat.replace(" ", "_") for stat in STATS}
 Arguments: Any = msgspec.defstruct(
     "Arguments",
@@ -61,9 +61,11 @@ class EventList:
         self._parts: dict[int, list[Events]] = defaultdict(list)
 
     def add(self, batch: list[Event]) -> None:
-        if not batch:
-            return
-        self.size += len(batch)
+        if batch:
+            self.add_columns(*self.columns(batch))
+
+    def columns(self, batch: list[Event]) -> tuple[Events, Ints]:
+        """The events, and the line of each. Their kinds and lines are known from then on."""
         for event in batch:
             if event.args is None:
                 event.args = _NO_ARGUMENTS
@@ -75,22 +77,25 @@ class EventList:
         kind = ints(map(self._kinds.__getitem__, identities))
         kinds, first = np.unique(kind, return_index=True)
         self._examples += [batch[row] for row in first[kinds >= len(self._examples)].tolist()]
-        start, duration = self._ps(batch, "ts", self._origin), self._ps(batch, "dur", 0.0)
-        events = Events(kind.astype(np.int32), start, duration)
-        for stat in _NUMBERS:
+        ts, dur = (np.fromiter(map(attrgetter(f), batch), np.float64) for f in ("ts", "dur"))
+        events = Events(kind.astype(np.int32), *self.picoseconds(ts, dur))
+        for stat in NUMBERS:
             values = list(map(attrgetter(stat), arguments))
             if values.count(None) < len(values):
                 events.stats[stat] = _integers(values)
-        line = ints(map(self._lines.__getitem__, map(attrgetter("pid", "tid"), batch)))
+        return events, ints(map(self._lines.__getitem__, map(attrgetter("pid", "tid"), batch)))
+
+    def add_columns(self, events: Events, line: Ints) -> None:
+        self.size += len(events)
         for rows in group_rows(line):
             self._parts[int(line[rows[0]])].append(events.take(rows))
 
-    def _ps(self, batch: list[Event], field: str, origin: float) -> Ints:
+    def picoseconds(self, ts: Floats, dur: Floats) -> tuple[Ints, Ints]:
         """Round to whole picoseconds at once: nesting cannot be tested on floats."""
-        times = np.fromiter(map(attrgetter(field), batch), np.float64, len(batch))
         with np.errstate(over="ignore"):
-            times = np.rint((times - origin) * self._ps_per_unit)
-        return np.where(np.abs(times) < 2.0**62, times, MISSING).astype(np.int64)
+            times = np.rint(np.array([ts - (self._origin or 0.0), dur]) * self._ps_per_unit)
+        start, duration = np.where(np.abs(times) < 2.0**62, times, MISSING).astype(np.int64)
+        return start, duration
 
     def planes(
         self, plane_names: dict[Id, str], line_names: dict[tuple[Id, Id], str]
