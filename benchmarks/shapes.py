@@ -2,8 +2,9 @@
 
     python benchmarks/shapes.py SHAPE MEGABYTES FOLDER [HOSTS]
 
-`tpu` has 8 cores with 700 distinct ops each; `tpu-wide` has 50,000 with long HLO text; `gpu` and
-`cpu` name the op in each event's stats; `json` is a Chrome trace, sized in thousands of events.
+`tpu` has 8 cores with 700 distinct ops each; `tpu-wide` has 50,000 with long HLO text; in
+`tpu-uneven` no two steps have the same times. `gpu` and `cpu` name the op in each event's stats.
+`json` is a Chrome trace, sized in thousands of events.
 Events are encoded with numpy, since protobuf would take minutes and stops at 2 GiB.
 """
 
@@ -100,6 +101,17 @@ def schedule(ops: int, steps: int, core: int) -> tuple[np.ndarray, np.ndarray]:
     return start, typical - jitter
 
 
+def uneven_schedule(ops: int, steps: int, core: int) -> tuple[np.ndarray, np.ndarray]:
+    """Every op varies by up to a half, in single picoseconds, and so do the gaps between steps."""
+    typical = np.random.default_rng(0).integers(1_000_000, 30_000_000, ops)
+    random = np.random.default_rng(core)
+    duration = random.integers(typical // 2, typical, (steps, ops))
+    period = typical.sum() + _STEP_GAP_PS
+    first = 10**10 + np.arange(steps) * period + random.integers(0, _STEP_GAP_PS // 2, steps)
+    _written_ps.append(int(duration.sum()))
+    return first[:, None] + np.cumsum(duration, axis=1) - duration, duration
+
+
 def _steps(host: Plane, start: np.ndarray) -> bytes:
     numbers = {"step_num": np.arange(len(start)), "_r": 1}
     return _line(host, "python", host.kind("train"), start[:, 0] - 10**8, 10**8, numbers)
@@ -111,7 +123,9 @@ def _hlo(space: Space, ops: int) -> None:
     )
 
 
-def _tpu(host: int, size: int, ops: int = 700, operands: int = 1) -> Iterator[bytes]:
+def _tpu(
+    host: int, size: int, ops: int = 700, operands: int = 1, schedule: Callable = schedule
+) -> Iterator[bytes]:
     text = f"bf16[8,4096]{{1,0:T(8,128)}} fusion({', '.join(['bf16[8,4096]{1,0:T(8,128)(2,1)} %p.1'] * operands)})"
     steps = max(round((size / CORES - ops * (len(text) + 150)) / (ops * 38.1)), 2)
     for core in range(CORES):
@@ -197,6 +211,7 @@ def _content(field: bytes) -> bytes:
 SHAPES: dict[str, Callable[[int, int], Iterator[bytes]]] = {
     "tpu": _tpu,
     "tpu-wide": lambda host, size: _tpu(host, size, ops=50_000, operands=6),
+    "tpu-uneven": lambda host, size: _tpu(host, size, schedule=uneven_schedule),
     "gpu": _gpu,
     "cpu": _cpu,
 }

@@ -36,6 +36,12 @@ def join(parts: Sequence[Array], dtype: type = np.int64) -> Array:
     return np.concatenate(parts) if parts else np.empty(0, dtype)
 
 
+def one_copy(values: Array, known: dict[bytes, Array]) -> Array:
+    """An equal array that cannot be changed, and is the same object for all that are equal."""
+    content = values.tobytes()
+    return known.setdefault(content, np.frombuffer(content, values.dtype))
+
+
 def sum_by(group: Array, values: Array, size: int) -> Array:
     """Like `np.bincount` with weights, but exact for integers."""
     sums = np.zeros((size, *values.shape[1:]), values.dtype)

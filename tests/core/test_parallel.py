@@ -1,4 +1,5 @@
 import os
+import pickle
 import socket
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -7,6 +8,8 @@ import pytest
 
 import xtrace
 from builders import codes, job
+from xspace_builder import Space
+from xtrace.reduce.sharing import Remainder
 
 
 @pytest.fixture
@@ -25,7 +28,7 @@ def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with (
         distributed.LocalCluster(n_workers=2, **options) as cluster,
-        distributed.Client(cluster) as client,
+        distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
 
@@ -57,6 +60,23 @@ def test_a_cluster_gives_the_same_tables_and_a_bad_capture_is_a_finding(pod, cli
     assert (result.exit_code, "worker-3.xplane.pb" in result.stdout) == (1, True)
 
 
+def test_workers_send_only_the_ops_that_the_client_lacks(tmp_path, client, monkeypatch):
+    for host in range(4):
+        space = Space(f"worker-{host}")
+        core = space.tpu(0, host)
+        names = ["fusion.1", "fusion.2", "fusion.3"]
+        for place, name in enumerate([*names[host:], *names[:host], f"only.{host}"]):
+            core.op(name, 10 * place, 5)
+        space.write(tmp_path / f"worker-{host}.xplane.pb")
+    received, joined = [], Remainder.joined
+    with monkeypatch.context() as patch:
+        patch.setattr(Remainder, "joined", lambda *pair: received.append(pair[0]) or joined(*pair))
+        trace = xtrace.load(tmp_path, executor=client)
+    sent = [pickle.dumps(remainder) for remainder in received]
+    assert [(b"fusion." in reply, b"only." in reply) for reply in sent] == [(False, True)] * 3
+    assert_same(trace, tmp_path)
+
+
 def test_a_worker_killed_midway_changes_nothing(pod, client, tmp_path_factory):
     flag = tmp_path_factory.mktemp("flags") / "killed"
 
@@ -80,7 +100,7 @@ def test_a_worker_killed_midway_changes_nothing(pod, client, tmp_path_factory):
 
 def test_an_unreachable_scheduler_is_a_clear_error(pod, cli, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("xtrace.loading.workers._CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("xtrace.loading.cluster._CONNECT_SECONDS", 0.5)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"

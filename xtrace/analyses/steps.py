@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.arrays import PS_PER_US, Array, Floats, join, ratio
+from xtrace.arrays import (
+    PS_PER_US,
+    Array,
+    Flags,
+    Floats,
+    Ints,
+    join,
+    one_copy,
+    ratio,
+    sorted_distinct,
+)
 from xtrace.merge.model import Core
 from xtrace.merge.view import View, remembered
 from xtrace.reduce.model import Series
@@ -35,26 +45,37 @@ class StepTime(NamedTuple):
 def steps(view: View) -> Rows:
     chosen = {core: view.step_mask(core) for core in view.cores}
 
-    def gathered(measure: Callable[[Core], Array]) -> Array:
-        return join([measure(core)[mask] for core, mask in chosen.items()])
+    number = step_numbers(chosen)
+    # A pod's steps are too many to gather, so each core's are added to the rows of their numbers.
+    rows = list(_rows(number, chosen))
 
-    number, first, row = np.unique(
-        gathered(lambda core: core.step_numbers), return_index=True, return_inverse=True
-    )
+    def total(measure: Callable[[Core], Array]) -> tuple[Floats, Ints]:
+        """The sum over the cores on which it is known, and how many those are."""
+        sums, counts = np.zeros(len(number)), np.zeros(len(number), np.int64)
+        for (core, mask), row in zip(chosen.items(), rows, strict=True):
+            values = measure(core)[mask].astype(float)
+            known = ~np.isnan(values)
+            np.add.at(sums, row[known], values[known])
+            np.add.at(counts, row[known], 1)
+        return sums, counts
 
     def mean(measure: Callable[[Core], Array]) -> Floats:
-        """Over the cores on which it is known."""
-        values = gathered(measure).astype(float)
-        known = ~np.isnan(values)
-        sums = np.bincount(row[known], values[known], len(number))
-        return ratio(sums, np.bincount(row[known], minlength=len(number)))
+        return ratio(*total(measure))
+
+    def of_first_core(measure: Callable[[Core], Array], dtype: type) -> Array:
+        found: Array = np.zeros(len(number), dtype)
+        is_open = np.ones(len(number), bool)
+        for (core, mask), row in zip(chosen.items(), rows, strict=True):
+            if (is_new := is_open[row]).any():
+                found[row[is_new]], is_open[row] = measure(core)[mask][is_new], False
+        return found
 
     busy = mean(lambda core: core.summary.steps.busy)
     communication = mean(lambda core: core.summary.steps.communication)
     columns = {
         "step": number,
-        "series": gathered(_series_names)[first],
-        "marker": gathered(lambda core: core.summary.steps.marker)[first],
+        "series": of_first_core(_series_names, object),
+        "marker": of_first_core(lambda core: core.summary.steps.marker, np.int64),
         "start": mean(lambda core: core.summary.steps.start + core.offset),
         "period": mean(lambda core: core.summary.steps.periods),
         "busy": busy,
@@ -62,9 +83,23 @@ def steps(view: View) -> Rows:
         "compute": busy - communication,
         "communication": communication,
         "complete": mean(lambda core: core.summary.steps.complete) == 1,
-        "cores": np.bincount(row, minlength=len(number)),
+        "cores": total(lambda core: core.step_numbers)[1],
     }
     return Rows.of_columns(TABLES["steps"], columns)
+
+
+def step_numbers(chosen: Mapping[Core, Flags]) -> Ints:
+    """Those of the chosen steps on any core, in order."""
+    known: dict[bytes, Array] = {}
+    for core, mask in chosen.items():
+        one_copy(core.step_numbers[mask], known)
+    return sorted_distinct(join(list(known.values())))
+
+
+def _rows(numbers: Ints, chosen: Mapping[Core, Flags]) -> Iterator[Ints]:
+    known: dict[bytes, Array] = {}
+    for core, mask in chosen.items():
+        yield one_copy(np.searchsorted(numbers, core.step_numbers[mask]), known)
 
 
 def _series_names(core: Core) -> Array:
@@ -81,10 +116,13 @@ def mean_step(view: View, measure: Callable[[Core], Array]) -> float:
 def periods(view: View) -> Floats:
     """Of the steps of the basis, each as the mean over the cores on which it is complete."""
     averaged = view.basis.averaged if view.basis.has_period else {}
-    number = join([core.step_numbers[steps] for core, steps in averaged.items()])
-    period = join([core.summary.steps.period[steps] for core, steps in averaged.items()])
-    row = np.unique(number, return_inverse=True)[1]
-    return np.bincount(row, period) / np.bincount(row)
+    numbers = step_numbers(averaged)
+    sums, counts = np.zeros((2, len(numbers)))
+    for (core, chosen), row in zip(averaged.items(), _rows(numbers, averaged), strict=True):
+        np.add.at(sums, row, core.summary.steps.period[chosen].astype(float))
+        np.add.at(counts, row, 1.0)
+    means: Floats = sums / counts
+    return means
 
 
 @remembered
@@ -95,13 +133,12 @@ def step_time(view: View) -> StepTime | None:
         return None
     own, lengths = table["series"] == basis.series, periods(view)
     median, p99 = np.percentile(lengths, [50, 99]).tolist() if len(lengths) else (math.nan,) * 2
-    averaged = join([core.step_numbers[chosen] for core, chosen in basis.averaged.items()])
     communication = mean_step(view, lambda core: core.summary.steps.communication)
     return StepTime(
         series=view.merged.series[basis.series],
         steps=int(own.sum()),
         complete=int((own & table["complete"]).sum()),
-        averaged=len(set(averaged.tolist())),
+        averaged=len(step_numbers(basis.averaged)),
         mean=mean_step(view, lambda core: core.summary.steps.periods),
         median=median,
         p99=p99,

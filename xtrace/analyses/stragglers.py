@@ -124,11 +124,11 @@ def _noise(compute: Floats) -> float:
 
 def _by_module(view: View, cores: list[Core]) -> Floats:
     """Each module's own compute per step, on the slower core of a device."""
-    tree, per_step = hierarchy(view), dict(zip(view.cores, view.core_times, strict=True))
+    tree = hierarchy(view)
     times = (
         sum_by(
             tree.of_op[core.op_rows],
-            per_step[core].per_step * view.merged.ops.is_compute[core.op_rows],
+            view.times_of(core).per_step * view.merged.ops.is_compute[core.op_rows],
             len(tree),
         )
         for core in cores

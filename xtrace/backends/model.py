@@ -11,6 +11,7 @@ from xtrace.arrays import Codes, Ints, ints
 from xtrace.cost import Peaks
 from xtrace.intervals import Spans, Tally
 from xtrace.notes import Note
+from xtrace.packed import Packable
 from xtrace.programs.groups import Groups
 from xtrace.programs.identity import ProgramKey
 from xtrace.scopes.model import OTHER, UNSCOPED
@@ -90,7 +91,7 @@ class Device(NamedTuple):
 
 
 @dataclass
-class Launches:
+class Launches(Packable):
     """Executions of programs on one core, in time order."""
 
     programs: list[ProgramKey] = field(default_factory=list)

@@ -219,11 +219,13 @@ def unmatched_transfer(view: View) -> Iterator[Finding]:
     executions: dict[int | None, Counter[str]] = {}
     examples: dict[tuple[int | None, str], tuple[str, list[int]]] = {}
     for core in view.merged.cores:
-        for row in np.flatnonzero(is_transfer[core.op_rows]).tolist():
+        rows = np.flatnonzero(is_transfer[core.op_rows])
+        counts = core.summary.op_times.executions[rows].tolist() if len(rows) else []
+        for row, times_run in zip(rows.tolist(), counts, strict=True):
             op = core.op_rows[row]
             if fact := ops.collective[op]:
                 sides = executions.setdefault(fact.channel, Counter())
-                sides[fact.kind] += int(core.summary.op_times.executions[row])
+                sides[fact.kind] += times_run
                 examples.setdefault((fact.channel, fact.kind), (ops.op[op], []))[1].append(core.id)
     alone = []
     for channel, sides in executions.items():

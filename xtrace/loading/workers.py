@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import os
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, as_completed
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any
 
-from xtrace.errors import UnreadableError, XtraceError
+from xtrace.errors import XtraceError
+from xtrace.loading import cluster
 from xtrace.naming.named import AUTO
+from xtrace.packed import Planes
 from xtrace.reduce.capture import Outcome, reduce_files
-from xtrace.reduce.op_table import OpTable
+from xtrace.reduce.sharing import Common, Remainder
 from xtrace.sources.blob import CaptureFiles
 
 Progress = Callable[[int, int], None]
 
 # Each thread holds one core's events, so more of them trade memory for little time.
 _MOST_THREADS = 4
-_CONNECT_SECONDS = 5
 
 
 def default_threads() -> int:
@@ -37,65 +39,80 @@ def reduce_all(
     """By default one capture at a time, so that memory follows the largest and not their sum."""
     if jobs is not None and jobs < 1:
         raise XtraceError(f"The number of jobs must be at least 1, not {jobs}.")
+    progress = progress or (lambda *_: None)
+    progress(0, len(captures))
     outcomes: dict[int, Outcome] = {}
-    first_ops: OpTable | None = None
-    for index, outcome in _completed(
-        captures, jobs, executor, progress or (lambda *_: None), names
-    ):
-        if summary := outcome.summary:  # hosts run the same ops, so keep one copy of each
-            summary.ops = summary.ops.sharing_with(first_ops) if first_ops else summary.ops
-            first_ops = first_ops or summary.ops
-        outcomes[index] = outcome
+    with closing(_completed(captures, jobs, executor, names)) as completed:
+        for index, outcome in completed:
+            outcomes[index] = outcome
+            progress(len(outcomes), len(captures))
     return [outcomes[index] for index in range(len(captures))]
 
 
+def _reduce_and_pack(files: CaptureFiles, threads: int, names: str) -> Outcome:
+    """On the worker, so that less is sent too. For one capture it would only cost time."""
+    outcome = reduce_files(files, threads, names)
+    planes: Planes = {}
+    for core in outcome.summary.cores if outcome.summary else ():
+        core.pack(planes)
+    return outcome
+
+
 def _completed(
-    captures: Sequence[CaptureFiles],
-    jobs: int | None,
-    executor: Any,
-    progress: Progress,
-    names: str,
+    captures: Sequence[CaptureFiles], jobs: int | None, executor: Any, names: str
+) -> Generator[tuple[int, Outcome], None, None]:
+    reduce = partial(_reduce_and_pack if len(captures) > 1 else reduce_files, names=names)
+    if isinstance(executor, str):
+        with cluster.dask_client(executor) as client:
+            yield from _completed(captures, jobs, client, names)
+    elif hasattr(executor, "get_executor"):
+        yield from cluster.completed(executor, partial(reduce, threads=1), captures)
+    elif executor is not None:
+        yield from _sharing(_on_executor(executor, partial(reduce, threads=1), captures))
+    elif jobs and jobs > 1 and len(captures) > 1:
+        with _processes(min(jobs, len(captures))) as pool:
+            yield from _completed(captures, jobs, pool, names)
+    else:
+        threads = jobs or default_threads()
+        yield from _sharing((i, reduce(files, threads)) for i, files in enumerate(captures))
+
+
+def _sharing(
+    completed: Generator[tuple[int, Outcome], None, None],
 ) -> Iterator[tuple[int, Outcome]]:
-    progress(0, len(captures))
-    if executor is None and (len(captures) == 1 or (jobs or 1) == 1):
-        for index, files in enumerate(captures):
-            yield index, reduce_files(files, jobs or default_threads(), names)
-            progress(index + 1, len(captures))
-        return
-    with _executor(executor, min(jobs or 1, len(captures))) as running:
-        futures = {
-            running.submit(reduce_files, files, 1, names): i for i, files in enumerate(captures)
-        }
-        try:
-            for done, future in enumerate(as_completed(futures), 1):
-                try:
-                    outcome = future.result()
-                except BrokenExecutor as error:
-                    raise XtraceError(
-                        "A worker process died, most likely for lack of memory. Use fewer jobs."
-                    ) from error
-                except Exception as error:  # such as dask's, for a file that kills every worker
-                    name = captures[futures[future]].blobs[0].name
-                    cause = f"its worker failed ({type(error).__name__}: {error})"
-                    remedy = "Check that the workers run this version of xtrace and have memory."
-                    outcome = Outcome(None, [UnreadableError(name, cause, remedy)])
-                yield futures[future], outcome
-                progress(done, len(captures))
-        finally:
-            for future in futures:
-                future.cancel()
+    common = None
+    with closing(completed):
+        for index, (summary, problems) in completed:
+            if summary and common:
+                summary = Remainder.of(summary, common).joined(common)
+            elif summary:
+                common = Common.of(summary)
+            yield index, Outcome(summary, problems)
+
+
+def _on_executor(
+    executor: Executor, reduce: Callable[[CaptureFiles], Outcome], captures: Sequence[CaptureFiles]
+) -> Generator[tuple[int, Outcome], None, None]:
+    futures = {executor.submit(reduce, files): i for i, files in enumerate(captures)}
+    try:
+        for future in as_completed(futures):
+            index = futures.pop(future)  # or it would keep the result's own ops alive
+            try:
+                outcome = future.result()
+            except BrokenExecutor as error:
+                raise XtraceError(
+                    "A worker process died, most likely for lack of memory. Use fewer jobs."
+                ) from error
+            except Exception as error:
+                outcome = cluster.failed(captures[index], error)
+            yield index, outcome
+    finally:
+        for future in futures:
+            future.cancel()
 
 
 @contextmanager
-def _executor(given: Any, jobs: int) -> Iterator[Executor]:
-    if isinstance(given, str):
-        with dask_client(given) as client, _executor(client, jobs) as running:
-            yield running
-        return
-    if given is not None:
-        # Files change under one name, so dask must not reuse an earlier result.
-        yield given.get_executor(pure=False) if hasattr(given, "get_executor") else given
-        return
+def _processes(jobs: int) -> Iterator[Executor]:
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
 
@@ -114,30 +131,3 @@ def _executor(given: Any, jobs: int) -> Iterator[Executor]:
         raise
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-@contextmanager
-def dask_client(address: str) -> Iterator[Any]:
-    import asyncio
-
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise XtraceError(
-            "A scheduler needs dask. Run `pip install 'dask[distributed]'`."
-        ) from error
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, asyncio.TimeoutError) as error:
-        raise XtraceError(
-            f"{address}: no dask scheduler can be reached there. Check the address and that it runs."
-        ) from error
-    try:
-        try:
-            client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
-        except (TimeoutError, asyncio.TimeoutError) as error:  # two classes before Python 3.11
-            raise XtraceError(f"{address}: the scheduler has no workers. Start some.") from error
-        yield client
-    finally:
-        with suppress(OSError):
-            client.close()

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
+import numpy as np
+
 from xtrace import limits
-from xtrace.arrays import Codes
+from xtrace.arrays import Codes, one_copy
 from xtrace.backends.model import SPARSE_CORE
 from xtrace.merge.model import Core, Merged
 from xtrace.merge.step_numbers import number_steps
 from xtrace.notes import Note
 from xtrace.reduce.model import CaptureSummary, CoreSummary
+from xtrace.reduce.op_table import OpTable
 from xtrace.wording import natural_key
 
 _NO_CORE = -1
@@ -21,20 +26,11 @@ _UNALIGNED = Note(
 def combine(captures: list[CaptureSummary]) -> Merged:
     captures = sorted(captures, key=_place)
     offsets = _offsets(captures)
-    ops = captures[0].ops
-    run_rows: list[
-        Codes | None
-    ] = []  # from each capture's ops to the run's; None if they are those
-    for capture in captures:
-        if capture.ops is captures[0].ops:
-            run_rows.append(None)
-        else:
-            ops, rows = ops.union(capture.ops)
-            run_rows.append(rows)
+    ops, run_rows = _all_ops(captures)
+    known_rows: dict[bytes, Codes] = {}  # most cores run the same ops, and share one array
 
     def as_core(core_id: int, index: int, summary: CoreSummary) -> Core:
-        to_run = run_rows[index]
-        op_rows = summary.op_rows if to_run is None else to_run[summary.op_rows]
+        op_rows = one_copy(run_rows[index][summary.op_rows], known_rows)
         computed = not ops.is_copy[op_rows].all()
         host = captures[index].hostname
         return Core(core_id, index, host, offsets[index], summary, op_rows, computed)
@@ -69,6 +65,19 @@ def combine(captures: list[CaptureSummary]) -> Merged:
     if len(captures) > 1 and merged.has_times and not all(capture.start_ns for capture in captures):
         merged.notes.append(_UNALIGNED)
     return merged
+
+
+def _all_ops(captures: list[CaptureSummary]) -> tuple[OpTable, list[Codes]]:
+    """The run's ops, and where each capture's are among them."""
+    ops = captures[0].ops
+    found = [np.arange(len(ops), dtype=np.int32)]
+    for before, capture in pairwise(captures):
+        if capture.has_ops_of(before):
+            found.append(found[-1])
+        else:
+            ops, rows = ops.union(capture.ops)
+            found.append(rows)
+    return ops, found
 
 
 def _place(capture: CaptureSummary) -> tuple[object, ...]:

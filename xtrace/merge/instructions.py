@@ -45,12 +45,16 @@ class Instructions:
         """Of a pod's files, only those are opened that ran an op which the earlier ones did not."""
         found: dict[OpKey, str] = {}
         sought: set[OpKey] = set()
-        for capture in self._captures:
-            if any(core.device.kind == "tpu" for core in capture.cores):
-                ids = capture.ops.program.map(lambda key: key.id).tolist()
-                if wanted := set(zip(ids, capture.ops.op.tolist(), strict=True)) - sought:
+        on_tpu = [c for c in self._captures if any(core.device.kind == "tpu" for core in c.cores)]
+        for position, capture in enumerate(on_tpu):
+            if position and capture.has_ops_of(on_tpu[position - 1]):
+                continue
+            if wanted := capture.ops.ids_and_names() - sought:
+                if (kept := capture.op_lines) is None:
                     found |= op_lines(read_again(capture), wanted)
-                    sought |= wanted
+                else:
+                    found |= {key: kept[key] for key in wanted & kept.keys()}
+                sought |= wanted
         return found
 
 

@@ -16,8 +16,6 @@ from xtrace.readers.messages import BrokenBytes
 from xtrace.readers.model import Capture
 from xtrace.reduce.model import CaptureSummary
 
-_FORMATS_WITHOUT_PROGRAMS = ("json", "legacy")
-
 
 class _RunPrograms(Mapping[ProgramKey, Program]):
     """Looking one up decodes only that one. Counting or listing them decodes all."""
@@ -25,10 +23,9 @@ class _RunPrograms(Mapping[ProgramKey, Program]):
     def __init__(self, captures: Sequence[CaptureSummary]) -> None:
         self._holders: dict[ProgramKey, list[CaptureSummary]] = {}
         for capture in captures:
-            if capture.format not in _FORMATS_WITHOUT_PROGRAMS:
-                for key in capture.ops.program.values:
-                    if key.id is not None:
-                        self._holders.setdefault(key, []).append(capture)
+            for key in capture.programs:
+                if key in capture.peaks:  # as each has whose HLO is there
+                    self._holders.setdefault(key, []).append(capture)
         self._encoded: dict[ProgramKey, bytes] = {}
         self._decoded: dict[ProgramKey, Program | None] = {}
         self._read: set[int] = set()
@@ -61,7 +58,7 @@ class _RunPrograms(Mapping[ProgramKey, Program]):
     def _read_all_of(self, capture: CaptureSummary) -> None:
         """A file may be compressed or remote, so it is opened once for all its programs."""
         stored = Programs(read_again(capture))
-        for key in capture.ops.program.values:
+        for key in capture.programs:
             if key.id is None or key in self._encoded or key in self._decoded:
                 continue
             try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -83,8 +83,20 @@ class View:
         return _op_mask(self)
 
     @property
-    def core_times(self) -> list[CoreTimes]:
-        return _core_times(self)
+    def core_times(self) -> Iterable[CoreTimes]:
+        """Those of a pod do not fit in memory together, so they come one core at a time."""
+        if self.selection.filters_steps:
+            return _rescanned_times(self)
+        return map(self.times_of, self.cores)
+
+    def times_of(self, core: Core) -> CoreTimes:
+        if self.selection.filters_steps:
+            return _rescanned_times(self)[self.cores.index(core)]
+        summary, series = core.summary, str(self.basis.series)
+        if core not in self.basis.averaged:
+            return _without_mean(core, summary.op_times)
+        per_step = summary.averaged_self_time[series] / self.basis.averaged[core].sum()
+        return CoreTimes(summary.op_times, per_step, summary.averaged_executions[series])
 
     @property
     def times(self) -> RunTimes:
@@ -166,39 +178,25 @@ def _op_mask(view: View) -> Flags:
     )
 
 
+def _without_mean(core: Core, op_times: Tally) -> CoreTimes:
+    return CoreTimes(op_times, np.full(len(core.op_rows), np.nan))
+
+
 @remembered
-def _core_times(view: View) -> list[CoreTimes]:
-    basis = view.basis
-
-    def with_mean(
-        core: Core, op_times: Tally, averaged: Callable[[], tuple[Ints, Array]]
-    ) -> CoreTimes:
-        if core not in basis.averaged:
-            return CoreTimes(op_times, np.full(len(core.op_rows), np.nan))
-        self_time, executions = averaged()
-        return CoreTimes(op_times, self_time / basis.averaged[core].sum(), executions)
-
-    def from_summary(core: Core) -> CoreTimes:
-        summary, series = core.summary, str(basis.series)
-        return with_mean(
-            core,
-            summary.op_times,
-            lambda: (summary.averaged_self_time[series], summary.averaged_executions[series]),
-        )
+def _rescanned_times(view: View) -> list[CoreTimes]:
+    averaged = view.basis.averaged
 
     def from_events(core: Core, timeline: Timeline) -> CoreTimes:
         def tally(chosen: Flags) -> Tally:
             return tally_events(timeline, core.summary.steps.events(chosen))
 
-        def averaged() -> tuple[Ints, Array]:
-            own = tally(basis.averaged[core])
-            return own.self_time, own.executions
+        op_times = tally(view.step_mask(core))
+        if core not in averaged:
+            return _without_mean(core, op_times)
+        own = tally(averaged[core])
+        return CoreTimes(op_times, own.self_time / averaged[core].sum(), own.executions)
 
-        return with_mean(core, tally(view.step_mask(core)), averaged)
-
-    if view.selection.filters_steps:
-        return view.map_timelines(from_events)
-    return list(map(from_summary, view.cores))
+    return view.map_timelines(from_events)
 
 
 @remembered

@@ -11,6 +11,7 @@ from xtrace.backends.host import Host
 from xtrace.backends.host_roles import STEP
 from xtrace.backends.listed import listed_ops
 from xtrace.backends.model import Op, Timeline
+from xtrace.backends.tpu_text import op_lines
 from xtrace.errors import UnreadableError
 from xtrace.naming.named import AUTO
 from xtrace.notes import Note
@@ -27,6 +28,7 @@ from xtrace.reduce.peaks import reduce_peaks
 from xtrace.sources.blob import Blob, CaptureFiles, stem
 
 COPY_AGAIN = "Copy the file again from where it was written."
+_PARSED_WHOLE = ("json", "legacy")
 _GPU_EVENT_CAP = 2 * 1024 * 1024  # the profiler's default, for all GPUs of a process together
 _LEAST_SHARE_OF_CAP = 0.97  # its own overhead events count too
 
@@ -87,7 +89,7 @@ def reduce_capture(blob: Blob, threads: int, names: str = AUTO) -> CaptureSummar
         hostname=capture.hostname or stem(blob),
         start_ns=capture.start_ns,
         stop_ns=capture.stop_ns,
-        ops=with_costs(ops, scan.catalog.hlo, cores),
+        base_ops=with_costs(ops, scan.catalog.hlo, cores),
         cores=cores,
         host=reduce_host(scan.host, causes, cores),
         assigned_devices=scan.catalog.assigned_devices,
@@ -101,6 +103,9 @@ def reduce_capture(blob: Blob, threads: int, names: str = AUTO) -> CaptureSummar
         is_continuous=capture.is_continuous,
         gpu_event_cap=_reached_gpu_cap(capture, scan.host, cores),
         peaks=reduce_peaks(scan.catalog.hlo, ops, cores),
+        op_lines=op_lines(capture, ops.ids_and_names())
+        if capture.format in _PARSED_WHOLE
+        else None,
     )
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +13,15 @@ import numpy as np
 from xtrace.arrays import MISSING, Codes, Flags, Floats, Ints, ints
 from xtrace.backends.host import LastEvent
 from xtrace.backends.model import Device, Launches
+from xtrace.backends.tpu_text import OpKey
 from xtrace.buffers.replay import Peak
 from xtrace.interned import Interned
 from xtrace.intervals import Spans, Tally
 from xtrace.manifest import Manifest
 from xtrace.notes import Note
+from xtrace.packed import Packable
 from xtrace.programs.identity import ProgramKey
-from xtrace.reduce.op_table import OpTable
+from xtrace.reduce.op_table import OpsBeyond, OpTable
 from xtrace.sources.blob import Blob
 
 NO_STEP = -1
@@ -39,7 +43,7 @@ class Series(NamedTuple):
 
 
 @dataclass
-class Steps:
+class Steps(Packable):
     """A core's steps in time order. Elsewhere a step is a row of these columns, or NO_STEP."""
 
     series: Interned[Series] = field(default_factory=lambda: Interned.of(()))
@@ -56,7 +60,7 @@ class Steps:
     complete: Flags = field(default_factory=lambda: np.empty(0, bool))
 
     def __len__(self) -> int:
-        return len(self.first_event)
+        return len(self.series)
 
     @property
     def has_period(self) -> Flags:
@@ -66,7 +70,8 @@ class Steps:
     @property
     def periods(self) -> Floats:
         """NaN where there is none, as in `idle`."""
-        return np.where(self.has_period, self.period, np.nan)
+        period = self.period
+        return np.where(period != MISSING, period, np.nan)
 
     @property
     def idle(self) -> Floats:
@@ -95,7 +100,8 @@ class Steps:
         return Spans(self.first_event, self.end_event - 1).holding(events)
 
 
-class Arrivals(NamedTuple):
+@dataclass
+class Arrivals(Packable):
     """Every execution of a collective op on one core, in time order."""
 
     op: Codes
@@ -111,7 +117,8 @@ class Cause(NamedTuple):
     kind: str  # as in the table `idle`
 
 
-class Idle(NamedTuple):
+@dataclass
+class Idle(Packable):
     """Idle time by step and cause."""
 
     causes: list[Cause]
@@ -128,7 +135,7 @@ class Idle(NamedTuple):
 
 
 @dataclass
-class CoreSummary:
+class CoreSummary(Packable):
     """Its own ops are those that ran on it. Op times and arrivals count in those."""
 
     device: Device
@@ -136,7 +143,7 @@ class CoreSummary:
     averaged_self_time: dict[str, Ints]  # by series: of each op, in the steps that are averaged
     averaged_executions: dict[str, Codes]  # likewise
     launches: Launches
-    launch_step: Ints
+    launch_step: Codes
     steps: Steps
     arrivals: Arrivals
     idle: Idle
@@ -150,7 +157,7 @@ class CoreSummary:
     last: int
     op_rows: Codes = field(default_factory=lambda: np.empty(0, np.int32))  # in the capture's ops
 
-    @property
+    @cached_property
     def has_ops(self) -> bool:
         return len(self.op_times.total) > 0
 
@@ -197,7 +204,7 @@ class CaptureSummary:
     hostname: str
     start_ns: int | None
     stop_ns: int | None
-    ops: OpTable
+    base_ops: OpTable  # which it may share with other captures
     cores: list[CoreSummary]
     host: HostSummary
     assigned_devices: dict[ProgramKey, tuple[int, ...]]
@@ -212,3 +219,20 @@ class CaptureSummary:
     manifest: Manifest | None = None
     peaks: dict[ProgramKey, Peak] = field(default_factory=dict)  # of the programs with HLO
     is_continuous: bool = False  # an XSpace that came as Riegeli records
+    op_lines: dict[OpKey, str] | None = None  # HLO text, of formats that are slow to read again
+    own_ops: OpsBeyond | None = None  # where they are not just `base_ops`
+
+    @property
+    def ops(self) -> OpTable:
+        """On a pod this may be built anew each time, so keep it while you use it."""
+        return self.own_ops.table(self.base_ops) if self.own_ops else self.base_ops
+
+    @property
+    def programs(self) -> Sequence[ProgramKey]:
+        """Those of its ops."""
+        base = self.base_ops
+        return self.own_ops.programs(base) if self.own_ops else base.program.values
+
+    def has_ops_of(self, other: CaptureSummary) -> bool:
+        """A quick test, which says False if in doubt."""
+        return self.base_ops is other.base_ops and self.own_ops is other.own_ops

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -73,32 +73,64 @@ class OpTable:
         columns = [getattr(self, name).take(rows).tolist() for name in names]
         return [Op(**dict(zip(names, row, strict=True))) for row in zip(*columns, strict=True)]
 
+    def ids_and_names(self) -> set[tuple[int | None, str]]:
+        """Each op's program id and name."""
+        ids = self.program.map(lambda key: key.id).tolist()
+        return set(zip(ids, self.op.tolist(), strict=True))
+
     def union(self, other: OpTable) -> tuple[OpTable, Codes]:
         """This table with the other's new ops at its end, and where the other's rows are in it."""
         if other is self:
             return self, np.arange(len(self), dtype=np.int32)
-        both = OpTable(
-            **{name: _joined(own, getattr(other, name)) for name, own in self._columns().items()}
-        )
+        both = self.followed_by(other)
         row, first = distinct(
             both.program.codes, both.op.codes, both.name.codes, both.is_collective
         )
         return (self if len(first) == len(self) else both.take(first)), row[len(self) :].copy()
 
-    def sharing_with(self, other: OpTable) -> OpTable:
-        """The same table, in less memory if the other is alike, as those of a job's hosts are."""
-        pairs = {name: (own, getattr(other, name)) for name, own in self._columns().items()}
-        if all(_are_equal(own, theirs) for own, theirs in pairs.values()):
-            return other
+    def followed_by(self, other: OpTable) -> OpTable:
+        pairs = self._columns().items()
+        return OpTable(**{name: _joined(own, getattr(other, name)) for name, own in pairs})
+
+    def equals(self, other: OpTable) -> bool:
+        return all(_are_equal(own, getattr(other, name)) for name, own in self._columns().items())
+
+    def with_objects_of(self, other: OpTable) -> OpTable:
+        """The same table, in which no text that the other has takes memory a second time."""
         texts: dict[str, Any] = {
-            name: own.with_objects_of(theirs)
-            for name, (own, theirs) in pairs.items()
+            name: own.with_objects_of(getattr(other, name))
+            for name, own in self._columns().items()
             if isinstance(own, Interned)
         }
         return replace(self, **texts)
 
     def _columns(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+class OpsBeyond(NamedTuple):
+    """A table, told by how it differs from a base. Hosts list the same ops in different orders."""
+
+    rows: Codes  # of the base followed by `new`
+    new: OpTable
+
+    @classmethod
+    def of(cls, ops: OpTable, base: OpTable) -> OpsBeyond:
+        row, first = distinct(*map(_as_integers, base.followed_by(ops)._columns().values()))
+        rows = first[row[len(base) :]].astype(np.int32)
+        new = np.flatnonzero(rows >= len(base))
+        rows[new] = len(base) + np.arange(len(new))
+        return cls(rows, ops.take(new))
+
+    def table(self, base: OpTable) -> OpTable:
+        """Its values are numbered as they were, since that decides the order of ties."""
+        columns = base.followed_by(self.new).take(self.rows)._columns()
+        return OpTable(**{name: _by_appearance(column) for name, column in columns.items()})
+
+    def programs(self, base: OpTable) -> Sequence[ProgramKey]:
+        program = base.program.followed_by(self.new.program).take(self.rows)
+        found: Sequence[ProgramKey] = _by_appearance(program).values
+        return found
 
 
 def collect(lists: Sequence[list[Op]]) -> tuple[OpTable, list[Codes]]:
@@ -132,6 +164,20 @@ def _taken(column: Any, rows: Array) -> Any:
 
 def _joined(first: Any, second: Any) -> Any:
     return first.followed_by(second) if isinstance(first, Interned) else np.append(first, second)
+
+
+def _as_integers(column: Any) -> Array:
+    if isinstance(column, Interned):
+        return column.codes
+    integers: Array = column.view(np.int64) if column.dtype == np.float64 else column
+    return integers
+
+
+def _by_appearance(column: Any) -> Any:
+    if not isinstance(column, Interned):
+        return column
+    codes, first = distinct(column.codes)
+    return Interned(codes, [column.values[code] for code in column.codes[first].tolist()])
 
 
 def _are_equal(first: Any, second: Any) -> bool:
