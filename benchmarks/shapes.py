@@ -2,9 +2,10 @@
 
     python benchmarks/shapes.py SHAPE MEGABYTES FOLDER [HOSTS]
 
-`tpu` has 8 cores with 700 distinct ops each; `tpu-wide` has 50,000 with long HLO text; in
-`tpu-uneven` no two steps have the same times. `gpu` and `cpu` name the op in each event's stats.
-`json` is a Chrome trace, sized in thousands of events.
+`tpu` has 8 cores with 700 distinct ops each; in `tpu-uneven` no two steps have the same times.
+`tpu-wide` has 50,000 ops with long HLO text; `tpu-experts` has those in 25,000 modules, on cores
+that lag each other as in a pipeline. `gpu` and `cpu` name the op in each event's stats. `json` is a
+Chrome trace, sized in thousands of events.
 Events are encoded with numpy, since protobuf would take minutes and stops at 2 GiB.
 """
 
@@ -91,6 +92,11 @@ def op_name(number: int, ops: int) -> str:
     return f"jit(step)/{stack}/layer_{layer}/{part}/dot_general{detail}"
 
 
+def _expert_name(number: int, ops: int) -> str:
+    part = _PARTS[number % len(_PARTS)]
+    return op_name(number, ops).replace(f"/{part}/", f"/expert_{number // 6 % 33}/{part}/")
+
+
 def schedule(ops: int, steps: int, core: int) -> tuple[np.ndarray, np.ndarray]:
     """Start and duration of each op in each step. Every step has the same period."""
     typical = np.random.default_rng(0).integers(1_000_000, 30_000_000, ops)
@@ -124,7 +130,13 @@ def _hlo(space: Space, ops: int) -> None:
 
 
 def _tpu(
-    host: int, size: int, ops: int = 700, operands: int = 1, schedule: Callable = schedule
+    host: int,
+    size: int,
+    ops: int = 700,
+    operands: int = 1,
+    op_name: Callable[[int, int], str] = op_name,
+    lag_ps: int = 0,
+    schedule: Callable = schedule,
 ) -> Iterator[bytes]:
     text = f"bf16[8,4096]{{1,0:T(8,128)}} fusion({', '.join(['bf16[8,4096]{1,0:T(8,128)(2,1)} %p.1'] * operands)})"
     steps = max(round((size / CORES - ops * (len(text) + 150)) / (ops * 38.1)), 2)
@@ -139,6 +151,7 @@ def _tpu(
             for n in range(ops)
         ]
         start, duration = schedule(ops, steps, core)
+        start += core * lag_ps
         length = start[:, -1] + duration[:, -1] - start[:, 0]
         program = plane.kind(f"jit_step({PROGRAM_ID})")
         times = {"device_offset_ps": start.ravel(), "device_duration_ps": duration.ravel()}
@@ -212,6 +225,7 @@ SHAPES: dict[str, Callable[[int, int], Iterator[bytes]]] = {
     "tpu": _tpu,
     "tpu-wide": lambda host, size: _tpu(host, size, ops=50_000, operands=6),
     "tpu-uneven": lambda host, size: _tpu(host, size, schedule=uneven_schedule),
+    "tpu-experts": lambda host, size: _tpu(host, size, 50_000, 6, _expert_name, 9 * 10**10),
     "gpu": _gpu,
     "cpu": _cpu,
 }

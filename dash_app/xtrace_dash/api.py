@@ -15,8 +15,8 @@ from xtrace import XtraceError
 from xtrace.arrays import PS_PER_US
 from xtrace.render.tabular import csv_chunks
 from xtrace.rows import Rows
-from xtrace.timeline import Place
-from xtrace_dash import timeline_replies
+from xtrace.timeline import Place, Sight
+from xtrace_dash import timeline_details, timeline_replies
 from xtrace_dash.library import Library, Run
 from xtrace_dash.pages.memory import moment_of
 from xtrace_dash.query import Query
@@ -47,12 +47,9 @@ def blueprint(library: Library) -> Blueprint:
     def window() -> Response:
         run, query = current()
         focus = run.focus(query.filters, request.args.get("q", ""))
-        begin, end = (round(_number(name, _LATEST_US) * PS_PER_US) for name in ("from", "to"))
-        if end <= begin:
-            raise XtraceError("The window ends before it starts. Make `to` larger than `from`.")
+        wanted, begin, end = _sight()
         columns = max(int(_number("columns", _MOST_COLUMNS)), 1)
         levels = int(_number("levels", 1000)) if request.args.get("levels") else None
-        wanted = list(dict.fromkeys(request.args.get("groups", "").split(",")))[:_MOST_GROUPS]
         run.timelines.read_events()
         window = timeline_replies.Window(run.timelines, focus, (begin, end), levels)
         reply = window.reply(run.timelines.build(wanted), columns)
@@ -61,17 +58,29 @@ def blueprint(library: Library) -> Blueprint:
     @routes.get("/span")
     def span() -> Response:
         run, _ = current()
-        return _json(timeline_replies.details(run.timelines, _place()))
+        place = _place()
+        if "by" in request.args:
+            place = run.timelines.beside(place, _number("by", 1) > 0)
+        return _json(timeline_details.details(run.timelines, place))
+
+    @routes.get("/linked")
+    def linked() -> Response:
+        """An address may be of another capture, so a span that is not there is no error."""
+        run, _ = current()
+        place = _place()
+        is_there = run.timelines.has(place)
+        return _json({"span": timeline_details.details(run.timelines, place) if is_there else None})
 
     @routes.get("/match")
     def match() -> Response:
         run, query = current()
         focus = run.focus(query.filters, request.args.get("q", ""))
         after = _place() if request.args.get("group") else None
-        found = run.timelines.next_match(focus, after, "back" not in request.args)
+        sight = _sight() if "from" in request.args else None
+        found = run.timelines.next_match(focus, after, "back" not in request.args, sight)
         if found is None:
             return _json({"span": None})
-        details = timeline_replies.details(run.timelines, found.place)
+        details = timeline_details.details(run.timelines, found.place)
         return _json({"span": details, "number": found.number, "of": found.of})
 
     @routes.get("/table/<name>.csv")
@@ -97,6 +106,14 @@ def _number(name: str, most: float) -> float:
     if not math.isfinite(value):
         raise XtraceError(f"The request has no number for `{name}`. Reload the page.")
     return min(max(value, -most), most)
+
+
+def _sight() -> Sight:
+    begin, end = (round(_number(name, _LATEST_US) * PS_PER_US) for name in ("from", "to"))
+    if end <= begin:
+        raise XtraceError("The window ends before it starts. Make `to` larger than `from`.")
+    groups = list(dict.fromkeys(request.args.get("groups", "").split(",")))
+    return Sight(groups[:_MOST_GROUPS], begin, end)
 
 
 def _place() -> Place:

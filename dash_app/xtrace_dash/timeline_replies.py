@@ -10,22 +10,13 @@ import msgspec
 import numpy as np
 
 from xtrace import timeline
-from xtrace.arrays import PS_PER_US
-from xtrace.plots.timeline_figure import span_colour
-from xtrace.reports import subtree_pattern
-from xtrace.timeline import Built, Focus, Name, Place, Timelines
-from xtrace.wording import duration, percent, printable, shorten
+from xtrace.arrays import PS_PER_US, Array, Flags
+from xtrace.timeline import Boxes, Built, Focus, Timelines
+from xtrace.wording import printable
+from xtrace_dash.timeline_names import WindowNames
 
 MOST_BYTES = 1_900_000
-_MOST_CELLS = 100_000  # lanes times columns; what cannot fit the reply is not worth computing
-_KINDS = {
-    timeline.STEP: "Step",
-    timeline.PROGRAM: "Program launch",
-    timeline.SCOPE: "Module",
-    timeline.OP: "Op",
-    timeline.LOST: "Dropped events",
-    timeline.HOST: "Host",
-}
+_MOST_CELLS = 55_000  # lanes times columns; what cannot fit the reply is not worth computing
 
 
 class Window(NamedTuple):
@@ -46,97 +37,56 @@ class Window(NamedTuple):
 
 def _drawn(window: Window, built: Sequence[Built], columns: int) -> dict[str, Any]:
     timelines, focus, (begin, end), levels = window
-    names: dict[tuple[str, Name], int] = {}
-    # Enough digits for a tenth of a column, and three for any length.
+    # Enough digits for a tenth of a column. The length of a single span is shown, and exact.
     decimals = min(max(1 - math.floor(math.log10((end - begin) / columns / PS_PER_US)), 0), 6)
+    windows = [timelines.window(focus, one, (begin, end), columns, levels) for one in built]
+    names = WindowNames(timelines, built, windows)
     groups = {}
-    for one in built:
-        drawn = []
-        for position, boxes in timelines.window(focus, one, (begin, end), columns, levels).items():
-            lane = one.lanes[position]
-            keys, key_of_box = np.unique(lane.key[boxes.row], return_inverse=True)
-            named = (timelines.name(one, position, key) for key in keys.tolist())
-            rows = np.array(
-                [names.setdefault((lane.kind, name), len(names)) for name in named], int
-            )
-            drawn.append(
-                {
-                    "lane": position,
-                    "kind": lane.kind,
-                    "label": printable(lane.label[:60]),
-                    "level": lane.level,
-                    "start": ((boxes.start - begin) / PS_PER_US).round(decimals).tolist(),
-                    "length": (boxes.length / PS_PER_US).round(max(decimals, 3)).tolist(),
-                    "name": rows[key_of_box].tolist(),
-                    "row": boxes.row.tolist(),
-                    "spans": boxes.spans.tolist(),
-                    "fill": np.rint(100 * boxes.fill).astype(int).tolist(),
-                    "faded": np.flatnonzero(~boxes.is_lit).tolist(),
-                }
-            )
-        depth = sum(lane.kind == timeline.SCOPE for lane in one.lanes)
-        groups[one.group.id] = {"lanes": drawn, "depth": depth, "leftOut": one.threads_left_out}
-    listed = [
-        [_short(name.label), _short(name.module), span_colour(kind, name), name.is_collective]
-        for kind, name in names
-    ]
-    return {"origin": begin / PS_PER_US, "names": listed, "groups": groups}
-
-
-def _short(name: str) -> str:
-    return shorten(printable(name), 100)
-
-
-def details(timelines: Timelines, place: Place) -> dict[str, Any]:
-    span = timelines.span(place)
-    op = span.op
-
-    def time(picoseconds: int | None) -> str:
-        return "" if picoseconds is None else duration(picoseconds / PS_PER_US)
-
-    def share(value: float | None) -> str:
-        return "" if value is None or math.isnan(value) else percent(value, 1)
-
-    this = {
-        "Start": f"{span.start / PS_PER_US:,.3f} us",
-        "Duration": time(span.duration),
-        "Self": time(span.self_time),
-        "Step": "" if span.step is None else str(span.step),
-        "Phase": span.phase,
-    }
-    every = {
-        "Count": f"{span.all_count:,}",
-        "Total": time(span.all_total),
-        "Self": time(span.all_self),
-        "Mean": time(span.all_total // max(span.all_count, 1)),
-        "Share of op time": share(span.all_share),
-    }
-    about = {"Module": f"{span.name.module} (inferred)" if op and op.inferred else span.name.module}
-    rates = {}
-    if op:
-        about |= {"Category": op.category, "Program": op.program.label}
-        about |= {"Source": op.source, "Full name": op.name}
-        rates = {
-            "Peak FLOP/s": share(span.peak_flops_share),
-            "Peak HBM": share(span.peak_bandwidth_share),
-            "Past a peak": "cached, or cost or peak is wrong" if span.is_past_peak else "",
+    for one, lanes in zip(built, windows, strict=True):
+        drawn = {}
+        for position, boxes in lanes.items():
+            lane = one.by_position[position]
+            length = boxes.length / PS_PER_US
+            drawn[position] = {
+                "lane": position,
+                "kind": lane.kind,
+                "label": printable(lane.label[:60]),
+                "level": lane.level,
+                "start": ((boxes.start - begin) / PS_PER_US).round(decimals).tolist(),
+                "length": np.where(boxes.spans == 1, length, length.round(decimals + 1)).tolist(),
+                "name": names.of_boxes(one, position, boxes).tolist(),
+                "row": boxes.row.tolist(),
+                "spans": boxes.spans.tolist(),
+                "fill": np.rint(100 * boxes.fill).astype(int).tolist(),
+                "faded": np.flatnonzero(~boxes.is_lit).tolist(),
+                **_exceptions(timelines, one, position, boxes),
+            }
+        groups[one.group.id] = {
+            "idle": drawn.pop(timeline.IDLE_LANE, None),
+            "lanes": list(drawn.values()),
+            "depth": sum(lane.kind == timeline.SCOPE for lane in one.lanes),
+            "leftOut": one.threads_left_out,
         }
-    where = "this host" if span.core is None else f"core {span.core}"
-    sections = {"This one": this, f"All on {where}": every, "Efficiency": rates, "Where": about}
-    return {
-        **place._asdict(),
-        "kind": _KINDS[span.kind],
-        "level": span.level if span.kind == timeline.SCOPE else None,
-        "title": printable((op.op if op else span.name.label)[:500]),
-        "op": {"op": op.op, "op_program": op.program.label} if op else None,
-        "colour": span_colour(span.kind, span.name),
-        "module": span.name.module,
-        "pattern": subtree_pattern(span.name.module),
-        "start": span.start / PS_PER_US,
-        "length": span.length / PS_PER_US,
-        "sections": [
-            [title, [[label, printable(text[:1000])] for label, text in facts.items() if text]]
-            for title, facts in sections.items()
-            if any(facts.values())
-        ],
+    return {"origin": begin / PS_PER_US, "names": names.entries, "groups": groups}
+
+
+def _exceptions(timelines: Timelines, built: Built, position: int, boxes: Boxes) -> dict[str, Any]:
+    """What only some boxes have, each as a list of their positions and one of their values."""
+
+    def of_some(is_listed: Flags, values: Array) -> list[Any]:
+        return [np.flatnonzero(is_listed).tolist(), values[is_listed].tolist()]
+
+    lane, is_single = built.by_position[position], boxes.spans == 1
+    time = timelines.durations(built, position, boxes.row)
+    is_outweighed = boxes.is_lit & (boxes.lit_fill < boxes.fill / 2)
+    found = {
+        "duration": of_some(is_single & (time != boxes.length), time / PS_PER_US),
+        "lit": of_some(is_outweighed, (100 * boxes.lit_fill).round(2)),
     }
+    if lane.passes is not None and lane.of_pass is not None:
+        pieces = lane.passes.pieces[lane.of_pass[boxes.row]]
+        found["pieces"] = of_some(is_single & (pieces > 1), pieces)
+    if built.timeline and lane.kind == timeline.OP:
+        uncut = built.timeline.span[lane.source[boxes.row]]
+        found["uncut"] = of_some(is_single & (uncut != boxes.length), uncut / PS_PER_US)
+    return found

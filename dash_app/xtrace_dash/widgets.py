@@ -13,6 +13,7 @@ from dash import dcc, html
 from xtrace.plots.style import Spec
 from xtrace.reports import Finding
 from xtrace.wording import printable
+from xtrace_dash import timeline_links
 from xtrace_dash.query import Filters
 
 NO_FILTERS = asdict(Filters())
@@ -93,12 +94,18 @@ def badge(finding: Finding, prefix: str = "") -> html.Span:
     return html.Span(f"{prefix}{finding.severity}: {finding.code}", className="badge")
 
 
+def finding_link(finding: Finding) -> html.Button | None:
+    place = timeline_links.to_finding(finding)
+    return action("On the timeline", place, className="link") if place else None
+
+
 def finding_line(finding: Finding, prefix: str = "") -> html.Details:
     """Opens to show the remedy."""
     message = html.Span(printable(finding.message), className="message")
+    links = [None if prefix else finding_link(finding), html.Span("Remedy", className="link")]
     return html.Details(
         [
-            html.Summary([badge(finding, prefix), message, html.Span("Remedy", className="link")]),
+            html.Summary([badge(finding, prefix), message, *links]),
             html.P(printable(finding.remedy)),
         ],
         className=f"finding-line {finding.severity}",

@@ -51,29 +51,65 @@ def test_time_by_step_and_module():
     ]
 
 
-def test_a_span_ends_at_a_foreign_op_a_phase_a_launch_or_a_gap():
+FORWARD, BACKWARD = "jit(f)/jvp(Net)/a/add:", "jit(f)/transpose(jvp(Net))/a/add:"
+OPTIMIZER = "jit(f)/optimizer/add:"
+
+
+def tracks_of(ops, launches=((0, 10_000),), module="Net/a", **filters):
+    """`ops` are names and starts, and last 10 us unless a length follows."""
     space = Space()
     core = space.tpu()
-    core.launch(0, 50)
-    core.launch(50, 500)
-    core.op("while", 0, 50, "jit(f)/Loop/while:")
-    forward, backward = "jit(f)/jvp(Net)/a/add:", "jit(f)/transpose(jvp(Net))/a/add:"
-    for at, name in [
-        (0, forward),
-        (10, forward),
-        (20, ""),
-        (30, forward),
-        (40, backward),
-        (50, backward),
-        (300, backward),
-    ]:
-        core.op(f"op.{len(name)}", at, 10, name)
-    tracks = load(space).tracks()
-    spans = [[0, 20], [30, 10], [40, 10], [50, 10], [300, 10]]
-    for depth, module in enumerate(["Net", "Net/a"]):
-        level = tracks[tracks.depth == depth]
-        assert level[["start_us", "duration_us"]].values.tolist() == spans
-        assert set(level.module) == {module}
+    for launch in launches:
+        core.launch(*launch)
+    for name, at, *length in ops:
+        core.op(f"op.{len(name)}", at, *(length or [10]), name)
+    tracks = load(space).select(**filters).tracks()
+    return tracks[tracks.module == module]
+
+
+def times(tracks, *more):
+    return tracks[["start_us", "duration_us", *more]].values.tolist()
+
+
+@pytest.mark.parametrize("module", ["Net", "Net/a"])
+def test_a_span_ends_at_a_foreign_op_a_phase_a_launch_or_a_long_gap(module):
+    ops = [("jit(f)/Loop/while:", 0, 50), (FORWARD, 0), (FORWARD, 10), (OPTIMIZER, 20)]
+    ops += [(FORWARD, 30), (BACKWARD, 40), (BACKWARD, 50), (BACKWARD, 300)]
+    tracks = tracks_of(ops, [(0, 50), (50, 500)], module)
+    assert times(tracks) == [[0, 20], [30, 10], [40, 10], [50, 10], [300, 10]]
+    assert tracks.pass_id.factorize()[0].tolist() == [0, 0, 1, 2, 2]
+
+
+@pytest.mark.parametrize("filters", [{}, {"module": "Net"}, {"phase": "backward"}])
+def test_small_gaps_and_nameless_ops_do_not_end_a_span(filters):
+    ops = [("", 0), (BACKWARD, 10), (BACKWARD, 35), ("", 45, 500), (BACKWARD, 545, 1000)]
+    ops += [(BACKWARD, 1600), ("", 1610)]
+    tracks = tracks_of(ops, **filters)
+    assert times(tracks, "ops", "pass_us", "pass_op_us") == [[10, 1600, 4, 1600, 1030]]
+
+
+def test_interleaved_pieces_are_one_pass():
+    ops = [(BACKWARD, 0), (OPTIMIZER, 10), (BACKWARD, 20), (OPTIMIZER, 30), (BACKWARD, 40)]
+    tracks = tracks_of(ops)
+    assert times(tracks, "pass_us", "pass_op_us") == [[at, 10, 50, 30] for at in (0, 20, 40)]
+    assert tracks.pass_id.nunique() == 1
+
+
+def test_a_pass_has_the_self_time_of_its_loops():
+    ops = [("jit(f)/jvp(Net)/a/while:", 0, 30), (FORWARD, 2), (FORWARD, 14)]
+    assert times(tracks_of(ops), "pass_op_us") == [[2, 22, 30]]
+
+
+@pytest.mark.parametrize(("sample", "length"), [("jax-transformer", 9843), ("jax-cuda", 1993)])
+def test_the_passes_of_a_module_add_up_to_it(samples, sample, length):
+    trace = xtrace.load(samples / sample)
+    passes = trace.tracks().drop_duplicates(["core", "pass_id"])
+    block = passes[(passes.module == "Transformer/block_1") & (passes.phase == "backward")]
+    assert block.step.tolist() == list(range(6))
+    assert round(block.pass_us.iloc[2]) == length
+    summed = passes.groupby("module", observed=True).pass_op_us.sum().to_dict()
+    totals = column(trace.modules(), "module", "total_us")
+    assert summed == pytest.approx({module: totals[module] for module in summed})
 
 
 def test_the_notebook_summary_shows_names_as_text():

@@ -1,5 +1,7 @@
 """Lanes, their aggregation to pixels, and search."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from dashboard_kit import training
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 
 import xtrace
 from xspace_builder import Space
-from xtrace.timeline import lanes, pixels, spans
+from xtrace.timeline import Place, Sight, Timelines, lanes, pixels, spans
 from xtrace.timeline import store as timeline
 from xtrace.trace import view_of
 
@@ -70,6 +72,18 @@ def test_one_wanted_span_among_thousands_is_shown():
     assert boxes.row[boxes.is_lit].tolist() == [4321]
 
 
+@given(gaps_and_lengths, st.integers(1, 40), st.floats(0, 0.9))
+def test_wanted_spans_fill_only_their_own_time(pairs, columns, cut):
+    lane = lane_of(pairs)
+    ends, is_wanted = lane.start + np.diff(lane.covered), lane.key == 1
+    begin, end = int(cut * ends[-1]), int(ends[-1]) + columns
+    boxes = pixels.boxes(lane, begin, end, columns, lambda low, high: is_wanted[low:high])
+    for at in np.flatnonzero(boxes.spans > 1):
+        left, right = boxes.start[at], boxes.start[at] + boxes.length[at]
+        time = (ends.clip(left, right) - lane.start.clip(left, right))[is_wanted].sum()
+        assert boxes.lit_fill[at] == pytest.approx(time / boxes.length[at])
+
+
 def test_a_window_beside_the_spans_is_empty():
     lane = lane_of([(100, 10)] * 5)
     assert not len(pixels.boxes(lane, 0, 50, 10).row)
@@ -77,15 +91,12 @@ def test_a_window_beside_the_spans_is_empty():
 
 
 def lit_names(trace, text=""):
-    view = view_of(trace)
-    [built] = timeline.LaneStore(xtrace.trace.whole_of(trace)).get(
-        [timeline.groups(view)["core-0"]]
-    )
-    found = {}
-    for at, boxes in timeline.window(timeline.Focus(view, text), built, 0, 300 * US, 500).items():
-        lane = built.lanes[at]
-        keys = lane.key[boxes.row[boxes.is_lit]].tolist()
-        found[lane.kind, lane.level] = [timeline.name(view, built, lane, k).label for k in keys]
+    timelines = Timelines(trace)
+    [built], focus, found = timelines.build(["core-0"]), timelines.focus(trace, text), {}
+    window = timelines.window(focus, built, (0, 300 * US), 500, None)
+    for at, lane in enumerate(built.lanes):
+        names, of_box = timelines.names(built, at, window[at].row[window[at].is_lit])
+        found[lane.kind, lane.level] = [names[own].label for own in of_box]
     return found
 
 
@@ -119,16 +130,88 @@ def test_ops_in_a_loop_lie_under_it():
 
 
 def test_search_walks_through_the_cores_and_back():
-    view = view_of(xtrace.load(training(cores=(0, 1), steps=3).to_bytes()))
-    store, focus = timeline.LaneStore(view), timeline.Focus(view, "mlp")
-    walked, place = [], None
+    trace = xtrace.load(training(cores=(0, 1), steps=3).to_bytes())
+    timelines, walked, place = Timelines(trace), [], None
     for forward in [True] * 7 + [False] * 2:
-        place, number, of = spans.next_match(store, focus, place, forward)
+        place, number, of = timelines.next_match(timelines.focus(trace, "mlp"), place, forward)
         walked.append((place.group[-1], number, of))
     assert walked == [
         (core, n, 3) for core, n in zip("000111011", [1, 2, 3] * 2 + [1, 3, 2], strict=True)
     ]
-    assert spans.next_match(store, timeline.Focus(view, "nowhere"), None, True) is None
+    assert timelines.next_match(timelines.focus(trace, "nowhere"), None, True) is None
+
+
+@pytest.mark.parametrize(
+    ("window", "forward", "number"),
+    [((390, 820), True, 3), ((390, 820), False, 5), ((300, 390), True, 3), ((300, 390), False, 2)],
+)
+def test_search_starts_from_what_is_in_sight(window, forward, number):
+    trace = xtrace.load(training().to_bytes())
+    timelines, sight = Timelines(trace), Sight(["core-2", "core-3"], *(t * US for t in window))
+    found = timelines.next_match(timelines.focus(trace, "mlp"), None, forward, sight)
+    assert (found.place.group, found.number) == ("core-2", number)
+
+
+@pytest.fixture(scope="module")
+def layered():
+    """Two steps. In each, the optimizer cuts the backward pass of `layer_1` in two."""
+    space = Space()
+    core = space.tpu()
+    names = ["jvp(Net)/layer_1/mlp/dot", "jvp(Net)/layer_12/mlp/dot", "jvp(Net)/head/psum"]
+    backward = "transpose(jvp(Net))/layer_1/mlp/dot"
+    for at in (0, 100):
+        core.launch(at, 60)
+        for n, name in enumerate([*names, backward, "optimizer/add", backward]):
+            core.op(f"fusion.{n + 10}", at + 10 * n, 10, f"jit(step)/{name}:")
+    return xtrace.load(space.to_bytes())
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "count"),
+    [
+        ("layer_1", "scope", 4),
+        ("layer_1*", "scope", 6),
+        ("LAYER_*/mlp", "scope", 6),
+        ("layer_1 backward", "scope", 2),
+        ("psum", "op", 2),
+        ("fusion.1", "op", 12),
+        ("fusion.12", "op", 2),
+        ("jit_step", "program", 2),
+        ("step 1", "step", 1),
+        ("idle", "idle", 1),
+    ],
+)
+def test_search_finds_what_the_page_shows_once_for_each_pass(layered, text, kind, count):
+    timelines = Timelines(layered)
+    found = timelines.next_match(timelines.focus(layered, text), None, True)
+    assert (timelines.span(found.place).kind, found.of) == (kind, count)
+
+
+def test_any_piece_stands_for_its_pass(layered):
+    timelines = Timelines(layered)
+    first, second = (timelines.span(Place("core-0", 3, row)) for row in (3, 4))
+    assert (first.row, first.start) == (second.row, second.start) == (3, 30 * US)
+    assert (second.duration, second.op_time, second.all_count) == (30 * US, 20 * US, 2)
+    assert timelines.beside(Place("core-0", 3, 3), True).row == 5
+
+
+def test_the_causes_of_all_gaps_are_those_of_the_table(samples):
+    trace = xtrace.load(samples / "torch-manual")
+    timelines, causes = Timelines(trace, keeps_events=True), Counter()
+    [built] = timelines.build(["core-0"])
+    for row in np.flatnonzero(np.diff(built.idle.covered) > 100 * US):
+        causes.update(dict(timelines.span(Place("core-0", lanes.IDLE_LANE, row)).gap.causes))
+    cause, time = causes.most_common(1)[0]
+    longest = trace.select(core=0).idle().iloc[0]
+    assert (cause, time / US) == (longest.cause, pytest.approx(longest.idle_us, rel=0.01))
+
+
+def test_dropped_events_are_not_idle():
+    space = training(cores=[0], steps=2)
+    space.tpu().event("XLA TraceMe", "Trace Buffers Dropped", 100, 50)
+    [built] = Timelines(xtrace.load(space.to_bytes())).build(["core-0"])
+    assert (built.idle.start // US).tolist() == [65, 150]
+    assert (np.diff(built.idle.covered) // US).tolist() == [35, 50]
 
 
 def test_a_span_knows_the_others_of_its_name():

@@ -26,6 +26,17 @@ def spans(events):
     return [(event["name"], event["ts"], event["dur"]) for event in events]
 
 
+def test_a_pass_is_one_slice_or_its_pieces_say_which_it_is(exported):
+    space = Space()
+    for at, name in enumerate(["Net/add:", "", "Net/add:", "Other/add:", "Net/add:"]):
+        space.tpu().op(f"op.{at}", 12 * at, 10, name and f"jit(f)/{name}")
+    [scopes] = [own for (_, title), own in exported(load(space))[1].items() if "scopes" in title]
+    assert spans(scopes) == [("Net", 0, 34), ("Other", 36, 10), ("Net", 48, 10)]
+    first, _, last = (scope["args"] for scope in scopes)
+    assert first == last
+    assert (first["pass_ps"], first["pass_op_ps"]) == (58 * 10**6, 30 * 10**6)
+
+
 def test_scopes_lie_above_the_ops_of_every_core(exported):
     _, tracks = exported(load(job((0, 1))))
     for core in (CORE_0, "core 1 (TPU v3, worker-0)"):

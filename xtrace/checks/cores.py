@@ -9,7 +9,7 @@ import numpy as np
 
 from xtrace.analyses.census import Census, census
 from xtrace.checks import servers
-from xtrace.checks.finding import Finding
+from xtrace.checks.finding import Finding, Spot, placed
 from xtrace.checks.framework import JAX, PYTORCH, framework
 from xtrace.merge.model import Merged
 from xtrace.merge.view import View
@@ -158,7 +158,7 @@ def short_core(view: View) -> Iterator[Finding]:
         if short and time[name] >= _LEAST_PROGRAM_SHARE * sum(time.values()):
             fewest = min(short.values())
             lead = "as few as " if len(set(short.values())) > 1 else ""
-            yield Finding(
+            finding = Finding(
                 "short-core",
                 f"The record of {numbered('core', short)} is short: {lead}"
                 f"{count(fewest, 'launch', 'launches')} of {name}, against {most} on other cores. "
@@ -166,6 +166,8 @@ def short_core(view: View) -> Iterator[Finding]:
                 "Its trace buffer filled up, or its capture began late or ended early. Capture "
                 "fewer steps, and start and stop all hosts at the same step.",
             )
+            shortest = next(core for core in view.merged.cores if short.get(core.id) == fewest)
+            yield placed(finding, Spot(shortest.capture, shortest.id))
             return
 
 

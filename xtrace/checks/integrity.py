@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from xtrace.arrays import PS_PER_US
-from xtrace.checks.finding import Finding
+from xtrace.checks.finding import Finding, Spot, placed
 from xtrace.merge.view import View
 from xtrace.readers.model import CARRIED_PREFIX
 from xtrace.reduce.capture import COPY_AGAIN
@@ -41,13 +41,15 @@ def dropped_events(view: View) -> Iterator[Finding]:
     if cores := [core for core in (*merged.cores, *merged.empty_cores) if core.summary.has_dropped]:
         marked = sum(core.summary.lost for core in cores) / PS_PER_US
         length = f" for at least {duration(marked)}" if marked else ""
-        yield Finding(
+        finding = Finding(
             "dropped-events",
             f"The profiler dropped events on {numbered('core', (core.id for core in cores))}{length}. "
             "That stretch counts as neither busy nor idle.",
             "The trace buffer was full. Capture fewer steps; if SparseCores ran, trace fewer of "
             "them (tpu_num_sparse_cores_to_trace).",
         )
+        core = next((core for core in merged.cores if core.summary.lost), None)
+        yield placed(finding, Spot(core.capture, core.id, None, "dropped")) if core else finding
     warnings = {
         text: None for c in merged.captures for text in c.warnings if DROP_WARNING.search(text)
     }

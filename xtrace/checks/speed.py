@@ -13,8 +13,9 @@ from xtrace.analyses.census import census
 from xtrace.analyses.hierarchy import hierarchy
 from xtrace.analyses.idle import idle_per_step
 from xtrace.arrays import PS_PER_US, flags, sum_by
-from xtrace.checks.finding import Finding
+from xtrace.checks.finding import Finding, Spot, placed
 from xtrace.checks.framework import JAX, PYTORCH, framework
+from xtrace.checks.spots import in_usual_step, steps_idle_for
 from xtrace.differences.arguments import arguments_of, contrast
 from xtrace.differences.variants import by_family, family
 from xtrace.errors import XtraceError
@@ -43,11 +44,13 @@ def _cores_by_capture(view: View) -> Iterator[tuple[CaptureSummary, list[Core]]]
 
 
 def straggler(view: View) -> Iterator[Finding]:
-    for slow in filter(None, map(stragglers.straggler, view.by_series.values())):
+    for of_series in view.by_series.values():
+        if not (slow := stragglers.straggler(of_series)):
+            continue
         name = numbered("core", (core.id for core in slow.cores))
         hosts = list(dict.fromkeys(core.host for core in slow.cores))
         whose = "its" if len({core.device_id for core in slow.cores}) == 1 else "their"
-        yield Finding(
+        finding = Finding(
             "straggler",
             f"Compute on {name} ({'hosts' if hosts[1:] else 'host'} {some(hosts, 3)}) takes "
             f"{percent(slow.excess)} longer than on {whose} peers, in {slow.steps} of "
@@ -56,6 +59,8 @@ def straggler(view: View) -> Iterator[Finding]:
             "If one module stands out, its work is spread unevenly: check its sharding and inputs. "
             "If all are slower, suspect the chip: run the job on another one.",
         )
+        core = slow.cores[0]
+        yield placed(finding, in_usual_step(core, of_series.basis.averaged[core], slow.module))
         return
 
 
@@ -68,14 +73,14 @@ def host_stall(view: View) -> Iterator[Finding]:
         cost = sum(core.summary.idle.stall_time for core in cores) / window
         recurs = max(core.summary.idle.stalls for core in cores) >= LEAST_STALLS
         if recurs and min(blocked, cost) >= LEAST_STALL_SHARE:
-            found.append((cost, capture.host.stalls))
+            found.append((cost, capture.host.stalls, cores[0]))
     if found:
-        share, stalls = max(found)
+        share, stalls, core = max(found, key=lambda stalled: stalled[:2])
         annotations = some([stall.annotation for stall in stalls if stall.annotation], 3)
         where = f", in {annotations}" if annotations else ""
         calls = "float(), np.asarray" if framework(view) == JAX else ".item(), .cpu()"
         how = " (xm.add_step_closure)" if framework(view) == PYTORCH else ""
-        yield Finding(
+        finding = Finding(
             "host-stall",
             f"The host blocks on {count(sum(s.transfers for s in stalls), 'transfer')} from the "
             f"device{where}, for {duration(sum(s.time for s in stalls) / PS_PER_US)} in all. The "
@@ -83,6 +88,9 @@ def host_stall(view: View) -> Iterator[Finding]:
             f"{calls} and print wait for the device, which then waits for the host. Read values "
             f"less often, or one step late{how}.",
         )
+        text = max(stalls, key=lambda stall: stall.time).annotation
+        spot = in_usual_step(core, steps_idle_for(core, "transfer"), text)
+        yield placed(finding, spot._replace(core=None))
 
 
 class _InputWait(NamedTuple):
@@ -140,13 +148,18 @@ def _input_finding(waits: list[_InputWait]) -> Finding:
     where, what = f"while the host is in {cause.name}", cause.name
     if cause == HOST_WAIT:
         where, what = "in an infeed or another op that waits for the host", "the host's part"
-    return Finding(
+    finding = Finding(
         "input-bound",
         f"On {affected}, {duration(worst.idle / PS_PER_US)} of each "
         f"{duration(worst.period / PS_PER_US)} step is idle, "
         f"{percent(worst.by_cause[cause] / worst.idle)} of that {where}.",
         f"Take {what} off the critical path: prefetch batches in the background, use more "
         "loader workers, or move preprocessing to the device.",
+    )
+    core = worst.cores[0]
+    spot = in_usual_step(core, steps_idle_for(core, cause.kind, cause.name), cause.name)
+    return placed(
+        finding, spot._replace(text="") if cause == HOST_WAIT else spot._replace(core=None)
     )
 
 
@@ -173,7 +186,9 @@ def counted_compiles(capture: CaptureSummary) -> list[Compile]:
 
 
 def recompile(view: View) -> Iterator[Finding]:
-    compiles = max(map(counted_compiles, view.merged.captures), key=len)
+    capture, compiles = max(
+        enumerate(map(counted_compiles, view.merged.captures)), key=lambda pair: len(pair[1])
+    )
     if not compiles:
         return
     programs = Counter(item.program for item in compiles if item.program)
@@ -185,13 +200,16 @@ def recompile(view: View) -> Iterator[Finding]:
     )
     if all(item.in_first_step for item in compiles):
         remedy = "This is the first step's compile. Run a few steps before the capture starts."
-    yield Finding(
+    finding = Finding(
         "recompile",
         f"The host compiles {count(len(compiles), 'time')} during the steps, for "
         f"{duration(sum(item.duration for item in compiles) / PS_PER_US)} in all{which}."
         + _variants_remark(view, (name for name, _ in programs.most_common())),
         remedy,
     )
+    longest = max(compiles, key=lambda item: item.duration)
+    start = longest.start + view.merged.offsets[capture]
+    yield placed(finding, Spot(capture, None, (start, start + longest.duration)))
 
 
 def _variants_remark(view: View, compiled: Iterable[str]) -> str:
@@ -217,7 +235,7 @@ def unmatched_transfer(view: View) -> Iterator[Finding]:
     ops = view.merged.ops
     is_transfer = ops.collective.where(lambda c: c and c.kind in ("send", "recv") and not c.is_done)
     executions: dict[int | None, Counter[str]] = {}
-    examples: dict[tuple[int | None, str], tuple[str, list[int]]] = {}
+    examples: dict[tuple[int | None, str], tuple[str, list[Core]]] = {}
     for core in view.merged.cores:
         rows = np.flatnonzero(is_transfer[core.op_rows])
         counts = core.summary.op_times.executions[rows].tolist() if len(rows) else []
@@ -226,22 +244,24 @@ def unmatched_transfer(view: View) -> Iterator[Finding]:
             if fact := ops.collective[op]:
                 sides = executions.setdefault(fact.channel, Counter())
                 sides[fact.kind] += times_run
-                examples.setdefault((fact.channel, fact.kind), (ops.op[op], []))[1].append(core.id)
-    alone = []
+                examples.setdefault((fact.channel, fact.kind), (ops.op[op], []))[1].append(core)
+    alone, spots = [], []
     for channel, sides in executions.items():
         more, fewer = ("send", "recv") if sides["send"] > sides["recv"] else ("recv", "send")
         name, cores = examples[channel, more]
         # Either end of the capture may cut off one partner per core.
         if not sides[fewer] or sides[more] - sides[fewer] > 2 * len(cores):
             where = "" if channel is None else f" on channel {channel}"
+            spots.append(Spot(cores[0].capture, cores[0].id, None, name))
             alone.append(
-                f"{name} on {numbered('core', cores)} has {count(sides[more], more)}{where}, "
-                f"against {count(sides[fewer], fewer)}"
+                f"{name} on {numbered('core', [core.id for core in cores])} has "
+                f"{count(sides[more], more)}{where}, against {count(sides[fewer], fewer)}"
             )
     if alone:
-        yield Finding(
+        finding = Finding(
             "unmatched-transfer",
             f"{some(alone, 3)}.",
             "Every send needs a recv on the same channel, in the same order on both ranks, or the "
             "job hangs. collective_permute shifts tensors between ranks in one op.",
         )
+        yield placed(finding, spots[0])

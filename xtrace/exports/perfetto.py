@@ -153,7 +153,13 @@ def _scopes(view: View, core: Core, timeline: Timeline) -> Slices:
         Label(paths[m].rpartition("/")[2], "scope", {"module": paths[m], "phase": PHASES[p]})
         for m, p in pairs
     ]
-    return Slices(labels, label, spans.start, spans.end)
+    passes = {
+        "pass_id": spans.pass_id,
+        "pass_ps": spans.pass_length,
+        "pass_op_ps": spans.pass_op_time,
+    }
+    numbers = passes if spans.has_split_passes else None
+    return Slices(labels, label, spans.start, spans.end, numbers=numbers)
 
 
 def _ops(view: View, core: Core, timeline: Timeline) -> Slices:

@@ -24,7 +24,7 @@ _KIND_COLOURS = {
 def span_colour(kind: str, name: timeline.Name) -> str:
     if kind == timeline.HOST:
         return colours.module_colour(name.label.replace("/", " "))
-    return _KIND_COLOURS.get(kind) or colours.module_colour(name.module)
+    return _KIND_COLOURS.get(kind) or colours.module_colour(name.module.rpartition("/")[2])
 
 
 def window(trace: Trace, start_us: float | None, end_us: float | None) -> Spec:
@@ -50,18 +50,26 @@ def window(trace: Trace, start_us: float | None, end_us: float | None) -> Spec:
     y = 0.0
     for one in built:
         for position, boxes in timelines.window(focus, one, (begin, end), columns, None).items():
+            if position == timeline.IDLE_LANE:
+                continue
             lane = one.lanes[position]
             if lane.level == 0:
                 title = "" if position else f"<b>{one.group.title}</b>  "
                 ticks[y] = title + style.text(lane.label, 24)
-            for start, length, row, spans, fill, is_lit in zip(
-                *(column.tolist() for column in boxes), strict=True
+            names, named = timelines.names(one, position, boxes.row)
+            times = timelines.durations(one, position, boxes.row)
+            drawn_by = (boxes.start, boxes.length, boxes.spans, boxes.fill, boxes.is_lit)
+            for start, length, spans, fill, is_lit, own, time in zip(
+                *(column.tolist() for column in (*drawn_by, named, times)), strict=True
             ):
-                name = timelines.name(one, position, int(lane.key[row]))
+                name = names[own]
                 left, right = max(start, begin), min(start + length, end)
                 seen = (right - left) / (end - begin)
                 about = duration(length / PS_PER_US)
-                if spans > 1:
+                if spans == 1:
+                    whole = "its pass lasts " if lane.kind == timeline.SCOPE else ""
+                    about = whole + duration(time / PS_PER_US)
+                else:
                     about = f"and others: {count(spans, 'span')} cover {percent(fill)} of {about}"
                 bars["base"].append(left / PS_PER_US / scale)
                 bars["x"].append((right - left) / PS_PER_US / scale)
@@ -70,6 +78,7 @@ def window(trace: Trace, start_us: float | None, end_us: float | None) -> Spec:
                 lines = (
                     f"<b>{style.text(name.label)}</b>",
                     style.text(name.module),
+                    name.phase,
                     style.text(about),
                 )
                 bars["hovertext"].append("<br>".join(filter(None, lines)))

@@ -10,6 +10,7 @@ import numpy as np
 from xtrace import intervals
 from xtrace.arrays import MISSING, Array, Ints, flags, ints, sum_by
 from xtrace.backends.host import Host
+from xtrace.backends.host_links import Linked
 from xtrace.backends.model import Timeline
 from xtrace.intervals import Spans, Sweep, Tally
 from xtrace.notes import Note
@@ -20,7 +21,7 @@ from xtrace.reduce.model import Arrivals, CoreSummary, Idle, Steps
 from xtrace.reduce.origins import find_origins
 from xtrace.reduce.steps import completeness, find_steps, opening_times
 
-_SHORTEST_GAP_PS = 1_000_000  # shorter ones are the device's own, and too many to list
+SHORTEST_GAP_PS = 1_000_000  # shorter ones are the device's own, and too many to list
 _LEAST_SKEW_PS = 50_000_000
 _NOTEWORTHY_IDLE_SHARE = 0.03
 _SUMMED_EVENTS = Note(
@@ -41,14 +42,12 @@ _CLOCK_IS_BEHIND = Note(
 
 def reduce_core(timeline: Timeline, host: Host, causes: HostCauses) -> CoreSummary:
     launches, size = timeline.launches, len(timeline.start)
-    linked = host.links.link(launches, timeline.device.ordinal)
-    if timeline.device.kind == "cpu" and (linked.origin == MISSING).all():
-        linked = host.links.link_by_order(launches)
+    linked = _link(timeline, host)
     origins = find_origins(host, launches, linked.origin)
     steps = find_steps(timeline, host, origins)
     arrivals, waits = find_arrivals(timeline, steps), find_host_waits(timeline)
     bounds = np.unique(np.concatenate([[0, size], steps.first_event, steps.end_event]))
-    swept = intervals.sweep(timeline.start, timeline.span, bounds, _SHORTEST_GAP_PS)
+    swept = intervals.sweep(timeline.start, timeline.span, bounds, SHORTEST_GAP_PS)
     if len(steps):
         opened = opening_times(timeline, steps, host, origins)
         _time_steps(timeline, steps, opened, bounds, swept, arrivals, waits)
@@ -86,6 +85,20 @@ def reduce_core(timeline: Timeline, host: Host, causes: HostCauses) -> CoreSumma
         first=first,
         last=last,
     )
+
+
+def charge_gaps(timeline: Timeline, host: Host, steps: Steps, gaps: Spans) -> Idle:
+    """The causes of some of a core's gaps, as the reduction charged them."""
+    issued, no_waits = _link(timeline, host).issued, HostWaits(ints(), ints(), ints())
+    unnoted = replace(timeline, notes=[])
+    return _charge_idle(unnoted, gaps, no_waits, steps, issued, HostCauses(host))
+
+
+def _link(timeline: Timeline, host: Host) -> Linked:
+    linked = host.links.link(timeline.launches, timeline.device.ordinal)
+    if timeline.device.kind == "cpu" and (linked.origin == MISSING).all():
+        return host.links.link_by_order(timeline.launches)
+    return linked
 
 
 def tally_events(timeline: Timeline, rows: Spans) -> Tally:

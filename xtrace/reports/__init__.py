@@ -7,7 +7,7 @@ The terminal, JSON, Markdown, HTML, the notebook and the dashboard lay these out
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from xtrace.checks.finding import Finding
+from xtrace.checks.finding import Finding, PlacedFinding
 from xtrace.notes import Note
 from xtrace.reports.advice import AdviceReport, Piece
 from xtrace.reports.check import Check
@@ -49,6 +49,7 @@ __all__ = [
     "OpReport",
     "Part",
     "Piece",
+    "PlacedFinding",
     "ProgramChanges",
     "Row",
     "Schedule",

@@ -109,7 +109,10 @@ TRACKS = Table(
         us("duration", "Time from its first op's start to its last op's end"),
         common.PHASE,
         _IN_STEP,
-        integer("ops", "The number of op executions under it"),
+        integer("ops", "The number of executions of the module's innermost ops under it"),
+        integer("pass_id", "A number that only the spans of its pass have on the core"),
+        us("pass", "The length of its whole pass, which each span of the pass repeats"),
+        us("pass_op", "Self time of the module's ops in its whole pass, likewise repeated"),
     ),
     rescans=True,
 )

@@ -7,16 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analyses.events import core_tracks
-from xtrace.arrays import Array, Codes, Ints, group_rows
+from xtrace import intervals
+from xtrace.analyses.tracks import Passes, core_tracks
+from xtrace.arrays import Array, Codes, Ints, group_rows, ints, sorted_distinct
 from xtrace.backends.host import Host
 from xtrace.backends.model import Timeline
 from xtrace.merge.model import Core
 from xtrace.merge.view import View
-from xtrace.scopes import PHASES
+from xtrace.reduce.core import SHORTEST_GAP_PS
 from xtrace.timeline.packing import pack
 
 STEP, PROGRAM, SCOPE, OP, LOST, HOST = "step", "program", "scope", "op", "lost", "host"
+IDLE = "idle"
+IDLE_LANE = -1  # the position of the gaps, which have no row of their own
 _MOST_LEVELS = 8
 _MOST_HOST_THREADS = 12
 _ROUNDING_PS = 2000  # neighbours can overlap by this much in a capture without being nested
@@ -27,7 +30,7 @@ class Lane(NamedTuple):
 
     By kind, `key` is a step's row, a program, `module * len(PHASES) + phase`, one of the core's
     own ops, or a host label. `source` is the span's row where it came from; for a scope, that of
-    its first op.
+    its first op. A span is cut short where the next one begins.
     """
 
     kind: str
@@ -37,6 +40,8 @@ class Lane(NamedTuple):
     covered: Ints  # the summed length of the spans before each, and of all
     key: Codes
     source: Codes
+    of_pass: Codes | None = None  # this and the next are for scopes
+    passes: Passes | None = None
 
     def length(self, rows: Array) -> Ints:
         lengths: Ints = self.covered[rows + 1] - self.covered[rows]
@@ -51,16 +56,29 @@ def core_lanes(whole: View, core: Core, timeline: Timeline) -> list[Lane]:
         _lane(LOST, "Dropped", 0, *timeline.lost, np.zeros(len(timeline.lost.start))),
         _lane(PROGRAM, "Programs", 0, launches.start, launches.end, launches.program),
     ]
-    phase = whole.merged.ops.phase_number[core.op_rows]
     for depth, track in enumerate(core_tracks(whole, core, timeline)):
-        key = track.module * len(PHASES) + phase[timeline.op[track.first_event]]
-        lanes.append(_lane(SCOPE, "Modules", depth, track.start, track.end, key, track.first_event))
+        lane = _lane(
+            SCOPE, "Modules", depth, track.start, track.end, track.scope, track.first_event
+        )
+        lanes.append(lane._replace(of_pass=track.of_pass, passes=track.passes))
     end = timeline.start + timeline.span
     for level, rows in enumerate(stack(timeline.start, end)):
         lanes.append(
             _lane(OP, "Ops", level, timeline.start[rows], end[rows], timeline.op[rows], rows)
         )
     return [lane for lane in lanes if len(lane.start)]
+
+
+def idle_lane(timeline: Timeline) -> Lane:
+    """The gaps between a core's ops, without the stretches whose events were dropped."""
+    whole = ints([0, len(timeline.start)])
+    start, end = gaps = intervals.sweep(timeline.start, timeline.span, whole, SHORTEST_GAP_PS).gaps
+    if len(timeline.lost.start):
+        cuts = sorted_distinct(np.concatenate([*gaps, *timeline.lost]))
+        start, end = cuts[:-1], cuts[1:]
+        is_idle = (gaps.overlap(start, end) > 0) & (timeline.lost.overlap(start, end) == 0)
+        start, end = start[is_idle], end[is_idle]
+    return _lane(IDLE, "Idle", 0, start, end, np.zeros(len(start)))
 
 
 def host_lanes(host: Host) -> tuple[list[Lane], int]:

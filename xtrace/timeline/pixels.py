@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.arrays import Flags, Floats, Ints, sum_by
+from xtrace.arrays import Flags, Floats, Ints
 from xtrace.timeline.lanes import Lane
 
 _FILL_LEVELS = 4  # neighbouring columns merge only if they are about equally full
@@ -24,6 +24,7 @@ class Boxes(NamedTuple):
     spans: Ints
     fill: Floats  # the share of the box that its spans cover
     is_lit: Flags
+    lit_fill: Floats  # the share of it that its wanted spans cover
 
 
 def boxes(lane: Lane, begin: int, end: int, columns: int, light: Light | None = None) -> Boxes:
@@ -45,10 +46,11 @@ def boxes(lane: Lane, begin: int, end: int, columns: int, light: Light | None = 
     first, last, time = first[used], last[used], np.diff(until)[used]
     middle = np.searchsorted(lane.covered, until[used] + time // 2, "right") - 1
     row = middle.clip(first, last - 1)
-    is_lit = np.ones(len(row), bool)
-    if lit is not None:
+    is_lit, lit_time = np.ones(len(row), bool), time
+    if lit is not None and not lit.all():
         row = _prefer(np.flatnonzero(lit) + low, row, first, last)
         is_lit = lit[row - low]
+        lit_time = _wanted_time(lane, low, lit, at, into.clip(0, length))[used]
 
     alone = (last - first == 1) | (lane.length(row) >= edges[1] - edges[0])
     rows = np.unique(row[alone])
@@ -56,7 +58,7 @@ def boxes(lane: Lane, begin: int, end: int, columns: int, light: Light | None = 
     if alone.all():
         return singles
     crowds = _crowds(
-        lane, edges, *(part[~alone] for part in (used, row, first, last, time, is_lit))
+        lane, edges, *(part[~alone] for part in (used, row, first, last, time, is_lit, lit_time))
     )
     joined = [np.concatenate(pair) for pair in zip(crowds, singles, strict=True)]
     order = np.argsort(joined[0], kind="stable")
@@ -66,7 +68,19 @@ def boxes(lane: Lane, begin: int, end: int, columns: int, light: Light | None = 
 def _single(lane: Lane, rows: Ints, lit: Flags | None) -> Boxes:
     ones = np.ones(len(rows), np.int64)
     is_lit = ones > 0 if lit is None else lit
-    return Boxes(lane.start[rows], lane.length(rows), rows, ones, np.ones(len(rows)), is_lit)
+    fill = np.ones(len(rows))
+    return Boxes(lane.start[rows], lane.length(rows), rows, ones, fill, is_lit, fill * is_lit)
+
+
+def _wanted_time(lane: Lane, low: int, lit: Flags, at: Ints, into: Ints) -> Ints:
+    """By column. Each edge lies `into` the span `at`, and `lit` begins at the row `low`."""
+    lengths = np.zeros(len(lit) + 1, np.int64)
+    np.subtract(lane.covered[low + 1 :][: len(lit)], lane.covered[low:][: len(lit)], lengths[:-1])
+    lengths[:-1] *= lit
+    own = (at - low).clip(0)
+    whole_spans = np.add.reduceat(lengths, own)[:-1] * (np.diff(own) > 0)
+    time: Ints = whole_spans + np.diff(into * ((lengths[own] > 0) & (at >= low)))
+    return time
 
 
 def _prefer(wanted: Ints, row: Ints, first: Ints, last: Ints) -> Ints:
@@ -87,15 +101,28 @@ def _crowds(
     last: Ints,
     time: Ints,
     lit: Flags,
+    lit_time: Ints,
 ) -> Boxes:
     """Join the neighbouring columns that look the same."""
-    level = np.ceil(_FILL_LEVELS * time / np.diff(edges)[column])
-    key = lane.key[row]
-    same = (np.diff(column) == 1) & (key[1:] == key[:-1]) & (np.diff(level) == 0)
-    opens = np.append(True, ~same | (lit[1:] != lit[:-1]))
+    width = np.diff(edges)[column]
+    looks = (
+        lane.key[row],
+        lit,
+        *(np.ceil(_FILL_LEVELS * part / width) for part in (time, lit_time)),
+    )
+    opens = np.append(True, (np.diff(column) != 1) | np.diff(looks).any(axis=0))
     head = np.flatnonzero(opens)
     tail = np.append(head[1:], len(row)) - 1
     start = edges[column[head]]
     length = edges[column[tail] + 1] - start
-    fill = sum_by(np.cumsum(opens) - 1, time, len(head)) / length
-    return Boxes(start, length, row[(head + tail) // 2], last[tail] - first[head], fill, lit[head])
+    fill, lit_fill = (np.add.reduceat(part, head) / length for part in (time, lit_time))
+    spans = last[tail] - first[head]
+    return Boxes(start, length, row[(head + tail) // 2], spans, fill, lit[head], lit_fill)
+
+
+def wide(lane: Lane, begin: int, end: int, columns: int) -> Boxes:
+    """Only the spans that are wider than a column."""
+    low = max(int(np.searchsorted(lane.start, begin, "right")) - 1, 0)
+    high = int(np.searchsorted(lane.start, end, "right"))
+    is_wide = np.diff(lane.covered[low : high + 1]) >= (end - begin) / columns
+    return _single(lane, low + np.flatnonzero(is_wide), None)

@@ -1,4 +1,4 @@
-"""A run as groups of lanes, one per host process and core, and windows onto them."""
+"""A run as groups of lanes, one per host process and core."""
 
 from __future__ import annotations
 
@@ -9,16 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analyses.hierarchy import hierarchy
 from xtrace.analyses.host import capture_length
-from xtrace.arrays import Flags, flags, join, ranges_of
+from xtrace.arrays import Array, Ints, join
 from xtrace.backends.host import Host
 from xtrace.backends.model import Timeline
 from xtrace.merge import rescan
 from xtrace.merge.model import Core
 from xtrace.merge.view import View, remembered
-from xtrace.scopes import PHASES
-from xtrace.timeline import lanes, pixels
+from xtrace.timeline import lanes
 from xtrace.timeline.lanes import Lane
 
 _MOST_KEPT_EVENTS = 40_000_000  # beyond this, the groups that were built first are dropped
@@ -42,12 +40,12 @@ class Built(NamedTuple):
     timeline: Timeline | None = None
     host: Host | None = None
     threads_left_out: int = 0
+    idle: Lane | None = None
 
-
-class Name(NamedTuple):
-    label: str
-    module: str = ""
-    is_collective: bool = False
+    @property
+    def by_position(self) -> dict[int, Lane]:
+        gaps = {} if self.idle is None else {lanes.IDLE_LANE: self.idle}
+        return dict(enumerate(self.lanes)) | gaps
 
 
 def event_count(view: View) -> int:
@@ -126,7 +124,7 @@ class LaneStore:
 
         def build(core: Core, timeline: Timeline) -> Built:
             own = lanes.core_lanes(self.whole, core, timeline)
-            return Built(missing[f"core-{core.id}"], own, timeline)
+            return Built(missing[f"core-{core.id}"], own, timeline, idle=lanes.idle_lane(timeline))
 
         cores = [group.core for group in missing.values() if group.core]
         known |= {built.group.id: built for built in rescan.map_timelines(merged, cores, build)}
@@ -143,94 +141,19 @@ class LaneStore:
         return known
 
 
-def name(view: View, built: Built, lane: Lane, key: int) -> Name:
-    core = built.group.core
-    if core is None:
-        return Name(built.host.labels[key] if built.host else "")
-    if lane.kind == lanes.OP:
-        ops, row = view.merged.ops, int(core.op_rows[key])
-        label = ops.op[row].rpartition("/")[2]  # TensorFlow's are paths
-        return Name(label, ops.module[row], bool(ops.is_collective[row]))
-    if lane.kind == lanes.SCOPE:
-        path = hierarchy(view).paths[key // len(PHASES)]
-        return Name(path.rpartition("/")[2], path)
-    if lane.kind == lanes.STEP:
-        note = "" if core.summary.steps.complete[key] else " (incomplete)"
-        series = f", {core.summary.steps.series[key].name}" if len(view.merged.series) > 1 else ""
-        return Name(f"Step {core.step_numbers[key]}{series}{note}")
-    if lane.kind == lanes.PROGRAM:
-        return Name(core.summary.launches.programs[key].label)
-    return Name("The profiler dropped events here")
+def durations(built: Built, lane: Lane, rows: Array) -> Ints:
+    """What these spans count for, which is not always how long they are drawn.
 
-
-class Focus:
-    """Which spans pass the view's filters and hold the searched text. The others fade."""
-
-    def __init__(self, view: View, text: str = "") -> None:
-        self.view, self.text = view, text.strip().casefold()
-        merged, tree = view.merged, hierarchy(view)
-        self.named_ops = np.zeros(len(merged.ops), bool)
-        self.named_modules = np.zeros(len(tree), bool)
-        self.ops = view.op_mask
-        if self.text:
-            self.named_ops = merged.ops.op.where(self._holds) | merged.ops.category.where(
-                self._holds
-            )
-            self.named_modules = self.holding(tree.paths)
-            self.ops = self.ops & (self.named_ops | self.named_modules[tree.of_op])
-        in_phase = merged.ops.phase_number[:, None] == np.arange(len(PHASES))
-        self.scopes: Flags = tree.total((in_phase & self.ops[:, None]).astype(int)).ravel() > 0
-
-    def holding(self, names: Sequence[str]) -> Flags:
-        return flags(map(self._holds, names))
-
-    def _holds(self, name: str) -> bool:
-        return self.text in name.casefold()
-
-    def light(self, built: Built, lane: Lane) -> pixels.Light | None:
-        """None if nothing in the lane fades."""
-        core, selection = built.group.core, self.view.selection
-        if core is None:
-            if not (self.text and built.host):
-                return None
-            return self.by_key(lane, self.holding(built.host.labels))
-        if lane.kind == lanes.STEP:
-            return self.by_key(lane, self.view.step_mask(core))
-        if lane.kind not in (lanes.OP, lanes.SCOPE):
-            return None
-        if not (self.text or selection.filters_ops or selection.filters_steps):
-            return None
-        keys = self.ops[core.op_rows] if lane.kind == lanes.OP else self.scopes
-        return self.by_key(lane, keys, core)
-
-    def by_key(self, lane: Lane, keys: Flags, core: Core | None = None) -> pixels.Light:
-        selected = None
-        if core is not None and self.view.selection.filters_steps:
-            events = core.summary.steps.events(self.view.step_mask(core))
-            selected = [np.searchsorted(lane.source, rows.astype(np.int32)) for rows in events]
-
-        def light(low: int, high: int) -> Flags:
-            lit = np.ones(high - low, bool) if keys.all() else keys.take(lane.key[low:high])
-            if selected is not None:
-                in_steps = np.zeros(high - low, bool)
-                in_steps[ranges_of(*(rows.clip(low, high) - low for rows in selected))] = True
-                lit &= in_steps
-            return lit
-
-        return light
-
-
-def window(
-    focus: Focus, built: Built, begin: int, end: int, columns: int, levels: int | None = None
-) -> dict[int, pixels.Boxes]:
-    """The boxes of a group's lanes, by position, with module tracks down to `levels` deep.
-
-    Times are in the run's clock.
+    For a span of a module, that is the length of its whole pass.
     """
-    offset, found = built.group.offset, {}
-    for position, lane in enumerate(built.lanes):
-        if lane.kind != lanes.SCOPE or levels is None or lane.level < levels:
-            light = focus.light(built, lane)
-            boxes = pixels.boxes(lane, begin - offset, end - offset, columns, light)
-            found[position] = boxes._replace(start=boxes.start + offset)
-    return found
+    source, core = lane.source[rows], built.group.core
+    if lane.passes is not None and lane.of_pass is not None:
+        return lane.passes.length[lane.of_pass[rows]]
+    if lane.kind == lanes.OP and built.timeline:
+        return built.timeline.duration[source]
+    if built.host:
+        return built.host.end[source] - built.host.start[source]
+    if core and lane.kind in (lanes.STEP, lanes.PROGRAM):
+        whole = core.summary.steps if lane.kind == lanes.STEP else core.summary.launches
+        return whole.end[source] - whole.start[source]
+    return lane.length(rows)

@@ -5,9 +5,15 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 
+import numpy as np
+
+from xtrace.arrays import Array, Ints
 from xtrace.errors import XtraceError
-from xtrace.timeline import pixels, spans, store
-from xtrace.timeline.store import Built, Focus, Group, LaneStore, Name
+from xtrace.timeline import focus as focusing
+from xtrace.timeline import matches, pixels, spans, store
+from xtrace.timeline.focus import Focus
+from xtrace.timeline.names import Name, NameTable, name_table, names
+from xtrace.timeline.store import Built, Group, LaneStore
 from xtrace.trace import Trace, view_of, whole_of
 
 
@@ -23,6 +29,10 @@ class Timelines:
     def has_events(self) -> bool:
         return len(self._whole.merged.timelines) == len(self._whole.cores)
 
+    @property
+    def name_table(self) -> NameTable:
+        return name_table(self._whole)
+
     def read_events(self) -> None:
         """Call before a rescan, so that requests that arrive together share one."""
         if self._whole.merged.keeps_events:
@@ -33,6 +43,7 @@ class Timelines:
         """Do now what the first zoom or step filter would otherwise wait for."""
         if self._whole.merged.keeps_events:
             self.read_events()
+            focusing.texts(self._whole)
             for group in store.groups(self._whole).values():
                 self._lanes.get([group])
 
@@ -47,7 +58,7 @@ class Timelines:
         return store.bounds(self._whole)
 
     def focus(self, selected: Trace, text: str = "") -> Focus:
-        return Focus(view_of(selected), text)
+        return Focus(view_of(selected), text, self._whole)
 
     def build(self, ids: Sequence[str]) -> list[Built]:
         known = store.groups(self._whole)
@@ -58,22 +69,48 @@ class Timelines:
     def window(
         self, focus: Focus, built: Built, times: tuple[int, int], columns: int, levels: int | None
     ) -> dict[int, pixels.Boxes]:
-        return store.window(focus, built, *times, columns, levels)
+        return focusing.window(focus, built, *times, columns, levels)
 
-    def name(self, built: Built, lane: int, key: int) -> Name:
-        return store.name(self._whole, built, built.lanes[lane], key)
+    def names(self, built: Built, lane: int, rows: Array) -> tuple[list[Name], Ints]:
+        """The distinct names of these spans, and the position of each span's among them."""
+        own = built.by_position[lane]
+        keys, of_row = np.unique(own.key[rows], return_inverse=True)
+        return names(self._whole, built, own, keys), of_row
+
+    def durations(self, built: Built, lane: int, rows: Array) -> Ints:
+        """What these spans count for. A module's span counts for its whole pass."""
+        return store.durations(built, built.by_position[lane], rows)
+
+    def has(self, place: spans.Place) -> bool:
+        if place.group not in store.groups(self._whole):
+            return False
+        lane = self.build([place.group])[0].by_position.get(place.lane)
+        return lane is not None and 0 <= place.row < len(lane.start)
 
     def span(self, place: spans.Place) -> spans.Span:
-        [built] = self.build([place.group])
-        has_lane = 0 <= place.lane < len(built.lanes)
-        if not (has_lane and 0 <= place.row < len(built.lanes[place.lane].start)):
-            raise XtraceError("This run has no such span. Reload the page.")
-        return spans.span_at(self._whole, built, place.lane, place.row)
+        return spans.span_at(self._whole, self._holder(place), place.lane, place.row)
+
+    def beside(self, place: spans.Place, forward: bool) -> spans.Place:
+        """The next or the previous span of the lane, or pass of the track. At the end, the same."""
+        return spans.beside(self._holder(place), place, forward)
 
     def next_match(
-        self, focus: Focus, after: spans.Place | None, forward: bool
-    ) -> spans.Match | None:
+        self,
+        focus: Focus,
+        after: spans.Place | None,
+        forward: bool,
+        sight: matches.Sight | None = None,
+    ) -> matches.Match | None:
+        """The match after a span, or else the first in sight, or else the first of all."""
         self.read_events()
+        if after is None and sight is not None:
+            return matches.match_in_sight(self._lanes, focus, sight, forward)
         if after is not None:
-            self.span(after)  # which refuses a place that is not there
-        return spans.next_match(self._lanes, focus, after, forward)
+            self._holder(after)
+        return matches.next_match(self._lanes, focus, after, forward)
+
+    def _holder(self, place: spans.Place) -> Built:
+        [built] = self.build([place.group])
+        if not self.has(place):
+            raise XtraceError("This run has no such span. Reload the page.")
+        return built

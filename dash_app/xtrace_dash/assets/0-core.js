@@ -19,6 +19,7 @@
     const next = { ...before, ...changes };
     const moved = ["run", "step", "series"].some((key) => (next[key] || "") !== (before[key] || ""));
     if (moved && !("t" in changes)) next.t = "";
+    if ((next.run || "") !== (before.run || "") && !("span" in changes)) next.span = "";
     const left = ["run", "view"].some((key) => key in changes);
     if (left && !("op" in changes)) Object.assign(next, xtrace.NO_OP);
     if ((moved || "program" in changes) && !("at" in changes)) next.at = "";
@@ -36,6 +37,7 @@
     const isNewNode = differs("node");
     const isNewOp = OP_KEYS.some(differs) || (isNewPage && state.op);
     shown = state;
+    window.dispatchEvent(new Event("xtrace-address"));
     if (isNewOp) showOp(state);
     if (isNewPage) {
       showControls(state);

@@ -23,6 +23,7 @@
   });
 
   document.addEventListener("keydown", (event) => {
+    if (event.key === "Escape" && event.target.matches(".field input")) event.target.blur();
     if (event.target.closest("input, [role=listbox]") || event.ctrlKey || event.metaKey || event.altKey) return;
     if (xtrace.VIEWS[event.key - 1]) xtrace.go({ view: xtrace.VIEWS[event.key - 1] });
     else if (event.key === "Escape" && xtrace.view() === "modules") xtrace.go({ node: "" });

@@ -4,6 +4,7 @@
   const { xtrace } = window;
   const { SIZES } = xtrace.timelineDraw;
   const CLICK_PIXELS = 4;
+  const TAKES_ENTER = "a, summary, button:not([aria-current=true]), #op-panel";
 
   function position(event, canvas) {
     const { left, top } = canvas.getBoundingClientRect();
@@ -28,11 +29,12 @@
     });
   }
 
-  function bindCanvas(line) {
+  function bindCanvas(line, signal) {
     const { canvas, scroller } = line;
     const timeAt = (event) => line.toTime(position(event, canvas)[0]);
+    let [wasDragged, clicked] = [false, null];
     onDrag(canvas, (down) => {
-      const [x, y] = position(down, canvas);
+      const [, y] = position(down, canvas);
       const [from, to, scrolled, start] = [line.from, line.to, scroller.scrollTop, timeAt(down)];
       const selects = down.shiftKey || y < SIZES.ruler;
       return {
@@ -45,24 +47,28 @@
         end(hasMoved) {
           const range = line.measured?.sort((a, b) => a - b);
           line.measured = null;
+          wasDragged = hasMoved;
           if (range) line.show(...range);
-          else if (!hasMoved) line.click(line.at(x, y));
         },
       };
     });
-    canvas.addEventListener("dblclick", (event) => {
-      const { start, length } = line.at(...position(event, canvas)) || {};
-      if (start != null) line.fit(start, length);
-    });
-    canvas.addEventListener("pointermove", (event) =>
-      line.panel.hover(event.buttons ? null : line.at(...position(event, canvas)), event),
-    );
-    canvas.addEventListener("pointerleave", () => line.panel.hover(null));
+    // The first click opens the panel and may scroll the lanes, so the second can land on anything.
+    const onClick = (event) => {
+      if (event.detail > 1 && clicked?.name) {
+        event.stopPropagation();
+        getSelection().removeAllRanges();
+        return clicked.pieces ? line.choice.fit() : line.fit(clicked.start, clicked.length);
+      }
+      clicked = null;
+      if (event.target === canvas && !wasDragged) line.click((clicked = line.at(...position(event, canvas))));
+    };
+    window.addEventListener("click", onClick, { capture: true, signal });
+    canvas.addEventListener("pointermove", (event) => line.panel.point(event.buttons ? null : event));
+    canvas.addEventListener("pointerleave", () => line.panel.point(null));
     canvas.addEventListener(
       "wheel",
       (event) => {
         const [dx, dy] = [event.deltaX, event.deltaY].map((delta) => delta * (event.deltaMode ? 16 : 1));
-        line.panel.hover(null);
         if (event.ctrlKey || event.metaKey) line.zoom(Math.exp(Math.max(Math.min(dy, 50), -50) / 100), timeAt(event));
         else if (event.shiftKey || Math.abs(dx) > Math.abs(dy)) line.pan((dx || dy) / line.pixels);
         else return; // the browser scrolls the lanes
@@ -97,10 +103,13 @@
       "=": () => line.zoom(0.5),
       "-": () => line.zoom(2),
       0: () => line.show(...line.frame.home),
-      f: () => line.chosen && line.fit(line.chosen.start, line.chosen.length),
+      f: () => line.choice.fit(),
       n: () => line.scrollToNext(1),
       p: () => line.scrollToNext(-1),
-      Escape: () => line.choose(null),
+      Escape: () => line.choice.chooseBox(null),
+      Enter: () => line.choice.chooseInView(),
+      ",": () => line.choice.step(-1),
+      ".": () => line.choice.step(1),
       ArrowLeft: () => line.pan(-0.15),
       ArrowRight: () => line.pan(0.15),
       ArrowUp: scroll(-60),
@@ -117,6 +126,7 @@
       const hasModifier = event.ctrlKey || event.metaKey;
       let act = hasModifier || event.altKey ? null : byKey[event.key] || byPlace[event.code];
       if (event.target.closest("input, [role=listbox]")) act = null;
+      if (event.key === "Enter" && event.target.closest(TAKES_ENTER)) act = null;
       if (hasModifier && event.key === "f") act = () => line.panel.input.select();
       if (!act) return;
       event.preventDefault();
@@ -125,5 +135,5 @@
     document.addEventListener("keydown", pressed, { signal });
   }
 
-  xtrace.timelineInput = (line, signal) => (bindCanvas(line), bindMinimap(line), bindKeys(line, signal));
+  xtrace.timelineInput = (line, signal) => (bindCanvas(line, signal), bindMinimap(line), bindKeys(line, signal));
 })();

@@ -1,35 +1,33 @@
-// The timeline's state. It asks the server for the groups in sight, one request at a time, and
-// meanwhile stretches the boxes that it has.
+// The timeline's window and layout. The other timeline-*.js load, draw, choose and keep the address.
 (() => {
   "use strict";
   const { xtrace } = window;
   const make = xtrace.element;
-  const PIXELS_PER_COLUMN = 1.5;
   const NARROWEST_US = 0.002;
-  const MINIMAP_CORES = 8;
-  const ROOM_FOR_PANELS = 240;
-  const FIRST_LEVELS = 6;
+  const ROOM_FOR_PANELS = 260;
+  const REACH_PIXELS = 2; // how far beside a box the pointer still hits it
   const sizes = () => xtrace.timelineDraw.SIZES;
 
   class Timeline {
     constructor(host, frame) {
-      const state = xtrace.state();
-      const asked = (state.t || "").split(",").map(Number);
-      Object.assign(this, { host, frame, groups: frame.groups, depth: 0, text: state.q || "", chosen: null });
-      this.levels = /^\d+$/.test(state.levels) ? Number(state.levels) : FIRST_LEVELS;
-      this.canvas = make("canvas", { className: "lanes" });
+      Object.assign(this, { host, frame, groups: frame.groups, depth: 0, scrolled: 0 });
+      this.canvas = make("canvas", { className: "lanes", tabIndex: 0 });
       this.minimap = make("canvas", { className: "minimap" });
       this.spacer = make("div");
       this.scroller = make("div", { className: "scroller", onscroll: () => this.changed() }, this.canvas, this.spacer);
-      this.panel = new xtrace.TimelinePanel(this);
-      const { toolbar, details, tooltip } = this.panel;
-      host.replaceChildren(make("section", { className: "card" }, toolbar, this.minimap, this.scroller, details, tooltip));
       this.stopper = new AbortController();
+      this.loader = new xtrace.TimelineLoader(this);
+      this.choice = new xtrace.TimelineChoice(this);
+      this.panel = new xtrace.TimelinePanel(this);
+      this.address = new xtrace.TimelineAddress(this, this.stopper.signal);
+      const { toolbar, failure, details, legend, tooltip } = this.panel;
+      const parts = [toolbar, failure, this.minimap, this.scroller, details, legend, tooltip];
+      host.replaceChildren(make("section", { className: "card" }, ...parts));
       this.resizing = new ResizeObserver(() => this.changed());
       this.resizing.observe(this.scroller);
       window.addEventListener("xtrace-theme", () => this.changed(), { signal: this.stopper.signal });
       xtrace.timelineInput(this, this.stopper.signal);
-      this.show(...(asked.length === 2 && asked[0] < asked[1] ? asked : frame.home));
+      this.address.restore();
     }
 
     stop() {
@@ -38,7 +36,7 @@
     }
 
     get isLive() {
-      return !this.stopper.signal.aborted && xtrace.view() === "timeline";
+      return !this.stopper.signal.aborted && this.address.isOfThisPage;
     }
     get pixels() {
       return Math.max(this.scroller.clientWidth - sizes().gutter, 1);
@@ -52,6 +50,9 @@
     toTime(x) {
       return this.from + ((x - sizes().gutter) / this.pixels) * (this.to - this.from);
     }
+    group(id) {
+      return this.groups.find((group) => group.id === id);
+    }
     lanesOf(group) {
       return group.isFolded ? [] : group.data?.lanes || [];
     }
@@ -63,6 +64,16 @@
       const top = this.scroller.scrollTop - margin;
       const bottom = top + this.scroller.clientHeight + 2 * margin;
       return this.groups.filter((group) => group.top < bottom && group.top + group.height > top);
+    }
+
+    // Those with a lane in sight. The last cores cannot scroll to the top, so the anchor says which is first.
+    groupsInSight() {
+      const { ruler, head, lane } = sizes();
+      const [top, { clientHeight }] = [this.scroller.scrollTop + ruler + head + lane, this.scroller];
+      return this.groups
+        .slice(this.groups.indexOf(this.anchor.group))
+        .filter((group) => !group.isFolded && group.top + group.height > top)
+        .filter((group) => group.top + head < this.scroller.scrollTop + clientHeight);
     }
 
     show(from, to) {
@@ -84,6 +95,7 @@
     }
     search(text) {
       this.text = text;
+      this.choice.searchAnew();
       this.changed();
     }
     setLevels(levels) {
@@ -92,7 +104,24 @@
     }
 
     changed() {
+      this.layOut();
+      this.painting ||= requestAnimationFrame(() => {
+        this.painting = 0;
+        xtrace.timelineDraw.paint(this);
+        this.panel.update();
+      });
+      this.address.saveSoon();
+      this.loader.load();
+    }
+
+    // Groups change in height as they load, so the scroll position is kept as a group and an offset in it.
+    layOut() {
       const { ruler, head, lane: least, tallestLane, gap } = sizes();
+      const { scroller } = this;
+      if (scroller.scrollTop !== this.scrolled) {
+        this.anchorAt(scroller.scrollTop);
+        this.wantedLane = null;
+      }
       const usual = this.groups.find((group) => group.isCore && group.data)?.data.lanes.length || 6;
       const count = (group) => group.data?.lanes.length ?? (group.isCore ? usual : 1);
       // Few lanes grow into the room that they would leave empty beside the details.
@@ -105,66 +134,40 @@
         Object.assign(group, { top, height: head + lanes * lane + (lanes ? gap : 0) });
         top += group.height;
       }
-      this.canvas.style.height = `${this.scroller.clientHeight}px`;
-      this.spacer.style.height = `${Math.max(top - this.scroller.clientHeight, 0)}px`;
-      this.painting ||= requestAnimationFrame(() => {
-        this.painting = 0;
-        xtrace.timelineDraw.paint(this);
-        this.panel.update();
-      });
-      clearTimeout(this.saving);
-      this.saving = setTimeout(() => this.save(), 200);
-      this.load();
+      this.canvas.style.height = `${scroller.clientHeight}px`;
+      this.spacer.style.height = `${Math.max(top - scroller.clientHeight, 0)}px`;
+      const anchored = () => this.anchor.group.top - ruler + this.anchor.offset;
+      if (this.wantedLane) this.anchorAtWantedLane(Math.min(anchored(), Math.max(top - scroller.clientHeight, 0)));
+      if (Math.abs(scroller.scrollTop - anchored()) >= 1) scroller.scrollTop = anchored();
+      this.scrolled = scroller.scrollTop;
     }
 
-    save() {
-      if (!this.isLive || document.getElementById("progress").className) return;
-      const slack = (this.to - this.from) * 1e-6;
-      const isHome = [this.from, this.to].every((time, end) => Math.abs(time - this.frame.home[end]) <= slack);
-      const t = isHome ? "" : [this.from, this.to].map((time) => Number(time.toFixed(6))).join(",");
-      xtrace.go({ t, q: this.text, levels: this.levels === FIRST_LEVELS ? "" : String(this.levels) }, { replace: true });
+    anchorAt(scrolled) {
+      const down = scrolled + sizes().ruler;
+      const group = this.groups.findLast(({ top }) => top <= down + 1) || this.groups[0];
+      this.anchor = { group, offset: Math.max(down - group.top, 0) };
     }
 
-    async window(groups, from, to, levels) {
-      const columns = Math.ceil(this.pixels / PIXELS_PER_COLUMN);
-      const ids = groups.map((group) => group.id).join(",");
-      const { origin, names, groups: found } = await xtrace.fetch("window", { from, to, columns, levels, groups: ids, q: this.text });
-      for (const lane of Object.values(found).flatMap((group) => group.lanes)) {
-        Object.assign(lane, { origin, names, faded: new Set(lane.faded), isMerged: lane.spans.some((spans) => spans > 1) });
+    // The lane is known only once its group has loaded.
+    anchorAtWantedLane(scrolled) {
+      const { ruler, head, gap } = sizes();
+      const { span, isNear } = this.wantedLane;
+      const group = this.group(span.group);
+      const index = this.lanesOf(group).findIndex((lane) => this.isOn(span, lane));
+      const y = group.top + head + Math.max(index, 0) * this.laneHeight;
+      const least = y + this.laneHeight + gap - this.scroller.clientHeight;
+      if (y < scrolled + ruler + head || least > scrolled) {
+        this.anchorAt(isNear && least > scrolled ? least : Math.max(group.top - ruler, least));
       }
-      return found;
+      if (index >= 0) this.wantedLane = null;
     }
 
-    async load() {
-      if (this.isLoading || !this.isLive) return;
-      const wish = JSON.stringify([this.from, this.to, this.pixels, this.levels, this.text]);
-      const stale = this.visibleGroups(100).filter((group) => !group.isFolded && group.wish !== wish);
-      const overviewWish = JSON.stringify([this.pixels, this.text]);
-      const isSettled = !stale.length && this.overviewWish === overviewWish;
-      this.host.dataset.settled = isSettled;
-      if (isSettled) return;
-      this.isLoading = true;
-      try {
-        if (stale.length) {
-          stale.forEach((group) => (group.wish = wish));
-          const found = await this.window(stale, this.from, this.to, this.levels);
-          stale.forEach((group) => (group.data = found[group.id]));
-          this.depth = Math.max(this.depth, ...stale.map((group) => group.data?.depth || 0));
-          this.error = "";
-        } else {
-          this.overviewWish = overviewWish;
-          const cores = this.groups.filter((group) => group.isCore);
-          const shown = (cores.length ? cores : this.groups).slice(0, MINIMAP_CORES);
-          this.overview = Object.values(await this.window(shown, ...this.frame.whole, 0));
-        }
-      } catch (error) {
-        this.error = error.message;
-      }
-      this.isLoading = false;
-      this.changed();
+    // Idle gaps have no lane of their own, and lie on the first of the ops.
+    isOn(span, lane) {
+      return span.lane < 0 ? lane.kind === "op" && lane.level === 0 : span.lane === lane.lane;
     }
 
-    // What is under a point of the canvas: a heading, a box, or just a time.
+    // What is under a point of the canvas: a heading, a box, or an idle gap.
     at(x, y) {
       const { ruler, head, gutter } = sizes();
       const down = y + this.scroller.scrollTop;
@@ -172,62 +175,30 @@
       if (!group || y < ruler) return null;
       if (down < group.top + head || y < ruler + head) return { group, isHeading: true };
       const lane = this.lanesOf(group)[Math.floor((down - group.top - head - 2) / this.laneHeight)];
-      const time = this.toTime(x);
       if (!lane || x < gutter) return null;
-      let [best, nearest] = [-1, this.toTime(x + 2) - time];
-      lane.start.forEach((start, index) => {
-        const distance = Math.max(lane.origin + start - time, time - lane.origin - start - lane.length[index], 0);
-        if (distance <= nearest) [best, nearest] = [index, distance];
-      });
-      if (best < 0) return { time };
-      const [start, length, row, spans, fill] = ["start", "length", "row", "spans", "fill"].map((key) => lane[key][best]);
-      return { time, group, lane: lane.lane, name: lane.names[lane.name[best]], start: lane.origin + start, length, row, spans, fill };
+      const time = this.toTime(x);
+      const reach = this.toTime(x + REACH_PIXELS) - time;
+      return this.nearest(group, lane, time, reach) || (group.data.idle && this.nearest(group, group.data.idle, time, 0));
     }
 
-    async ask(route, extra, use) {
-      const turn = (this.turn = {});
-      try {
-        const reply = await xtrace.fetch(route, extra);
-        if (turn === this.turn) use(reply);
-      } catch (error) {
-        this.error = error.message;
-        this.changed();
-      }
+    // The box of a lane that is nearest to a time, if any is within reach.
+    nearest(group, lane, time, reach, skipsFaded = false) {
+      let best = -1;
+      lane.start.forEach((start, index) => {
+        const distance = Math.max(lane.origin + start - time, time - lane.origin - start - lane.length[index], 0);
+        if (distance <= reach && !(skipsFaded && lane.faded.has(index))) [best, reach] = [index, distance];
+      });
+      if (best < 0) return null;
+      const box = { group, lane: lane.lane, kind: lane.kind, name: lane.names[lane.name[best]], distance: reach };
+      for (const key of ["length", "row", "spans", "fill"]) box[key] = lane[key][best];
+      for (const key of ["duration", "uncut", "pieces", "lit"]) box[key] = lane[key].get(best);
+      return { ...box, start: lane.origin + lane.start[best] };
     }
 
     click(hit) {
-      if (hit?.isHeading) {
-        hit.group.isFolded = !hit.group.isFolded;
-        this.changed();
-      } else if (hit?.name) {
-        this.ask("span", { group: hit.group.id, lane: hit.lane, row: hit.row }, (span) => this.choose(span));
-      } else this.choose(null);
-    }
-
-    choose(span) {
-      this.chosen = span;
-      this.panel.showSpan(span);
+      if (!hit?.isHeading) return this.choice.chooseBox(hit);
+      hit.group.isFolded = !hit.group.isFolded;
       this.changed();
-    }
-
-    findNext(forward) {
-      if (!this.text) return;
-      const { group, lane, row } = this.chosen || {};
-      this.ask("match", { q: this.text, group, lane, row, back: forward ? "" : 1 }, ({ span, number, of }) => {
-        const found = span && this.groups.find(({ id }) => id === span.group);
-        this.panel.found.textContent = found ? `${number} of ${of} on ${found.title.toLowerCase()}` : "No match";
-        if (!found) return;
-        found.isFolded = false;
-        this.levels = Math.max(this.levels, (span.level ?? -1) + 1);
-        this.choose(span);
-        const [left, right] = [this.toX(span.start), this.toX(span.start + span.length)];
-        if (right - left < 24 || right - left > this.pixels) this.fit(span.start, span.length, 3);
-        else if (span.start < this.from || span.start + span.length > this.to) {
-          this.pan((span.start + span.length / 2 - this.from) / (this.to - this.from) - 0.5);
-        }
-        const below = found.top - this.scroller.scrollTop;
-        if (below < 0 || below + found.height > this.scroller.clientHeight) this.scroller.scrollTop = found.top - sizes().ruler;
-      });
     }
 
     scrollToNext(direction) {
@@ -235,6 +206,7 @@
       const now = this.scroller.scrollTop;
       const next = direction > 0 ? tops.find((top) => top > now + 1) : tops.findLast((top) => top < now - 1);
       this.scroller.scrollTop = next ?? now;
+      this.changed();
     }
   }
 

@@ -9,7 +9,7 @@ from dash import html
 from xtrace.reports import AdviceReport, Piece
 from xtrace.reports.advice import NO_ADVICE, TITLE
 from xtrace.wording import clipped, count, printable
-from xtrace_dash import widgets
+from xtrace_dash import timeline_links, widgets
 
 _MOST_OPS = 3
 _LONGEST_OP = 32
@@ -54,8 +54,7 @@ def _op_links(piece: Piece) -> list[Any]:
 def _timeline_link(report: AdviceReport, piece: Piece) -> list[Any]:
     if report.capture.holdings:
         return []
-    place = {"view": "timeline", "q": piece.ops[0].op if piece.ops else piece.host_span, "t": ""}
-    # The host's work may come in a few steps only, so those links show them all.
-    if report.usual_step_us and not piece.host_span:
-        place["t"] = ",".join(f"{end:.3f}" for end in report.usual_step_us)
+    # The host's work may come in a few steps only, so those links go to its first span.
+    times = None if piece.host_span else report.usual_step_us
+    place = timeline_links.to_place(piece.ops[0].op if piece.ops else piece.host_span, times)
     return [widgets.action("On the timeline", place, className="button small")]

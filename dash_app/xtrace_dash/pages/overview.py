@@ -155,6 +155,7 @@ def _findings(summary: Summary) -> html.Section:
             [
                 html.Div([widgets.badge(finding), " ", printable(finding.message)]),
                 html.P([html.B("Remedy "), printable(finding.remedy)]),
+                widgets.finding_link(finding),
             ],
             className=f"finding {finding.severity}",
         )

@@ -9,7 +9,7 @@ from typing import Any
 from dash import html
 
 from xtrace.arrays import PS_PER_US
-from xtrace.timeline import Group
+from xtrace.timeline import SAME_LENGTH, Group
 from xtrace.wording import printable
 from xtrace_dash import widgets
 from xtrace_dash.library import Library
@@ -34,6 +34,7 @@ def page(library: Library, query: Query) -> Any:
         "home": [time / PS_PER_US for time in extent],
         "whole": [time / PS_PER_US for time in timelines.extent() or extent],
         "bounds": [time / PS_PER_US for time in timelines.bounds()],
+        "sameLength": SAME_LENGTH,
         "serial": uuid.uuid4().hex,  # tells the script that this is a new page, not a repaint
     }
     return html.Div(className="page-timeline", **widgets.data(timeline=json.dumps(frame)))

@@ -1,0 +1,33 @@
+"""The changes to an address that lead to a place on the timeline."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+
+from xtrace.arrays import PS_PER_US
+from xtrace.reports import Finding, PlacedFinding
+from xtrace_dash.query import Filters
+
+_MARGIN = 0.03  # of the window, on each side
+
+
+def to_place(
+    text: str, times_us: tuple[float, float] | None = None, top: str = ""
+) -> dict[str, str]:
+    """Searches for `text` and chooses its first match there. `top` is the first group in view."""
+    window = ""
+    if times_us:
+        margin = _MARGIN * (times_us[1] - times_us[0])
+        window = f"{times_us[0] - margin:.3f},{times_us[1] + margin:.3f}"
+    span = "match" if text else ""
+    return {"view": "timeline", "t": window, "top": top, "folded": "", "q": text, "span": span}
+
+
+def to_finding(finding: Finding) -> dict[str, str] | None:
+    """Without the filters, since a finding is of the whole run and they could hide its place."""
+    if not isinstance(finding, PlacedFinding):
+        return None
+    capture, core, times, text = finding.spot
+    top = f"host-{capture}" if core is None else f"core-{core}"
+    times_us = (times[0] / PS_PER_US, times[1] / PS_PER_US) if times else None
+    return asdict(Filters()) | to_place(text, times_us, top)
