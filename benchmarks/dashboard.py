@@ -1,14 +1,16 @@
 """Times the dashboard on the 200 MB TPU capture: first view, filters, zooms and reply sizes.
 
-    python benchmarks/dashboard.py [FOLDER]
+    python benchmarks/dashboard.py [FOLDER] [--against XTRACE] [--only-first-view]
 
 FOLDER is a capture to use instead of building one. The first view is timed from the start of
 `xtrace view` until a browser that is already open shows the icicle and the tree table; this needs
 Playwright and a Chromium on PATH. The rest is timed over HTTP, with no browser, each request once.
+XTRACE is the command of another version, whose first view is timed in turns with this one's.
 """
 
 from __future__ import annotations
 
+import argparse
 import gzip
 import json
 import shutil
@@ -19,19 +21,21 @@ import tempfile
 import time
 import urllib.parse
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-ROUNDS = 3
+ROUNDS = 7
+OWN = (sys.executable, "-m", "xtrace_cli")
+STAGES = ("address printed", "first view drawn")
 VIEWS = ("overview", "modules", "timeline", "cores")
 COLUMNS = 890  # what a window 1440 pixels wide asks for
 _OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @contextmanager
-def serving(folder: str) -> Iterator[str]:
-    command = [sys.executable, "-m", "xtrace_cli", "view", folder, "--no-browser", "--port", "0"]
+def serving(folder: str, xtrace: Sequence[str] = OWN) -> Iterator[str]:
+    command = [*xtrace, "view", folder, "--no-browser", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
         try:
             url = server.stdout.readline().decode().strip()
@@ -42,30 +46,48 @@ def serving(folder: str) -> Iterator[str]:
             server.terminate()
 
 
-def first_view(folder: str) -> None:
+def first_view(folder: str, against: str | None) -> None:
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium:
         print("first view: not measured, as there is no Chromium on PATH")
         return
     from playwright.sync_api import sync_playwright
 
-    listening, drawn = [], []
+    commands = {"": OWN} | ({", the other": [against]} if against else {})
+    times = {name: [] for name in commands}
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
         for _ in range(ROUNDS):
-            page = browser.new_page(viewport={"width": 1440, "height": 900})  # with an empty cache
-            began = time.perf_counter()
-            with serving(folder) as url:
-                listening.append(time.perf_counter() - began)
-                page.goto(url, wait_until="commit")
-                page.wait_for_function(
-                    "() => document.querySelector('#tree .tree-name') "
-                    "&& document.querySelector('#icicle .slice')"
-                )
-                drawn.append(time.perf_counter() - began)
-                page.close()
-    for label, times in (("address printed", listening), ("first view drawn", drawn)):
-        print(f"{label:<34}median {statistics.median(times):5.2f} s   worst {max(times):5.2f} s")
+            for name, command in commands.items():
+                times[name].append(start_and_draw(browser, folder, command))
+    for name, rounds in times.items():
+        for stage, each in zip(STAGES, zip(*rounds, strict=True), strict=True):
+            print(
+                f"{stage + name:<34}median {statistics.median(each):5.2f} s   worst {max(each):5.2f} s"
+            )
+    if against:
+        ratios = sorted(own[-1] / other[-1] for own, other in zip(*times.values(), strict=True))
+        spread = f"from {ratios[0]:.2f} to {ratios[-1]:.2f}"
+        print(
+            f"{'first view, against the other':<34}median {statistics.median(ratios):5.2f}     {spread}"
+        )
+
+
+def start_and_draw(browser, folder: str, command: Sequence[str]) -> tuple[float, float]:
+    page = browser.new_page(viewport={"width": 1440, "height": 900})  # with an empty cache
+    time.sleep(1)  # for the browser to settle
+    began = time.perf_counter()
+    with serving(folder, command) as url:
+        listening = time.perf_counter() - began
+        page.goto(url, wait_until="commit")
+        page.wait_for_function(
+            "() => document.querySelector('#tree .tree-name') "
+            "&& document.querySelector('#icicle .slice')",
+            timeout=120_000,
+        )
+        drawn = time.perf_counter() - began
+        page.close()
+    return listening, drawn
 
 
 def request(url: str, body: object = None) -> tuple[float, int, dict]:
@@ -154,12 +176,19 @@ def requests(url: str) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", nargs="?")
+    parser.add_argument("--against", metavar="XTRACE")
+    parser.add_argument("--only-first-view", action="store_true")
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder = sys.argv[1] if len(sys.argv) > 1 else scratch
+        folder = given.folder or scratch
         if folder == scratch:
             shapes = Path(__file__).with_name("shapes.py")
             subprocess.run([sys.executable, shapes, "tpu", "200", folder], check=True)
-        first_view(folder)
+        first_view(folder, given.against)
+        if given.only_first_view:
+            return
         with serving(folder) as url:
             requests(url)
 

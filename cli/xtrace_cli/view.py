@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import gc
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,6 +19,8 @@ from xtrace_cli.options import TraceOptions, note, paths_argument, trace_options
 
 if TYPE_CHECKING:
     from xtrace import Trace
+
+_SWITCH_SECONDS = 0.0005
 
 
 @click.command()
@@ -56,6 +61,8 @@ def view(
 
     The filters set its first view, and can be changed there.
     """
+    click.get_current_context().with_resource(starting := ExitStack())
+    starting.enter_context(_quick_start())
     from xtrace_dash.opening import open_library
     from xtrace_dash.query import Filters
     from xtrace_dash.server import Dashboard, listen
@@ -76,9 +83,24 @@ def view(
         options.series or "",
     )
     with listen(host, port) as listener:  # before the load, so that a busy port fails at once
-        library = open_library(paths, options.run, load)
-        if compare:
-            library.add_baseline(compare, load)
+        # Much of reading a capture needs no interpreter, which can import Dash meanwhile.
+        importing = threading.Thread(target=import_module, args=("dash_ag_grid",), daemon=True)
+        importing.start()
+        try:
+            library = open_library(paths, options.run, load)
+            if compare:
+                library.add_baseline(compare, load)
+        finally:
+            importing.join()
+        gc.disable()  # which loading has turned on again
+        from xtrace_dash.app import warm_up
+        from xtrace_dash.widgets import for_the_page
+
+        for name, error in library.unreadable.items():
+            note(
+                f"Showing {library.first}, as {name} cannot be read. {for_the_page(str(error))}",
+                "warning",
+            )
         warn_of(library.run("").select(filters))
         with Dashboard(library, listener, url_prefix, [host, *allow_host], filters.search()) as app:
             click.echo(app.url)
@@ -91,9 +113,25 @@ def view(
             if not no_browser:
                 _open_browser(app.url)
             try:
+                warm_up(library)
+                starting.close()
                 app.wait()
             except KeyboardInterrupt:
                 click.echo(err=True)
+
+
+@contextmanager
+def _quick_start() -> Iterator[None]:
+    """Starting makes many objects and no garbage, in threads that should not wait for each other."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+        sys.setswitchinterval(interval)
 
 
 def _open_browser(url: str) -> None:

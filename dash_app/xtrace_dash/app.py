@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+import uuid
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from dash import Dash, Input, Output
 from flask import abort, request
 
 from xtrace.errors import XtraceError
-from xtrace_dash import api, guard, op_panel, shell, widgets
+from xtrace_dash import api, guard, op_panel, shell, standing, widgets
 from xtrace_dash.library import Library
 from xtrace_dash.pages import PAGES, modules, untimed
 from xtrace_dash.query import Filters, Query
@@ -27,12 +29,31 @@ _INDEX = (
     f'<link rel="icon" href="{_ICON}">'
     "{%css%}</head><body>{%app_entry%}{%config%}{%scripts%}{%renderer%}</body></html>"
 )
+_FIRST_VIEW_SCRIPTS = (
+    ("dash", "dcc/async-dropdown.js"),
+    ("dash", "dcc/async-datepicker.js"),  # which holds a part of the dropdown
+    ("dash_ag_grid", "async-community.js"),
+)
 _BUSY = [(Output("progress", "className"), "busy", "")]
+
+
+class _QuickDash(Dash):
+    """Fetches at once the scripts that Dash would ask for only as it comes to need each."""
+
+    def interpolate_index(self, *unnamed: Any, **parts: Any) -> str:
+        lines = [parts["scripts"]]
+        suites = f"{self.config.requests_pathname_prefix}_dash-component-suites"
+        lines += [
+            f'<script async src="{suites}/{package}/{path}"></script>'
+            for package, path in _FIRST_VIEW_SCRIPTS
+            if path in self.registered_paths[package]
+        ]
+        return str(super().interpolate_index(*unnamed, **parts | {"scripts": "\n".join(lines)}))
 
 
 def create_app(library: Library, prefix: str = "/") -> Dash:
     # What is spelled out here would otherwise be taken from DASH_* environment variables.
-    app = Dash(
+    app = _QuickDash(
         __name__,
         assets_folder=str(Path(__file__).parent / "assets"),
         assets_external_path="",
@@ -59,12 +80,21 @@ def create_app(library: Library, prefix: str = "/") -> Dash:
         dev_tools_disable_version_check=True,
     )
     app.server.debug = False
-    app.layout = shell.layout(library)
+    serial = uuid.uuid4().hex  # by which an open tab notices that the server was restarted
+    app.layout = shell.layout(library, serial)
     app.server.register_blueprint(api.blueprint(library))
     _add_callbacks(app, library)
     app.server.before_request(_refuse_unknown_paths)
-    app.server.after_request(guard.finisher(app.csp_hashes()))
+    app.server.after_request(guard.finisher(app.csp_hashes(), serial))
     return app
+
+
+def warm_up(library: Library) -> None:
+    """Works out the first view's figures while the browser is still loading its scripts."""
+    with suppress(XtraceError):  # the view says what went wrong
+        run = library.run("")
+        run.summary(Filters())
+        modules.page(library, Query())
 
 
 def _add_callbacks(app: Dash, library: Library) -> None:
@@ -90,12 +120,15 @@ def _add_callbacks(app: Dash, library: Library) -> None:
         try:
             run = library.run(query.run)
         except XtraceError as error:
-            return None, None, widgets.failure(str(error), {"run": ""}, "Back to the first run")
-        if query.view != "compare" and run.summary(Filters()).capture.holdings:
+            shell.suggest(None)
+            way_out, label = {"run": library.first}, f"Open {library.label(library.first)}"
+            return None, None, widgets.failure(str(error), way_out, label)
+        shell.suggest(run)
+        if query.view not in ("compare", "memory") and run.summary(Filters()).capture.holdings:
             page = _explained(lambda: untimed.page(run, query.filters))
         else:
             page = _explained(lambda: PAGES[query.view](library, query))
-        return shell.facts(run, query), shell.findings(run, query), page
+        return standing.strip(library, run, query), shell.findings(run, query), page
 
     @app.callback(
         Output("icicle", "children"),

@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import pandas as pd
+import numpy as np
 from dash_ag_grid import AgGrid
 
 from xtrace.plots.colours import module_colour
+from xtrace.rows import Rows
 from xtrace.wording import printable
 
 _MOST_BYTES = 1_000_000
 _BYTES_PER_CELL = 24
+_FRAME_PIXELS = 14  # a card's border and a scroll bar
+_LETTER_PIXELS = 7
+_WIDEST_NAME_PIXELS = 240
 _LONGEST_TEXT, _LONGEST_OP = 300, 4000
 # What a renderer reads besides its own field.
 _NEEDS = {"op": ("program",), "what": ("category", "shape")}
@@ -24,6 +28,7 @@ _RENDERERS = {
     "phase": "PhaseName",
     "status": "Status",
     "path": "Path",
+    "source": "Path",
     "op": "OpName",
     "what": "What",
 }
@@ -37,23 +42,31 @@ class Column(NamedTuple):
     about: str = ""
 
 
-WHAT = Column("kind", "What", "what", 225, "What the op does, and the shape of its result")
+WHAT = Column("kind", "What", "what", 200, "What the op does, and the shape of its result")
 
 
-def affordable_rows(table: pd.DataFrame, columns: int) -> int:
+def affordable_rows(table: Rows, columns: int) -> int:
     """How many rows of a table with a `module` column keep the reply small."""
-    longest = table.module.str.len().quantile(0.9) if len(table) else 0
-    return int(_MOST_BYTES / (_BYTES_PER_CELL * (columns + 6) + 1.2 * longest))
+    lengths = sorted(map(len, table["module"])) or [0]
+    return int(
+        _MOST_BYTES / (_BYTES_PER_CELL * (columns + 6) + 1.2 * lengths[len(lengths) * 9 // 10])
+    )
 
 
-def known(table: pd.DataFrame, columns: Sequence[Column]) -> list[Column]:
-    """Without the columns in which nothing is known."""
-    return [c for c in columns if c.field not in table or table[c.field].notna().any()]
+def known(table: Rows, columns: Sequence[Column]) -> list[Column]:
+    """Without the columns of numbers in which nothing is known."""
+    return [column for column in columns if not np.isnan(table[column.field]).all()]
+
+
+def room(table: AgGrid) -> dict[str, str]:
+    """The style of a card in which no column of this table is cut, if the window allows."""
+    needed = _FRAME_PIXELS + sum(column["minWidth"] for column in vars(table)["columnDefs"])
+    return {"minWidth": f"min({needed}px, 100vw - 32px)"}
 
 
 def grid(
     name: str,
-    table: pd.DataFrame,
+    table: Rows,
     columns: Sequence[Column],
     extra: Sequence[str] = (),
     options: Mapping[str, Any] | None = None,
@@ -62,8 +75,7 @@ def grid(
     """`extra` are fields that have no column, but that a renderer reads."""
     needed = (field for column in columns for field in _NEEDS.get(column.kind, ()))
     wanted = dict.fromkeys([*(column.field for column in columns), *extra, *needed])
-    shown = table[[field for field in wanted if field in table]]
-    rows: Any = shown.astype(object).where(shown.notna(), None).to_dict("records")
+    rows: Any = table.only([field for field in wanted if field in table.names]).records()
     for row in rows:
         op = row.get("op", "")
         for field, value in row.items():
@@ -78,7 +90,7 @@ def grid(
     return AgGrid(
         id=name,
         rowData=rows,
-        columnDefs=list(map(_definition, columns)),
+        columnDefs=[_definition(_widened(column, rows)) for column in columns],
         defaultColDef={"sortable": True, "resizable": True, "suppressMovable": True},
         dashGridOptions={
             "theme": {"function": "xtraceTheme(themeQuartz)"},
@@ -86,6 +98,7 @@ def grid(
             "headerHeight": 26,
             "rowBuffer": 4,
             "animateRows": False,
+            "suppressContentVisibilityAuto": True,  # or a table below the fold stays blank
             "enableCellTextSelection": True,
             "enableBrowserTooltips": True,
             "suppressFieldDotNotation": True,
@@ -93,6 +106,19 @@ def grid(
         },
         style={"height": "100%", "width": "100%"},
         **props,
+    )
+
+
+def _widened(column: Column, rows: list[dict[str, Any]]) -> Column:
+    """A source is of no use without the whole name of its file, nor a tree without its names."""
+    if column.kind not in ("source", "tree"):
+        return column
+    names = [(row[column.field] or "").rpartition("/")[2] for row in rows]
+    needed = [_LETTER_PIXELS * (len(name) + 2) for name in names]
+    if column.kind == "tree":
+        needed = [own + 30 + 11 * row["depth"] for own, row in zip(needed, rows, strict=True)]
+    return column._replace(
+        width=max(column.width, min(max(needed, default=0), _WIDEST_NAME_PIXELS))
     )
 
 
@@ -121,8 +147,10 @@ def _definition(column: Column) -> dict[str, Any]:
         found["sortingOrder"] = ["desc", "asc", None]
     if column.kind == "share":
         found |= {"flex": column.width, "maxWidth": 220}
-    if column.kind in ("text", "tree", "module", "path", "op"):
+    if column.kind in ("text", "tree", "module", "path", "source", "op"):
         found |= {"flex": column.width, "tooltipField": column.field}
+    if column.kind == "module":  # whose levels tell the rows apart
+        found["flex"] = 2 * column.width
     if column.kind == "what":
         found["flex"] = column.width
     return found

@@ -69,7 +69,7 @@ def guarded(app: Wsgi, prefix: str, hosts: Iterable[str], any_address: bool) -> 
     return serve
 
 
-def finisher(script_hashes: Iterable[str]) -> Callable[[Response], Response]:
+def finisher(script_hashes: Iterable[str], serial: str) -> Callable[[Response], Response]:
     """Has the browser refuse any other server, and keeps replies small for a slow tunnel."""
     policy = (
         f"default-src 'self'; script-src 'self' {' '.join(script_hashes)}; "
@@ -81,6 +81,7 @@ def finisher(script_hashes: Iterable[str]) -> Callable[[Response], Response]:
         response.headers["Content-Security-Policy"] = policy
         response.headers["X-Content-Type-Options"] = "nosniff"
         response.headers["Referrer-Policy"] = "no-referrer"
+        response.headers["X-Xtrace-Serial"] = serial
         is_whole = response.status_code == 200 and not response.is_streamed
         if is_whole and (response.content_length or 0) >= _LEAST_COMPRESSED_BYTES:
             response.vary.add("Accept-Encoding")

@@ -8,8 +8,10 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import takewhile
 
+import xtrace
 from xtrace import Source, Trace, XtraceError
 from xtrace.number_lists import parse_numbers
 from xtrace.reports import Summary, subtree_pattern
@@ -58,16 +60,23 @@ class Run:
 
 
 class Library:
-    def __init__(self, name: str, trace: Trace) -> None:
+    def __init__(self, name: str, trace: Trace, place: str = "") -> None:
         self.first = printable(name)
         self.baseline = ""  # what Compare starts with
+        self.aliases: dict[str, str] = {}  # other names that an address may have for a run
+        self.unreadable: dict[str, XtraceError] = {}  # the newer runs that `first` stands in for
         self._loaders: dict[str, Callable[[], Trace]] = {self.first: lambda: trace}
+        self._labels: dict[str, str] = {}
+        self._place = place  # the path that the runs were found under
         self._runs = {self.first: Run(trace)}
         self._loading = threading.Lock()
 
     @property
     def names(self) -> list[str]:
         return list(self._loaders)
+
+    def label(self, name: str) -> str:
+        return self._labels.get(name, name)
 
     def add(self, name: str, load: Callable[[], Trace]) -> str:
         unique, number = printable(name), 1
@@ -76,13 +85,19 @@ class Library:
         self._loaders[unique] = load
         return unique
 
-    def run(self, name: str) -> Run:
+    def resolve(self, name: str) -> str:
         name = name or self.first
-        if name not in self._loaders:
-            raise XtraceError(
-                f"This dashboard has no run {name!r}. It has: {some(self.names, 6)}. "
-                "To see another, start `xtrace view` with its path."
-            )
+        if name in self._loaders:
+            return name
+        if name in self.aliases:
+            return self.aliases[name]
+        raise XtraceError(
+            f"This dashboard has no run {name!r}. It has: {some(self.names, 6)}. "
+            "To see another, start `xtrace view` with its path."
+        )
+
+    def run(self, name: str) -> Run:
+        name = self.resolve(name)
         if found := self._runs.get(name):
             return found
         with self._loading:
@@ -95,24 +110,51 @@ class Library:
 
     def base_of(self, name: str, wanted: str) -> str:
         """The run to compare with: the wanted one, the given baseline, or the next older one."""
-        name, names = name or self.first, self.names
+        name, names = self.resolve(name), self.names
         if wanted:
             return wanted
         if self.baseline not in ("", name):
             return self.baseline
         at = names.index(name)
-        return next(iter(names[at + 1 :] + names[:at][::-1]), "")
+        others = names[at + 1 :] + names[:at][::-1]
+        return next((other for other in others if other not in self.unreadable), "")
 
     def add_baseline(self, baseline: Trace | Source, load: Loader) -> None:
         """Reads it at once, so that a wrong path fails at the start."""
         if isinstance(baseline, Trace):
-            trace, name = baseline, baseline.run or "baseline"
-        else:
-            trace, name = load([baseline], None), _name(baseline)
-        self.baseline = self.add(name, lambda: trace)
+            self.baseline = self.add(baseline.run or "baseline", lambda: baseline)
+            return
+        trace, place = load([baseline], None), place_of([baseline])
+        # Named by place and run, so that an address keeps its baseline when the place gains a run.
+        own_end, end = _distinct_ends(self._place, place)
+        if own_end and end:
+            self._labels = {name: _within(own_end, name) for name in self.names}
+        for run in xtrace.runs([baseline]) if trace.run else [""]:
+            loader = (lambda: trace) if run == trace.run else partial(load, [baseline], run)
+            name = self.add(_within(place, run) or "bytes", loader)
+            if end:
+                self._labels[name] = _within(end, run)
+            if run == trace.run:
+                self.baseline = name
+        self.baseline = self.baseline or self.add(_within(place, trace.run), lambda: trace)
+        self.aliases[printable(place or "bytes")] = self.baseline
 
 
-def _name(source: Source) -> str:
-    if isinstance(source, str | os.PathLike):
-        return os.fspath(source).removeprefix("./").rstrip("/") or "/"
-    return "bytes"
+def place_of(sources: Sequence[Source]) -> str:
+    """The path, where there is just one."""
+    if len(sources) == 1 and isinstance(sources[0], str | os.PathLike):
+        return os.fspath(sources[0]).removeprefix("./").rstrip("/") or "/"
+    return ""
+
+
+def _within(place: str, run: str) -> str:
+    is_named = not run or f"/{place}".endswith(f"/{run}")
+    return printable(place if is_named else f"{place}/{run}" if place else run)
+
+
+def _distinct_ends(one: str, other: str) -> tuple[str, str]:
+    """Two paths without the folders that they share. Empty for one that is unknown."""
+    levels = one.split("/"), other.split("/")
+    folders = zip(levels[0][:-1], levels[1][:-1], strict=False)
+    shared = len(list(takewhile(lambda pair: pair[0] == pair[1], folders)))
+    return "/".join(levels[0][shared:]), "/".join(levels[1][shared:])

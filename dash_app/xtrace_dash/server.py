@@ -15,8 +15,6 @@ from waitress import wasyncore
 from waitress.server import create_server
 
 from xtrace.errors import XtraceError
-from xtrace_dash import guard
-from xtrace_dash.app import create_app
 from xtrace_dash.library import Library
 
 LOCAL = "127.0.0.1"
@@ -56,6 +54,10 @@ class Dashboard:
         allow_hosts: Sequence[str] = (),
         search: str = "",
     ) -> None:
+        # Not before now, so that the command can read a capture while Dash is being imported.
+        from xtrace_dash import guard
+        from xtrace_dash.app import create_app
+
         host, self.port = listener.getsockname()[:2]
         self.is_local = guard.is_loopback(host)
         prefix = guard.normal_prefix(url_prefix.replace("{port}", str(self.port)))

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
-from dash import dcc, html
+from dash import dcc, html, set_props
 
 import xtrace
-from xtrace import TABLES, XtraceError
+from xtrace import TABLES
 from xtrace.plots import colours
-from xtrace.wording import count, percent, printable
+from xtrace.wording import count, printable
 from xtrace_dash import widgets
 from xtrace_dash.library import Library, Run
-from xtrace_dash.query import VIEWS, Filters, Query
+from xtrace_dash.query import VIEWS, Query
 
-_FIELDS = {"core": "0,2-5", "step": "3-7", "module": "regex", "program": "name", "series": "name"}
+_FIELDS = {"core": "", "step": "", "module": "regex", "program": "name", "series": ""}
 CONTROLS = ("run", "base", *_FIELDS)
 
 
-def layout(library: Library) -> html.Div:
+def layout(library: Library, serial: str) -> html.Div:
+    runs = {
+        "bases": {name: library.base_of(name, "") for name in library.names},
+        "aliases": library.aliases,
+    }
     tabs = [
         html.Button(
             view.title(), className="view-tab", title=f"Key {key}", **widgets.data(view=view)
@@ -32,7 +37,6 @@ def layout(library: Library) -> html.Div:
     header = [
         html.Span([html.Span(className="logo"), "xtrace"], className="brand"),
         html.Nav(tabs),
-        html.Div(id="facts"),
         html.Details(
             [html.Summary("Tables", className="button download"), html.Div(downloads)],
             className="menu",
@@ -47,12 +51,14 @@ def layout(library: Library) -> html.Div:
             html.Header(header),
             _filters(library),
             html.Div(id="progress"),
+            html.Div(id="trouble", role="alert"),
+            html.Div(id="facts"),
             html.Div(id="findings"),
             html.Main(widgets.note("Loading…"), id="page"),
             html.Aside(id="op-panel"),
         ],
         id="app",
-        **widgets.data(first=library.first),
+        **widgets.data(first=library.first, runs=json.dumps(runs), serial=serial),
     )
 
 
@@ -89,28 +95,25 @@ def _filters(library: Library) -> html.Div:
 
 def _run_choice(name: str, label: str, library: Library, value: str | None) -> html.Div:
     choice = dcc.Dropdown(
-        library.names,
+        [{"label": library.label(run), "value": run} for run in library.names],
         value,
         id=f"control-{name}",
         clearable=False,
         searchable=len(library.names) > 8,
         disabled=len(library.names) == 1,
-        placeholder="automatic" if len(library.names) > 1 else "none",
+        placeholder="none",
         maxHeight=360,
     )
     return html.Div([html.Span(label), choice], className=f"field field-{name}")
 
 
-def facts(run: Run, query: Query) -> list[Any]:
-    capture = run.summary(Filters()).capture
-    parts = [html.Span(printable(f"Cores: {capture.cores}"), title=printable(capture.title))]
-    try:
-        if chosen := run.summary(query.filters).filter:
-            shown = f"{percent(chosen.share, 1)} of op time: {chosen.text}"
-            parts.insert(0, html.Span(printable(shown), className="pill", title=shown))
-    except XtraceError:
-        parts.insert(0, html.Span("The filters cannot be applied", className="pill error"))
-    return parts
+def suggest(run: Run | None) -> None:
+    """Has the empty filters show values that this run has."""
+    for name, table in (("core", "cores"), ("step", "steps"), ("series", "series")):
+        values = run.trace.rows(table)[name].tolist() if run else []
+        ends = dict.fromkeys(values[:1] if name == "series" else values[:1] + values[-1:])
+        text = printable("-".join(map(str, ends))) or "none"
+        set_props(f"control-{name}", {"placeholder": text})
 
 
 def findings(run: Run, query: Query) -> list[Any] | None:

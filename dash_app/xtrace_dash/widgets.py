@@ -4,19 +4,28 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+import msgspec
 from dash import dcc, html
+from dash_ag_grid import AgGrid
 
 from xtrace.plots.style import Spec
 from xtrace.reports import Finding
 from xtrace.wording import printable
-from xtrace_dash import timeline_links
+from xtrace_dash import grids, timeline_links
 from xtrace_dash.query import Filters
 
 NO_FILTERS = asdict(Filters())
+ALL_OPS = "all ops, whatever the filter"
+_CONTROLS = (
+    (r"--run chooses another", "The Run list has another"),
+    (r"Choose one with --program", "Choose one with the Program filter"),
+    (r" ?--all shows them\.", ""),
+)
 _GRAPH_CONFIG: Any = {"displayModeBar": False, "doubleClick": False, "showTips": False}
 
 
@@ -43,10 +52,11 @@ def swatch(colour: str) -> html.Span:
 
 
 def card(title: Any, body: Any, hint: str = "", *tools: Any, area: str = "") -> html.Section:
-    head = [html.H2(title), html.Span(hint, className="hint", title=hint), *tools]
+    head = [html.H2(title), html.Span(hint, className="hint"), *tools]
     return html.Section(
         [html.Div(head, className="card-head"), html.Div(body, className="card-body")],
         className=f"card {area}",
+        style=grids.room(body) if isinstance(body, AgGrid) else None,
     )
 
 
@@ -58,6 +68,27 @@ def graph(figure: Spec, click: str = "") -> html.Div:
         figure=figure, config=_GRAPH_CONFIG, responsive=True, style={"height": "100%"}
     )
     return html.Div(drawn, className="graph", **data(click=click))
+
+
+def sketch(figure: Spec, click: str) -> html.Div | html.Figure:
+    """An icicle or bars, which `assets/sketch.js` draws long before Plotly would have loaded."""
+    if not figure["data"]:
+        return graph(figure)
+    # A tag that nothing else here has, so that React never takes over what the script drew.
+    return html.Figure(
+        className="graph", **data(click=click, sketch=msgspec.json.encode(figure).decode())
+    )
+
+
+def hint(*parts: str) -> str:
+    return printable("; ".join(filter(None, parts)))
+
+
+def for_the_page(message: str) -> str:
+    """Where a message advises an option that has a control here, it names the control."""
+    for option, control in _CONTROLS:
+        message = re.sub(option, control, message)
+    return printable(message)
 
 
 def tile(label: str, value: str, detail: str, colour: str = "", tone: str = "") -> html.Div:
@@ -82,7 +113,9 @@ def note(text: str) -> html.Div:
 
 def blank(title: str, reason: str, *extras: Any, tone: str = "") -> html.Div:
     """In place of a view that has nothing to show."""
-    return html.Div([html.H2(title), html.P(printable(reason)), *extras], className=f"blank {tone}")
+    return html.Div(
+        [html.H2(title), html.P(for_the_page(reason)), *extras], className=f"blank {tone}"
+    )
 
 
 def failure(reason: str, changes: Mapping[str, str] | None = None, label: str = "") -> html.Div:

@@ -285,7 +285,7 @@ def test_a_point_of_the_roofline_opens_its_module(visit, samples):
 
 
 def test_advice_leads_to_its_ops_and_to_its_place_on_the_timeline(visit, samples):
-    page = visit(samples / "jax-cuda")
+    page = visit(samples / "jax-cuda", "?view=overview")
     page.set_viewport_size({"width": 1280, "height": 800})
     piece = page.locator(".piece").first
     name = piece.locator(".link").first.inner_text()

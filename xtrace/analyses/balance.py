@@ -9,19 +9,17 @@ import numpy as np
 
 from xtrace.analyses.census import census
 from xtrace.analyses.cores import cores
-from xtrace.analyses.hierarchy import TOP, Hierarchy, hierarchy
+from xtrace.analyses.heat_rows import heat_rows
+from xtrace.analyses.hierarchy import hierarchy
 from xtrace.analyses.modules import own_time_on
 from xtrace.analyses.steps import steps
 from xtrace.analyses.stragglers import median_core, straggler
 from xtrace.arrays import PS_PER_US, Array, Floats, flags, ratio
 from xtrace.merge.view import View
-from xtrace.wording import natural_key
 
 # A module is judged against at least this share of a core's compute, so that jitter in a tiny
 # one does not outshine a real straggler.
 _LEAST_SCALE = 0.02
-_MOST_SHARE_OF_A_ROW = 0.4
-_ALIKE = 0.8
 _MOST_UNNAMED_SLOTS = 100_000
 
 
@@ -35,6 +33,7 @@ class Matrix(NamedTuple):
     excess: Floats  # over the median, as a share of it
     left_out: int  # rows
     own: frozenset[int] = frozenset()  # the rows that are a module without its submodules
+    members: tuple[list[str], ...] = ()  # of each row, the module that loses most first
 
 
 class Slot(NamedTuple):
@@ -57,38 +56,13 @@ def module_matrix(view: View, most: int) -> Matrix:
 
     Collectives are left out: the others wait for a straggler in them, which would hide it.
     """
-    tree, own = hierarchy(view), time_by_core(view, view.merged.ops.is_compute)
-    total = tree.with_submodules(own)
-    most_own, most_total = (np.nan_to_num(t).max(axis=1, initial=0) for t in (own, total))
-    parts = _partition(tree, most_own, most_total, most) if most else []
-    shown = parts[:most]
-    time = np.vstack([own.sum(axis=0), *((own if is_own else total)[row] for row, is_own in shown)])
-    names = ["", *(tree.paths[row] for row, _ in shown)]
-    matrix = _against_median(view, names, time, len(parts) - len(shown))
-    return matrix._replace(own=frozenset(at for at, (_, is_own) in enumerate(shown, 1) if is_own))
-
-
-def _partition(tree: Hierarchy, own: Floats, total: Floats, most: int) -> list[tuple[int, bool]]:
-    """Modules that hold all time once between them, the heaviest first, and whether each stands
-    for its own ops alone. The heaviest are replaced by their submodules while there is room."""
-    children = tree.children(np.flatnonzero(total > 0), total)
-    parts = {(row, False): float(total[row]) for row in children.get(TOP, ())}
-    everything = sum(parts.values())
-    while parents := [row for row, is_own in parts if row in children and not is_own]:
-        # Equal layers are divided together or not at all, so that their rows stay comparable.
-        heaviest = total[parents].max()
-        batch = [row for row in parents if total[row] >= _ALIKE * heaviest]
-        size = len(parts) + sum(len(children[row]) - (own[row] == 0) for row in batch)
-        share = heaviest / everything
-        if share < _LEAST_SCALE or (size > most and share <= _MOST_SHARE_OF_A_ROW):
-            break
-        for row in batch:
-            del parts[row, False]
-            parts |= {(child, False): float(total[child]) for child in children[row]}
-            if own[row]:
-                parts[row, True] = float(own[row])
-    return sorted(
-        parts, key=lambda part: (-float(f"{parts[part]:.2g}"), natural_key(tree.paths[part[0]]))
+    own = time_by_core(view, view.merged.ops.is_compute)
+    computed = flags(core.computed for core in view.cores)
+    rows, left_out = heat_rows(hierarchy(view), own, computed, most) if most else ([], 0)
+    time = np.vstack([own.sum(axis=0), *(row.time for row in rows)])
+    return _against_median(view, ["", *(row.name for row in rows)], time, left_out)._replace(
+        own=frozenset(at for at, row in enumerate(rows, 1) if row.is_own),
+        members=([""], *(row.members for row in rows)),
     )
 
 

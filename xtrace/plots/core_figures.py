@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
+import numpy as np
 
 from xtrace.plots import colours, style
 from xtrace.plots.module_figures import NO_OPS, NO_STEPS, step_title
 from xtrace.plots.style import Spec
 from xtrace.reports import Breakdown, Matrix
-from xtrace.wording import duration
+from xtrace.reports.breakdown import HEAT_MAP_ROWS
+from xtrace.wording import count, duration
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _MOST_STEPS = 160
 _MOST_CELLS = 4000
@@ -54,11 +58,17 @@ def cores(breakdown: Breakdown) -> Spec:
     table = breakdown.cores.to_pandas().rename(columns=names)
     if table.empty:
         return style.empty("No core ran an op.")
+    table = table.iloc[style.telling_cores(table[list(colours.ACTIVITIES)].to_numpy().T)]
     titles = [
         f"<b>Core {core}</b> on {style.text(host)}"
         for core, host in zip(table.core, table.host, strict=True)
     ]
-    return _stacked(table, "core", "core", titles, 1)
+    figure = _stacked(table, "core", "core", titles, 1)
+    title = style.core_title(len(table), len(breakdown.cores))
+    figure["layout"]["xaxis"] = style.core_axis(
+        title, table.compute.to_numpy(), table.core.tolist()
+    )
+    return figure
 
 
 def _stacked(table: pd.DataFrame, by: str, noun: str, titles: list[str], opacity: Any) -> Spec:
@@ -93,17 +103,18 @@ def _stacked(table: pd.DataFrame, by: str, noun: str, titles: list[str], opacity
     )
 
 
-def heat_map(breakdown: Breakdown, modules: int = 24) -> Spec:
+def heat_map(breakdown: Breakdown, modules: int = HEAT_MAP_ROWS) -> Spec:
     if not breakdown.has_ops:
         return style.empty(NO_OPS)
-    matrix = breakdown.heat_map(max(min(modules, _MOST_CELLS // len(breakdown.cores)), 1))
+    matrix = _thinned(breakdown.heat_map(max(modules, 1)))
     suffixes = [_SELF if row in matrix.own else "" for row in range(len(matrix.rows))]
     names = [
         (style.text(path, 70) or "All compute") + suffix
         for path, suffix in zip(matrix.rows, suffixes, strict=True)
     ]
-    cells = _cells(matrix, [f"<b>{name}</b>" for name in names])
-    cells["customdata"] = [[path] for path in matrix.rows]
+    sums = [f", the sum of {len(paths)}" if len(paths) > 1 else "" for paths in matrix.members]
+    cells = _cells(matrix, [f"<b>{name}</b>{how}" for name, how in zip(names, sums, strict=True)])
+    cells["customdata"] = [paths[:1] for paths in matrix.members]
     if len(matrix.cores) <= _MOST_LABELLED_CORES:
         cells["text"] = [list(map(duration, row)) for row in matrix.time.tolist()]
         cells |= {"texttemplate": "%{text}", "textfont": {"size": 11, "color": colours.TEXT}}
@@ -119,26 +130,35 @@ def heat_map(breakdown: Breakdown, modules: int = 24) -> Spec:
         showgrid=False,
         zeroline=False,
     )
-    title = f"core ({matrix.left_out:,} lighter modules not shown)" if matrix.left_out else "core"
-    return style.figure(
-        [cells], xaxis=style.number_axis(title, len(matrix.cores), side="top"), yaxis=rows
-    )
+    title = style.core_title(len(matrix.cores), len(breakdown.cores))
+    if matrix.left_out:
+        title += f" ({count(matrix.left_out, 'lighter module')} not shown)"
+    columns = style.core_axis(title, matrix.time[0], matrix.cores, side="top")
+    return style.figure([cells], xaxis=columns, yaxis=rows)
 
 
 def step_heat_map(breakdown: Breakdown) -> Spec:
-    most = max(min(120, _MOST_CELLS // 2 // max(len(breakdown.cores), 1)), 1)
+    most = max(min(120, _MOST_CELLS // 2 // min(len(breakdown.cores) or 1, style.MOST_CORES)), 1)
     matrix = breakdown.step_heat_map(most)
-    if pd.isna(matrix.time).all():
+    if np.isnan(matrix.time).all():
         return style.empty("No step is complete." if matrix.rows else NO_STEPS)
+    matrix = _thinned(matrix)
+    across = style.core_title(len(matrix.cores), len(breakdown.cores))
     cells = _cells(matrix, [f"<b>Step {step}</b>" for step in matrix.rows])
     cells |= {"y": matrix.rows, "ygap": 2 if len(matrix.rows) <= 40 else 0}
     cells["colorbar"]["len"] = 110
     title = "step (a sample)" if matrix.left_out else "step"
     return style.figure(
         [cells],
-        xaxis=style.number_axis("core", len(matrix.cores)),
+        xaxis=style.core_axis(across, np.nansum(matrix.time, axis=0), matrix.cores),
         yaxis=style.number_axis(title, len(matrix.rows), autorange="reversed"),
     )
+
+
+def _thinned(matrix: Matrix) -> Matrix:
+    kept = style.telling_cores(np.where(np.isnan(matrix.time), matrix.median[:, None], matrix.time))
+    cores = [matrix.cores[column] for column in kept]
+    return matrix._replace(cores=cores, time=matrix.time[:, kept], excess=matrix.excess[:, kept])
 
 
 def _cells(matrix: Matrix, titles: list[str]) -> Spec:
@@ -148,16 +168,17 @@ def _cells(matrix: Matrix, titles: list[str]) -> Spec:
         change = duration(time - median, signed=True)
         return f"{title}<br>core {core}: {duration(time)}<br>{change} against the median core"
 
-    usual = pd.Series(abs(matrix.excess[:_ROWS_FOR_NOISE].ravel())).dropna()
-    noise = round(_FULL_COLOUR_NOISE * usual.quantile(0.4), 1) if len(usual) else 0
-    limit, gap = min(max(_FULL_COLOUR_EXCESS, noise), 1), 2 if len(matrix.cores) <= 64 else 0
+    usual = abs(matrix.excess[:_ROWS_FOR_NOISE])
+    usual = usual[~np.isnan(usual)]
+    noise = round(_FULL_COLOUR_NOISE * float(np.quantile(usual, 0.4)), 1) if len(usual) else 0
+    limit = min(max(_FULL_COLOUR_EXCESS, noise), 1)
     return {
         "type": "heatmap",
         "x": list(map(str, matrix.cores)),
         "z": matrix.excess.round(4).tolist(),
         "zmin": -limit,
         "zmax": limit,
-        "xgap": gap,
+        "xgap": 2 if len(matrix.cores) <= _MOST_LABELLED_CORES else 1,
         "ygap": 2,
         "colorscale": _SCALE,
         "colorbar": {

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from xtrace.plots import colours, style
 from xtrace.plots.style import Spec
 from xtrace.wording import duration
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def changes(table: pd.DataFrame, modules: int = 20) -> Spec:
@@ -25,9 +28,6 @@ def changes(table: pd.DataFrame, modules: int = 20) -> Spec:
         "width": 0.68,
         "customdata": shown.module.tolist(),
         "marker": {"color": [_colour(row["self_delta_us"], row["self_noise_us"]) for row in rows]},
-        "text": [duration(row["self_delta_us"], signed=True) for row in rows],
-        "textposition": "outside",
-        "cliponaxis": False,
         "hoverinfo": "text",
         "hovertext": [
             f"<b>{style.text(row['module'])}</b><br>{duration(row['old_us'])} to "
@@ -36,15 +36,20 @@ def changes(table: pd.DataFrame, modules: int = 20) -> Spec:
             for row in rows
         ],
     }
-    short = style.distinct_names(shown.module, 34)
+    short = style.distinct_names(shown.module, 28)
     ticks = [f"{style.text(short[path])} {style.swatch(path)}" for path in shown.module]
-    low, high = min(*deltas, 0), max(*deltas, 0)
-    room = 0.3 * (high - low)  # for the labels
+    # All on the right, in the margin if need be, so that none runs into a name or off the edge.
+    labels = [
+        {"x": max(delta, 0), "y": at, "text": duration(row["self_delta_us"], signed=True)}
+        | {"xanchor": "left", "showarrow": False}
+        for at, (delta, row) in enumerate(zip(deltas, rows, strict=True))
+    ]
+    extent = [min(*deltas, 0), max(*deltas, 0)]
     return style.figure(
         [bar],
-        xaxis=style.time_axis(
-            unit, range=[low - room * (low < 0), high + room * (high > 0)], side="top"
-        ),
+        annotations=labels,
+        margin={"l": 8, "r": 64, "t": 8, "b": 8},
+        xaxis=style.time_axis(unit, range=extent, side="top") | {"nticks": 4},
         yaxis=style.axis(
             tickvals=bar["y"],
             ticktext=ticks,

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 
 import numpy as np
-import pandas as pd
 
 from xtrace.plots import colours, style
 from xtrace.plots.style import Spec
 from xtrace.reports import Breakdown
+from xtrace.rows import Rows
 from xtrace.wording import duration, percent
 
 _MOST_BOXES = 400
@@ -29,27 +29,26 @@ NO_STEPS = "No steps were found."
 
 def icicle(breakdown: Breakdown, module: str = "", levels: int = 5) -> Spec:
     """Opens at `module`, or at its parent if it has no submodules, and outlines it."""
-    table = breakdown.modules.to_pandas()
-    if table.empty:
+    table = breakdown.modules.only(["module", "depth", "time_us", "time_share"])
+    if not len(table):
         return style.empty(breakdown.why_empty)
-    paths = table.module
-    top = module if paths.str.startswith(f"{module}/").any() else module.rpartition("/")[0]
-    if not (paths == top).any():
+    paths = table["module"].tolist()
+    top = module if any(p.startswith(f"{module}/") for p in paths) else module.rpartition("/")[0]
+    if top not in paths:
         top = ""
-    is_near = [f"{p}/".startswith(f"{top}/") or top.startswith(f"{p}/") for p in paths.tolist()]
-    near = table[is_near] if top else table
+    is_near = [f"{p}/".startswith(f"{top}/") or top.startswith(f"{p}/") for p in paths]
+    near = table.take(np.array(is_near)) if top else table
     levels = _useful_levels(near, top, levels - bool(top))
-    size = float(near.time_us[near.module == top if top else near.depth == 0].sum())
-    # Plotly spends its time on measuring boxes and labels, so it gets none that cannot be seen.
-    is_seen = (near.time_us >= _LEAST_SHARE_OF_A_BOX * size) | (near.module == module)
-    is_seen &= near.depth <= (top.count("/") if top else -1) + levels
-    shown = heaviest(near[is_seen], _MOST_BOXES)
-    if shown.empty:  # thousands of equally small modules
-        shown = heaviest(near, _MOST_BOXES)
+    size = float(near["time_us"][near["module"] == top if top else near["depth"] == 0].sum())
+    # Drawing spends its time on measuring boxes and labels, so it gets none that cannot be seen.
+    is_seen = (near["time_us"] >= _LEAST_SHARE_OF_A_BOX * size) | (near["module"] == module)
+    is_seen &= near["depth"] <= (top.count("/") if top else -1) + levels
+    # Thousands of equally small modules are shown all the same.
+    shown = heaviest(near.take(is_seen) if is_seen.any() else near, _MOST_BOXES)
     names, times, shares = (
         shown[column].tolist() for column in ("module", "time_us", "time_share")
     )
-    has_one_root = not top and (shown.depth == 0).sum() == 1
+    has_one_root = not top and (shown["depth"] == 0).sum() == 1
     if not has_one_root:
         whole = breakdown.totals
         names, times, shares = ["", *names], [whole.time_us, *times], [whole.share, *shares]
@@ -99,13 +98,13 @@ def icicle(breakdown: Breakdown, module: str = "", levels: int = 5) -> Spec:
         "pathbar": {"visible": bool(top), "thickness": 20, "textfont": {"color": colours.INK}},
     }
     margin = {"l": 0, "r": 0, "t": 26 if top else 0, "b": 0}
-    return style.figure([trace], margin=margin, uniformtext={"minsize": 10.5, "mode": "show"})
+    return style.figure([trace], margin=margin, uniformtext={"minsize": 8, "mode": "hide"})
 
 
-def heaviest(table: pd.DataFrame, most: int) -> pd.DataFrame:
+def heaviest(table: Rows, most: int) -> Rows:
     """At most so many modules, with their ancestors among them and in the same order."""
-    order = np.lexsort((table.depth.to_numpy(), -table.time_us.to_numpy()))
-    return table.iloc[np.sort(order[:most])]
+    order = np.lexsort((table["depth"], -table["time_us"]))
+    return table.take(np.sort(order[:most]))
 
 
 def _amount(time: float, share: float, levels: int) -> str:
@@ -120,20 +119,22 @@ def _label(path: str, most: int) -> str:
     return style.text(name if len(name) <= most else f"{name[: most - 6]}…{name[-5:]}")
 
 
-def _useful_levels(shown: pd.DataFrame, top: str, most: int) -> int:
+def _useful_levels(shown: Rows, top: str, most: int) -> int:
     """Leaves no room for levels that hold only slivers."""
     above = top.count("/") if top else -1
-    below = shown[shown.depth > above].groupby("depth").time_us.sum()
-    useful = int((below >= _LEAST_SHARE_OF_A_LEVEL * below.max()).sum())
+    below = np.bincount(shown["depth"], shown["time_us"])[above + 1 :]
+    useful = int((below >= _LEAST_SHARE_OF_A_LEVEL * below.max(initial=0)).sum())
     return max(min(useful, most), 1)
 
 
 def by_core(breakdown: Breakdown, colour: str = colours.ACTIVITIES["compute"]) -> Spec:
     if not breakdown.has_ops:
         return style.empty(NO_OPS)
-    table = breakdown.by_core.to_pandas().rename(columns=lambda name: name.removesuffix("_time_us"))
-    scale, unit = style.unit(table.compute + table.communication + table.host_wait)
-    cores, basis = list(map(str, table.core)), style.text(breakdown.basis.of_one_core)
+    rows = breakdown.by_core
+    kept = style.telling_cores(np.array([rows[name] for name in rows.names[1:]]))
+    table = {name.removesuffix("_time_us"): rows[name][kept] for name in rows.names}
+    scale, unit = style.unit(table["compute"] + table["communication"] + table["host_wait"])
+    cores, basis = list(map(str, table["core"])), style.text(breakdown.basis.of_one_core)
     bars = [
         {
             "type": "bar",
@@ -153,20 +154,22 @@ def by_core(breakdown: Breakdown, colour: str = colours.ACTIVITIES["compute"]) -
             ("communication", colours.ACTIVITIES["communication"]),
             ("host_wait", colours.ACTIVITIES["idle"]),
         )
-        if table[part].any()
+        if np.nansum(table[part])
     ]
     unknown = [
         {"x": row, "y": 0, "yanchor": "bottom", "text": "n/a", "showarrow": False}
-        for row, is_unknown in enumerate(table[["compute", "communication"]].isna().any(axis=1))
+        for row, is_unknown in enumerate(np.isnan(table["compute"] + table["communication"]))
         if is_unknown
     ]
     return style.figure(
         bars,
         barmode="stack",
         bargap=style.bar_gap(len(cores)),
-        showlegend=bool(table.communication.any()),
+        showlegend=bool(np.nansum(table["communication"])),
         annotations=unknown,
-        xaxis=style.number_axis("core", len(cores)),
+        xaxis=style.core_axis(
+            style.core_title(len(cores), len(rows)), table["compute"], table["core"].tolist()
+        ),
         yaxis=style.time_axis(unit),
     )
 

@@ -5,20 +5,24 @@ from __future__ import annotations
 import html
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
+from xtrace.arrays import Array, Ints
 from xtrace.plots import colours
 from xtrace.wording import clipped, printable, shorten
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Spec = dict[str, Any]
 
 _FONT = "Inter, system-ui, -apple-system, 'Segoe UI', Roboto, 'Helvetica Neue', Arial, sans-serif"
 _MOST_TICKS = 16
+MOST_CORES = 48  # side by side in one chart
 
 
 def text(name: str, most: int = 110) -> str:
@@ -85,6 +89,36 @@ def slowest_of_each(table: pd.DataFrame, column: str, most: int) -> tuple[pd.Dat
         return table, 1
     kept = table[column].fillna(0).groupby(np.arange(len(table)) // stride).idxmax()
     return table.loc[kept.to_numpy()], stride
+
+
+def telling_cores(times: Array, most: int = MOST_CORES) -> Ints:
+    """Of many cores, the positions of those furthest from the median and of an even sample.
+
+    `times` has a column for each core, and a row for each figure in which one may stand out.
+    """
+    times = np.nan_to_num(np.atleast_2d(times))
+    if times.shape[1] <= most:
+        return np.arange(times.shape[1])
+    distance = abs(times - np.median(times, axis=1, keepdims=True)).max(axis=0)
+    order = np.argsort(-distance, kind="stable")
+    furthest = order[: min(most // 2, np.count_nonzero(distance))]
+    others = np.sort(order[len(furthest) :])
+    sample = np.linspace(0, len(others) - 1, most - len(furthest)).round().astype(int)
+    return np.sort(np.concatenate([furthest, others[sample]]))
+
+
+def core_title(shown: int, cores: int) -> str:
+    return "core" if shown == cores else f"{shown} of {cores:,} cores: the outliers and a sample"
+
+
+def core_axis(title: str, times: Array, cores: Sequence[int], **options: Any) -> Spec:
+    """Where not every core has a label, the one with most time keeps its own."""
+    found = number_axis(title, len(cores), **options)
+    if (stride := found["dtick"]) > 1:
+        longest = int(np.nan_to_num(times).argmax())
+        found["tickvals"] = list(range(longest % stride, len(cores), stride))
+        found["ticktext"] = [str(cores[at]) for at in found["tickvals"]]
+    return found
 
 
 def bar_gap(bars: int) -> float:

@@ -23,6 +23,7 @@ from xtrace.scopes import PHASES
 from xtrace.tables import Column
 from xtrace.wording import numbered, percent, ranges
 
+HEAT_MAP_ROWS = 24
 _EVEN = 0.05
 _FLOORS = {
     f"{part}_time_us": (f"{part}_per_step_us", f"{part}_us") for part in ("floor", "above_floor")
@@ -207,9 +208,15 @@ class Breakdown:
             compute_time_us=("compute_per_step_us", "compute_us"),
             self_compute_time_us=("self_compute_per_step_us", "self_compute_us"),
         )
-        overall = self.heat_map(0)
-        column = np.searchsorted(ints(overall.cores), table["core"])
-        return _with_time(table, "all_compute_time_us", overall.time[0][column])
+        matrix = self.heat_map(HEAT_MAP_ROWS)
+        column = np.searchsorted(ints(matrix.cores), table["core"])
+        row_of = {path: row for row, paths in enumerate(matrix.members) for path in paths}
+        row = ints(row_of.get(path, 0) for path in table["module"].tolist())
+        table = _with_time(table, "all_compute_time_us", matrix.time[0][column])
+        names = np.array(matrix.rows, object)[row]
+        table = table.with_column(Column("heat_row", "text", "Its row of the heat map"), names)
+        time = np.where(row > 0, matrix.time[row, column], np.nan)
+        return _with_time(table, "heat_row_time_us", time)
 
     def heat_map(self, most_modules: int) -> balance.Matrix:
         return balance.module_matrix(self._view, most_modules)

@@ -9,15 +9,27 @@
   const root = document.documentElement;
   const setProps = (id, props) => window.dash_clientside.set_props(id, props);
   let shown = null; // the state that the page was last asked for
+  let runs = null;
 
   xtrace.state = () => Object.fromEntries(new URLSearchParams(location.search));
   xtrace.view = () => (VIEWS.includes(xtrace.state().view) ? xtrace.state().view : "modules");
+
+  // Names the runs, so that the address means the same when there are newer ones.
+  function pin(state) {
+    runs ||= JSON.parse(document.getElementById("app").dataset.runs);
+    const entry = (map, name) => (Object.hasOwn(map, name) ? map[name] : "");
+    state.run = entry(runs.aliases, state.run) || state.run || firstRun();
+    state.base = entry(runs.aliases, state.base) || state.base;
+    if (state.view === "compare") state.base ||= entry(runs.bases, state.run);
+  }
 
   // Changes parts of the URL. An empty value removes its part.
   xtrace.go = (changes, { replace = false } = {}) => {
     const before = xtrace.state();
     const next = { ...before, ...changes };
-    const moved = ["run", "step", "series"].some((key) => (next[key] || "") !== (before[key] || ""));
+    if (changes.run && changes.run === before.base && !("base" in changes)) next.base = "";
+    pin(next);
+    const moved = ["run", "step", "series"].some((key) => key in changes && (next[key] || "") !== (before[key] || ""));
     if (moved && !("t" in changes)) next.t = "";
     if ((next.run || "") !== (before.run || "") && !("span" in changes)) next.span = "";
     const left = ["run", "view"].some((key) => key in changes);
@@ -31,6 +43,7 @@
   };
 
   function follow() {
+    if (!shown) return;
     const state = xtrace.state();
     const differs = (key) => (state[key] || "") !== (shown[key] || "");
     const isNewPage = PAGE_KEYS.some(differs);
@@ -38,6 +51,7 @@
     const isNewOp = OP_KEYS.some(differs) || (isNewPage && state.op);
     shown = state;
     window.dispatchEvent(new Event("xtrace-address"));
+    if (isNewPage) xtrace.complain();
     if (isNewOp) showOp(state);
     if (isNewPage) {
       showControls(state);
@@ -68,15 +82,16 @@
     for (const key of ["core", "step", "module", "program", "series"]) {
       setProps(`control-${key}`, { value: state[key] || "" });
     }
-    setProps("control-run", { value: state.run || firstRun() });
+    setProps("control-run", { value: state.run });
     setProps("control-base", { value: state.base || null });
-    document.title = `${state.run || firstRun()} · ${xtrace.view()} · xtrace`;
+    document.title = `${state.run} · ${xtrace.view()} · xtrace`;
   }
 
   const firstRun = () => document.getElementById("app").dataset.first;
 
   xtrace.start = async () => {
     while (!document.getElementById("clear")) await new Promise((done) => setTimeout(done, 10));
+    xtrace.go({}, { replace: true });
     shown = xtrace.state();
     showControls(shown);
     if (shown.op) showOp(shown);
@@ -86,8 +101,9 @@
 
   xtrace.controlChanged = (key, value) => {
     const text = (value || "").trim();
-    const current = xtrace.state()[key] || (key === "run" ? firstRun() : "");
-    if (shown && text !== current.trim()) xtrace.go({ [key]: text });
+    // A list empties itself when the address names a run that it lacks. The page says so.
+    if (!text && ["run", "base"].includes(key)) return;
+    if (shown && text !== (xtrace.state()[key] || "").trim()) xtrace.go({ [key]: text });
   };
 
   // The address of one of our own routes, under the tab's run and filters.

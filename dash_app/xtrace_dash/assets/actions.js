@@ -9,16 +9,17 @@
     xtrace.go({ phase: [...chosen].join(",") });
   }
 
-  document.addEventListener("click", ({ target }) => {
+  document.addEventListener("click", ({ target, detail }) => {
     const menu = document.querySelector(".menu[open]");
     if (menu && !target.closest(".menu > summary")) menu.open = false;
     const source = target.closest("[data-go], [data-view], [data-phase], [data-csv], #theme");
-    if (!source) return;
+    // The first click of a double click has changed what lies under the second.
+    if (!source || (detail > 1 && source.closest(".sketch"))) return;
     const { go, view, phase, csv } = source.dataset;
     if (go) xtrace.go(JSON.parse(go));
     else if (view) xtrace.go({ view });
     else if (phase) togglePhase(phase);
-    else if (csv) xtrace.element("a", { href: xtrace.url(`table/${csv}.csv`), download: "" }).click();
+    else if (csv) xtrace.download(csv);
     else xtrace.toggleTheme();
   });
 
@@ -52,27 +53,18 @@
     else if (["core", "step", "at"].includes(kind)) xtrace.go({ [kind]: value });
   }
 
-  // The server draws the next level, so Plotly's own zoom is called off.
-  function boxClicked(point) {
-    const path = point.customdata || "";
-    const parent = path.slice(0, Math.max(path.lastIndexOf("/"), 0));
-    xtrace.go({ node: path === xtrace.state().node ? parent : path });
-    return false;
-  }
-
   document.addEventListener("pointerover", ({ target }) => {
     const plot = target.closest?.("[data-click] .js-plotly-plot");
     if (!plot?.on || plot.xtraceEvents === plot._ev) return;
     plot.xtraceEvents = plot._ev;
     plot.on("plotly_click", ({ points }) => pointClicked(plot, points[0]));
-    plot.on("plotly_icicleclick", ({ points }) => boxClicked(points[0]));
   });
 
   // Reading the events competes with drawing, so the server starts on it only once a view is up.
   const prepared = new Set();
   let asked = null;
   new MutationObserver(() => {
-    if (!document.querySelector("#page .main-svg") || !document.querySelector("#page .ag-row")) return;
+    if (!document.querySelector("#page :is(.main-svg, .sketch)") || !document.querySelector("#page .ag-row")) return;
     const state = xtrace.state();
     const pending = document.getElementById("by-step")?.dataset.pending;
     if (pending && pending !== asked) {

@@ -5,6 +5,7 @@
   const functions = (window.dashAgGridFunctions ||= {});
   const components = (window.dashAgGridComponentFunctions ||= {});
   const h = (...parts) => window.React.createElement(...parts);
+  const [CELL_PADDING, SWATCH, TWIST] = [7, 15, 15]; // pixels
 
   const scaled = (value, units) => {
     const power = Math.min(Math.max(Math.floor(Math.log10(value || 1) / 3), 0), units.length - 1);
@@ -23,21 +24,23 @@
     percent,
     size,
     id: String,
-    integer: (number) => number.toLocaleString("en"),
+    integer: (number) => String(number).replace(/\B(?=(\d{3})+$)/g, ","), // Intl is slow to start
     bytes: (bytes) => scaled(bytes, ["B", "kB", "MB", "GB", "TB"]),
     bandwidth: (bytes) => scaled(bytes, ["B/s", "kB/s", "MB/s", "GB/s", "TB/s"]),
     flops: (flops) => scaled(flops, ["", "k", "M", "G", "T", "P"]),
   };
   functions.xtraceFormat = (kind, value) => (value == null ? "n/a" : FORMATS[kind](value));
 
+  // One for all tables, as each new theme has the browser work out every style again.
+  let shared = null;
   functions.xtraceTheme = (theme) =>
-    theme.withParams({
+    (shared ||= theme.withParams({
       accentColor: "var(--accent)",
       backgroundColor: "var(--card)",
       foregroundColor: "var(--text)",
       borderColor: "var(--line)",
       browserColorScheme: "inherit",
-      cellHorizontalPadding: 7,
+      cellHorizontalPadding: CELL_PADDING,
       fontFamily: "inherit",
       fontSize: 12,
       dataFontSize: 12,
@@ -52,28 +55,38 @@
       spacing: 4,
       wrapperBorder: false,
       wrapperBorderRadius: 0,
-    });
+    }));
 
   const swatch = (background) => h("span", { className: "swatch", style: { background } });
-  // Too long a path loses its start, not its end.
-  const tail = (text) => h("span", { className: "tail" }, h("bdi", null, text));
 
-  components.Path = ({ value }) => h("span", { className: "cell" }, tail(value));
+  // The width of a column, which is drawn again when that changes.
+  function useWidth(column) {
+    const [width, setWidth] = window.React.useState(column.getActualWidth());
+    window.React.useEffect(() => {
+      const changed = () => setWidth(column.getActualWidth());
+      changed();
+      column.addEventListener("widthChanged", changed);
+      return () => column.removeEventListener("widthChanged", changed);
+    }, [column]);
+    return width - 2 * CELL_PADDING - 2;
+  }
+  const named = (text) => h("span", { className: "name" }, text);
 
-  components.ModuleName = ({ value, data }) =>
+  components.Path = ({ value, column }) => h("span", { className: "cell" }, named(xtrace.fitPath(value || "", useWidth(column))));
+
+  components.ModuleName = ({ value, data, column }) =>
     h(
       "span",
       { className: "cell pointer", "data-go": JSON.stringify({ view: "modules", node: value }) },
       swatch(data.colour),
-      tail(value),
+      named(xtrace.fitPath(value, useWidth(column) - SWATCH)),
     );
 
-  // An op's number tells it from its namesakes, and a kernel's name is told by its start.
-  components.OpName = ({ value, data }) =>
+  components.OpName = ({ value, data, column }) =>
     h(
       "span",
       { className: "cell link pointer", "data-go": JSON.stringify({ op: data.exact_op ?? value, op_program: data.program }) },
-      /[/]|[.]\d+$/.test(value) ? tail(value) : h("span", { className: "name" }, value),
+      named(xtrace.fitPath(value, useWidth(column))),
     );
 
   components.What = ({ data }) =>
@@ -98,17 +111,19 @@
     );
   };
 
-  components.TreeName = ({ value, data }) => {
+  components.TreeName = ({ value, data, column }) => {
     const { tree } = xtrace;
-    const name = value.slice(value.lastIndexOf("/") + 1);
+    const indent = 11 * Math.min(data.depth, 12);
+    const room = useWidth(column) - indent - TWIST - SWATCH;
+    const name = xtrace.fitName(value.slice(value.lastIndexOf("/") + 1), room, tree.isChosen(value) ? "600 12px" : "12px");
     const twist = !tree.hasChildren(value) ? "" : tree.isOpen(value) ? "open" : "closed";
     const marks = `${tree.isChosen(value) ? "chosen" : ""} ${tree.matches(value) ? "match" : ""}`;
     return h(
       "span",
-      { className: `cell tree-name ${marks}`, style: { paddingLeft: 11 * Math.min(data.depth, 12) } },
+      { className: `cell tree-name ${marks}`, style: { paddingLeft: indent } },
       h("span", { className: `twist ${twist}` }),
       swatch(data.colour),
-      h("span", { className: "name" }, name),
+      named(name),
     );
   };
 })();

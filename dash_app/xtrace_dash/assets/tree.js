@@ -54,7 +54,7 @@
     }
     open = new Set([...open].filter((path) => children.has(path))); // stays under a new filter
     openHeaviest();
-    search(document.querySelector("#page .search input")?.value || "");
+    search(text); // which stays too, as does its field
     setTimeout(xtrace.tree.reveal);
   }
 
@@ -104,7 +104,8 @@
 
     clicked({ data: { module }, event }) {
       if (event.target.closest(".twist.open, .twist.closed")) toggle(module);
-      else xtrace.go({ node: xtrace.tree.isChosen(module) ? "" : module });
+      // A double click leaves its row chosen, whether or not it was before.
+      else xtrace.go({ node: xtrace.tree.isChosen(module) && event.detail < 2 ? "" : module });
     },
 
     keyDown({ data: { module }, event }) {

@@ -20,7 +20,10 @@ def card(report: AdviceReport) -> html.Section:
     items = items or [html.P(NO_ADVICE, className="aside")]
     items += [html.P(printable(note.message), className="aside") for note in report.notes]
     is_timed = any(piece.saving_us for piece in report.pieces)
-    hint = printable(f"savings {report.basis.phrase}") if is_timed else ""
+    hint = widgets.hint(
+        f"savings {report.basis.phrase}" if is_timed else "",
+        f"only for {report.filter.text}" if report.filter else "",
+    )
     tools = [widgets.csv("advice")] if report.pieces else []
     return widgets.card(TITLE, items, hint, *tools, area="advice")
 

@@ -2,42 +2,66 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-import pandas as pd
+import numpy as np
 from dash import html
 
 import xtrace
+from xtrace import XtraceError
 from xtrace.plots import colours, diff_figure
 from xtrace.reports import PHASES, Comparison
 from xtrace.reports.comparison import PROGRAM_TITLE
 from xtrace.reports.memory_change import MEMORY_HEAD, MEMORY_TITLE
 from xtrace.reports.step_change import Change
+from xtrace.rows import Rows
 from xtrace.wording import count, duration, printable
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
-from xtrace_dash.library import Library
+from xtrace_dash.library import Library, Run
 from xtrace_dash.pages.nothing import why_no_ops
 from xtrace_dash.query import Filters, Query
 
+_TIMES = ("core", "window_us", "busy_compute_us", "exposed_us")
+_EQUAL = "Every core has exactly the same times on both sides, so these seem to be the same run."
+
 
 def page(library: Library, query: Query) -> Any:
-    name, base = query.run or library.first, library.base_of(query.run, query.base)
+    name, base = library.resolve(query.run), library.base_of(query.run, query.base)
     if not base:
         return widgets.blank(
             "There is no other run to compare with",
             "Start with a logdir that holds several runs, or name the baseline:",
             html.Code("xtrace view NEW --compare OLD"),
         )
-    old_run, new_run = library.run(base), library.run(name)
+    try:
+        base = library.resolve(base)
+        old_run, new_run = library.run(base), library.run(name)
+    except XtraceError as error:
+        reason = str(error).replace("--run chooses", "The Baseline list has")
+        return widgets.blank("The baseline cannot be shown", reason, tone="failure")
+    if base == name:
+        return widgets.blank(
+            "The baseline is the same run",
+            f"Both are {library.label(name)}. Choose another in the Baseline list.",
+        )
     old, new = old_run.select(query.filters), new_run.select(query.filters)
     swap = widgets.action("Swap", {"run": base, "base": name}, className="button small")
     heading = html.Div(
-        [html.Span("From"), html.B(base), html.Span("to"), html.B(name), swap],
+        [
+            html.Span("From"),
+            html.B(library.label(base)),
+            html.Span("to"),
+            html.B(library.label(name)),
+            swap,
+        ],
         className="module-heading sides",
     )
     baseline, current = old_run.summary(Filters()), new_run.summary(Filters())
     lines: list[Any] = [widgets.finding_line(found, "baseline ") for found in baseline.findings[:3]]
+    if _have_equal_times(old_run, new_run):
+        lines.append(html.Div(_EQUAL, className="finding warning"))
     if current.capture.holdings or baseline.capture.holdings:
         comparison = xtrace.compare(old, new)
         parts = [*_remarks(comparison), *_program(comparison), *_memory(comparison)]
@@ -51,10 +75,10 @@ def page(library: Library, query: Query) -> Any:
     old_run.timelines.read_events()
     new_run.timelines.read_events()
     comparison = xtrace.compare(old, new)
-    table, basis = comparison.modules.to_pandas(), printable(comparison.basis)
+    table, basis = comparison.modules, printable(comparison.basis)
     chart = widgets.card(
         "Largest changes",
-        widgets.graph(diff_figure.changes(table), "node"),
+        widgets.graph(diff_figure.changes(table.to_pandas()), "node"),
         f"self time {basis}; grey is within the noise",
     )
     return html.Div(
@@ -71,13 +95,24 @@ def page(library: Library, query: Query) -> Any:
     )
 
 
+def _have_equal_times(old: Run, new: Run) -> bool:
+    """As no two recordings have. It tells a copy, and one run under two names."""
+    times = [run.trace.rows("cores").only(_TIMES).lists() for run in (old, new)]
+    return bool(times[0]["window_us"]) and times[0] == times[1]
+
+
 def _tiles(comparison: Comparison) -> list[Any]:
-    step = comparison.step
-    tiles = [_step_tile("Step time, median", step.median), _step_tile("Step time, mean", step.mean)]
+    step, scope = comparison.step, ", all ops" if comparison.hides_ops else ""
+    tiles = [
+        _step_tile(f"Step time, median{scope}", step.median),
+        _step_tile(f"Step time, mean{scope}", step.mean),
+    ]
     where = "per mean step, all ops" if comparison.hides_ops else "per mean step"
     for part in comparison.parts:
         detail = f"{duration(part.old_us)} to {duration(part.new_us)} {where}"
         change = duration(part.delta_us, signed=True) if part.delta_us else "no change"
+        if math.isnan(part.delta_us):
+            change, detail = "unknown", "a step without a period has no idle time"
         tiles.append(widgets.tile(part.label, change, detail, colours.ACTIVITIES[part.name]))
     changed = {status: n for status, n in comparison.statuses.items() if status != "unchanged"}
     number = f"{sum(changed.values()):,} of {len(comparison.modules):,}"
@@ -100,9 +135,13 @@ def _remarks(comparison: Comparison) -> list[html.Div]:
         *comparison.flops_facts,
         *comparison.memory_facts,
     ]
-    remarks = [*facts, *(("Note", note.message) for note in comparison.notes)]
+    remarks = [
+        *facts,
+        *(("Note", note.message) for note in comparison.notes if note.code != "newest-run"),
+    ]
     lines = [
-        html.P([html.B(f"{lead} "), printable(text)], className="aside") for lead, text in remarks
+        html.P([html.B(f"{lead} "), widgets.for_the_page(text)], className="aside")
+        for lead, text in remarks
     ]
     return [html.Div(lines, className="remarks")] if lines else []
 
@@ -144,16 +183,16 @@ def _memory(comparison: Comparison) -> list[html.Section]:
     return [widgets.card(MEMORY_TITLE, table, hint, csv, area="memory-change")]
 
 
-def _table(table: pd.DataFrame, basis: str) -> html.Section:
-    phases = [phase for phase in PHASES[:-1] if table[f"{phase}_delta_us"].any()]
+def _table(table: Rows, basis: str) -> html.Section:
+    phases = [phase for phase in PHASES[:-1] if np.nan_to_num(table[f"{phase}_delta_us"]).any()]
     columns = [
-        Column("module", "Module", "module", 150),
-        Column("status", "Status", "status", 98),
+        Column("module", "Module", "module", 160),
+        Column("status", "Status", "status", 92),
         Column("old_us", "Old", "time", 66),
         Column("new_us", "New", "time", 66),
         Column("delta_us", "Change", "change", 76, "With submodules"),
         Column("self_delta_us", "Self", "change", 76, "Without submodules"),
-        *(Column(f"{phase}_delta_us", phase.title(), "change", 82) for phase in phases),
+        *(Column(f"{phase}_delta_us", phase.title(), "change", 78) for phase in phases),
         Column("noise_us", "Noise", "time", 66, "How large a change can be by chance"),
     ]
     shown = table.head(grids.affordable_rows(table, len(columns)))

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from dash import html
 
+from xtrace import tables
 from xtrace.plots import core_figures
+from xtrace.reports import Breakdown
+from xtrace.rows import Rows
 from xtrace.wording import printable
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
@@ -15,10 +19,11 @@ from xtrace_dash.pages.nothing import why_no_ops
 from xtrace_dash.query import Query
 
 _MOST_ROWS = 1024
+_ROWS_IN_SIGHT = 8
 _COLUMNS = (
     Column("core", "Core", "id", 54),
     Column("host", "Host", "text", 100),
-    Column("device", "Device", "text", 100),
+    Column("model", "Device", "text", 100),
     Column("busy_share", "Busy", "share", 130, "Share of its window in which an op ran"),
     Column("busy_compute_us", "Compute", "time", 84, "Busy time without exposed communication"),
     Column("exposed_us", "Exposed comm.", "time", 112),
@@ -37,9 +42,9 @@ def page(library: Library, query: Query) -> Any:
     breakdown = run.select(query.filters).breakdown()
     basis, verdict = printable(breakdown.basis.of_one_core), breakdown.verdict
     hint = f"time {basis} without collectives; red is above the median"
-    table = breakdown.cores.to_pandas()
-    table = table.assign(device=table.device.where(table.device != "", table.kind.str.upper()))
-    all_ops = "all ops, " if breakdown.hides_ops else ""
+    table, all_ops = _table(breakdown), widgets.ALL_OPS if breakdown.hides_ops else ""
+    order = "the slowest first" if len(table) > _ROWS_IN_SIGHT else ""
+    rest = f"{_MOST_ROWS:,} of {len(table):,}" if len(table) > _MOST_ROWS else ""
     return html.Div(
         [
             widgets.card(
@@ -53,21 +58,32 @@ def page(library: Library, query: Query) -> Any:
             widgets.card(
                 "Time per core",
                 widgets.graph(core_figures.cores(breakdown), "core"),
-                f"{all_ops}in total; click one to filter",
+                widgets.hint("in total", all_ops, "click one to filter"),
             ),
             widgets.card(
                 "Compute by step and core",
                 widgets.graph(core_figures.step_heat_map(breakdown)),
-                f"{all_ops}a straggler is a red column",
+                widgets.hint(all_ops, "a straggler is a red column"),
             ),
             widgets.card(
                 "Cores",
                 grids.grid("cores-table", table.head(_MOST_ROWS), _COLUMNS),
-                f"the first {_MOST_ROWS:,}" if len(table) > _MOST_ROWS else f"{all_ops}in total",
+                widgets.hint("in total", all_ops, order, rest),
                 widgets.csv("cores"),
                 area="flush wide",
             ),
         ],
         className="page-cores",
-        style={"--rows": str(min(len(table), 8))},
+        style={"--rows": str(min(len(table), _ROWS_IN_SIGHT))},
     )
+
+
+def _table(breakdown: Breakdown) -> Rows:
+    table = breakdown.cores
+    models = [row["device"] or row["kind"].upper() for row in table.records()]
+    table = table.with_column(
+        tables.Column("model", "text", "Its device"), np.array(models, object)
+    )
+    if len(table) <= _ROWS_IN_SIGHT:
+        return table
+    return table.take(np.argsort(-table["busy_compute_us"], kind="stable"))

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from dash import html
 
+from xtrace import tables
 from xtrace.byte_sizes import size_text
 from xtrace.plots import colours, memory_figure
 from xtrace.reports import Memory, Moment
@@ -24,12 +26,14 @@ _BUFFER_COLUMNS = (
     Column("module", "Module", "module", 130),
     Column("padding_bytes", "Padding", "size", 74, "The part that only fills a TPU's tiles"),
     Column("what", "Op or argument", "path", 130),
-    Column("source", "Source", "path", 120),
+    Column("source", "Source", "source", 120),
 )
 
 
 def page(library: Library, query: Query) -> Any:
     report = library.run(query.run).select(query.filters).memory_report()
+    is_part = bool(query.filters.module or query.filters.phase)
+    is_by_time = bool(query.filters.core or query.filters.step or query.filters.series)
     if report.peak is None:
         device = [html.P(printable(text)) for label, text in report.figures if label == "Device"]
         return widgets.blank("What holds the memory is unknown", report.why_empty, *device)
@@ -45,14 +49,21 @@ def page(library: Library, query: Query) -> Any:
     chart = widgets.card(
         "Live bytes",
         widgets.graph(memory_figure.live_bytes(report, by, moment.point), "at"),
-        "on one device; click a point to see what is live there",
+        widgets.hint(
+            "on one device",
+            "only the buffers that pass the filter" if is_part else "",
+            "core, step and series only choose the program" if is_by_time else "",
+            "click a point to see what is live there",
+        ),
         *tools,
         area="schedule",
     )
     hint = f"{size_text(moment.live_bytes)} {where}"
+    if is_part:
+        hint = f"{size_text(moment.selected_bytes)} of {hint}"
     return html.Div(
         [
-            html.Div(_tiles(report, report.peak), className="tiles"),
+            html.Div(_tiles(report, report.peak, is_part), className="tiles"),
             html.P(printable(report.peak.headline), className="headline"),
             html.Div([chart, widgets.card("Kinds", _kinds(moment), hint)], className="row upper"),
             html.Div([_modules(moment, hint), _buffers(moment, where)], className="row lower"),
@@ -72,14 +83,18 @@ def _pressed(is_pressed: bool) -> dict[str, Any]:
     return {"aria-pressed": str(is_pressed).lower()}
 
 
-def _tiles(report: Memory, peak: Moment) -> list[html.Div]:
+def _tiles(report: Memory, peak: Moment, is_part: bool) -> list[html.Div]:
     tone = "bad" if report.fits is False else ""
+    whole = ", all buffers" if is_part else ""
     tiles = [
         widgets.tile(
-            "Peak", size_text(peak.live_bytes), f"per device, of {report.program}", tone=tone
+            f"Peak{whole}",
+            size_text(peak.live_bytes),
+            f"per device, of {report.program}",
+            tone=tone,
         ),
         widgets.tile(
-            "Allocated", size_text(report.allocated_bytes), "with the gaps between buffers"
+            f"Allocated{whole}", size_text(report.allocated_bytes), "with the gaps between buffers"
         ),
     ]
     if report.capacity_bytes:
@@ -88,9 +103,10 @@ def _tiles(report: Memory, peak: Moment) -> list[html.Div]:
         tiles.append(widgets.tile("Capacity", capacity, verdict, tone=tone))
     if report.device_peak_bytes is not None:
         used = size_text(report.device_peak_bytes)
-        tiles.append(widgets.tile("Device", used, "measured, on the fullest core"))
+        tiles.append(widgets.tile(f"Device{whole}", used, "measured, on the fullest core"))
     if report.has_tiles:
-        tiles.append(widgets.tile("Tile padding", size_text(peak.padding_bytes), "at the peak"))
+        where = "at the peak, of the buffers that pass the filter" if is_part else "at the peak"
+        tiles.append(widgets.tile("Tile padding", size_text(peak.padding_bytes), where))
     return tiles
 
 
@@ -124,8 +140,9 @@ def _modules(moment: Moment, hint: str) -> html.Section:
 
 
 def _buffers(moment: Moment, where: str) -> html.Section:
-    table = moment.buffers.head(_MOST_BUFFERS).to_pandas()
-    table = table.assign(what=table.path.where(table.path != "", table.op))
+    table = moment.buffers.head(_MOST_BUFFERS)
+    what = np.where(table["path"].astype(bool), table["path"], table["op"])
+    table = table.with_column(tables.Column("what", "text", "Its argument or op"), what)
     columns = [c for c in _BUFFER_COLUMNS if c.field != "padding_bytes" or moment.padding_bytes]
     hint = f"live {where}"
     if len(table) < len(moment.buffers):

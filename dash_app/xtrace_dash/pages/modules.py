@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import uuid
 from typing import Any
 
 from dash import dcc, html
 
 from xtrace.plots import colours, module_figures
-from xtrace.plots.style import Spec
 from xtrace.reports import PHASES, Breakdown, subtree_pattern
 from xtrace.wording import count, duration, percent, printable, shorten
 from xtrace_dash import grids, widgets
@@ -17,6 +17,7 @@ from xtrace_dash.library import Library, Run
 from xtrace_dash.pages.nothing import why_no_ops
 from xtrace_dash.query import Query
 
+_FLAGS = re.compile(r"\(\?([aimsux]+)\)")  # such as (?i), which may only lead a pattern
 _MOST_OPS = 500
 _MOST_LINES = 200
 _EFFICIENCY = (
@@ -63,18 +64,18 @@ def page(library: Library, query: Query) -> Any:
 
 
 def _tree(breakdown: Breakdown) -> html.Section:
-    table = breakdown.modules.to_pandas()
+    table = breakdown.modules
     basis, whole = printable(breakdown.basis.phrase), breakdown.totals
     phases = [phase for phase in PHASES[:-1] if phase in whole.phases]
     efficiency = grids.known(table, _EFFICIENCY) or grids.known(table, _RATES)
     if efficiency:
-        if (table.cost_coverage[table.depth == 0] < _NEARLY_ALL).any():
+        if (table["cost_coverage"][table["depth"] == 0] < _NEARLY_ALL).any():
             efficiency.append(_COVERAGE)
         efficiency += grids.known(table, [_ABOVE_FLOOR])
     columns = [
         Column("module", "Module", "tree", 190),
         Column("time_us", "Total", "time", 70, f"With submodules, {basis}"),
-        Column("time_share", "Share", "share", 96, f"Of all op time {basis}"),
+        Column("time_share", "Share", "share", 88, f"Of all op time {basis}"),
         Column("self_time_us", "Self", "time", 68, f"Without submodules, {basis}"),
         *(
             Column(f"{phase}_time_us", phase.title(), "time", 66 + 7 * (len(phase) - 7))
@@ -97,7 +98,7 @@ def _tree(breakdown: Breakdown) -> html.Section:
         hints.append(f"the heaviest {len(shown):,} of {len(table):,}; the CSV has all")
     if not efficiency:
         hints.append("no efficiency: no op's cost is known")
-    elif table.past_peak.any():
+    elif table["past_peak"].any():
         hints.append("a share of peak leaves out ops that would pass 100%")
     tree = grids.grid(
         "tree",
@@ -115,7 +116,15 @@ def _tree(breakdown: Breakdown) -> html.Section:
         "Modules",
         tree,
         "; ".join(hints),
-        html.Div(dcc.Input(id="tree-search", placeholder="Search  /"), className="search"),
+        html.Div(
+            dcc.Input(
+                id="tree-search",
+                placeholder="Search  /",
+                persistence=True,
+                persistence_type="memory",
+            ),
+            className="search",
+        ),
         html.Button("Expand all", id="tree-expand", className="button small"),
         widgets.csv("modules"),
         area="flush",
@@ -124,7 +133,7 @@ def _tree(breakdown: Breakdown) -> html.Section:
 
 def icicle(run: Run, query: Query) -> Any:
     breakdown = run.select(query.filters).breakdown()
-    return widgets.graph(module_figures.icicle(breakdown, query.node), "icicle")
+    return widgets.sketch(module_figures.icicle(breakdown, query.node), "icicle")
 
 
 def details(run: Run, query: Query) -> Any:
@@ -139,8 +148,7 @@ def details(run: Run, query: Query) -> Any:
     # A legend would take a third of this small card, so its heading holds the key.
     key: list[Any] = [widgets.swatch(colours.ACTIVITIES["communication"]), "comm."]
     keys = [html.Span(key, className="hint key")] if figure["layout"]["showlegend"] else []
-    figure["layout"]["showlegend"] = False
-    by_core = widgets.graph(_compact(figure), "core")
+    by_core = widgets.sketch(figure, "core")
     steps: Any = [
         dcc.Store("by-step-query"),  # set by `assets/actions.js` once the rest is drawn
         html.Div(
@@ -153,11 +161,16 @@ def details(run: Run, query: Query) -> Any:
     if run.timelines.has_events or not breakdown.has_steps:
         steps = by_step(run, query)
     return [
-        _heading(breakdown, query.node),
+        _heading(run, breakdown, query),
         _ops(breakdown),
         *_source_lines(breakdown),
-        widgets.card("By core", by_core, printable(breakdown.basis.of_one_core), *keys),
-        widgets.card("By step", steps, "per core", area="by-step"),
+        html.Div(
+            [
+                widgets.card("By core", by_core, printable(breakdown.basis.of_one_core), *keys),
+                widgets.card("By step", steps, breakdown.basis.whose, area="by-step"),
+            ],
+            className="module-charts",
+        ),
     ]
 
 
@@ -165,23 +178,15 @@ def by_step(run: Run, query: Query) -> Any:
     breakdown = run.within(query.filters, query.node).breakdown()
     if breakdown.has_steps:
         run.timelines.read_events()
-    return widgets.graph(_compact(module_figures.by_step(breakdown, _colour(query))), "step")
-
-
-def _compact(figure: Spec) -> Spec:
-    """With few ticks, and without an axis title that only repeats the card's."""
-    figure["layout"]["yaxis"]["nticks"] = 4
-    axis = figure["layout"]["xaxis"]
-    if axis.get("title", {}).get("text") in ("core", "step"):
-        del axis["title"]
-    return figure
+    return widgets.sketch(module_figures.by_step(breakdown, _colour(query)), "step")
 
 
 def _colour(query: Query) -> str:
     return colours.module_colour(query.node) if query.node else colours.ACTIVITIES["compute"]
 
 
-def _heading(breakdown: Breakdown, node: str) -> html.Div:
+def _heading(run: Run, breakdown: Breakdown, query: Query) -> html.Div:
+    node = query.node
     levels = node.split("/") if node else []
     crumbs: list[Any] = [widgets.action("All modules", {"node": ""}, className="crumb")]
     for depth, level in enumerate(levels, 1):
@@ -197,9 +202,12 @@ def _heading(breakdown: Breakdown, node: str) -> html.Div:
     if whole.floor_us is not None:
         about = "The least time that FLOPs and bytes allow, of the ops whose cost is known"
         split.insert(0, html.Span(f"floor {duration(whole.floor_us)}", title=about))
+    amount = f" {breakdown.basis.phrase}"
+    if node or breakdown.hides_ops:
+        amount += f", {percent(whole.share, 1)} of all"
     tools = []
     if node:
-        only = {"module": subtree_pattern(node)}
+        only = {"module": _narrowed(run, query.filters.module, node)}
         tools = [
             widgets.action("Filter to it", only, className="button small"),
             widgets.action("Timeline", {"view": "timeline", **only}, className="button small"),
@@ -207,8 +215,7 @@ def _heading(breakdown: Breakdown, node: str) -> html.Div:
     return html.Div(
         [
             html.Div(crumbs, className="crumbs"),
-            html.B(duration(whole.time_us)),
-            html.Span(printable(f"{breakdown.basis.phrase}, {percent(whole.share, 1)} of op time")),
+            html.Span(["Op time ", html.B(duration(whole.time_us)), printable(amount)]),
             *split,
             *tools,
         ],
@@ -216,28 +223,43 @@ def _heading(breakdown: Breakdown, node: str) -> html.Div:
     )
 
 
+def _narrowed(run: Run, pattern: str, node: str) -> str:
+    """The module filter that passes what `pattern` does, but only within this module."""
+    within = subtree_pattern(node)
+    paths = run.trace.breakdown().modules["module"].tolist()
+    before, inside = ({p for p in paths if re.search(each, p)} for each in (pattern, within))
+    if inside <= before:
+        return within
+    if before <= inside:
+        return pattern
+    flags, rest = _FLAGS.split(pattern, 1)[1:] if _FLAGS.match(pattern) else ("", pattern)
+    return f"(?={within}).*?(?{flags}:{rest})"
+
+
 def _ops(breakdown: Breakdown) -> html.Section:
-    ops, basis = breakdown.heaviest_ops(_MOST_OPS), printable(breakdown.basis.phrase)
-    table, has_lines = ops.to_pandas(), len(breakdown.lines) > 0
+    table, basis = breakdown.heaviest_ops(_MOST_OPS), printable(breakdown.basis.phrase)
+    has_lines = len(breakdown.lines) > 0
     columns = [
-        Column("op", "Op", "op", 140),
+        Column("op", "Op", "op", 130),
         Column("time_us", "Self", "time", 70, f"Without the ops nested inside, {basis}"),
         Column("time_share", "Share", "percent", 58, f"Of all op time {basis}"),
         grids.WHAT,
     ]
-    if (table.phase != "other").any():
-        columns.append(Column("phase", "Phase", "phase", 98))
-    if len(set(table.module)) > 1:
-        columns.append(Column("module", "Module", "module", 140))
+    if (table["phase"] != "other").any():
+        columns.append(Column("phase", "Phase", "phase", 94))
+    if len(set(table["module"])) > 1:
+        columns.append(Column("module", "Module", "module", 130))
     columns += grids.known(table, [*_EFFICIENCY, _ABOVE_FLOOR])
-    columns.append(Column("count", "Count", "integer", 64, "Executions on all selected cores"))
-    if len(columns) < 9 or not has_lines:  # there is room for it
+    columns.append(
+        Column("count", "Count", "integer", 64, "Executions in total, on all selected cores")
+    )
+    if not has_lines:  # there is room for it
         columns.append(Column("mean_us", "Mean", "time", 70, "Self time of one execution"))
     shown = table.head(grids.affordable_rows(table, len(columns)) // 4)
-    hint = count(breakdown.op_count, "op")
+    hint = f"time {basis}; {count(breakdown.op_count, 'op')}"
     if len(shown) < breakdown.op_count:
         hint += f", the heaviest {len(shown)} shown"
-    if passing := int(shown.past_peak.sum()):
+    if passing := int(shown["past_peak"].sum()):
         hint += f"; {passing} would pass 100% of a peak, shown as n/a"
     if not has_lines:
         hint += "; the capture has no source lines for them"
@@ -246,16 +268,16 @@ def _ops(breakdown: Breakdown) -> html.Section:
 
 
 def _source_lines(breakdown: Breakdown) -> list[html.Section]:
-    table = breakdown.lines.head(_MOST_LINES).to_pandas()
-    if table.empty:
+    table = breakdown.lines.head(_MOST_LINES)
+    if not len(table):
         return []
     columns = [
-        Column("source", "Line", "path", 110),
-        Column("time_us", "Self", "time", 70),
+        Column("source", "Line", "source", 110),
+        Column("time_us", "Self", "time", 66, printable(f"Time {breakdown.basis.phrase}")),
         Column("ops", "Ops", "integer", 42),
     ]
     card = widgets.card(
-        "Source lines",
+        "Lines",
         grids.grid("sources", table, columns),
         f"cover {percent(breakdown.lines_coverage)}",
         widgets.csv("source_lines"),

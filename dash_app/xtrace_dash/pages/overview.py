@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from dash import html
@@ -10,6 +11,7 @@ from xtrace.plots import colours, core_figures, roofline_figure
 from xtrace.plots.style import distinct_names
 from xtrace.reports import Breakdown, Summary
 from xtrace.reports.summary import SERIES_HEAD
+from xtrace.rows import Rows
 from xtrace.wording import count, duration, percent, printable
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
@@ -18,13 +20,14 @@ from xtrace_dash.pages import advice
 from xtrace_dash.pages.core_grid import core_grid
 from xtrace_dash.pages.nothing import why_no_ops
 from xtrace_dash.query import Query
+from xtrace_dash.standing import notes_of
 
 _MOST_MODULES = 9
 _MOST_KINDS = 5
 _MOST_ROWS = 200
 _ROOFLINE_HEIGHT = "360px"
 _PROGRAMS = (
-    Column("program", "Program", "text", 120),
+    Column("program", "Program", "text", 130),
     Column("count", "Launches", "integer", 76),
     Column("total_us", "Total", "time", 70, "Summed over cores"),
     Column("p50_us", "Median", "time", 70),
@@ -40,7 +43,7 @@ _COLLECTIVES = (
     Column("groups", "Groups", "text", 104, "How many, of what size, and how far apart"),
 )
 _IDLE = (
-    Column("cause", "Cause", "text", 150),
+    Column("cause", "Cause", "text", 140),
     Column("idle_us", "Idle", "time", 70, "Summed over cores"),
     Column("share", "Share", "share", 96, "Of all idle time"),
 )
@@ -51,7 +54,7 @@ def page(library: Library, query: Query) -> Any:
     trace, summary = run.select(query.filters), run.summary(query.filters)
     breakdown, findings = trace.breakdown(), _findings(summary)
     if not summary.capture.has_ops:
-        threads = trace.threads().head(_MOST_ROWS)
+        threads = trace.rows("threads").head(_MOST_ROWS)
         columns = [
             Column("host", "Host", "text", 100),
             Column("thread", "Thread", "text", 160),
@@ -61,27 +64,40 @@ def page(library: Library, query: Query) -> Any:
         ]
         table = _table("Host threads", "threads", threads, columns, "The host recorded no events.")
         return html.Div([findings, table], className="page-overview host-only")
+    whole_run = "the whole run, whatever the filter" if summary.filter else ""
+    all_ops = widgets.ALL_OPS if summary.hides_ops else ""
     cores = widgets.card(
         "Hosts and cores",
         core_grid(breakdown.slots, summary.capture),
-        "share of the time that each is busy",
+        widgets.hint("share of the time that each is busy", whole_run),
     )
     if blank := why_no_ops(run, query.filters):
         return html.Div([blank, findings, cores], className="page-overview host-only")
     if summary.step and summary.step.has_period:
         chart = widgets.graph(core_figures.steps(breakdown), "step")
         time = widgets.card(
-            "Steps", chart, "mean per core; click one to filter", widgets.csv("steps")
+            "Steps",
+            chart,
+            widgets.hint("mean per core", all_ops, "click one to filter"),
+            widgets.csv("steps"),
         )
     else:
         chart = widgets.graph(core_figures.cores(breakdown), "core")
-        time = widgets.card("Time per core", chart, "no step has a period", widgets.csv("cores"))
-    programs, collectives, idle = trace.programs(), trace.collectives(), trace.idle()
+        time = widgets.card(
+            "Time per core",
+            chart,
+            widgets.hint("in total, as no step has a period", all_ops),
+            widgets.csv("cores"),
+        )
+    programs, collectives, idle = map(trace.rows, ("programs", "collectives", "idle"))
     rows = min(max(len(programs), len(collectives), len(idle), 3), 5)
+    absent = "passes the filter" if summary.filter else "ran"
+    whole = "whole launches, whatever ops the filter passes" if summary.hides_ops else ""
+    never = "No core idles here." if summary.filter else "The cores never idle."
     tables = [
-        _table("Programs", "programs", programs, _PROGRAMS, "No program ran."),
-        _table("Collectives", "collectives", collectives, _COLLECTIVES, "No collective ran."),
-        _table("Idle time", "idle", idle, _IDLE, "The cores never idle."),
+        _table("Programs", "programs", programs, _PROGRAMS, f"No program {absent}.", whole),
+        _table("Idle time", "idle", idle, _IDLE, never, all_ops),
+        _table("Collectives", "collectives", collectives, _COLLECTIVES, f"No collective {absent}."),
     ]
     return html.Div(
         [
@@ -105,17 +121,21 @@ def _tiles(summary: Summary) -> list[Any]:
     median, detail = "unknown", f"Steps: {summary.steps_detail}"
     if step and step.has_period:
         median, detail = duration(step.median_us), f"Mean {duration(step.mean_us)}. {detail}"
-    tiles = [widgets.tile("Step time, median", median, detail)]
+    all_ops = ", all ops" if summary.hides_ops else ""
+    tiles = [widgets.tile(f"Step time, median{all_ops}", median, detail)]
     for part in split.parts if split else ():
-        detail = f"{percent(part.share, 1)} of {split and split.whole}"
-        if summary.hides_ops:
-            detail += ", all ops"
-        colour = colours.ACTIVITIES[part.name]
-        tiles.append(widgets.tile(part.label, duration(part.time_us), detail, colour))
+        time, detail = (
+            duration(part.time_us),
+            f"{percent(part.share, 1)} of {split and split.whole}{all_ops}",
+        )
+        if math.isnan(part.time_us):
+            time, detail = "unknown", "no step follows, so there is no period"
+        tiles.append(widgets.tile(part.label, time, detail, colours.ACTIVITIES[part.name]))
     if summary.utilization:
         tiles.append(widgets.tile(*summary.utilization.tile))
     tone = "bad" if capture.cores_missing else ""
-    return [*tiles, widgets.tile("Cores", capture.cores_count, capture.cores_detail, tone=tone)]
+    label = "Cores, whole run" if summary.filter else "Cores"
+    return [*tiles, widgets.tile(label, capture.cores_count, capture.cores_detail, tone=tone)]
 
 
 def _rooflines(breakdown: Breakdown) -> list[html.Div]:
@@ -144,7 +164,10 @@ def _series(summary: Summary) -> list[html.Section]:
         for name, *cells in summary.series_cells
     ]
     table = html.Table([html.Thead(head), html.Tbody(rows)], className="plain")
-    hint = printable(f"times are of {summary.basis.series}; click another to see its own")
+    hint = widgets.hint(
+        f"times are of {summary.basis.series}; click another to see its own",
+        widgets.ALL_OPS if summary.hides_ops else "",
+    )
     return [widgets.card("Kinds of step", table, hint, widgets.csv("series"), area="series")]
 
 
@@ -166,7 +189,7 @@ def _findings(summary: Summary) -> html.Section:
             html.Div("No check found anything wrong with this run.", className="finding clean")
         ]
     remarks = [("Pause ", pause.text) for pause in summary.pauses]
-    remarks += [("Note ", note.message) for note in summary.notes]
+    remarks += [("Note ", note.message) for note in notes_of(summary)]
     items += [html.P([html.B(lead), printable(text)], className="aside") for lead, text in remarks]
     hint = f"of the whole run: {printable(summary.capture.title)}"
     return widgets.card("Findings", items, hint, widgets.csv("findings") if found else None)
@@ -200,7 +223,8 @@ def _budget(summary: Summary, breakdown: Breakdown) -> html.Section:
         )
         for category, _, share in breakdown.categories[:_MOST_KINDS]
     ]
-    return widgets.card(title, [*rows, html.H3("Op time by kind"), *kinds], area="scrolls")
+    heading = html.H3("Share of all op time, by kind")
+    return widgets.card(title, [*rows, heading, *kinds], area="scrolls")
 
 
 def _heaviest(breakdown: Breakdown) -> html.Section:
@@ -224,10 +248,12 @@ def _heaviest(breakdown: Breakdown) -> html.Section:
     return widgets.card("Heaviest modules", rows, hint, area="scrolls")
 
 
-def _table(title: str, name: str, table: Any, columns: Any, reason: str) -> html.Section:
-    if table.empty:
+def _table(
+    title: str, name: str, table: Rows, columns: Any, reason: str, scope: str = ""
+) -> html.Section:
+    if not len(table):
         return widgets.card(title, widgets.note(reason))
-    hint = "in total"
+    hint = widgets.hint("in total, not per step", scope)
     if len(table) > _MOST_ROWS:
         hint += f"; the first {_MOST_ROWS} of {count(len(table), 'row')}"
     grid = grids.grid(f"{name}-table", table.head(_MOST_ROWS), columns)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
@@ -82,10 +83,11 @@ def _sections(trace: Trace, summary: Summary) -> Iterator[str]:
         yield markup.section("Modules", markup.remark(cause))
     yield memory.section(trace)
     if len(breakdown.cores):
-        yield tables.cores(trace.cores())
-        yield steps.section(trace.steps())
+        scope = ". Of all ops, whatever the filter" if summary.hides_ops else ""
+        yield tables.cores(trace.cores(), scope)
+        yield steps.section(trace.steps(), scope)
         yield tables.collectives(trace.collectives(), summary.filter is not None)
-        yield tables.idle(trace.idle())
+        yield tables.idle(trace.idle(), scope)
     notes = [note.message for note in summary.notes]
     if summary.hides_ops:
         notes.append("Cores, steps and idle time follow only the filters on core, step and series.")
@@ -104,9 +106,11 @@ def _tiles(summary: Summary) -> Iterator[str]:
         yield tile("Step", time(step.median_us), f"median; the mean is {time(step.mean_us)}")
     for part in split.parts if split else ():
         label = markup.swatch(colours.ACTIVITIES[part.name]) + part.name.capitalize()
-        yield tile(
-            label, share(part.share), f"{time(part.time_us)} {text(summary.basis.of_one_core)}"
-        )
+        below = f"{time(part.time_us)} {text(summary.basis.of_one_core)}"
+        if math.isnan(part.time_us):
+            yield tile(label, "unknown", "the step has no period")
+        else:
+            yield tile(label, share(part.share), below + (", all ops" if summary.hides_ops else ""))
     if summary.utilization:
         yield tile(*map(text, summary.utilization.tile))
     if capture.cores_found is None:

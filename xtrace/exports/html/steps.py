@@ -18,11 +18,11 @@ _HEIGHT, _TOP, _FOOT = 150, 10, 22  # pixels
 _MARGIN, _WIDEST_COLUMN = 6.5, 9.0  # percent of the width
 
 
-def section(table: pd.DataFrame) -> str:
+def section(table: pd.DataFrame, scope: str) -> str:
     if table.empty:
         words = "There is no step here. Steps come from step markers, or a program that repeats."
         return markup.section("Steps", markup.remark(words))
-    about = "Mean over cores. The last step has no period, so no idle time"
+    about = f"Mean over cores{scope}. The last step has no period, so no idle time"
     if not table.complete.all():
         about += ". Pale steps are incomplete"
     table = table.assign(height=table.busy_us + table.idle_us.fillna(0))

@@ -9,10 +9,11 @@ import pandas as pd
 from xtrace.exports.html import markup
 from xtrace.exports.html.markup import bar, module, name, share, tail, text, time
 from xtrace.plots import colours
+from xtrace.plots.style import telling_cores
 from xtrace.reports import Breakdown
 from xtrace.wording import clipped, count
 
-_MOST_OPS, _MOST_COLLECTIVES, _MOST_CAUSES, _MOST_CORES = 25, 15, 15, 256
+_MOST_OPS, _MOST_COLLECTIVES, _MOST_CAUSES, _MOST_CORES = 25, 15, 15, 64
 _LONGEST_WHAT = 60
 _WAITS = {"transfer": colours.ACTIVITIES["communication"], "wait": colours.SLOWER}
 
@@ -21,8 +22,8 @@ def _top(table: pd.DataFrame, most: int) -> list[Any]:
     return list(table.head(most).itertuples())
 
 
-def _rest(size: int, most: int, noun: str) -> str:
-    words = f"{most} of {count(size, noun)}. The csv and parquet exports have them all."
+def _rest(size: int, most: int, noun: str, which: str = "") -> str:
+    words = f"{most} of {count(size, noun)}{which}. The csv and parquet exports have them all."
     return markup.remark(words) if size > most else ""
 
 
@@ -57,11 +58,12 @@ def _what(row: Any) -> str:
     return clipped(f"{row.kind or row.category} {row.shape}".rstrip(), _LONGEST_WHAT)
 
 
-def cores(table: pd.DataFrame) -> str:
+def cores(table: pd.DataFrame, scope: str) -> str:
     palette = {**colours.ACTIVITIES, "dropped": colours.SLOWER}
     full = (table.window_us + table.lost_us.fillna(0)).max()
     rows = []
-    for row in _top(table, _MOST_CORES):
+    figures = table[["busy_compute_us", "exposed_us", "idle_us", "lost_us"]].to_numpy().T
+    for row in _top(table.iloc[telling_cores(figures, _MOST_CORES)], _MOST_CORES):
         times = (row.busy_compute_us, row.exposed_us, row.idle_us, row.lost_us)
         rows.append(
             (
@@ -75,9 +77,11 @@ def cores(table: pd.DataFrame) -> str:
             )
         )
     head = ("Core", "Host", "Device", "Compute>", "Exposed comm.>", "Idle>", "")
-    body = markup.table(head, rows) + _rest(len(table), _MOST_CORES, "core")
+    body = markup.table(head, rows) + _rest(
+        len(table), _MOST_CORES, "core", ": the outliers and a sample"
+    )
     keys = palette if table.lost_us.any() else colours.ACTIVITIES
-    about = "From each core's first op to its last"
+    about = f"In total, from each core's first op to its last{scope}"
     return markup.section("Cores", body, about, markup.legend(palette, keys))
 
 
@@ -104,11 +108,11 @@ def collectives(table: pd.DataFrame, is_filtered: bool) -> str:
     ]
     head = ("Op", "Kind", "Module", "Count>", "Exposed>", "Wait>", "Overlapped>", "")
     body = markup.table(head, rows) + _rest(len(table), _MOST_COLLECTIVES, "collective")
-    about = "Summed over cores. Wait is time spent on a slower core of the group"
+    about = "In total, summed over cores. Wait is time spent on a slower core of the group"
     return markup.section("Collectives", body, about, markup.legend(_WAITS))
 
 
-def idle(table: pd.DataFrame) -> str:
+def idle(table: pd.DataFrame, scope: str) -> str:
     if table.empty:
         return markup.section("Idle time", markup.remark("No core was idle between its ops."))
     rows = [
@@ -124,4 +128,4 @@ def idle(table: pd.DataFrame) -> str:
     ]
     head = ("Cause", "Kind", "On all cores>", "Per core per step>", "Share>", "")
     body = markup.table(head, rows) + _rest(len(table), _MOST_CAUSES, "cause")
-    return markup.section("Idle time", body, "By what the host was doing")
+    return markup.section("Idle time", body, f"By what the host was doing{scope}")
