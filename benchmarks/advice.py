@@ -5,6 +5,9 @@ machine. Time is measured by the program's own clock, and memory by the compiler
 
 `--tpu PYTHON` adds programs that the TPU compiler compiles for a v5e. That interpreter needs
 `jax[tpu]`, but no TPU. Nothing runs there, so those rows have only memory.
+
+`--torch PYTHON` adds the programs in `planted_torch.py`, on the CPU. That interpreter needs torch-xla
+and xtrace, which names the layers.
 """
 
 from __future__ import annotations
@@ -17,6 +20,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,10 +31,12 @@ SIDES = {"fault": False, "fix": True}
 ENVIRONMENT = {
     "JAX_PLATFORMS": "cpu",
     "XLA_FLAGS": "--xla_force_host_platform_device_count=2",
+    "PJRT_DEVICE": "CPU",
     "TPU_SKIP_MDS_QUERY": "1",
     "TPU_ACCELERATOR_TYPE": "v5litepod-4",
     "TPU_WORKER_HOSTNAMES": "localhost",
 }
+DEVICES = {"cpu": "CPU", "tpu": "TPU", "torch": "CPU, PyTorch"}
 HEADS = ("Program", "Device", "Advice", "Rank", "Module", "Gone")
 HEADS += ("Predicted", "Measured", "Ratio", "Verdict")
 
@@ -75,27 +81,60 @@ def compile_for_tpu(job: Any, dump: Path) -> Measured:
     return Measured(None, total_bytes(compiled))
 
 
+def record_torch(job: Any, logdir: Path) -> Measured:
+    import torch_xla
+    import torch_xla.core.xla_model as xm
+    import torch_xla.debug.profiler as xp
+
+    import xtrace
+
+    def step(number: int) -> float:
+        with xp.StepTrace("step", step_num=number):
+            result = job.step()  # noqa: F841  # the step's end computes only what is held
+        xm.wait_device_ops()
+        return time.perf_counter()
+
+    torch_xla.sync()
+    with xtrace.annotate(job.model):
+        for number in range(WARM_UP):
+            step(number)
+        with xtrace.record(logdir, model=job.model):
+            ends = [step(number) for number in range(STEPS)]
+    # PyTorch/XLA has no call for the compiler's total, but the capture holds it.
+    trace = xtrace.load(logdir)
+    size = int(trace.programs()["allocated_bytes"].max())
+    return Measured(1e6 * statistics.median(b - a for a, b in pairwise(ends)), size)
+
+
 def make(device: str, folder: Path, only: list[str]) -> None:
     """Writes both sides of each program, and what was measured of them."""
-    if device == "cpu":  # on more cores an op's event covers only its launch
+    if device != "tpu":  # on more cores an op's event covers only its launch
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    faults, run = suite(device)
+    results = []
+    for fault in faults:
+        name = fault.build.__name__
+        if not only or name in only:
+            sides = {side: run(fault, SIDES[side], folder / name / side) for side in SIDES}
+            results.append({"name": name, "code": fault.code, "module": fault.module, **sides})
+    (folder / "measured.json").write_text(json.dumps(results))
+
+
+def suite(device: str) -> tuple[Sequence[Any], Callable[[Any, bool, Path], Measured]]:
+    """The faults, and how to measure one side of each."""
+    if device == "torch":
+        import planted_torch
+
+        return planted_torch.FAULTS, lambda fault, fix, to: record_torch(fault.build(fix), to)
     import jax
 
     import planted
 
-    faults, run = (planted.ON_CPU, record) if device == "cpu" else (planted.ON_TPU, compile_for_tpu)
-    results = []
-    for fault in faults:
-        if not only or fault.name in only:
-            with jax.enable_x64(fault.needs_x64):
-                sides = {
-                    side: run(fault.build(is_fixed), folder / fault.name / side)
-                    for side, is_fixed in SIDES.items()
-                }
-            results.append(
-                {"name": fault.name, "code": fault.code, "module": fault.module, **sides}
-            )
-    (folder / "measured.json").write_text(json.dumps(results))
+    def run(fault: Any, is_fixed: bool, folder: Path) -> Measured:
+        with jax.enable_x64(fault.needs_x64):
+            return (record if device == "cpu" else compile_for_tpu)(fault.build(is_fixed), folder)
+
+    return planted.ON_CPU if device == "cpu" else planted.ON_TPU, run
 
 
 def judge(device: str, folder: Path, result: dict[str, Any]) -> list[list[str]]:
@@ -105,7 +144,7 @@ def judge(device: str, folder: Path, result: dict[str, Any]) -> list[list[str]]:
     from xtrace.wording import duration
 
     before, after = (xtrace.load(folder / result["name"] / side).advice() for side in SIDES)
-    lead = [f"`{result['name']}`", device.upper(), f"`{result['code']}`"]
+    lead = [f"`{result['name']}`", DEVICES[device], f"`{result['code']}`"]
     found = before[before["code"] == result["code"]]
     if found.empty:
         return [[*lead, "", "", "", "", "", "", "**missed**"]]
@@ -130,15 +169,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="names of programs; all by default")
     parser.add_argument("--tpu", metavar="PYTHON", help="an interpreter that has jax[tpu]")
+    parser.add_argument("--torch", metavar="PYTHON", help="one that has torch-xla and xtrace")
     parser.add_argument("--keep", type=Path, help="a new folder for the captures and dumps")
-    parser.add_argument("--make", choices=("cpu", "tpu"), help=argparse.SUPPRESS)
+    parser.add_argument("--make", choices=DEVICES, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.make:
         make(options.make, options.keep, options.only)
         return
     rows = [list(HEADS), ["---"] * len(HEADS)]
     with tempfile.TemporaryDirectory() as temporary:
-        for device, python in (("cpu", sys.executable), ("tpu", options.tpu)):
+        for device, python in zip(
+            DEVICES, (sys.executable, options.tpu, options.torch), strict=True
+        ):
             if python:
                 folder = (options.keep or Path(temporary)) / device
                 folder.mkdir(parents=True)

@@ -251,10 +251,6 @@ class Fault(NamedTuple):
     devices: int = 1
     needs_x64: bool = False
 
-    @property
-    def name(self) -> str:
-        return self.build.__name__
-
 
 ON_CPU = (
     Fault(transposed_batch, "data-movement", "to_rows"),

@@ -114,6 +114,11 @@ def clipped(name: str, most: int) -> str:
     return name if len(name) <= most else name[: most - 1] + "…"
 
 
+def root_of(path: str) -> str:
+    """The argument that a pytree path begins with: `state` of `state.params['w']`."""
+    return path.partition("[")[0].partition(".")[0] or path
+
+
 def printable(text: str) -> str:
     """Text from a capture, with control characters spelled out so that no terminal obeys them."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)

@@ -27,11 +27,12 @@ from xtrace.programs.instruction import Instruction
 from xtrace.programs.program import Program
 from xtrace.programs.shapes import TUPLE, Shape
 from xtrace.scopes.model import BACKWARD
-from xtrace.wording import count, some
+from xtrace.wording import count, root_of, some
 
 _IN_PLACE = frozenset({"dynamic-update-slice", "scatter"})
 _UPDATING = ELEMENTWISE | TRANSCENDENTAL | _IN_PLACE
 _LEAST_OUTPUTS_OF_A_STATE = 3
+_LEAST_ARGUMENT_SHARE = 0.01
 
 
 class _Update(NamedTuple):
@@ -107,7 +108,14 @@ def _of_state(
             return True
         return kind != INPUT and (trains or is_tree)
 
-    return list(filter(is_state, updates))
+    by_argument: dict[str, list[_Update]] = {}
+    for update in filter(is_state, updates):
+        path = arguments_of(program).of(update.argument).path
+        by_argument.setdefault(root_of(path), []).append(update)
+    # An argument is donated whole, which a small activation in it is no reason for.
+    sizes = {root: sum(each.shape.bytes for each in own) for root, own in by_argument.items()}
+    least = _LEAST_ARGUMENT_SHARE * sum(sizes.values())
+    return [each for root, own in by_argument.items() if sizes[root] >= least for each in own]
 
 
 def _advice(
@@ -123,8 +131,8 @@ def _advice(
     updates = sorted(updates, key=lambda update: -update.shape.bytes)
     places = [ProgramNames.shared(program).of(update.writer) for update in updates]
     paths = (arguments_of(program).of(update.argument).path for update in updates)
-    roots = list(dict.fromkeys(_root(path) for path in paths if path))
-    what = some(roots, 3) or f"such as {updates[0].shape.text()}"
+    roots = list(dict.fromkeys(root_of(path) for path in paths if path))
+    what = some(roots, 3) or some([update.shape.text() for update in updates], 2)
     message = (
         f"{listing.key.name} returns new versions of {count(len(updates), 'argument array')} "
         f"({what}) and keeps the old ones too, {size_text(size)}."
@@ -149,8 +157,3 @@ def _advice(
         evidence={"arrays": len(updates), "undonated_bytes": size},
         ops=subject.group(rows_of(copies if saving_us > 0 else rows), subject.op_us).ops,
     )
-
-
-def _root(path: str) -> str:
-    """`state` of `state.params['w']`."""
-    return path.partition("[")[0].partition(".")[0] or path

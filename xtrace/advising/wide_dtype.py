@@ -79,7 +79,7 @@ def _float64(subject: Subject, listing: Listing) -> Iterator[Advice]:
         return
     weight = subject.op_us if subject.has_times else per_op(subject, sizes)
     group = subject.group(rows_of(sizes), weight)
-    largest = max(filter(_is_double, listing.arrays[group.ops[0]]), key=lambda a: a.size)
+    largest = max(filter(_is_double, _all_arrays(listing)), key=lambda array: array.size)
     message = f"Arrays such as {largest.text()} are 64-bit floats, in {count(len(sizes), 'op')}."
     module, source = group.module, group.source
     if named := _first_promotion(listing, sizes):

@@ -146,5 +146,7 @@ def _place(window: bytes, squeezed_end: int, lines_before: int) -> str:
         )
     line = lines_before + window.count(b"\n", 0, low) + 1
     begin = max(window.rfind(b"\n", 0, low) + 1, low - _QUOTED_LENGTH)
-    quoted = _COLOUR.sub(b"", window[begin : low + 40].partition(b"\n")[0]).decode(errors="replace")
-    return f"line {line}: {quoted.strip().lstrip(chr(0xFEFF))}"
+    text, is_whole, _ = window[begin : low + 41].partition(b"\n")
+    quoted = _COLOUR.sub(b"", text).decode(errors="replace").strip().lstrip(chr(0xFEFF))
+    is_cut = not is_whole and len(window) > low + 41
+    return f"line {line}: {quoted}{'…' if is_cut else ''}"

@@ -17,7 +17,7 @@ from xtrace.wording import clipped
 
 DUMP_REMEDY = (
     'Run it with XLA_FLAGS="--xla_dump_to=dump --xla_dump_hlo_as_proto" and without a compilation '
-    "cache, and then `xtrace memory dump` names the layers."
+    "cache (in JAX, JAX_ENABLE_COMPILATION_CACHE=false). Then `xtrace memory dump` names the layers."
 )
 _VMEM_REMEDY = (
     "One kernel or fusion needs more than the TPU's vector memory. Give a Pallas kernel smaller "

@@ -11,7 +11,7 @@ from xtrace.differences import Change
 from xtrace.differences.arguments import DONATED
 from xtrace.differences.change import ADDED, ARGUMENT, MOVED, PROGRAM, REMOVED, REPEATS, SETTING
 from xtrace.reports.comparison_lines import Line, Themes, lines_of
-from xtrace.wording import count, natural_key, ranges, some
+from xtrace.wording import count, natural_key, ranges, root_of, some
 
 _NUMBER = re.compile(r"(\d{1,18})")
 _LIGHT_OPS = re.compile(r"(?<= and )(\d[\d,]{0,12}) (?:other|elementwise) ops?")
@@ -116,7 +116,9 @@ def whole_lines(found: Iterable[Found], show_all: bool) -> Mapping[str, list[str
         if change.kind == PROGRAM:
             programs.setdefault((program, change.change), []).append(change)
         elif change.kind == ARGUMENT:
-            key = "" if in_steps else program, pattern(change.name), change.old, change.new
+            # An argument is donated with all its arrays, so they share a line.
+            name = root_of(change.name) if change.change == SETTING else change.name
+            key = "" if in_steps else program, pattern(name), change.old, change.new
             arguments.setdefault(key, []).append(change)
     # Arguments that are there on both sides explain more than those that come or go.
     ranked = sorted(
@@ -148,7 +150,11 @@ def _program_line(program: str, changes: list[Change]) -> str:
 
 
 def _argument_line(program: str, changes: list[Change]) -> str:
-    first, name = changes[0], folded([change.name for change in changes])
+    first, names = changes[0], [change.name for change in changes]
+    if first.change == SETTING and len(names) > 1:
+        name = f"{folded(list(map(root_of, names)))} ({count(len(names), 'array')})"
+    else:
+        name = folded(names)
     texts = {ADDED: f"is new, {first.new}", REMOVED: f"is gone, {first.old}"}
     texts[SETTING] = "is now donated" if first.new == DONATED else "is no longer donated"
     text = texts.get(first.change, f"is {first.new}, was {first.old}")

@@ -9,7 +9,8 @@ from typing import Any
 
 from xtrace.analyses import diff
 from xtrace.analyses.program_changes import Found, RunChanges
-from xtrace.differences.change import ARGUMENT, MOVED, PROGRAM
+from xtrace.differences.arguments import DONATED
+from xtrace.differences.change import ARGUMENT, MOVED, PROGRAM, SETTING
 from xtrace.differences.variants import family
 from xtrace.merge.view import View
 from xtrace.naming.stack_paths import common_start
@@ -175,6 +176,8 @@ def _sentence(
         # New communication or float64 is the cause, and the rest is what follows from it.
         least = _LEAST_OF_LARGEST * lines[0].weight
         main = next((each for each in lines if each.is_notable and each.weight >= least), lines[0])
+        if (donation := _donation(found)) and all(c.opcode == "copy" for c in main.changes):
+            return donation
         whose = "The program" if in_steps else "A program outside these steps"
         return f"{whose} changed most in {_where(main)}: {main.gist}."
     if any(each.change.kind == ARGUMENT for each in found.selected):
@@ -184,6 +187,15 @@ def _sentence(
     if not found.is_rearranged and not any(each.in_steps for each in found.all):
         return f"The program of the steps is the same{cause}."
     return "What both runs call does the same work, but their calls differ."
+
+
+def _donation(found: RunChanges) -> str:
+    """The copies that come or go with it are only its consequence."""
+    changes = (each.change for each in found.selected)
+    donations = {c.new for c in changes if c.kind == ARGUMENT and c.change == SETTING}
+    if len(donations) != 1:
+        return ""
+    return f"The program {'now' if DONATED in donations else 'no longer'} donates some arguments."
 
 
 def _where(line: Line) -> str:
