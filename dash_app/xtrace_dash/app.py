@@ -48,7 +48,8 @@ class _QuickDash(Dash):
             for package, path in _FIRST_VIEW_SCRIPTS
             if path in self.registered_paths[package]
         ]
-        return str(super().interpolate_index(*unnamed, **parts | {"scripts": "\n".join(lines)}))
+        parts["scripts"] = "\n".join(lines)
+        return str(super().interpolate_index(*unnamed, **parts))  # type: ignore[no-untyped-call]
 
 
 def create_app(library: Library, prefix: str = "/") -> Dash:

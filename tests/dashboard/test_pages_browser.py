@@ -101,8 +101,14 @@ def test_a_damaged_newest_run_gives_way(visit, tmp_path):
     expect(page.locator("#app")).not_to_contain_text("--run")
 
 
-def test_every_view_has_the_step_the_cores_and_the_notes(visit, samples):
-    trace = xtrace.load(samples / "torch-manual")
+def test_every_view_has_the_step_the_cores_and_the_notes(visit, tmp_path):
+    space = Space()
+    plane = space.tpu(0)
+    for at in range(0, 1000, 200):
+        plane.launch(at, 50)
+        plane.op("fusion.1", at, 30, "jit(step)/Net/attn/dot_general:")
+        plane.op("fusion.2", at + 30, 20, "jit(step)/mul:")
+    trace = xtrace.load(logdir(tmp_path, only=space))
     summary, page = trace.summary(), visit(trace)
     note = next(note for note in summary.notes if note.code == "unscoped")
     expect(page.locator(".module-heading")).to_contain_text("Op time")

@@ -10,7 +10,7 @@ from xtrace.analyses import traffic
 from xtrace.analyses.efficiency import PS_PER_S
 from xtrace.analyses.ops import heaviest_first, labels
 from xtrace.analyses.waits import pair_rows, waits
-from xtrace.arrays import Flags, Floats, distinct, ratio
+from xtrace.arrays import Flags, Floats, Ints, distinct, ratio
 from xtrace.merge.view import View, remembered
 from xtrace.reduce.op_table import OpTable
 from xtrace.rows import Rows
@@ -22,7 +22,7 @@ def collectives(view: View) -> Rows:
     pair, waited = pair_rows(ops), waits(view)
     position = np.cumsum(ops.is_collective)  # among the collectives, from 1
     sums: dict[str, Floats] = defaultdict(lambda: np.zeros(len(ops)))
-    on_device: dict[int, Floats] = {}  # executions, which the two cores of a megacore chip share
+    on_device: dict[int, Ints] = {}  # executions, which the two cores of a megacore chip share
     for core in view.cores:
         arrivals = core.summary.arrivals
         op, time, in_flight = core.op_rows[arrivals.op], arrivals.time, arrivals.in_flight

@@ -45,7 +45,9 @@ class _Finder:
     def arrivals(self, core: Core, is_in_group: Flags) -> _Arrivals:
         own = core.summary.arrivals
         given = core.op_rows, own.op, own.step, core.step_numbers, is_in_group
-        if not (self._last and all(map(np.array_equal, self._last[0], given))):
+        if not self._last or not all(
+            np.array_equal(*pair) for pair in zip(self._last[0], given, strict=True)
+        ):
             self._last = given, self._find(*given)
         return self._last[1]
 

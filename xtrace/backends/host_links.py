@@ -81,7 +81,8 @@ def _kept(column: Ints, is_kept: Flags) -> Ints:
 
 def _joined(parts: list[tuple[Ints, Flags]]) -> Ints:
     if all(column.max(initial=MISSING) == MISSING for column, _ in parts):
-        return np.broadcast_to(np.int64(MISSING), sum(np.count_nonzero(kept) for _, kept in parts))
+        length = sum(int(is_kept.sum()) for _, is_kept in parts)
+        return np.broadcast_to(np.int64(MISSING), length)
     return join([_kept(column, is_kept) for column, is_kept in parts])
 
 

@@ -59,11 +59,12 @@ def completed(
 
 
 def _common(outcome: Outcome) -> Common | None:
-    return outcome.summary and Common.of(outcome.summary)
+    return Common.of(outcome.summary) if outcome.summary else None
 
 
 def _remainder(outcome: Outcome, common: Common) -> tuple[Remainder | None, list[UnreadableError]]:
-    return outcome.summary and Remainder.of(outcome.summary, common), outcome.problems
+    remainder = Remainder.of(outcome.summary, common) if outcome.summary else None
+    return remainder, outcome.problems
 
 
 @contextmanager
