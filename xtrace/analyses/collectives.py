@@ -40,8 +40,8 @@ def collectives(view: View) -> Rows:
         begun = op[chosen & (pair[op] == op)]
         own = np.bincount(position[begun], minlength=int(position[-1]) + 1)
         on_device[core.device_id] = np.maximum(on_device.get(core.device_id, 0), own)
-    sums["wait"] = np.bincount(pair, waited.time * view.op_mask, len(ops))
-    sums["known_waits"] = np.bincount(pair, waited.is_known & view.op_mask, len(ops))
+    sums["wait"] += np.bincount(pair, waited.time * view.op_mask, len(ops))
+    sums["known_waits"] += np.bincount(pair, waited.is_known & view.op_mask, len(ops))
     rows = heaviest_first(sums["exposed"], sums["arrivals"])
     listed = ops.take(rows)
     facts = [fact for fact in listed.collective.tolist() if fact]
