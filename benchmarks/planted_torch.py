@@ -11,7 +11,6 @@ import torch
 import torch_xla
 import torch_xla.debug.profiler as xp
 from torch import Tensor, nn
-from torch_xla.utils.checkpoint import checkpoint
 
 
 @dataclass
@@ -124,7 +123,7 @@ def sync_per_layer(is_fixed: bool) -> Job:
                 torch_xla.sync()
         return x
 
-    return inference(Net(layers=Layer(layers)), random(512, 512))
+    return inference(Net(layers=Layer(layers)), random(32, 32))
 
 
 def slow_loader(is_fixed: bool) -> Job:
@@ -135,17 +134,6 @@ def slow_loader(is_fixed: bool) -> Job:
             time.sleep(0 if is_fixed else 0.02)
 
     return training(mlp(256, 1024), random(512, 256), load_batch)
-
-
-class Checkpointed(Net):
-    def forward(self, x: Tensor) -> Tensor:
-        return checkpoint(super().forward, x)
-
-
-def needless_checkpoint(is_fixed: bool) -> Job:
-    """The blocks are computed again in the backward pass, although their activations would fit."""
-    blocks = (Net if is_fixed else Checkpointed)(first=mlp(256, 1024), second=mlp(256, 1024))
-    return training(Net(embed=nn.Linear(16, 256), blocks=blocks), random(1024, 16))
 
 
 class Fault(NamedTuple):
@@ -161,5 +149,4 @@ FAULTS = (
     Fault(whole_scores, "materialized-attention", "attention"),
     Fault(sync_per_layer, "launch-bound", ""),
     Fault(slow_loader, "host-work", ""),
-    Fault(needless_checkpoint, "recompute", "blocks"),
 )

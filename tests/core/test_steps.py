@@ -171,3 +171,19 @@ def test_on_cpu_markers_link_by_the_order_of_calls_if_none_is_missing(calls, num
     trace = load(space)
     assert trace.steps().step.tolist() == numbers
     assert any("cannot be linked" in note for note in trace.notes) == (calls == 5)
+
+
+@pytest.mark.parametrize(("function", "inline"), [("jit(step)", None), ("step", 3)])
+def test_on_cpu_markers_link_if_compiled_ahead_or_if_one_launch_ran_inline(function, inline):
+    space = Space()
+    space.program([instruction("dot.1", "jit(step)/a/dot")])
+    for call in range(8):
+        at = 100 * call
+        if call % 2 == 0:
+            space.host().step(7 + call // 2, at, 199)
+        space.host().span(f"PjitFunction({function})", at + 1, 70 if call == inline else 5)
+        thread = "python" if call == inline else "tf_XLAEigen/1"
+        space.host().cpu_op("dot.1", at + 10, 50, thread, device_ordinal=0, run_id=call)
+        wait = "ThunkExecutor::Execute (wait for completion)"
+        space.host().span(wait, at + 61, 1, thread, run_id=call, device_ordinal=0)
+    assert load(space).steps().step.tolist() == [7, 8, 9, 10]

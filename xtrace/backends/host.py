@@ -129,7 +129,8 @@ def _mark_calls(threads: list[_Thread], labels: list[str]) -> dict[str, int]:
     function = np.full(len(labels), MISSING)
     for row, label in enumerate(labels):
         if label.startswith("PjitFunction("):
-            key = function_key(label.partition("(")[2])
+            # A function that was compiled ahead of time is called `jit(step)`.
+            key = function_key(label.partition("(")[2].removeprefix("jit("))
             function[row] = functions.setdefault(key, len(functions))
         elif label == "ScheduleSyncTensorsGraph":
             function[row] = functions.setdefault(ANY_FUNCTION, len(functions))

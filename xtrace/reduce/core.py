@@ -96,9 +96,14 @@ def charge_gaps(timeline: Timeline, host: Host, steps: Steps, gaps: Spans) -> Id
 
 def _link(timeline: Timeline, host: Host) -> Linked:
     linked = host.links.link(timeline.launches, timeline.device.ordinal)
-    if timeline.device.kind == "cpu" and (linked.origin == MISSING).all():
-        return host.links.link_by_order(timeline.launches)
-    return linked
+    if timeline.device.kind != "cpu" or (is_linked := linked.origin != MISSING).all():
+        return linked
+    # Only a launch that ran on its caller's thread is linked by now, and one job has both kinds.
+    by_order = host.links.link_by_order(timeline.launches)
+    if not is_linked.any():
+        return by_order
+    is_kept = is_linked | (by_order.issued == MISSING)
+    return Linked(*(np.where(is_kept, *pair) for pair in zip(linked, by_order, strict=True)))
 
 
 def tally_events(timeline: Timeline, rows: Spans) -> Tally:
