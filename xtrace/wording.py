@@ -114,6 +114,10 @@ def clipped(name: str, most: int) -> str:
     return name if len(name) <= most else name[: most - 1] + "…"
 
 
+def file_and_line(source: str) -> str:
+    return source.rpartition("/")[2]
+
+
 def root_of(path: str) -> str:
     """The argument that a pytree path begins with: `state` of `state.params['w']`."""
     return path.partition("[")[0].partition(".")[0] or path

@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from xtrace.byte_sizes import size_text
 from xtrace.reports import Memory, Moment
 from xtrace.wording import percent, printable
-from xtrace_cli.terminal import Screen, fit
+from xtrace_cli.terminal import Screen, bar, fit
 
 _BAR_CELLS = 10
 _SIZE_WIDTH = 11
@@ -51,9 +51,8 @@ def _print_peak(screen: Screen, peak: Moment) -> None:
 
 
 def _amount(size: int, share: float) -> tuple[str, tuple[str, str]]:
-    full, half = divmod(round(2 * _BAR_CELLS * share), 2)
-    bar = f"{'█' * full + '▌' * half:{_BAR_CELLS}}"
-    return f"{size_text(size):>{_SIZE_WIDTH}}{percent(share, 1):>7} ", (bar, "cyan")
+    figures = f"{size_text(size):>{_SIZE_WIDTH}}{percent(share, 1):>7} "
+    return figures, (bar(share, _BAR_CELLS), "cyan")
 
 
 def _print_buffers(screen: Screen, peak: Moment) -> None:

@@ -9,7 +9,7 @@ from xtrace.reports.summary import SERIES_HEAD
 from xtrace.reports.utilization import PEAK_HEAD
 from xtrace.wording import PHASE_HEADS, duration, percent, printable
 from xtrace_cli.advice_output import print_briefly
-from xtrace_cli.terminal import Screen, fit
+from xtrace_cli.terminal import Screen, bar, fit
 
 _BAR_CELLS = 10
 _NUMBERS_WIDTH = 9 + 7 + 1
@@ -76,13 +76,12 @@ def _print_tree(screen: Screen, summary: Summary) -> None:
         branch = trunk and trunk[:-2] + ("└ " if row.is_last[-1] else "├ ")
         branch = branch[-(width - 10) :]
         style = "" if node.is_module else "dim"
-        full, half = divmod(round(2 * cells * node.share), 2)
         split = (percent(share) if share else "" for share in map(row.phase_share, phases))
         screen.line(
             (branch, "dim"),
             (fit(row.label, width - len(branch), kept_start=0.45), style),
             (f"{duration(node.time_us):>9}{percent(node.share, 1):>7} ", style),
-            (("█" * full + "▌" * half).ljust(cells), style or "cyan"),
+            (bar(node.share, cells), style or "cyan"),
             ("".join(f"{text:>{_PHASE_WIDTH}}" for text in split), "dim"),
             (f"{limit.figure:>5}{limit.mark}{limit.resource}", style),
         )

@@ -84,6 +84,11 @@ class Screen:
             self.paragraph("Note: ", text, "dim", "dim")
 
 
+def bar(share: float, cells: int) -> str:
+    full, half = divmod(round(2 * cells * share), 2)
+    return ("█" * full + "▌" * half).ljust(cells)
+
+
 def fit(text: str, width: int, kept_start: float = 1.0) -> str:
     """Pad or cut to `width` cells. `kept_start` is the share of them that comes before the cut."""
     text = printable(text)

@@ -32,7 +32,7 @@ from xtrace.reports.heading import (
 from xtrace.reports.steps import Split, describe_steps
 from xtrace.rows import Rows
 from xtrace.tables import TABLES
-from xtrace.wording import duration, percent
+from xtrace.wording import duration, file_and_line, percent
 
 TITLE = "What to fix first"
 NO_ADVICE = "No advice: no known pattern would save a noteworthy part of the step or the memory."
@@ -88,7 +88,7 @@ class Piece:
     @property
     def remedy_at_line(self) -> str:
         """Where the place is not shown on its own."""
-        line = self.source.rpartition("/")[2]
+        line = file_and_line(self.source)
         return f"{self.remedy} ({line})" if line else self.remedy
 
     @property

@@ -102,9 +102,10 @@ class ProgramChanges:
     def same_ops_remark(self) -> str:
         if not self.same_ops:
             return ""
+        arguments = "the arguments, " if self.arguments else ""
         return (
-            f"The ops of {some(self.same_ops, 2)} are the same, so that time changed with the "
-            "machine, the input or the ops nearby."
+            f"The ops of {some(self.same_ops, 2)} are the same, so that time changed with "
+            f"{arguments}the machine, the input or the ops nearby."
         )
 
     def record(self) -> dict[str, Any]:

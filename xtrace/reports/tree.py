@@ -5,7 +5,6 @@ Time is never dropped: it stays in the parent.
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -19,21 +18,18 @@ from xtrace.analyses.modules import by_phase, module_rows
 from xtrace.analyses.ops import time_by
 from xtrace.arrays import PS_PER_US, Floats
 from xtrace.merge.view import View
+from xtrace.reports.siblings import LEAST_SIBLINGS, alike_siblings, starred
 from xtrace.scopes import PHASES, UNSCOPED
 from xtrace.wording import KERNEL_LABEL, count, duration, module_labels, natural_key, percent
 
 MOST_ROWS = 22
 _LEAST_OWN_SHARE = 0.05
 _LEAST_SHARE = 0.01
-_LEAST_SIBLINGS = 6
 _LEAST_CROWDED_SIBLINGS = 3  # where the tree has more rows than fit
 _LONGEST_LIST = 68
-_OUTLIER_DISTANCE = 0.25  # from the median of its siblings, as a share of that
-_MOST_OUTLIERS = 3
 _MOST_CATEGORIES = 3
 _LEAST_CATEGORY_SHARE = 0.03
 _ROUNDING = 1e-9
-_NUMBER = re.compile(r"(?<!\d)\d+(?=\D*$)")
 
 
 @dataclass
@@ -73,7 +69,7 @@ class Row(NamedTuple):
         """Of the siblings that are folded into it."""
         members = sorted(self.node.members, key=lambda member: natural_key(member.name))
         listed = ", ".join(f"{member.name} {duration(member.time_us)}" for member in members)
-        if len(members) < _LEAST_SIBLINGS and len(listed) <= _LONGEST_LIST:
+        if len(members) < LEAST_SIBLINGS and len(listed) <= _LONGEST_LIST:
             return listed
         times = [member.time_us for member in members]
         least, most = duration(min(times)), duration(max(times))
@@ -139,7 +135,7 @@ def module_tree(view: View) -> list[Node]:
 def fold(view: View, depth: int | None, is_folded: bool, most_rows: int = MOST_ROWS) -> Tree:
     roots, least = module_tree(view), 0.0
     if is_folded:
-        roots = _fold_siblings(roots, _LEAST_SIBLINGS)
+        roots = _fold_siblings(roots, LEAST_SIBLINGS)
         noteworthy = sum(share >= _LEAST_SHARE for share in _shares(roots, depth))
         if depth is None and noteworthy > most_rows:
             roots = _fold_siblings(module_tree(view), _LEAST_CROWDED_SIBLINGS)
@@ -199,30 +195,17 @@ def _shares(nodes: list[Node], depth: int | None) -> list[float]:
 
 
 def _fold_siblings(nodes: list[Node], least: int) -> list[Node]:
-    alike = defaultdict(list)
-    for node in nodes:
-        alike[_NUMBER.sub("*", node.name)].append(node)
-    folded = []
-    for pattern, siblings in alike.items():
-        folded += _fold_alike(pattern, siblings) if len(siblings) >= least else siblings
+    groups = alike_siblings(nodes, lambda node: node.name, lambda node: node.share, least)
+    folded = [_fold_alike(alike) if len(alike) > 1 else alike[0] for alike in groups]
     for node in folded:
         node.children = _fold_siblings(node.children, least)
     return sorted(folded, key=lambda node: -node.share)
 
 
-def _fold_alike(pattern: str, siblings: list[Node]) -> list[Node]:
-    """One row for all but those that stand out."""
-    typical = float(np.median([node.share for node in siblings]))
-    siblings = sorted(siblings, key=lambda node: -abs(node.share - typical))
-    outliers = sum(
-        abs(node.share - typical) > _OUTLIER_DISTANCE * typical
-        for node in siblings[:_MOST_OUTLIERS]
-    )
-    if len(members := siblings[outliers:]) < 2:
-        return siblings
-    above, slash, level = siblings[0].path.rpartition("/")
-    group = _merge(above + slash + _NUMBER.sub("*", level), pattern, members)
-    return [*siblings[:outliers], replace(group, members=members)]
+def _fold_alike(members: list[Node]) -> Node:
+    above, slash, level = members[0].path.rpartition("/")
+    group = _merge(above + slash + starred(level), starred(members[0].name), members)
+    return replace(group, members=members)
 
 
 def _merge(path: str, name: str, nodes: list[Node]) -> Node:
