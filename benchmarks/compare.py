@@ -2,7 +2,7 @@
 
     python benchmarks/compare.py [--data FOLDER] [--only TEXT] [--xprof-rs PATH]
 
-The captures are built on first use and take about 9 GB. Runs of the tools alternate, each
+The captures are built on first use and take about 10 GB. Runs of the tools alternate, each
 tool's cache is removed before every run, and the median of the repeats is reported.
 """
 
@@ -44,6 +44,7 @@ CAPTURES = {
     "TPU, 16 hosts of 200 MB": Capture("tpu", 200, 16),
     "TPU, 200 MB, 50,000 ops": Capture("tpu-wide", 200),
     "GPU, 200 MB": Capture("gpu", 200),
+    "GPU, 1 GB": Capture("gpu", 1000),
     "CPU, 200 MB": Capture("cpu", 200),
     "JSON, 1M events": Capture("json", 1000),
 }
@@ -52,6 +53,7 @@ PEERS = {
     "TPU, 200 MB": ("XProf", "xprof-rs"),
     "TPU, 1 GB": ("xprof-rs",),
     "GPU, 200 MB": ("xprof-rs kernels",),  # it gives no op times for the CPU, and reads no JSON
+    "GPU, 1 GB": ("xprof-rs kernels",),
 }
 
 
