@@ -11,6 +11,7 @@ from builders import column, job, load
 from memory_kit import EVENTS, HIDDEN, KIB, PEAK, SCALED, SCORES, SLOPE, program, run_of
 from xtrace.byte_sizes import parse_size, size_text
 from xtrace.programs.buffers import ALLOC, FREE, SHARE_WITH
+from xtrace.programs.program import Program
 
 
 def test_each_buffer_at_the_peak_has_its_module_kind_and_padding():
@@ -194,3 +195,9 @@ def test_sizes_as_text(size, text):
 def test_sizes_from_text():
     sizes = map(parse_size, ("16G", "16 GiB", "80GB", "1.5k", "12"))
     assert list(sizes) == [2**34, 2**34, 80 * 10**9, 1536, 12]
+
+
+def test_the_quick_report_looks_up_no_op_by_name(monkeypatch):
+    monkeypatch.delattr(Program, "instruction")
+    capture = run_of(program(attn="decoded_by_no_other_test")).to_bytes()
+    assert xtrace.memory_report(capture).peak_bytes == PEAK

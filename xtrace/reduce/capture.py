@@ -11,6 +11,7 @@ from xtrace.backends.host import Host
 from xtrace.backends.host_roles import STEP
 from xtrace.backends.listed import listed_ops
 from xtrace.backends.model import Op, Timeline
+from xtrace.backends.ops import WHOLE_PROGRAMS
 from xtrace.backends.tpu_text import op_lines
 from xtrace.errors import UnreadableError
 from xtrace.naming.named import AUTO
@@ -89,7 +90,7 @@ def reduce_capture(blob: Blob, threads: int, names: str = AUTO) -> CaptureSummar
         hostname=capture.hostname or stem(blob),
         start_ns=capture.start_ns,
         stop_ns=capture.stop_ns,
-        base_ops=with_costs(ops, scan.catalog.hlo, cores),
+        base_ops=ops if names == WHOLE_PROGRAMS else with_costs(ops, scan.catalog.hlo, cores),
         cores=cores,
         host=reduce_host(scan.host, causes, cores),
         assigned_devices=scan.catalog.assigned_devices,
