@@ -21,8 +21,8 @@ _MOST_BUFFERS = 500
 _MOST_PROGRAMS = 6
 _BUFFER_COLUMNS = (
     Column("bytes", "Size", "size", 78),
-    Column("shape", "Shape", "text", 140),
-    Column("kind", "Kind", "text", 92),
+    Column("shape", "Shape", "text", 120),
+    Column("kind", "Kind", "text", 112),
     Column("module", "Module", "module", 130),
     Column("padding_bytes", "Padding", "size", 74, "The part that only fills a TPU's tiles"),
     Column("what", "Op or argument", "path", 130),

@@ -230,7 +230,7 @@ def _budget(summary: Summary, breakdown: Breakdown) -> html.Section:
 def _heaviest(breakdown: Breakdown) -> html.Section:
     table = breakdown.modules.to_pandas().nlargest(_MOST_MODULES, "self_time_us")
     table = table[table.self_time_us > 0]
-    short = distinct_names(table.module, 38)
+    short = distinct_names(table.module, 30)
     rows = [
         widgets.action(
             [
