@@ -1,22 +1,16 @@
 """The timeline in Chromium at 1280 x 800: passes, the user's place, search, keys and failures."""
 
-import os
 import re
-import shutil
 from contextlib import ExitStack
 
 import pytest
 from dashboard_kit import training
+from test_dashboard_browser import browser  # noqa: F401
 
 import xtrace_dash
 from xspace_builder import Space
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-try:
-    from playwright.sync_api import expect, sync_playwright
-except ImportError:
-    CHROMIUM = None
+expect = pytest.importorskip("playwright.sync_api").expect
 EIGHT_CORES = range(8)
 POINT = """([id, kind, level, time]) => {
   const line = xtrace.timeline, group = line.group(id), box = line.canvas.getBoundingClientRect();
@@ -31,18 +25,8 @@ OPACITY = """([x, y, width]) => {
 }"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        give_up = pytest.fail if os.environ.get("XTRACE_REQUIRE_BROWSER") == "1" else pytest.skip
-        give_up("The browser tests need Playwright, and a Chromium on PATH")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-
-
 @pytest.fixture
-def visit(browser):
+def visit(browser):  # noqa: F811
     problems = []
     with ExitStack() as stack:
 
