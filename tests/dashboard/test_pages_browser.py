@@ -47,6 +47,7 @@ def test_an_address_keeps_its_run_and_a_stopped_server_is_said(browser, tmp_path
             for tab in (page, idle):
                 tab.goto(first.url)
                 expect(tab.locator(".module-heading b")).to_have_text("65.0 us")
+                tab.wait_for_selector("[data-click=step] .sketch")  # which comes last
             assert urlsplit(page.url).query == f"run={OLD}"
         page.click("#tree .name >> text=mlp")
         expect(page.get_by_role("alert")).to_contain_text("The server does not answer")

@@ -73,6 +73,7 @@
     }
     if (prepared.has(state.run)) return;
     prepared.add(state.run);
-    setTimeout(() => xtrace.fetch("prepare", {}, { method: "POST" }).catch(() => prepared.delete(state.run)), 500);
+    const prepare = () => xtrace.fetch("prepare", { run: state.run }, { method: "POST" });
+    setTimeout(() => prepare().catch(() => prepared.delete(state.run)), 500);
   }).observe(document.body, { childList: true, subtree: true });
 })();
