@@ -40,7 +40,8 @@ def blueprint(library: Library) -> Blueprint:
     @routes.post("/prepare")
     def prepare() -> Response:
         """The page asks for this once it is drawn, so that it does not compete with the drawing."""
-        threading.Thread(target=_prepare, args=current()[:1], daemon=True).start()
+        with suppress(XtraceError):  # the page itself says why a run cannot be opened
+            threading.Thread(target=_prepare, args=current()[:1], daemon=True).start()
         return _json({})
 
     @routes.get("/window")
