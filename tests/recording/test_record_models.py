@@ -97,7 +97,7 @@ def test_model_outside_a_jit_is_recorded_with_a_warning(models):
 
 @pytest.fixture(scope="module")
 def torchax(launch):
-    needs("torchax")
+    needs("torchax", "jax")  # torch-xla brings the first without the second
     return launch("torchax_alone")
 
 
@@ -108,7 +108,10 @@ def test_torchax_layers_have_both_passes(torchax):
         assert found.loc[layer, "backward_us"] > 0
     assert not any(name.endswith("/linear") for name in found.index)
     assert torchax.facts("training") == {"same_bits": True, "restored": True, "warnings": []}
-    assert "Net" not in modules(torchax.logdir("training") / "afterwards").index
+    # Only the Python stack is left to name them, and it knows classes but not attributes.
+    afterwards = modules(torchax.logdir("training") / "afterwards").index
+    assert "Net/Block" in afterwards
+    assert not any("blocks" in name for name in afterwards)
 
 
 def test_torchax_wrappers(torchax):
