@@ -15,7 +15,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from xtrace.wording import ranges
-from xtrace_cli.options import TraceOptions, note, paths_argument, trace_options, warn_of
+from xtrace_cli.options import (
+    TraceOptions,
+    note,
+    paths_argument,
+    trace_options,
+    warn_of,
+    without_collector,
+)
 
 if TYPE_CHECKING:
     from xtrace import Trace
@@ -125,12 +132,10 @@ def _quick_start() -> Iterator[None]:
     """Starting makes many objects and no garbage, in threads that should not wait for each other."""
     interval = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_SECONDS)
-    gc.disable()
     try:
-        yield
+        with without_collector():
+            yield
     finally:
-        gc.freeze()
-        gc.enable()
         sys.setswitchinterval(interval)
 
 
