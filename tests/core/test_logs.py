@@ -1,6 +1,7 @@
 import gzip
 import json
 import os
+import re
 import textwrap
 
 import pytest
@@ -85,3 +86,23 @@ def test_a_log_may_come_through_a_pipe(cli, form):
     results = cli("check", "--log", f"/dev/fd/{reader}"), cli("check", "--log", "-", input=data)
     os.close(reader)
     assert [(r.exit_code, "no-profiler" in r.stdout) for r in results] == [(1, True)] * 2
+
+
+@pytest.mark.parametrize("rest", [" from worker-3:9012", ". Automatically retrying."])
+def test_a_client_that_was_stopped_before_its_last_attempt(rest, tmp_path):
+    (tmp_path / "run.log").write_text(f"W0101 No trace event is collected{rest}\n")
+    assert [found.code for found in logs.check_logs([str(tmp_path / "run.log")])] == [
+        "no-events-collected"
+    ]
+
+
+def test_each_log_of_the_corpus_has_the_finding_that_its_table_states(corpus):
+    lines = (corpus / "logs/README.md").read_text(encoding="utf-8").splitlines()
+    rows = [line.split("|")[1:3] for line in lines if line.startswith("| `")]
+    stated = {
+        name: re.findall("`(.+?)`", codes)
+        for names, codes in rows
+        for name in re.findall("`(.+?)`", names)
+    }
+    found = {log.name: logs.check_logs([str(log)]) for log in corpus.glob("logs/*.log")}
+    assert {name: [each.code for each in own] for name, own in found.items()} == stated

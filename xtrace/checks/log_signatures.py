@@ -99,7 +99,7 @@ SIGNATURES = (
     ),
     Signature(
         "no-events-collected",
-        ("No trace event is collected after",),
+        ("No trace event is collected",),
         (),
         "The profiler client reached no running work.",
         "Check the host and port, and that the job is running steps during the capture. Some pod "
