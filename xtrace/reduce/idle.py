@@ -45,7 +45,7 @@ class HostCauses:
         self._step_starts = host.spans(roles.STEP).start
         self._transfers = host.spans(roles.TRANSFER).union()
         frames = Spans(host.frames.start, host.frames.start + host.frames.duration)
-        self._cuts = np.unique(np.concatenate([host.start, host.end, *frames]))
+        self._cuts = sorted_distinct(np.concatenate([host.start, host.end, *frames]))
         # Piece i lies before cut i, so the first and the last piece have no end.
         self._cause = np.full(len(self._cuts) + 1, self._rows[UNEXPLAINED])
         self._paint(
