@@ -187,3 +187,12 @@ def test_rank_that_is_behind_joins_runs_in_order_through_a_url(monkeypatch):
     ahead = [runs.join(board, 0), runs.join(board, 0)]
     assert ahead[0] != ahead[1]
     assert [runs.join(board, 1), runs.join(board, 1)] == ahead
+
+
+def test_a_folder_that_appears_while_it_is_listed_is_no_claim(monkeypatch):
+    monkeypatch.setattr(logdir_module, "_RIVALS_ARRIVE_S", 0)
+    board = Logdir(f"memory://{uuid.uuid4().hex}").board()
+    # What s3fs gives if a rival writes between its listing and its look at the path.
+    find = board._fs.find
+    monkeypatch.setattr(board._fs, "find", lambda folder: find(folder) or [folder])
+    assert [board.claim("run", "first"), board.claim("run", "second")] == ["first", "first"]

@@ -203,5 +203,6 @@ class RemoteBoard:
     def _oldest_claim(self, key: str) -> str | None:
         folder = f"{self._folder}/{key}.claims"
         self._fs.invalidate_cache(folder)
-        claims: list[str] = self._fs.find(folder)
-        return min(claims, default=None)
+        found: list[str] = self._fs.find(folder)
+        # s3fs gives the folder itself if a rival's claim arrives between two of its requests.
+        return min((path for path in found if not path.endswith(".claims")), default=None)
