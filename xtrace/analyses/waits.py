@@ -44,7 +44,7 @@ class _Finder:
 
     def arrivals(self, core: Core, is_in_group: Flags) -> _Arrivals:
         own = core.summary.arrivals
-        given = core.op_rows, own.op, own.step, core.step_numbers, is_in_group
+        given: tuple[Array, ...] = core.op_rows, own.op, own.step, core.step_numbers, is_in_group
         if not self._last or not all(
             np.array_equal(*pair) for pair in zip(self._last[0], given, strict=True)
         ):
