@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from xtrace.reports import AdviceReport, Piece
 from xtrace.reports.advice import NO_ADVICE, TITLE
 from xtrace.wording import clipped, count, duration, shorten
@@ -34,8 +36,16 @@ def print_text(report: AdviceReport) -> None:
     screen.notes(report.notes)
 
 
-def print_briefly(screen: Screen, number: int, piece: Piece) -> None:
-    """For the summary: without the ops, and with the place on the first line."""
+def print_briefly(screen: Screen, pieces: list[Piece]) -> None:
+    """For the summary: without the ops, and with each remedy spelled out once."""
+    first_with: dict[str, int] = {}
+    for number, piece in enumerate(pieces, 1):
+        first = first_with.setdefault(piece.remedy, number)
+        shown = piece if first == number else replace(piece, remedy=f"The same as for {first}.")
+        _print_piece_briefly(screen, number, shown)
+
+
+def _print_piece_briefly(screen: Screen, number: int, piece: Piece) -> None:
     lead = f"{number}. "
     room = screen.width - len(f"{lead}{piece.code} {piece.saving} in ")
     place = f" in {shorten(piece.module, max(room, _LEAST_PLACE_WIDTH))}" if piece.module else ""

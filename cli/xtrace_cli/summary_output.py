@@ -35,8 +35,7 @@ def print_text(summary: Summary, show_all: bool) -> None:
     if summary.advice:
         screen.line()
         screen.line((advice.TITLE, "bold"))
-        for number, piece in enumerate(summary.top_advice, 1):
-            print_briefly(screen, number, piece)
+        print_briefly(screen, summary.top_advice)
         screen.paragraph("", summary.advice_hint, style="dim")
     screen.findings([finding for finding in summary.findings if finding.severity != "error"])
     if summary.tree.rows:

@@ -75,6 +75,23 @@ def test_the_report_fits_80_columns_and_about_a_screen(cli, samples, sample):
     assert 10 < len(lines) <= 50
 
 
+@pytest.mark.parametrize(
+    "name", ["captures/torch-spmd8", "captures/rocm-jax-conv", "cases/ranks-on-one-host"]
+)
+def test_a_report_with_much_to_say_fits_too(cli, corpus, name):
+    lines = cli("summarize", corpus / name).stdout.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert 10 < len(lines) <= 50
+
+
+def test_the_summary_spells_out_a_remedy_once_and_advise_each_time(cli, corpus):
+    capture = corpus / "captures/torch-spmd8"
+    summary = cli("summarize", capture).stdout
+    assert summary.count("Give this value the sharding") == 1
+    assert "Fix: The same as for 1." in summary
+    assert cli("advise", capture).stdout.count("Give this value the sharding") > 1
+
+
 def test_check_says_that_it_ignores_filters(cli, samples):
     assert "filters are ignored" in cli("check", samples / "jax-cuda", "--core", 0).stderr
     assert "filters are ignored" not in cli("check", samples / "jax-cuda").stderr

@@ -119,10 +119,11 @@ def _silence(view: View) -> Iterator[Note]:
         length = capture_length(capture)
         silence = length - max(ends, default=np.nan)
         if silence >= max(_LEAST_SILENCE_PS, _LEAST_SILENT_SHARE * length) and events:
+            whose = f" of {capture.hostname}" if len(view.merged.captures) > 1 else ""
             yield Note(
                 "silence",
-                f"The capture of {capture.hostname} ends in {duration(silence / PS_PER_US)} of "
-                f"silence, after {events[0].label} on {events[0].thread}. A call that never returned "
-                "leaves no event; the table threads has each thread's last one.",
+                f"The capture{whose} ends in {duration(silence / PS_PER_US)} of silence, after "
+                f"{events[0].label} on {events[0].thread}. A call that hangs leaves no event. "
+                "The table threads shows every thread.",
             )
             return

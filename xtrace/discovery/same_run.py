@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
@@ -68,8 +69,10 @@ def notes_on_ranks(run: list[CaptureSummary]) -> list[Note]:
     ranks = sorted(name for found in owners.values() if len(found) > 1 for name in found)
     if not ranks:
         return []
+    shared_folder = posixpath.commonprefix(ranks).rfind("/") + 1  # commonpath mangles URLs
+    names = [name[shared_folder:] for name in ranks]
     message = (
-        f"{some(ranks, 2)} ran at the same time on one host and number their cores alike. "
+        f"{some(names, 2)} ran at the same time on one host and number their cores alike. "
         "They are taken for ranks of one job, and their cores are numbered anew."
     )
     return [Note("inferred-ranks", message)]
