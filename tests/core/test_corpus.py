@@ -200,3 +200,27 @@ def test_logs(corpus, cli, name, expected):
         cli("check", "--log", corpus / f"logs/{name}.log", "--format", "json").stdout
     )
     assert [found["code"] for found in report["findings"]] == expected
+
+
+def test_the_users_line_comes_from_the_stated_stack(corpus):
+    trace = xtrace.load(corpus / "captures/tpu-vllm-json")
+    assert not trace.lines().source.str.contains("torch/nn/modules").any()
+    op = trace.ops().query("source.str.endswith('qwen2.py:228', na=False)").op.iloc[0]
+    assert len(trace.op(op).record()["stack"]) > 1
+
+
+def test_an_execution_of_several_kernels_counts_once(corpus):
+    op = xtrace.load(corpus / "captures/rocm-jax-attention").op("te_fused_attn_backward_ffi.18")
+    assert (op.record()["count"], round(op.record()["mean_us"])) == (5, 466)
+
+
+def test_percentiles_leave_out_launches_that_the_capture_cuts(corpus):
+    (program,) = xtrace.load(corpus / "captures/tpu-torch-cnn").programs().itertuples()
+    assert 20_600 < program.p50_us < program.p99_us < 20_750
+    assert program.total_us == pytest.approx(program.op_us, rel=0.01)
+
+
+def test_stacks_that_jax_cut_off_still_form_one_tree(corpus):
+    roots = xtrace.load(corpus / "slowdowns/deep-stack").modules().query("depth == 0")
+    assert sorted(roots.module) == ["(unscoped)", "f299"]
+    assert roots.share.max() > 0.97

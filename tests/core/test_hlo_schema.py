@@ -98,7 +98,7 @@ def test_every_field_has_the_number_and_type_that_xla_gives_it(xla):
                 pending.append((field.message_type, original.message_type))
     assert retired == ["xtrace.DeviceList.iota_groups"]  # which captures of 2025 still have
     declared = set(message_class("HloProto").DESCRIPTOR.file.message_types_by_name)
-    assert declared - seen == {"ComputationOutline", "ComputationForm"}
+    assert declared - seen == {"ComputationOutline", "ComputationForm", "ComputationFingerprint"}
 
 
 @pytest.mark.parametrize("message", ["ComputationOutline", "ComputationForm"])

@@ -7,6 +7,8 @@ import random
 import pytest
 
 import xtrace
+from xtrace.merge.programs import programs_of
+from xtrace.trace import view_of
 
 # From the corpus's README: the bytes allocated, the peak, and the module that holds it.
 PROGRAMS = {
@@ -34,10 +36,15 @@ def _agree_with_xprof(paths, folder):
         tool.xspace_to_tool_names([str(copy)])
         held = trace.memory().groupby("program").self_bytes.sum()
         for key, peak, _ in peaks:
+            assert held[key.label] == peak
+            assignment = programs_of(view_of(trace).merged)[key].buffer_assignment()
+            if not assignment.heap_traces and not all(
+                a.is_permanent for a in assignment.allocations
+            ):
+                continue  # XProf then leaves out the temporaries
             options = {"module_name": key.label, "memory_space": "0"}
             viewed = json.loads(tool.xspace_to_tool_data([str(copy)], "memory_viewer", options)[0])
             assert peak == pytest.approx(viewed["peakHeapMib"] * 2**20, rel=0.001), (path, key)
-            assert held[key.label] == peak
             compared += 1
     return compared
 

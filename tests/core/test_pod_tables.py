@@ -55,7 +55,6 @@ def test_ops_told_by_their_difference_from_others_come_back_whole(ops, others):
     table, base = OpTable.of(ops), OpTable.of(others)
     beyond = OpsBeyond.of(table, base)
     assert beyond.table(base).equals(table)
-    assert beyond.programs(base) == table.program.values
     assert len(beyond.new) == sum(op not in others for op in ops)
 
 

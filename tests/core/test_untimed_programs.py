@@ -134,8 +134,11 @@ def test_folders_are_runs_and_namesakes_are_not_mixed(dump, encoded, tmp_path):
     assert "copies" in codes(xtrace.load(files))
     files[1].write_bytes(encoded.replace(b"attention", b"attenshun"))
     trace = xtrace.load(files)
-    assert "passed-over" in codes(trace)
-    assert not trace.modules().module.str.contains("attenshun").any()
+    first, second = sorted(trace.programs().program)
+    assert second == f"{first}#2"
+    for program, is_renamed in ((first, False), (second, True)):
+        modules = trace.select(program=program).modules().module
+        assert modules.str.contains("attenshun").any() == is_renamed
 
 
 def test_every_command_answers_or_refuses_clearly(dump, cli, tmp_path, samples):

@@ -127,7 +127,7 @@ def test_gpu_matmuls_and_convolutions_have_xprofs_flops(request, samples, tmp_pa
 def test_a_convolution_of_two_kernels_is_charged_once(corpus):
     ops = xtrace.load(corpus / "captures/rocm-jax-conv").ops().set_index("op")
     conv = ops.loc["cudnn-conv.1.0"]
-    assert (conv["count"], conv.cost_source) == (10, "computed")
+    assert (conv["count"], conv.cost_source) == (5, "computed")
     assert conv.flops_per_s == pytest.approx(5 * conv.flops / conv.self_us * 1e6)
 
 

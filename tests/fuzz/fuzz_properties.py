@@ -70,7 +70,7 @@ def parses(text: str) -> None:
     groups.across_slices(text)
     _tells_everything(TextInstruction(text))
     for category in ("", "all-reduce", "custom fusion", "host recv"):
-        facts = [text, category, "", "", None, None, None, None]
+        facts = [text, category, "", "", text, None, None, None, None]
         tpu_ops._from_facts("program", name_in(text), facts, False)
 
 

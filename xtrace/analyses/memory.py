@@ -19,40 +19,29 @@ from xtrace.buffers.replay import MAIN_MEMORY, replay_of
 from xtrace.errors import XtraceError
 from xtrace.interned import Interned
 from xtrace.merge.model import Merged
-from xtrace.merge.programs import programs_of, read_again
+from xtrace.merge.programs import programs_of
 from xtrace.merge.selection import Selection
 from xtrace.merge.view import View, remembered
 from xtrace.naming import ProgramNames
 from xtrace.programs.identity import ProgramKey
-from xtrace.programs.program import Program
-from xtrace.programs.store import Programs
 from xtrace.rows import Rows
 from xtrace.tables import TABLES
 
 _FOOTPRINTS: WeakKeyDictionary[Merged, dict[tuple[ProgramKey, int], Footprint]] = (
     WeakKeyDictionary()
 )
-_STORES: WeakKeyDictionary[Merged, dict[int, Programs]] = WeakKeyDictionary()  # by capture
 
 
 def footprint(merged: Merged, key: ProgramKey, space: int = MAIN_MEMORY) -> Footprint:
     """Of a program that has a peak. Raises `ContradictionError` only for another space."""
     known = _FOOTPRINTS.setdefault(merged, {})
     if (key, space) not in known:
-        program = programs_of(merged).get(key) or _never_run(merged, key)
+        program = programs_of(merged).get(key)
         replay = replay_of(program, space) if program else None
         if program is None or replay is None:
             raise XtraceError(f"{merged.run}: {key.label} is no longer there. Load it again.")
         known[key, space] = Footprint(program, replay, ProgramNames.shared(program, merged.names))
     return known[key, space]
-
-
-def _never_run(merged: Merged, key: ProgramKey) -> Program | None:
-    holder = next(row for row, capture in enumerate(merged.captures) if key in capture.peaks)
-    opened = _STORES.setdefault(merged, {})
-    if holder not in opened:
-        opened[holder] = Programs(read_again(merged.captures[holder]))
-    return opened[holder].get(key.id)
 
 
 def is_selected(selection: Selection, buffer: Buffer) -> bool:

@@ -21,6 +21,8 @@ from xtrace.tables import TABLES
 
 Value = TypeVar("Value", bound=Hashable)
 
+_ROUNDING = 1e-6
+
 
 def labels(listed: OpTable) -> dict[str, list[str]]:
     """The columns of text that tables of ops have in common."""
@@ -44,15 +46,17 @@ def ops_at(view: View, rows: Ints) -> Rows:
     if not view.merged.has_times:
         return untimed.ops_at(view, rows)
     times, listed = view.times, view.merged.ops.take(rows)
+    # One execution may be several kernels, of which a capture's end may cut some off.
+    executions = np.ceil(times.executions[rows] / listed.kernels - _ROUNDING)
     columns = {
         **labels(listed),
         **forms(view.merged, listed),
         "inferred": listed.inferred,
         "shared": listed.shared,
-        "count": times.executions[rows],
+        "count": executions,
         "self": times.self_time[rows],
         "total": times.total[rows],
-        "mean": times.self_time[rows] / times.executions[rows],
+        "mean": times.self_time[rows] / executions,
         "per_step": times.per_step[rows],
         "share": ratio(times.self_time[rows], times.all_self_time),
         "per_step_share": ratio(times.per_step[rows], times.all_per_step),
@@ -97,17 +101,25 @@ def time_by(
 
 def programs(view: View) -> Rows:
     lengths: dict[ProgramKey, list[Ints]] = defaultdict(list)
+    whole: dict[ProgramKey, list[Ints]] = defaultdict(list)
     for core in view.cores:
-        launches = core.summary.launches
-        chosen = np.flatnonzero(view.in_steps(core, core.summary.launch_step))
-        for rows in group_rows(launches.program[chosen]):
-            program = launches.programs[launches.program[chosen[rows[0]]]]
-            lengths[program].append(launches.end[chosen[rows]] - launches.start[chosen[rows]])
+        summary, launches = core.summary, core.summary.launches
+        length, is_whole = launches.end - launches.start, np.ones(len(launches), bool)
+        for row in summary.cut_launches:  # whose own event can reach far past the recorded ops
+            recorded = min(launches.end[row], summary.last) - max(
+                launches.start[row], summary.first
+            )
+            length[row], is_whole[row] = max(recorded, 0), False
+        chosen = np.flatnonzero(view.in_steps(core, summary.launch_step))
+        for rows in (chosen[own] for own in group_rows(launches.program[chosen])):
+            program = launches.programs[launches.program[rows[0]]]
+            lengths[program].append(length[rows])
+            whole[program].append(length[rows[is_whole[rows]]])
     op_time = time_by(view, view.merged.ops.program, view.times.self_time)
     listed: list[dict[str, Any]] = []
     for program in op_time if view.selection.filters_ops else {**op_time, **lengths}:
-        times = join(lengths.get(program, []))
-        p50, p99 = np.percentile(times, [50, 99]) if len(times) else (np.nan, np.nan)
+        times, uncut = join(lengths.get(program, [])), join(whole.get(program, []))
+        p50, p99 = np.percentile(uncut, [50, 99]) if len(uncut) else (np.nan, np.nan)
         listed.append(
             {
                 "program": program.label,

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import NamedTuple
+
+import numpy as np
 
 from xtrace.buffers.replay import Peak
 from xtrace.byte_sizes import size_text
@@ -51,7 +54,24 @@ def peak_columns(view: View, program: ProgramKey) -> dict[str, int | None]:
 
 
 def largest_peak(view: View) -> ProgramPeak | None:
-    return next(iter(peaks(view)), None)
+    """None if the main programs have no peak, since a helper's would pass for the job's."""
+    return None if main_without_peak(view) else next(iter(peaks(view)), None)
+
+
+@remembered
+def main_without_peak(view: View) -> list[ProgramKey]:
+    """The selected programs that have no peak, the longest first, if they take most of the time."""
+    time: Counter[ProgramKey] = Counter()
+    for core in view.cores:
+        launches = core.summary.launches
+        chosen = view.in_steps(core, core.summary.launch_step)
+        sums = np.bincount(launches.program, (launches.end - launches.start) * chosen)
+        time.update(dict(zip(launches.programs, sums.tolist(), strict=False)))
+    selected = [key for key, _ in time.most_common() if view.selection.has_program(key)]
+    known = {peak.program for peak in peaks(view)}
+    unknown = [key for key in selected if key not in known]
+    is_most = 2 * sum(time[key] for key in unknown) > sum(time[key] for key in selected)
+    return unknown if is_most else []
 
 
 @remembered

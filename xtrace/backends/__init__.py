@@ -17,9 +17,10 @@ from xtrace.backends.model import Timeline
 from xtrace.backends.ops import OpCatalog
 from xtrace.naming.named import AUTO, SCOPES, STACK
 from xtrace.notes import Note
+from xtrace.programs.identity import RunLabels
 from xtrace.readers.messages import BrokenBytes
 from xtrace.readers.model import DERIVED_MARK, Capture
-from xtrace.wording import count
+from xtrace.wording import count, some
 
 _BACKENDS = (tpu, gpu, generic)
 
@@ -39,9 +40,11 @@ def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
 class CaptureScan:
     """One pass over a capture. The host is read at once; a device plane only while it is used."""
 
-    def __init__(self, capture: Capture, threads: int, names: str = AUTO) -> None:
+    def __init__(
+        self, capture: Capture, threads: int, names: str = AUTO, labels: RunLabels | None = None
+    ) -> None:
         self.capture = capture
-        self.catalog = OpCatalog(capture, names)
+        self.catalog = OpCatalog(capture, names, labels or RunLabels())
         self.notes: list[Note] = []
         self.host = Host()
         self._threads = threads
@@ -78,6 +81,7 @@ class CaptureScan:
                 results += found
         self._note_the_unread()
         self._note_the_names()
+        self._note_the_programs()
         return results
 
     def _read_host(self, pool: ThreadPoolExecutor) -> list[Timeline]:
@@ -117,6 +121,15 @@ class CaptureScan:
         elif self.catalog.names == STACK:
             message = "No Python stack in this capture names a module, so --names stack adds none."
             self.notes.append(Note("no-stack", message))
+
+    def _note_the_programs(self) -> None:
+        if self.catalog.ambiguous:
+            message = (
+                f"The capture does not say which variant of {some(sorted(self.catalog.ambiguous))} "
+                "ran, so its shapes, FLOPs and memory are unknown. That happens with programs from "
+                "a compile cache: record a run with JAX_ENABLE_COMPILATION_CACHE=false."
+            )
+            self.notes.append(Note("ambiguous-program", message))
 
     def _note_the_unread(self) -> None:
         read = {plane for plane, _ in self._devices}

@@ -46,7 +46,8 @@ def hidden_ops(
             continue
         own = {number: kernels[number] for number in numbers.tolist()}
         with catalog.lock:
-            if not (hlo := catalog.hlo.get(program_id)):
+            key = catalog.program(program_id, kernels[numbers[0]].program)
+            if not (hlo := catalog.hlo_of(key)):
                 continue
             schedule = Schedule(hlo, (kernel.name for kernel in own.values()))
         rows = events_of.get(program_id, ints())

@@ -31,7 +31,7 @@ def from_programs(
     """For each op, by its program and name, the cost of one execution on one core."""
     costs = Costs()
     for key, own in groupby(ops, itemgetter(0)):
-        program = programs.get(key.id)
+        program = programs.get(key.hlo_id)
         known = _known.setdefault(program, {}) if program else {}
         for _, name in own:
             if name not in known:

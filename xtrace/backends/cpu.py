@@ -15,6 +15,7 @@ from xtrace.backends.model import Device, Timeline
 from xtrace.backends.ops import OpCatalog, link_pairs
 from xtrace.intervals import Spans
 from xtrace.notes import Note
+from xtrace.programs.matching import having
 from xtrace.readers.model import Events, Line, Plane
 
 _NUMBERS = ("program_id", "run_id", "device_ordinal", "correlation_id")
@@ -59,8 +60,16 @@ def read(
         for ordinal, events in thread.by_device.items():
             events.kind = shared[events.kind]
             by_device[ordinal].append(events)
+    identities = [
+        (None if key == MISSING else key, plane.string(program), plane.string(op))
+        for key, program, op in rows
+    ]
+    ran: dict[tuple[int | None, str], set[str]] = defaultdict(set)
+    for program_id, program, op in identities:
+        ran[program_id, program].add(op)
+    catalog.match({program: having(ops) for program, ops in ran.items()})
     timelines = [
-        _timeline(plane, ordinal, Events.join(by_device.pop(ordinal)), list(rows), catalog)
+        _timeline(plane, ordinal, Events.join(by_device.pop(ordinal)), identities, catalog)
         for ordinal in sorted(by_device)
     ]
     if late_markers > _LATE_SHARE * sum(len(timeline.start) for timeline in timelines) > 0:
@@ -103,7 +112,7 @@ def _timeline(
     plane: Plane,
     ordinal: int,
     events: Events,
-    identities: list[tuple[int, int, int]],
+    identities: list[tuple[int | None, str, str]],
     catalog: OpCatalog,
 ) -> Timeline:
     events = events.take(intervals.time_order(events.start, events.duration))
@@ -114,10 +123,7 @@ def _timeline(
             Device("cpu", f"{plane.name} device {ordinal}", ordinal, ordinal, "CPU")
         )
     timeline.op, first = distinct(events.kind)
-    ops = [
-        catalog.from_hlo(None if key == MISSING else key, plane.string(program), plane.string(op))
-        for key, program, op in map(identities.__getitem__, events.kind[first].tolist())
-    ]
+    ops = [catalog.from_hlo(*identities[kind]) for kind in events.kind[first].tolist()]
     timeline.ops = link_pairs(ops)
     timeline.start, timeline.self_time = events.start, events.stat(_SELF_TIME)
     timeline.span = timeline.duration = events.duration

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import compress
 
 import numpy as np
 
@@ -14,6 +17,7 @@ from xtrace.backends.model import AUTOTUNING, COMMAND_BUFFER, Kernel, Op, Timeli
 from xtrace.backends.ops import OpCatalog, link_pairs, named
 from xtrace.programs.from_text import name_in
 from xtrace.programs.identity import NO_PROGRAM, ProgramKey
+from xtrace.programs.matching import having
 from xtrace.readers.model import Events, Line, Plane
 
 _NODE = "cuda_graph_node_id"
@@ -45,11 +49,12 @@ def fill(timeline: Timeline, plane: Plane, events: Events, catalog: OpCatalog) -
     every = Events.join([events, events.aggregates]) if events.aggregates else events
     identity = [every.stats[stat] for stat in ("program_id", _NODE, *TEXTS) if stat in every.stats]
     variant, first = distinct(every.kind, *identity)
-    kernels = _kernels(plane, every, first)
+    kernels = kernels_at(plane, every, first)
     is_trial = np.zeros(len(kernels), bool)
     if (in_trials := autotuning.events_of_trials(kernels, variant)) is not None:
         variant, first = distinct(variant, in_trials)
-        kernels, is_trial = _kernels(plane, every, first), in_trials[first]
+        kernels, is_trial = kernels_at(plane, every, first), in_trials[first]
+    match_programs(catalog, compress(kernels, ~is_trial))
     link = events.stat("correlation_id")
     hidden = command_buffers.hidden_ops(catalog, kernels, variant[: len(events)], link)
     rows: dict[tuple[ProgramKey, str, str], int] = {}
@@ -76,7 +81,21 @@ def fill(timeline: Timeline, plane: Plane, events: Events, catalog: OpCatalog) -
     timeline.launches = find_launches(timeline, variant[: len(events)], link, "correlation_id")
 
 
-def _kernels(plane: Plane, events: Events, rows: Ints) -> list[Kernel]:
+def match_programs(catalog: OpCatalog, kernels: Iterable[Kernel]) -> None:
+    ran: dict[tuple[int | None, str], list[Kernel]] = defaultdict(list)
+    for kernel in kernels:
+        if kernel.hlo_op or kernel.program_id != MISSING:
+            program_id = None if kernel.program_id == MISSING else kernel.program_id
+            ran[program_id, kernel.program].append(kernel)
+    catalog.match(
+        {
+            program: having({k.instruction for k in own} - {""}, {k.name for k in own})
+            for program, own in ran.items()
+        }
+    )
+
+
+def kernels_at(plane: Plane, events: Events, rows: Ints) -> list[Kernel]:
     numbers = (events.stat(stat)[rows].tolist() for stat in ("program_id", _NODE))
     texts = {stat: map(plane.string, events.stat(stat)[rows].tolist()) for stat in TEXTS}
     names = ("" if name.startswith("XlaModule") else name for name in texts["tf_op"])

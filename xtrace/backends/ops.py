@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import threading
+from collections import defaultdict
+from collections.abc import Mapping
 from itertools import compress, count
 from operator import attrgetter
 
@@ -10,10 +12,11 @@ from xtrace import scopes
 from xtrace.backends import collectives
 from xtrace.backends.model import Op
 from xtrace.naming import ProgramNames
-from xtrace.naming.named import AUTO
 from xtrace.naming.recompute import ForwardWork, is_kernel, phase_of_clone
-from xtrace.programs.identity import NO_PROGRAM, ProgramKey
+from xtrace.programs import matching
+from xtrace.programs.identity import NO_PROGRAM, ProgramKey, RunLabels, is_content_hash
 from xtrace.programs.instruction import CONTROL_FLOW_OPCODES, Instruction
+from xtrace.programs.matching import Fit, Match, having
 from xtrace.programs.program import Program
 from xtrace.programs.store import Programs
 from xtrace.readers.model import Capture
@@ -28,7 +31,8 @@ _FORMATTING = {"copy", "reshape", "transpose"}
 class OpCatalog:
     """The ops and programs of one capture. Its cores share it, under `lock`."""
 
-    def __init__(self, capture: Capture, names: str = AUTO) -> None:
+    def __init__(self, capture: Capture, names: str, labels: RunLabels) -> None:
+        self._labels = labels
         self.names = names
         self.used_stack = False  # for the module of an op that ran
         self.hlo = Programs(capture)
@@ -37,29 +41,69 @@ class OpCatalog:
         self.assigned_devices: dict[ProgramKey, tuple[int, ...]] = {}  # of the programs that ran
         # The tokens that ops which wait for the host take, where only their text tells.
         self.host_tokens: set[tuple[ProgramKey, str]] = set()
+        self.ambiguous: set[str] = set()  # the names of programs that several variants fit
+        self._hlo_ids: dict[ProgramKey, int] = {}
         self._keys: dict[tuple[int | None, str], ProgramKey] = {}
 
-    def program(self, program_id: int | None, name: str) -> ProgramKey:
-        """The key of a program that ran."""
-        key = self._keys.get((program_id, name))
-        if key is None:
-            with self.lock:
-                key = self._keys[program_id, name] = self._key(program_id, name)
-        return key
+    def match(self, ran: Mapping[tuple[int | None, str], Fit]) -> None:
+        """Find the HLO of programs, by the id and the name that their events state."""
+        by_name: dict[str, dict[int | None, Fit]] = defaultdict(dict)
+        with self.lock:
+            for (program_id, name), fit in ran.items():
+                if (program_id, name) not in self._keys:
+                    by_name[name][program_id] = fit
+            for name, fits in by_name.items():
+                for program_id, found in self._matches(name, fits).items():
+                    key = self._key(program_id, name, found)
+                    self._keys[program_id, name] = self._labels.labelled(key)
 
-    def _key(self, program_id: int | None, name: str) -> ProgramKey:
-        if program_id is None:
-            return ProgramKey(name) if name else NO_PROGRAM
-        key = ProgramKey(name or self.hlo.names.get(program_id, "program"), program_id)
-        if (hlo := self.hlo.get(program_id)) and hlo.devices:
+    def _matches(self, name: str, fits: dict[int | None, Fit]) -> dict[int | None, Match | None]:
+        found: dict[int | None, Match | None] = {}
+        for program_id in fits:
+            held_as = None if program_id is None else self.hlo.names.get(program_id)
+            if program_id is not None and held_as and (not name or is_content_hash(program_id)):
+                found[program_id] = Match(program_id)
+        if rest := {i: fit for i, fit in fits.items() if i not in found}:
+            taken = set(found)
+            held = {i: hlo for i, hlo in self.hlo.called(name).items() if i not in taken}
+            found |= dict.fromkeys(rest) | matching.match(rest, held)
+        return found
+
+    def _key(self, program_id: int | None, name: str, found: Match | None) -> ProgramKey:
+        if found is None:
+            if program_id is None:
+                return ProgramKey(name) if name else NO_PROGRAM
+            return ProgramKey(name or "program", program_id)
+        if found.is_exact:
+            stated_id = found.hlo_id if program_id is None else program_id
+            stated = ProgramKey(name or self.hlo.names[found.hlo_id], stated_id)
+            key = self.hlo.key(found.hlo_id, stated)
+        else:
+            key = ProgramKey(name, program_id)
+            self.ambiguous.add(name)
+        self._hlo_ids[key] = found.hlo_id
+        if (hlo := self.hlo.get(found.hlo_id)) and hlo.devices:
             self.assigned_devices[key] = hlo.devices
         return key
+
+    def program(self, program_id: int | None, name: str) -> ProgramKey:
+        """The key of a program that ran. Unless `match` has seen its ops, its name has to do."""
+        if (program_id, name) not in self._keys:
+            self.match({(program_id, name): having(())})
+        return self._keys[program_id, name]
+
+    def hlo_of(self, key: ProgramKey) -> Program | None:
+        """The HLO that names a program's ops. Only that of `key.hlo_id` has its sizes too."""
+        return self.hlo.get(self._hlo_ids.get(key))
+
+    def report_faults(self, key: ProgramKey) -> None:
+        self.hlo.report_faults(self._hlo_ids.get(key))
 
     def whole(self, program_id: int | None, name: str) -> Op:
         """The op that stands for all of a program."""
         key = (program_id, name)
         if key not in self.known:
-            program = self.program(self.hlo.id_of(name) if program_id is None else program_id, name)
+            program = self.program(program_id, name)
             self.known[key] = Op(program, program.name, category="program")
         return self.known[key]
 
@@ -70,10 +114,8 @@ class OpCatalog:
         key = (program_id, program_name, op, name)
         with self.lock:
             if key not in self.known:
-                if program_id is None:
-                    program_id = self.hlo.id_of(program_name)
                 bare = Op(self.program(program_id, program_name), op)
-                hlo = self.hlo.get(program_id)
+                hlo = self.hlo_of(bare.program)
                 instruction = hlo and hlo.instruction(op)
                 if hlo and instruction:
                     if name and not instruction.label.op_name:
@@ -81,8 +123,13 @@ class OpCatalog:
                     self.known[key] = self.with_hlo(bare, hlo, instruction)
                 else:
                     self.known[key] = named(bare, name)._replace(category="unknown")
-                self.hlo.report_faults(program_id)
+                self.report_faults(bare.program)
             return self.known[key]
+
+    @property
+    def programs(self) -> list[ProgramKey]:
+        """All that events have named so far, in an order that does not depend on the threads."""
+        return sorted(self._keys.values(), key=lambda key: key.label)
 
     def with_hlo(self, op: Op, program: Program, instruction: Instruction) -> Op:
         """Add what the instruction knows and the op's stats did not say."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from itertools import compress, count
 from operator import attrgetter
 
@@ -18,6 +19,7 @@ from xtrace.intervals import Spans
 from xtrace.manifest import FENCE_PROGRAM
 from xtrace.programs.from_text import name_in
 from xtrace.programs.identity import ProgramKey
+from xtrace.programs.matching import having_lines
 from xtrace.readers.messages import BrokenBytes, decode
 from xtrace.readers.model import NAME, Events, Plane, as_int, as_text
 
@@ -131,12 +133,26 @@ def _launches(plane: Plane, catalog: OpCatalog) -> Launches:
     events = events.take(~_is_labelled(plane, events, f"{FENCE_PROGRAM}("))
     kinds, kind = np.unique(events.kind, return_inverse=True)
     (names,) = plane.kind_values([NAME], kinds)
-    stated = (ProgramKey.parse(as_text(name)) for name in names)
+    stated = [ProgramKey.parse(as_text(name)) for name in names]
+    _match_unlisted(plane, stated, catalog)
     keys = [catalog.program(key.id, key.name) for key in stated]
     rows = {key: row for row, key in enumerate(dict.fromkeys(keys))}
     program = ints(map(rows.__getitem__, keys))[kind].astype(np.int32)
     end = events.start + events.duration
     return Launches(list(rows), program, events.start, end, events.stat("run_id").copy())
+
+
+def _match_unlisted(plane: Plane, launched: list[ProgramKey], catalog: OpCatalog) -> None:
+    """A namesake's HLO may be of other shapes, so it must agree with every op's line."""
+    unlisted = [key for key in launched if key.id is not None and key.id not in catalog.hlo.names]
+    if not unlisted or not catalog.hlo.names:
+        return
+    texts: dict[int | None, list[str]] = defaultdict(list)
+    columns = plane.kind_values([NAME, "program_id"], np.arange(plane.kind_count))
+    for text, program_id in zip(map(as_text, columns[0]), columns[1], strict=True):
+        if " = " in text:
+            texts[as_int(program_id)].append(text)
+    catalog.match({(key.id, key.name): having_lines(texts[key.id]) for key in unlisted})
 
 
 def _ops(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import cast
 
 from xtrace import scopes
@@ -11,6 +12,7 @@ from xtrace.backends import collectives, costs, lines
 from xtrace.backends.model import Op
 from xtrace.backends.ops import COPY_OPCODES, OpCatalog
 from xtrace.naming.recompute import phase_of_clone
+from xtrace.programs.frames import parse_stack, users_frame
 from xtrace.programs.from_text import TextInstruction, name_in, opcode_in
 from xtrace.programs.identity import ProgramKey
 from xtrace.programs.instruction import CONTROL_FLOW_OPCODES
@@ -18,7 +20,7 @@ from xtrace.readers.messages import BrokenBytes, decode
 from xtrace.readers.model import LABEL, NAME, Plane, Value, as_int, as_text
 
 _FACTS = (
-    *(NAME, "hlo_category", "tf_op", "source"),
+    *(NAME, "hlo_category", "tf_op", "source", "source_stack"),
     *("model_flops", "flops", "bytes_accessed", "memory_access_breakdown"),
 )
 _HBM = 1
@@ -45,12 +47,12 @@ def describe(
             if op.waits_for_host:
                 operands = TextInstruction(as_text(facts[0])).operands
                 catalog.host_tokens.update((program, operand.name) for operand in operands)
-            hlo = catalog.hlo.get(program_id)
+            hlo = catalog.hlo_of(program)
             if hlo and (instruction := hlo.instruction(op.op)):
                 op = catalog.with_hlo(op, hlo, instruction)
             ops[row] = catalog.known[keys[row]] = op
         for program_id in {program_ids[row] for row in new}:
-            catalog.hlo.report_faults(program_id)
+            catalog.report_faults(catalog.program(program_id, program_names.get(program_id, "")))
         described = cast("list[Op]", ops)
         for row in new if catalog.host_tokens else ():
             op = described[row]
@@ -60,8 +62,8 @@ def describe(
 
 
 def _from_facts(program: ProgramKey, op: str, facts: list[Value], is_megacore: bool) -> Op:
-    hlo_text, category, name, source = map(as_text, facts[:4])
-    model_flops, flops, size = map(as_int, facts[4:7])
+    hlo_text, category, name, source, stack = map(as_text, facts[:5])
+    model_flops, flops, size = map(as_int, facts[5:8])
     opcode = opcode_in(hlo_text) or category
     start, collective, waits_for_host = None, None, False
     if collectives.may_communicate(opcode, category):
@@ -86,7 +88,8 @@ def _from_facts(program: ProgramKey, op: str, facts: list[Value], is_megacore: b
         category or opcode or "unknown",
         scope.module,
         phase_of_clone(op, scope.phase),
-        source,
+        _users_line(stack) or source,
+        stack=stack,
         shared=scope.shared,
         is_copy=opcode in COPY_OPCODES,
         is_control_flow=opcode in CONTROL_FLOW_OPCODES,
@@ -95,9 +98,15 @@ def _from_facts(program: ProgramKey, op: str, facts: list[Value], is_megacore: b
         waits_for_host=waits_for_host,
         flops=flops,
         bytes=size,
-        hbm_bytes=_hbm_bytes(facts[7], size),
+        hbm_bytes=_hbm_bytes(facts[8], size),
     )
-    return costs.with_text(stated, hlo_text, bool(facts[7]), is_megacore)
+    return costs.with_text(stated, hlo_text, bool(facts[8]), is_megacore)
+
+
+@lru_cache(maxsize=1 << 12)
+def _users_line(stack: str) -> str:
+    frame = users_frame(parse_stack(stack))
+    return frame.place if frame else ""
 
 
 def _hbm_bytes(breakdown: Value, size: int | None) -> int | None:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from xtrace.arrays import MISSING, group_rows, ints
+from xtrace.arrays import MISSING, distinct, group_rows, ints
 from xtrace.backends import lines
-from xtrace.backends.kernels import work_lines
+from xtrace.backends.kernels import kernels_at, match_programs, work_lines
 from xtrace.backends.model import Launches, Timeline
 from xtrace.backends.ops import OpCatalog
 from xtrace.readers.model import Plane
+
+_TEXTS = ("hlo_module", "hlo_op")
 
 
 def fill(timeline: Timeline, launches: Launches, catalog: OpCatalog) -> None:
@@ -21,8 +23,10 @@ def fill(timeline: Timeline, launches: Launches, catalog: OpCatalog) -> None:
 
 def on_gpu(plane: Plane, catalog: OpCatalog) -> Launches:
     """One launch for each program, from its first kernel to its last."""
-    kernels = lines.in_time_order(plane, work_lines(plane), ["program_id"], ["hlo_module"])
+    kernels = lines.in_time_order(plane, work_lines(plane), ["program_id"], _TEXTS)
     program_id = kernels.stat("program_id")
+    _, distinct_rows = distinct(kernels.kind, program_id, kernels.stat("hlo_op"))
+    match_programs(catalog, kernels_at(plane, kernels, distinct_rows))
     groups = [rows for rows in group_rows(program_id) if program_id[rows[0]] != MISSING]
     groups.sort(key=lambda rows: int(rows[0]))
     first = ints(rows[0] for rows in groups)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xtrace.arrays import Ints, ints, sum_by
+from xtrace.buffers import liveness
 from xtrace.programs.buffers import (
     ALLOC,
     FREE,
@@ -128,6 +129,8 @@ def replay_of(program: Program, space: int = MAIN_MEMORY) -> Replay | None:
             assignment = program.buffer_assignment()
         except BrokenBytes as error:
             raise ContradictionError("cannot be decoded") from error
+        if assignment and not assignment.heap_traces:
+            assignment.heap_traces = liveness.heap_traces(program, assignment)
         program.derived[Replay, space] = assignment and replay(assignment, space)
     found: Replay | None = program.derived[Replay, space]
     return found

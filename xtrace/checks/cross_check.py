@@ -36,13 +36,14 @@ def cross_check(merged: Merged) -> tuple[list[Finding], list[Note]]:
             )
             continue
         ours: Counter[tuple[int | None, str]] = Counter()
+        own_ids = {key: key.id for key in capture.programs}
         for core in capture.cores:
             if core.device.kind != SPARSE_CORE:
                 ops, times = capture.ops.take(core.op_rows), core.op_times.self_time.tolist()
                 for program, op, time in zip(
                     ops.program.tolist(), ops.op.tolist(), times, strict=True
                 ):
-                    ours[program.id, op] += time
+                    ours[own_ids.get(program), op] += time
         keys = [key for key in theirs if not key[1].startswith(_NOT_OPS)]
         compared += len(keys)
         compared_time += sum(ours[key] for key in keys)

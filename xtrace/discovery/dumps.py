@@ -11,14 +11,13 @@ from xtrace import readers
 from xtrace.discovery.layout import Folder, Group
 from xtrace.errors import UnreadableError
 from xtrace.limits import MAX_SNIFFED_FILES
-from xtrace.notes import Note
 from xtrace.programs.identity import ProgramKey
 from xtrace.readers.model import PROGRAM_FORMAT
 from xtrace.reduce.model import CaptureSummary
 from xtrace.sources import names
 from xtrace.sources.blob import Blob, CaptureFiles
 from xtrace.sources.listing import Listing
-from xtrace.wording import natural_key, some
+from xtrace.wording import natural_key
 
 # What all files of one compilation begin with. A time stamp or a prefix may come first.
 _MODULE = re.compile(r"(?:[^/]*\.)?module_\d+\.[^.]*")
@@ -63,20 +62,11 @@ def refuse_text_only(listing: Listing) -> None:
         )
 
 
-def distinct(summaries: list[CaptureSummary]) -> tuple[list[CaptureSummary], list[str], list[Note]]:
-    """The first program of each name and id, the files that are copies, and a note on the rest."""
+def distinct(summaries: list[CaptureSummary]) -> tuple[list[CaptureSummary], list[str]]:
+    """The first file of each program, and the names of those that are copies."""
     kept: dict[ProgramKey, CaptureSummary] = {}
-    copies: list[str] = []
-    rivals: list[str] = []
-    for summary in summaries:
-        first = kept.setdefault(summary.ops.program[0], summary)
-        if first is not summary:
-            (copies if first.digest == summary.digest else rivals).append(summary.blob.name)
-    message = (
-        f"Passed over {some(rivals, 10)}: another file has a different program of the same name "
-        "and id. Give each by itself."
-    )
-    return list(kept.values()), copies, [Note("passed-over", message)] if rivals else []
+    copies = [s.blob.name for s in summaries if kept.setdefault(s.programs[0], s) is not s]
+    return list(kept.values()), copies
 
 
 def _group(path: str, source: str, blobs: list[Blob]) -> Group:

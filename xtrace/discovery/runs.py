@@ -80,8 +80,8 @@ def _divide(group: Group, outcomes: list[Outcome]) -> tuple[list[Run], list[str]
     """Its runs, oldest first, and the names of the copies among its captures."""
     summaries = [outcome.summary for outcome in outcomes if outcome.summary]
     if summaries and all(summary.format == PROGRAM_FORMAT for summary in summaries):
-        programs, copies, notes = dumps.distinct(summaries)
-        return [Run(group.name, programs, notes=notes)], copies
+        programs, copies = dumps.distinct(summaries)
+        return [Run(group.name, programs)], copies
     captures, copies = without_copies(summaries)
     parts = split_runs(captures)
     if len(parts) == 1:

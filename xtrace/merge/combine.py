@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +13,7 @@ from xtrace.backends.model import SPARSE_CORE
 from xtrace.merge.model import Core, Merged
 from xtrace.merge.step_numbers import number_steps
 from xtrace.notes import Note
+from xtrace.programs.identity import RunLabels
 from xtrace.reduce.model import CaptureSummary, CoreSummary
 from xtrace.reduce.op_table import OpTable
 from xtrace.wording import natural_key
@@ -26,7 +28,11 @@ _UNALIGNED = Note(
 def combine(captures: list[CaptureSummary]) -> Merged:
     captures = sorted(captures, key=_place)
     offsets = _offsets(captures)
+    labels = RunLabels(key for capture in captures for key in capture.programs)
     ops, run_rows = _all_ops(captures)
+    ops = replace(ops, program=ops.program.map(labels.labelled))
+    for capture in captures:
+        _relabel(capture, labels)
     known_rows: dict[bytes, Codes] = {}  # most cores run the same ops, and share one array
 
     def as_core(core_id: int, index: int, summary: CoreSummary) -> Core:
@@ -61,10 +67,18 @@ def combine(captures: list[CaptureSummary]) -> Merged:
         if summary.device.kind == SPARSE_CORE and summary.has_ops
     ]
     empty = [core for core in listed if not core.summary.has_ops]
-    merged = Merged(captures, offsets, ops, cores, empty, sparse, has_global_ids)
+    merged = Merged(captures, offsets, ops, cores, empty, sparse, has_global_ids, labels)
     if len(captures) > 1 and merged.has_times and not all(capture.start_ns for capture in captures):
         merged.notes.append(_UNALIGNED)
     return merged
+
+
+def _relabel(capture: CaptureSummary, labels: RunLabels) -> None:
+    labelled = labels.labelled
+    capture.peaks = {labelled(key): peak for key, peak in capture.peaks.items()}
+    capture.assigned_devices = {labelled(k): ids for k, ids in capture.assigned_devices.items()}
+    for core in capture.cores:
+        core.launches.programs = list(map(labelled, core.launches.programs))
 
 
 def _all_ops(captures: list[CaptureSummary]) -> tuple[OpTable, list[Codes]]:

@@ -13,6 +13,7 @@ from xtrace.cost import Peaks
 from xtrace.errors import UnreadableError, XtraceError
 from xtrace.naming.named import AUTO
 from xtrace.notes import Note
+from xtrace.programs.identity import RunLabels
 from xtrace.readers.model import PROGRAM_FORMAT
 from xtrace.reduce.model import CaptureSummary, CoreSummary, Series
 from xtrace.reduce.op_table import OpTable
@@ -52,6 +53,7 @@ class Merged:
     empty_cores: list[Core]
     sparse_cores: list[Core]  # each has the id of the core that it works for
     has_global_ids: bool
+    labels: RunLabels
     run: str = ""
     inputs: list[str] = field(
         default_factory=list

@@ -23,9 +23,8 @@ class _RunPrograms(Mapping[ProgramKey, Program]):
     def __init__(self, captures: Sequence[CaptureSummary]) -> None:
         self._holders: dict[ProgramKey, list[CaptureSummary]] = {}
         for capture in captures:
-            for key in capture.programs:
-                if key in capture.peaks:  # as each has whose HLO is there
-                    self._holders.setdefault(key, []).append(capture)
+            for key in capture.peaks:  # as each has whose HLO is there
+                self._holders.setdefault(key, []).append(capture)
         self._encoded: dict[ProgramKey, bytes] = {}
         self._decoded: dict[ProgramKey, Program | None] = {}
         self._read: set[int] = set()
@@ -59,10 +58,10 @@ class _RunPrograms(Mapping[ProgramKey, Program]):
         """A file may be compressed or remote, so it is opened once for all its programs."""
         stored = Programs(read_again(capture))
         for key in capture.programs:
-            if key.id is None or key in self._encoded or key in self._decoded:
+            if key.hlo_id is None or key in self._encoded or key in self._decoded:
                 continue
             try:
-                encoded = stored.encoded(key.id)
+                encoded = stored.encoded(key.hlo_id)
             except BrokenBytes:
                 continue
             if encoded is not None:
@@ -74,10 +73,7 @@ _BY_RUN: WeakKeyDictionary[Merged, _RunPrograms] = WeakKeyDictionary()
 
 
 def programs_of(merged: Merged) -> Mapping[ProgramKey, Program]:
-    """The programs that ran, or all of a dump, without those whose HLO is missing or broken.
-
-    Hosts that ran a program of the same name and id are taken to have run the same program.
-    """
+    """The programs that ran, or else all, without those whose HLO is missing or broken."""
     if merged not in _BY_RUN:
         _BY_RUN[merged] = _RunPrograms(merged.captures)
     return _BY_RUN[merged]

@@ -69,7 +69,8 @@ def _open(merged: Merged, capture: int) -> CaptureScan:
         parsed, content = readers.read(summary.blob)
         if content.digest() != summary.digest:
             raise _changed(merged, capture)
-        scan = CaptureScan(parsed, merged.threads, merged.names if merged.by_op else WHOLE_PROGRAMS)
+        names = merged.names if merged.by_op else WHOLE_PROGRAMS
+        scan = CaptureScan(parsed, merged.threads, names, merged.labels)
     except (UnreadableError, BrokenBytes) as error:
         raise _changed(merged, capture) from error
     if merged.keeps_events:

@@ -71,7 +71,9 @@ class Selection:
         name, label = program.name, program.label
         return all(
             any(
-                wanted in (label, name) or label.endswith(f"({wanted})") or _matches(wanted, name)
+                wanted in (label, name)
+                or f"({wanted})" in label[len(name) :]
+                or _matches(wanted, name)
                 for wanted in choices
             )
             for choices in self.programs

@@ -7,8 +7,9 @@ the frames of that first call below their own.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 
+from xtrace.naming.cut_stacks import uncut
 from xtrace.programs.frames import Frame, Frames, Stack
 from xtrace.programs.instruction import Origin
 from xtrace.programs.libraries import is_library
@@ -16,17 +17,11 @@ from xtrace.programs.libraries import is_library
 _MATMULS = ("dot_general", "conv_general_dilated")
 
 
-def true_stacks(frames: Frames, origins: Iterable[Origin]) -> dict[int, Stack]:
+def true_stacks(frames: Frames, origins: Collection[Origin]) -> dict[int, Stack]:
     """The stack of each of these origins, by the id of its frame."""
-    stacks: dict[int, Stack] = {}
-    own: dict[int, Stack] = {}
-    with_matmuls = set()
-    for (name, _), frame_id in origins:
-        if frame_id not in stacks:
-            stacks[frame_id] = frames.stack(frame_id)
-            own[frame_id] = tuple(f for f in stacks[frame_id] if not is_library(f.file))
-        if name.endswith(_MATMULS):
-            with_matmuls.add(own[frame_id])
+    stacks = uncut({frame_id: frames.stack(frame_id) for frame_id in {o.frame_id for o in origins}})
+    own = {key: tuple(f for f in stack if not is_library(f.file)) for key, stack in stacks.items()}
+    with_matmuls = {own[frame_id] for (name, _), frame_id in origins if name.endswith(_MATMULS)}
     sites = _helper_sites(set(own.values()) - {()}, with_matmuls)
     for frame_id, stack in stacks.items():
         if not sites.isdisjoint(own[frame_id][1:]):

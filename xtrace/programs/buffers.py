@@ -65,7 +65,12 @@ class BufferAssignment:
     def allocations(self) -> list[Allocation]:
         return list(map(_allocation, self._message.buffer_allocations))
 
-    @property
+    def places(self) -> dict[int, tuple[int, int]]:
+        """The offset and the size of each buffer in its allocation."""
+        holders = self._message.buffer_allocations
+        return {a.logical_buffer_id: (a.offset, a.size) for each in holders for a in each.assigned}
+
+    @cached_property
     def heap_traces(self) -> list[list[HeapEvent]]:
         """The allocation that a trace states is often wrong. Take that of its first buffer."""
         return [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -9,6 +10,7 @@ from xtrace.programs.libraries import is_library
 from xtrace.readers.messages import text
 
 MOST_FRAMES = 512
+_PLACE = re.compile(r"(.+?):(\d{1,9})(?::(-?\d{1,9}))?")
 _Item = TypeVar("_Item")
 
 
@@ -30,6 +32,12 @@ def users_frame(stack: Stack) -> Frame | None:
     """The innermost frame outside libraries, else the innermost."""
     own = (frame for frame in stack if not is_library(frame.file))
     return next(own, stack[0]) if stack else None
+
+
+def parse_stack(text: str) -> Stack:
+    """From the stat `source_stack`, which has a `file:line:column` on each line, and no functions."""
+    found = map(_PLACE.fullmatch, text.split("\n", MOST_FRAMES)[:MOST_FRAMES])
+    return tuple(Frame(f[1], "", int(f[2]), int(f[3] or 0)) for f in found if f)
 
 
 class Frames:

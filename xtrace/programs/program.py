@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -155,6 +156,18 @@ class Program:
         self.frames = Frames(self._module.stack_frame_index, self.faults)
         computations = (Computation(self, part) for part in self._module.computations)
         self.computations = {computation.id: computation for computation in computations}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for programs with the same ops, names, shapes and donations, in any process."""
+        parts = b"".join(part.encoded for part in self.running())
+        try:
+            columns = decode("ComputationFingerprint", parts).instructions
+        except BrokenBytes:
+            return hashlib.sha256(parts).hexdigest()
+        stated = (columns.name, columns.opcode, columns.shape, columns.metadata.op_name)
+        content = b"\0".join(value for column in stated for value in column[:])
+        return hashlib.sha256(content + repr(self.aliases).encode()).hexdigest()
 
     @cached_property
     def devices(self) -> Numbers:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import threading
+from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
-from xtrace.programs.identity import ProgramKey
+from xtrace.programs.identity import ProgramKey, is_content_hash
 from xtrace.programs.program import Program
 from xtrace.readers.messages import BrokenBytes
-from xtrace.readers.model import NAME, Capture, Plane, as_int, as_text
+from xtrace.readers.model import NAME, PROGRAM_FORMAT, Capture, Plane, as_int, as_text
 
 PROTO_STATS = ("Hlo Proto", "HLO Proto")
 _MOST_KEPT = 256
@@ -42,15 +44,21 @@ class Programs:
         self._places: dict[int, tuple[Plane, int]] = {}
         self._decoded: dict[int, Program | None] = {}
         self._reported: set[tuple[int, str]] = set()
+        self._fingerprints: dict[int, str] = {}
+        self._is_dump = capture.format == PROGRAM_FORMAT
         self.names: dict[int, str] = {}
         for plane in capture.planes:
             if plane.name.startswith("/host:metadata"):
                 self._index(plane)
+        self._ids: dict[str, list[int]] = {}
+        for program_id, name in self.names.items():
+            self._ids.setdefault(name, []).append(program_id)
 
     def _index(self, plane: Plane) -> None:
         labels, stated = plane.kind_values([NAME, "program_id"], np.arange(plane.kind_count))
         for kind, (label, stated_id) in enumerate(zip(labels, stated, strict=True)):
-            name, program_id = ProgramKey.parse(as_text(label))
+            labelled = ProgramKey.parse(as_text(label))
+            name, program_id = labelled.name, labelled.id
             for candidate in (as_int(stated_id), program_id, plane.kind_key(kind)):
                 if candidate is not None:
                     # The bare key is a last resort, which must not displace a stated id.
@@ -63,10 +71,27 @@ class Programs:
                         self._places[candidate] = (plane, kind)
                     break
 
-    def id_of(self, name: str) -> int | None:
-        """The id of the only program with this name."""
-        found = [program_id for program_id, known in self.names.items() if known == name]
-        return found[0] if len(found) == 1 else None
+    def called(self, name: str) -> dict[int, Program]:
+        """The readable programs of this name, by id."""
+        return {i: program for i in self._ids.get(name, ()) if (program := self.get(i))}
+
+    def key(self, hlo_id: int, ran_as: ProgramKey | None = None) -> ProgramKey:
+        """`ran_as` has the name and id that the program's events state."""
+        stated = ran_as or ProgramKey(self.names[hlo_id], hlo_id)
+        if stated.id is not None and is_content_hash(stated.id):
+            return replace(stated, hlo_id=hlo_id)
+        return replace(stated, fingerprint=self._fingerprint(hlo_id), hlo_id=hlo_id)
+
+    def _fingerprint(self, hlo_id: int) -> str:
+        """A process that compiles one program again has two, so the copies are numbered."""
+        if hlo_id not in self._fingerprints:
+            copies: Counter[str] = Counter()
+            for number, program in sorted(self.called(self.names[hlo_id]).items()):
+                copies[program.fingerprint] += 1
+                # A dump has a file for each compile, so only the id tells its copies apart.
+                copy = number if self._is_dump else copies[program.fingerprint]
+                self._fingerprints[number] = f"{program.fingerprint}/{copy}"
+        return self._fingerprints.get(hlo_id, "")
 
     def get(self, program_id: int | None) -> Program | None:
         if program_id is None or program_id not in self._places:

@@ -24,7 +24,7 @@ NUMBERS = (
     *("correlation_id", "step_num", "num_replicas", "num_partitions"),
 )
 _TEXTS = ("name", "long_name", "tf_op", "hlo_op", "hlo_module", "level 0")
-_FACTS = ("hlo_category", "source", "flops", "model_flops", "bytes_accessed")
+_FACTS = ("hlo_category", "source", "source_stack", "flops", "model_flops", "bytes_accessed")
 STATS = (*NUMBERS, *_TEXTS, *_FACTS)
 FIELDS = {stat: stat.replace(" ", "_") for stat in STATS}
 Arguments: Any = msgspec.defstruct(

@@ -83,6 +83,7 @@ def reduce_capture(blob: Blob, threads: int, names: str = AUTO) -> CaptureSummar
         core.op_rows = rows
     scan.notes.extend(_unused_markers(scan.host, cores))
     is_jax = any("jax_version" in plane.stats for plane in capture.planes)
+    peaks = reduce_peaks(scan.catalog.hlo, ops, cores)
     return CaptureSummary(
         blob=blob,
         digest=content.digest(),
@@ -103,7 +104,8 @@ def reduce_capture(blob: Blob, threads: int, names: str = AUTO) -> CaptureSummar
         event_cap=capture.event_cap,
         is_continuous=capture.is_continuous,
         gpu_event_cap=_reached_gpu_cap(capture, scan.host, cores),
-        peaks=reduce_peaks(scan.catalog.hlo, ops, cores),
+        programs=list(dict.fromkeys([*scan.catalog.programs, *peaks])),
+        peaks=peaks,
         op_lines=op_lines(capture, ops.ids_and_names())
         if capture.format in _PARSED_WHOLE
         else None,

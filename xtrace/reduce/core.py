@@ -73,6 +73,7 @@ def reduce_core(timeline: Timeline, host: Host, causes: HostCauses) -> CoreSumma
         },
         launches=replace(launches, link=ints()),
         launch_step=launch_step.astype(np.int32),
+        cut_launches=_cut_launches(timeline),
         steps=steps,
         arrivals=arrivals,
         idle=_charge_idle(timeline, swept.gaps, waits, steps, linked.issued, causes),
@@ -156,6 +157,22 @@ def _tallies(timeline: Timeline, steps: Steps) -> tuple[Tally, dict[str, Tally]]
     inside = steps.events(reduce(np.logical_or, chosen.values(), np.zeros(len(steps), bool)))
     outside = Spans(np.append(0, inside.end), np.append(inside.start, len(timeline.start)))
     return reduce(Tally.plus, averaged.values(), tally_events(timeline, outside)), averaged
+
+
+def _cut_launches(timeline: Timeline) -> tuple[int, ...]:
+    """The first and the last, if they ran fewer ops than any other launch of their program."""
+    launches = timeline.launches
+    events = np.searchsorted(timeline.start, launches.end) - np.searchsorted(
+        timeline.start, launches.start
+    )
+    ends = sorted({0, len(launches) - 1}) if len(launches) else []
+
+    def is_cut(row: int) -> bool:
+        is_alike = launches.program == launches.program[row]
+        inner = events[1:-1][is_alike[1:-1]]
+        return bool(events[row] < (inner.min() if len(inner) else events[is_alike].max()))
+
+    return tuple(filter(is_cut, ends))
 
 
 def _op_counts(timeline: Timeline, steps: Steps) -> Ints:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -144,6 +143,7 @@ class CoreSummary(Packable):
     averaged_executions: dict[str, Codes]  # likewise
     launches: Launches
     launch_step: Codes
+    cut_launches: tuple[int, ...]  # the rows of those that an end of the capture cuts off
     steps: Steps
     arrivals: Arrivals
     idle: Idle
@@ -216,6 +216,7 @@ class CaptureSummary:
     notes: list[Note]
     event_cap: int | None
     gpu_event_cap: int | None  # if the GPU profiler reached it
+    programs: list[ProgramKey]  # with its own ids, which those in shared ops may not be
     manifest: Manifest | None = None
     peaks: dict[ProgramKey, Peak] = field(default_factory=dict)  # of the programs with HLO
     is_continuous: bool = False  # an XSpace that came as Riegeli records
@@ -226,12 +227,6 @@ class CaptureSummary:
     def ops(self) -> OpTable:
         """On a pod this may be built anew each time, so keep it while you use it."""
         return self.own_ops.table(self.base_ops) if self.own_ops else self.base_ops
-
-    @property
-    def programs(self) -> Sequence[ProgramKey]:
-        """Those of its ops."""
-        base = self.base_ops
-        return self.own_ops.programs(base) if self.own_ops else base.program.values
 
     def has_ops_of(self, other: CaptureSummary) -> bool:
         """A quick test, which says False if in doubt."""

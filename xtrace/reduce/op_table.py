@@ -29,6 +29,7 @@ class OpTable:
     phase: Interned[str]
     source: Interned[str]
     function: Interned[str]
+    stack: Interned[str]
     start_op: Interned[str]
     collective: Interned[Collective | None]
     inferred: Flags
@@ -126,11 +127,6 @@ class OpsBeyond(NamedTuple):
         """Its values are numbered as they were, since that decides the order of ties."""
         columns = base.followed_by(self.new).take(self.rows)._columns()
         return OpTable(**{name: _by_appearance(column) for name, column in columns.items()})
-
-    def programs(self, base: OpTable) -> Sequence[ProgramKey]:
-        program = base.program.followed_by(self.new.program).take(self.rows)
-        found: Sequence[ProgramKey] = _by_appearance(program).values
-        return found
 
 
 def collect(lists: Sequence[list[Op]]) -> tuple[OpTable, list[Codes]]:

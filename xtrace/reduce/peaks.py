@@ -17,5 +17,5 @@ def reduce_peaks(
     """Of those whose HLO is there. If none ran, it may be for lack of memory, so all count."""
     launched = (key for core in cores for key in core.launches.programs)
     ran = list(dict.fromkeys([*ops.program.values, *launched]))
-    keys = ran or [ProgramKey(name, number) for number, name in stored.names.items()]
-    return {key: peak_of(program) for key in keys if (program := stored.get(key.id))}
+    keys = ran or list(map(stored.key, stored.names))
+    return {key: peak_of(program) for key in keys if (program := stored.get(key.hlo_id))}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from xtrace.analyses.peaks import peaks, stated_peaks
+from xtrace.analyses.peaks import main_without_peak, peaks, stated_peaks
 from xtrace.buffers.replay import Replay
 from xtrace.byte_sizes import size_text
 from xtrace.checks.out_of_memory import DUMP_REMEDY
@@ -34,6 +34,13 @@ def missing_figures(view: View, whole: View) -> Iterator[Note]:
         text = f"The HLO of {some(without)} has no buffer assignment, so its memory is unknown."
         why = " Only a program as it is after optimization has one."
         yield Note("no-buffer-assignment", text if peaks(view) else f"{text}{why} {DUMP_REMEDY}")
+    if peaks(view) and (main := [key.label for key in main_without_peak(view)]):
+        others = some([peak.program.label for peak in peaks(view)])
+        text = (
+            f"Most of the time is in {some(main)}, whose memory is unknown, so the job's peak is "
+            f"too. --program shows that of a minor one: {others}. {DUMP_REMEDY}"
+        )
+        yield Note("no-buffer-assignment", text)
     if not stated:
         yield Note("no-buffer-assignment", _why_no_program(view, whole))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from xtrace.checks.notes import notes
 from xtrace.merge.instructions import instructions_of
 from xtrace.merge.view import View
 from xtrace.notes import Note
-from xtrace.programs.frames import Frame, Stack
+from xtrace.programs.frames import Frame, Stack, parse_stack
 from xtrace.programs.instruction import WRAPPER_OPCODES, Instruction
 from xtrace.programs.kinds import main_member
 from xtrace.reports.heading import JSON_SCHEMA, Fact, Filter, TimeBasis
@@ -54,7 +54,9 @@ class OpReport:
         around, instruction = Neighbourhood(view, key), lookup.instruction_called(view, key, name)
         about = around.brief(name, instruction)
         rows = [row for row in around.rows.get(name, ()) if view.is_listed[row]]
-        stack, remarks = _stack(about, instruction)
+        stack, remarks = _stack(
+            about, instruction, view.merged.ops.stack.take(ints(around.rows.get(name, ()))).values
+        )
         remarks += _gaps(view, around, about, instruction)
         members = []
         if instruction and instruction.computation:
@@ -200,13 +202,17 @@ def _hlo_lines(instruction: Instruction) -> Iterator[str]:
         yield "}"
 
 
-def _stack(about: Brief, instruction: Instruction | None) -> tuple[Stack, list[Note]]:
+def _stack(
+    about: Brief, instruction: Instruction | None, stated: Sequence[str]
+) -> tuple[Stack, list[Note]]:
     if instruction and instruction.stack:
         return instruction.stack, []
     members = [main_member(instruction), *instruction.members()] if instruction else []
     if member := next((member for member in members if member and member.stack), None):
         text = f"The op has no Python stack of its own. This is that of its member {member.name}."
         return member.stack, [Note("member-stack", text)]
+    if stack := next(filter(None, map(parse_stack, stated)), None):
+        return stack, []
     file, _, line = about.source.rpartition(":")
     if file and line.isascii() and line.isdigit() and len(line) < 10:
         return (Frame(file, about.function, int(line)),), []
@@ -221,10 +227,10 @@ def _gaps(
             "no-hlo", "The capture has no HLO of this op, so what it consists of is unknown."
         )
     elif instruction.computation is None:
-        lacks = "members or Python stack" if about.opcode in WRAPPER_OPCODES else "Python stack"
+        lacks = "members or functions" if about.opcode in WRAPPER_OPCODES else "functions"
         yield Note(
             "only-hlo-text",
-            f"The capture has only each op's line of HLO, which tells no {lacks}. "
+            f"The capture has only each op's line of HLO, which names no {lacks}. "
             "Users are known only among the ops that ran.",
         )
     if about.time_us is not None or not view.merged.cores:

@@ -59,6 +59,10 @@ class Utilization:
         if not (total := float(np.nansum(flops))):
             return None
         time = view.op_time * (leaves & ops.is_compute & ~ops.is_copy)
+        # The work of a few helpers would pass for the step's.
+        has_cost = np.isin(ops.program.codes, ops.program.codes[flops > 0])
+        if 2 * time[has_cost].sum() < time.sum():
+            return None
         step_us = split.length_us if view.basis.has_period else math.nan
         least_us = float(np.nansum(at_peak)) or math.nan
         model_us = least_us - float(np.nansum(at_peak[ops.phase.equals(RECOMPUTE)]))

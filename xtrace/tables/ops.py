@@ -97,7 +97,7 @@ PROGRAMS = Table(
         common.PROGRAM,
         integer("count", "The number of launches"),
         us("total", "The length of all launches, or op time where launches are unknown"),
-        us("p50", "The median length of a launch"),
+        us("p50", "The median length of the launches that the capture holds whole"),
         us("p99", "Its 99th percentile"),
         us("op", "Self time of the selected ops"),
         integer("peak_bytes", "The most bytes live at once on one device", optional=True),

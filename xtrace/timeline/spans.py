@@ -170,7 +170,7 @@ def _op(span: Span, whole: View, core: Core, timeline: Timeline, event: int) -> 
     return span._replace(
         length=int(timeline.span[event]),
         self_time=int(timeline.self_time[event]),
-        all_count=int(times.executions[key]),
+        all_count=max(round(times.executions[key] / timeline.ops[key].kernels), 1),
         all_total=int(times.total[key]),
         all_self=int(times.self_time[key]),
         all_share=int(times.self_time[key]) / max(int(times.self_time.sum()), 1),

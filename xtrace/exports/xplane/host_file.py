@@ -21,6 +21,7 @@ from xtrace.exports.xplane.processes import DEVICE, Process, Programs
 from xtrace.exports.xplane.source import Source
 from xtrace.merge.model import Core
 from xtrace.merge.view import View
+from xtrace.programs.identity import ProgramKey
 from xtrace.readers.messages import BrokenBytes
 from xtrace.readers.model import CARRIED_PREFIX, DERIVED_MARK
 from xtrace.readers.xplane import ENVIRONMENT
@@ -48,7 +49,7 @@ class HostFile:
     def write_planes(self) -> None:
         self._check_size(sum(c.digest[0] for c in self._summaries if c.format == "xplane"))
         taken: set[int] = set()
-        programs: dict[int, dict[object, object]] = {}
+        programs: dict[int, ProgramKey] = {}
         processes = [Process(summary, n, taken) for n, summary in enumerate(self._summaries)]
         for capture, process in zip(self._captures, processes, strict=True):
             process.claim_programs(programs)

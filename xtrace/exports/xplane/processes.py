@@ -36,21 +36,20 @@ class Process:
         self.programs: dict[int, int] = {}
         self._is_tpu = any(device.kind == "tpu" for device in devices)
 
-    def claim_programs(self, earlier: dict[int, dict[object, object]]) -> None:
+    def claim_programs(self, earlier: dict[int, ProgramKey]) -> None:
         """CPU and GPU ids are counters: renumber those that mean another program in `earlier`."""
-        own: dict[int, dict[object, object]] = {}
-        ops = self.capture.ops
-        columns = (ops.program.tolist(), ops.op.tolist(), ops.name.tolist())
-        for program, op, name in zip(*columns, strict=True):
-            if program.id is not None:
-                own.setdefault(program.id, {None: program.name})[op] = name
-        for program_id, facts in own.items():
-            if earlier.setdefault(program_id, facts) != facts and not self._is_tpu:
-                self.programs[program_id] = program_id + self.index * _PROGRAM_STRIDE
+        for key in self.capture.programs:
+            for number in {key.id, key.hlo_id}:
+                if (
+                    number is not None
+                    and earlier.setdefault(number, key) != key
+                    and not self._is_tpu
+                ):
+                    self.programs[number] = number + self.index * _PROGRAM_STRIDE
 
     def ran(self) -> set[int | None]:
-        """The ids of the programs that ran, before renumbering."""
-        return {program.id for program in self.capture.ops.program.values}
+        """The ids under which the programs that ran are listed, before renumbering."""
+        return {key.id if key.hlo_id is None else key.hlo_id for key in self.capture.programs}
 
     def renumber(self, plane: PlaneDraft) -> None:
         if not self.index:
@@ -107,12 +106,12 @@ class Programs:
         self._planes.append(plane)
         ran = process.ran()
         for entry in plane.head.event_metadata:
-            name, labelled = ProgramKey.parse(text(entry.value.name))
+            labelled = ProgramKey.parse(text(entry.value.name))
             stated = as_int(plane.stats(entry.value).get("program_id"))
-            old = next(key for key in (stated, labelled, entry.key) if key is not None)
+            old = next(key for key in (stated, labelled.id, entry.key) if key is not None)
             new = process.programs.get(old)
             if new is not None:
-                entry.value.name = utf8(ProgramKey(name, new).label)
+                entry.value.name = utf8(ProgramKey(labelled.name, new).label)
             key = old if new is None else new
             # Captures also list programs that never ran, which must not displace one that did.
             if key not in self._entries or (old in ran and not self._entries[key][0]):
