@@ -210,3 +210,28 @@ def test_a_load_without_ops_gives_the_same_report(samples, name):
 )
 def test_so_it_does_in_the_corpus(corpus, name):
     assert _is_the_same_without_ops(corpus / "captures" / name)
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+def test_equinox_names_no_argument_so_the_update_tells_their_kinds(optimizer):
+    jax, eqx, optax = map(pytest.importorskip, ("jax", "equinox", "optax"))
+    key = jax.random.key(0)
+    layers = [eqx.nn.Embedding(50, 16, key=key), eqx.nn.MLP(16, 16, 32, 1, key=key)]
+    model, tokens = eqx.nn.Sequential(layers), jax.numpy.arange(24)
+    descent = optax.adamw(0.1) if optimizer == "adamw" else optax.sgd(0.1, momentum=0.9)
+    update = optax.chain(optax.clip_by_global_norm(1), descent)
+    weights = eqx.filter(model, eqx.is_array)
+    state = update.init(weights)
+
+    @eqx.filter_jit
+    def step(model, state, tokens):
+        slopes = eqx.filter_grad(lambda model: (jax.vmap(model)(tokens) ** 2).mean())(model)
+        changes, state = update.update(slopes, state, eqx.filter(model, eqx.is_array))
+        return eqx.apply_updates(model, changes), state
+
+    buffers = xtrace.load(step.lower(model, state, tokens).lowered).buffers()
+    for kind, tree in {"parameter": weights, "optimizer-state": state, "input": tokens}.items():
+        size = sum(leaf.nbytes for leaf in jax.tree.leaves(tree))
+        assert buffers.bytes[buffers.kind == kind].sum() == size, kind
+    of_embedding = buffers[(buffers["shape"] == "f32[50,16]") & (buffers.path != "")]
+    assert all(module.endswith("Embedding") for module in of_embedding.module)

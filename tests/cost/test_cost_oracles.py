@@ -144,8 +144,8 @@ def test_command_buffers_change_neither_the_work_nor_its_coverage(samples):
         assert (top.cost_coverage * top.total_us).sum() >= 0.95 * top.total_us.sum()
     first, second = (trace.summary().record() for trace in (plain, graphs))
     assert second["flops_per_step"] == pytest.approx(first["flops_per_step"], rel=1e-6)
-    # The model is float32, which an H200 multiplies as tf32, at half of its 1070.5 TFLOP/s.
-    assert first["peak_flops"] == pytest.approx(1070.5e12 / 2, rel=1e-3)
+    # The model is float32, which an H200 multiplies as tf32, at half of its 989 TFLOP/s.
+    assert first["peak_flops"] == pytest.approx(989e12 / 2, rel=1e-3)
 
 
 def test_an_unknown_custom_call_has_no_cost_and_the_summary_says_so(corpus):

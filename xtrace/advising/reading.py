@@ -12,7 +12,7 @@ import numpy as np
 from xtrace.advising.subject import Subject
 from xtrace.arrays import Flags, Floats, Ints
 from xtrace.buffers.arguments import Arguments
-from xtrace.buffers.flow import Flow, Value
+from xtrace.buffers.flow import Value, flow_of
 from xtrace.buffers.kinds import INPUT
 from xtrace.cost.opcodes import BOOKKEEPING, REARRANGING
 from xtrace.merge.instructions import instructions_of
@@ -68,13 +68,6 @@ def _by_time(view: View) -> Ints:
     is_container = ops.is_control_flow & ~ops.has_computed_cost
     rows = np.flatnonzero(view.is_listed & view.op_mask & ~is_container)
     return rows[np.argsort(-view.op_time[rows], kind="stable")]
-
-
-def flow_of(program: Program) -> Flow:
-    if Flow not in program.derived:
-        program.derived[Flow] = Flow(program)
-    flow: Flow = program.derived[Flow]
-    return flow
 
 
 def arguments_of(program: Program) -> Arguments:

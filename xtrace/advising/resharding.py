@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from xtrace.advising.advice import Advice
 from xtrace.advising.peak import least_bytes
-from xtrace.advising.reading import chosen, flow_of, inputs, listings, per_op, taking, weight_behind
+from xtrace.advising.reading import chosen, inputs, listings, per_op, taking, weight_behind
 from xtrace.advising.subject import Group, Subject
-from xtrace.buffers.flow import Value
+from xtrace.buffers.flow import Value, flow_of
 from xtrace.byte_sizes import size_text
 from xtrace.programs.instruction import Instruction
 from xtrace.programs.kinds import CONVOLUTION, ELEMENTWISE, MATMUL, kind_of

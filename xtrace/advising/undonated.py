@@ -11,14 +11,13 @@ from xtrace.advising.reading import (
     Listing,
     arguments_of,
     chosen,
-    flow_of,
     listings,
     rows_of,
     time_saved,
     work_of,
 )
 from xtrace.advising.subject import Subject, common_module
-from xtrace.buffers.flow import Value
+from xtrace.buffers.flow import Value, flow_of
 from xtrace.buffers.kinds import INPUT, OPTIMIZER_STATE, PARAMETER
 from xtrace.byte_sizes import size_text
 from xtrace.cost.opcodes import ELEMENTWISE, TRANSCENDENTAL

@@ -14,7 +14,6 @@ from xtrace.advising.reading import (
     Listing,
     chosen,
     device_of,
-    flow_of,
     inputs,
     listings,
     may_hold,
@@ -25,7 +24,7 @@ from xtrace.advising.reading import (
 from xtrace.advising.subject import Group, Subject
 from xtrace.analyses import efficiency
 from xtrace.arrays import Floats, ratio
-from xtrace.buffers.flow import Value
+from xtrace.buffers.flow import Value, flow_of
 from xtrace.cost import Costs
 from xtrace.naming import Named, ProgramNames
 from xtrace.programs.instruction import Instruction
@@ -196,7 +195,7 @@ def _narrowing(subject: Subject, wide: dict[int, _Matmul], device: str) -> Float
         for row, matmul in wide.items():
             passes[row] = _TPU_PASSES.get(max(matmul.instruction.precisions, default=0), 1)
     in_16_bits = efficiency.PS_PER_S * costs.flops / (peaks.flops or np.nan)
-    now = np.fmax(costs.compute * passes, costs.memory)
+    now = np.fmax(np.fmax(costs.compute, in_16_bits * passes), costs.memory)
     then = np.maximum(in_16_bits, costs.memory / 2)
     return np.nan_to_num(subject.op_us * (1 - ratio(then, now))) * chosen(subject, wide)
 

@@ -73,14 +73,22 @@ def peaks(view: View) -> Peaks:
 
 
 @remembered
+def peak_flops(view: View) -> Floats:
+    """The FLOP/s that each op is held against. NaN where unknown."""
+    ops = view.merged.ops
+    by_type = np.array([peaks(view).flops_in(dtype) for dtype in ops.dtype.values], np.float64)
+    rates: Floats = by_type[ops.dtype.codes] * ops.speedup
+    return rates
+
+
+@remembered
 def op_costs(view: View) -> OpCosts:
     times, ops, peak = view.times, view.merged.ops, peaks(view)
     flops, size, in_hbm = (
         np.where(cost >= 0, cost, np.nan) / ops.kernels
         for cost in (ops.flops, ops.bytes, ops.hbm_bytes)
     )
-    by_type = np.array([peak.flops_in(dtype) for dtype in ops.dtype.values], np.float64)
-    compute = PS_PER_S * flops / by_type[ops.dtype.codes]
+    compute = PS_PER_S * flops / peak_flops(view)
     memory = PS_PER_S * in_hbm / (peak.bandwidth or np.nan)
     mean = ratio(times.total, times.executions)
     passes_flops, passes_bandwidth = (least > mean * (1 + _ROUNDING) for least in (compute, memory))

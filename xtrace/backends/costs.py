@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,15 +13,18 @@ import numpy as np
 from xtrace.arrays import Codes, distinct, flags
 from xtrace.backends.collectives import ASYNC_ENDINGS
 from xtrace.backends.model import Op, Timeline
+from xtrace.backends.ragged import masked_share
 from xtrace.cost import Cost, Costs
 from xtrace.cost.model import is_in_hbm
 from xtrace.programs.from_text import TextInstruction, opcode_in
 from xtrace.programs.identity import ProgramKey
 from xtrace.programs.instruction import CONTROL_FLOW_OPCODES, Instruction
 from xtrace.programs.program import Program
+from xtrace.programs.shapes import dtype_bits
 from xtrace.programs.store import Programs
 
 _ON_ONE_CORE = ".in_megacore_fusion"
+_NARROW_TYPE = re.compile(r"\b([su][48]|f[48]e\w{1,12})\[")
 # By op name. The hosts of a job share their programs, and so these.
 _known: WeakKeyDictionary[Program, dict[str, Cost | None]] = WeakKeyDictionary()
 
@@ -36,7 +40,11 @@ def from_programs(
         for _, name in own:
             if name not in known:
                 instruction = program.instruction(name) if program else None
-                known[name] = _of_event(costs, instruction) if instruction else None
+                cost = _of_event(costs, instruction) if instruction else None
+                if program and instruction and cost and cost.matmul_flops:
+                    masked = cost.matmul_flops * masked_share(program, instruction)
+                    cost = cost._replace(masked_flops=masked)
+                known[name] = cost
             cost = known[name]
             yield cost.times(_share(name, is_megacore)) if cost and is_megacore else cost
 
@@ -59,6 +67,25 @@ def with_text(op: Op, text: str, knows_memories: bool, is_megacore: bool) -> Op:
     return op._replace(
         flops=cost.flops, bytes=cost.bytes, hbm_bytes=cost.hbm_bytes, has_computed_cost=True
     )
+
+
+def tpu_speedup(model_flops: int | None, flops: int | None, category: str, text: str) -> float:
+    """How many times the bfloat16 peak an op can reach, which doubles as its operands halve.
+
+    The stat `flops` is scaled to bfloat16 and `model_flops` is not. JSON has only the latter.
+    """
+    if model_flops and flops:
+        return model_flops / flops if min(model_flops, flops) > 0 else 1
+    if not category.startswith("convolution") or not _NARROW_TYPE.search(text):
+        return 1
+    # A fusion has other operands too, such as scales and a residual. One narrow matrix is a
+    # quantized weight, which is widened to meet the activations.
+    arrays = [
+        array for operand in TextInstruction(text).operands for array in operand.shape.arrays()
+    ]
+    narrow = [a for a in arrays if len(a.dimensions) > 1 and _NARROW_TYPE.match(a.text())]
+    factors = sorted(narrow, key=attrgetter("size"))[-2:]
+    return 16 / max(dtype_bits(array.dtype) for array in factors) if len(factors) == 2 else 1
 
 
 def _of_event(costs: Costs, instruction: Instruction) -> Cost | None:

@@ -41,5 +41,6 @@ def _peaks(plane: Plane) -> Peaks:
     major, minor = (as_int(plane.stats.get(f"compute_cap_{part}")) for part in ("major", "minor"))
     cycles_per_s = (stated("core_count") or 0) * (stated("clock_rate", _HZ_PER_KHZ) or 0)
     vendor, bandwidth = lines.first_text(plane, "device_vendor"), stated("memory_bandwidth")
-    derived = of_gpu(vendor, major or 0, minor or 0, cycles_per_s, bandwidth)
+    name = lines.first_text(plane, "gpu_device_name")
+    derived = of_gpu(vendor, name, major or 0, minor or 0, cycles_per_s, bandwidth)
     return derived.replaced_by(Peaks(stated("peak_teraflops_per_second", 1e12)))

@@ -54,6 +54,8 @@ class Op(NamedTuple):
     hbm_bytes: float | None = None
     has_computed_cost: bool = False  # and not one that the capture states
     dtype: str = ""  # that a computed cost is in
+    speedup: float = 1  # of its peak over that type's, or over bfloat16's for a TPU's own cost
+    masked_flops: float = 0  # the part of `flops` that a ragged dot spends on zeros
     kernels: float = 1  # events per execution
 
     @property

@@ -74,6 +74,7 @@ def _from_facts(program: ProgramKey, op: str, facts: list[Value], is_megacore: b
         if opcode.endswith(collectives.ASYNC_ENDINGS) or collectives.is_fused_end(op):
             # Each end states the cost of the whole transfer, which runs between the two.
             model_flops = flops = size = None
+    speedup = costs.tpu_speedup(model_flops, flops, category, hlo_text)
     flops = model_flops or flops if flops is not None else model_flops
     if opcode == "custom-call" and not flops:
         flops = size = None  # the compiler cannot see into a kernel that states no cost
@@ -97,6 +98,7 @@ def _from_facts(program: ProgramKey, op: str, facts: list[Value], is_megacore: b
         collective=collective,
         waits_for_host=waits_for_host,
         flops=flops,
+        speedup=speedup,
         bytes=size,
         hbm_bytes=_hbm_bytes(facts[8], size),
     )

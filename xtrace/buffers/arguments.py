@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from typing import NamedTuple
 from xtrace import limits
 from xtrace.buffers.flow import Flow, Value
 from xtrace.buffers.kinds import ARGUMENT, INPUT, OPTIMIZER_STATE, PARAMETER
+from xtrace.cost.opcodes import ELEMENTWISE, TRANSCENDENTAL
 from xtrace.naming import Named
 from xtrace.naming.stack_paths import common_start
 from xtrace.programs.instruction import Instruction
@@ -30,6 +31,7 @@ _DATA = re.compile(
     r"batch|data|[xy]s?|(inputs?|images?|labels?|targets?|tok(en)?s?)(_\w+)?|(\w+_)?(ids|mask)|rngs?"
 )
 _FLOATS = ("f", "bf", "c")
+_ARITHMETIC = ELEMENTWISE | TRANSCENDENTAL
 _Keys = tuple[str, ...]
 
 
@@ -72,11 +74,13 @@ class Arguments:
                 return INPUT
         if not self._read_by(value):
             return ARGUMENT
-        is_float = self._flow.shape(value).dtype.startswith(_FLOATS)
+        shape = self._flow.shape(value)
+        is_float = shape.dtype.startswith(_FLOATS)
         is_donated = (value.instruction.parameter_number, value.part) in self._donated
-        if self._trains and is_float and is_donated:
+        if self._trains and is_float and (is_donated or value in self._updates):
             return OPTIMIZER_STATE if is_idle else PARAMETER
-        if is_idle and self._mirrored(value):
+        is_counter = is_idle and not shape.dimensions and value in self._updates
+        if is_counter or (is_idle and self._mirrored(value)):
             return OPTIMIZER_STATE
         return INPUT if self._trains and not is_float and not is_idle else ARGUMENT
 
@@ -95,16 +99,53 @@ class Arguments:
         return self._readers[value]
 
     def _mirrored(self, value: Value) -> Value | None:
-        """The weight of the same shape whose path ends most like this one's."""
+        """The weight of the same shape whose path ends most like this one's, or that it updates."""
         for ending in self._endings(value):
-            if ending in self._weights:
-                return self._weights[ending]
-        return None
+            if weight := self._weights.get(ending):
+                return weight
+        weights = self._updated_with.get(value, [])
+        return weights[0] if len(weights) == 1 else None
+
+    @cached_property
+    def _updates(self) -> dict[Value, set[Value]]:
+        """The arguments of which the optimizer returns a new value, each with those that it reads.
+
+        A new value has the old one's shape, and is computed from it element by element.
+        """
+        flow = self._flow
+        updates: dict[Value, set[Value]] = defaultdict(set)
+        for output in flow.outputs():
+            read = {each for each in self._sources(output) if each in self._paths}
+            for value in read:
+                if flow.shape(value).dimensions == flow.shape(output).dimensions:
+                    updates[value] |= read
+        return dict(updates)
+
+    def _sources(self, output: Value) -> Iterator[Value]:
+        """The compiler may also let the op that computes a gradient add it to the old value."""
+        for source in self._flow.ancestors(output, self._is_update):
+            yield source
+            for old in _accumulators(source.instruction):
+                yield from self._flow.ancestors(Value(old), self._is_update)
+
+    def _is_update(self, instruction: Instruction) -> bool:
+        return instruction.opcode in _ARITHMETIC and self._named(instruction).phase == OTHER
+
+    @cached_property
+    def _updated_with(self) -> dict[Value, list[Value]]:
+        """For each piece of the optimizer's state, the weights whose updates read it."""
+        weights = defaultdict(list)
+        for weight in filter(self._feeds_model, self._updates):
+            for state in self._updates[weight]:
+                if self._flow.shape(state).dimensions:  # a counter serves every weight
+                    weights[state].append(weight)
+        return dict(weights)
 
     def _endings(self, value: Value) -> Iterable[tuple[_Keys, Numbers]]:
-        """Of its path, the longest first, each with its dimensions."""
+        """Of its path, the longest first, each with its dimensions. Indices alone name nothing."""
         keys, dimensions = _keys(self._paths.get(value, "")), self._flow.shape(value).dimensions
-        return ((keys[start:], dimensions) for start in range(len(keys)))
+        endings = (keys[start:] for start in range(len(keys)))
+        return ((ending, dimensions) for ending in endings if not "".join(ending).isdigit())
 
     @cached_property
     def _weights(self) -> dict[tuple[_Keys, Numbers], Value | None]:
@@ -114,6 +155,12 @@ class Arguments:
             for ending in self._endings(value):
                 weights[ending] = None if ending in weights else value
         return weights
+
+
+def _accumulators(op: Instruction) -> Sequence[Instruction]:
+    if op.opcode == "custom-call" and op.custom_call_target.startswith("__cublas$"):
+        return op.operands[2:3]
+    return op.operands[:1] if op.opcode == "scatter" else ()
 
 
 def _leaves(parameters: Iterable[Instruction]) -> Iterator[tuple[Value, str]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -142,10 +141,7 @@ class Contents:
 
     @cached_property
     def _outputs(self) -> set[Value]:
-        root = self._program.entry.root if self._program.entry else None
-        if root is None:
-            return set()
-        return {self._flow.writer(Value(root, part)) for part in _parts(root.shape)}
+        return set(map(self._flow.writer, self._flow.outputs()))
 
     def _replaced(self, output: Value) -> Argument | None:
         """The nearest argument of the same shape that the output is computed from."""
@@ -161,12 +157,6 @@ class Contents:
                     argument if argument.user.module != UNSCOPED or argument.kind != INPUT else None
                 )
         return None
-
-
-def _parts(shape: Shape) -> Iterator[tuple[int, ...]]:
-    yield ()
-    for position, element in enumerate(shape.elements):
-        yield from ((position, *part) for part in _parts(element))
 
 
 def _refined(named: Named, other: Named, overrule: bool = False) -> Named:

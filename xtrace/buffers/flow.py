@@ -54,6 +54,11 @@ class Flow:
     def is_argument(self, instruction: Instruction) -> bool:
         return instruction.opcode == "parameter" and instruction.computation is self._program.entry
 
+    def outputs(self) -> list[Value]:
+        """The program's result and each part of it, at any depth."""
+        root = self._program.entry.root if self._program.entry else None
+        return [Value(root, part) for part in _parts(root.shape)] if root else []
+
     def shape(self, value: Value) -> Shape:
         """That of a tuple is remembered, because each of its thousands of parts asks for it."""
         instruction, part = value
@@ -233,6 +238,19 @@ class Flow:
                 self._takers[instruction][element].append(user)
         takers = self._takers[instruction]
         return [*takers[part[0]][:_MOST_STEPS], *takers[None][:_MOST_STEPS]]
+
+
+def flow_of(program: Program) -> Flow:
+    if Flow not in program.derived:
+        program.derived[Flow] = Flow(program)
+    flow: Flow = program.derived[Flow]
+    return flow
+
+
+def _parts(shape: Shape) -> Iterator[Numbers]:
+    yield ()
+    for position, element in enumerate(shape.elements):
+        yield from ((position, *part) for part in _parts(element))
 
 
 def _opcodes_in(fusion: Instruction) -> frozenset[str]:

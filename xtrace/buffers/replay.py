@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -23,6 +24,7 @@ from xtrace.programs.program import Program
 from xtrace.readers.messages import BrokenBytes
 
 MAIN_MEMORY = 0
+_HOST_COLORS = (5, 6)
 _MOST_BYTES = 2**53  # so that sums are exact as floats too
 
 
@@ -87,25 +89,34 @@ class Replay:
         return np.flatnonzero(self.end[: point + 1] > point)
 
 
-def replay(assignment: BufferAssignment, space: int = MAIN_MEMORY) -> Replay:
-    """Raises `ContradictionError` rather than give figures that cannot be true."""
+def replay(
+    assignment: BufferAssignment, space: int = MAIN_MEMORY, main_colors: Container[int] = ()
+) -> Replay:
+    """Raises `ContradictionError` rather than give figures that cannot be true.
+
+    A color is a memory space, except for `main_colors`, which are parts of the main memory.
+    """
     if not assignment.allocations:
         raise ContradictionError("has no allocations")
     by_space: dict[int, int] = defaultdict(int)
+    allocations = []
     for allocation in assignment.allocations:
-        by_space[allocation.color] += allocation.size
-    allocations = [each for each in assignment.allocations if each.color == space]
+        own_space = MAIN_MEMORY if allocation.color in main_colors else allocation.color
+        by_space[own_space] += allocation.size
+        if own_space == space:
+            allocations.append(allocation)
     allocated = by_space.get(space, 0)
     if allocated > _MOST_BYTES or any(allocation.size < 0 for allocation in allocations):
         raise ContradictionError("states sizes that no memory has")
-    events = _heap_trace(assignment, space)
+    color, events = _heap_trace(assignment, {each.color for each in allocations}) or (space, [])
     buffer, size, end = _turns(events, assignment)
     if min(size, default=0) < 0 or max(size, default=0) > allocated:
         raise ContradictionError("has a buffer that fits none of its allocations")
     traced = set(buffer)
-    temporary = [allocation for allocation in allocations if not allocation.is_permanent]
+    # Nothing orders the traces of two colors, so the temporaries of the smaller count whole.
+    permanent = [each for each in allocations if each.is_permanent or each.color != color]
+    temporary = [each for each in allocations if not each.is_permanent and each.color == color]
     untraced = sum(each.size for each in temporary if traced.isdisjoint(each.buffer_ids))
-    permanent = [allocation for allocation in allocations if allocation.is_permanent]
     result = Replay(
         dict(by_space), permanent, allocated, untraced, ints(buffer), ints(size), ints(end)
     )
@@ -131,23 +142,37 @@ def replay_of(program: Program, space: int = MAIN_MEMORY) -> Replay | None:
             raise ContradictionError("cannot be decoded") from error
         if assignment and not assignment.heap_traces:
             assignment.heap_traces = liveness.heap_traces(program, assignment)
-        program.derived[Replay, space] = assignment and replay(assignment, space)
+        program.derived[Replay, space] = assignment and replay(
+            assignment, space, _main_colors(program, assignment)
+        )
     found: Replay | None = program.derived[Replay, space]
     return found
 
 
-def _heap_trace(assignment: BufferAssignment, space: int) -> list[HeapEvent]:
-    """The one that covers the most of this space's temporaries."""
+def _main_colors(program: Program, assignment: BufferAssignment) -> set[int]:
+    """A GPU colors what collectives touch, and its temporaries. A TPU colors its on-chip memories."""
+    colors = {each.color for each in assignment.allocations} - {MAIN_MEMORY, *_HOST_COLORS}
+    if not colors or not program.entry:
+        return set()
+    arrays = (array for op in program.entry.instructions for array in op.shape.arrays())
+    is_tpu = any(array.tiles for array in arrays)
+    return set() if is_tpu else colors
+
+
+def _heap_trace(
+    assignment: BufferAssignment, colors: set[int]
+) -> tuple[int, list[HeapEvent]] | None:
+    """The one that covers the most temporaries of these colors, with its own color."""
     homes = {key: each for each in assignment.allocations for key in each.buffer_ids}
     candidates = []
     for events in filter(None, assignment.heap_traces):
         _, first_buffer, _ = events[0]
         if first_buffer not in homes:
             raise ContradictionError(f"traces buffer {first_buffer}, which lies in no allocation")
-        if homes[first_buffer].color == space and not homes[first_buffer].is_permanent:
-            candidates.append((homes[first_buffer].size, len(events), events))
-    *_, chosen = max(candidates, default=(0, 0, []))
-    return chosen
+        home = homes[first_buffer]
+        if home.color in colors and not home.is_permanent:
+            candidates.append((home.size, len(events), home.color, events))
+    return max(candidates)[2:] if candidates else None
 
 
 def _turns(

@@ -127,7 +127,7 @@ def _matmul(instruction: Instruction, operands: list[Shape]) -> Cost | None:
         flops = matmuls.convolution_flops(lhs, rhs, instruction.shape, axes, window)
     else:
         flops = matmuls.dot_flops(lhs, rhs, instruction.dot)
-    return matmuls.as_cost(flops, lhs, rhs, is_exact=max(instruction.precisions, default=0) > 1)
+    return matmuls.as_cost(flops, lhs, rhs, matmuls.is_highest(instruction), instruction.algorithm)
 
 
 def _applications(instruction: Instruction, operands: list[Shape]) -> int | None:

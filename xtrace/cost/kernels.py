@@ -19,7 +19,6 @@ _MARKERS = frozenset(
     }
 )
 _GEMMS = ("__cublas$gemm", "__cublas$lt$")
-_ALGORITHM_TYPES = {"ALG_DOT_BF16": "bf16", "ALG_DOT_F16": "f16", "ALG_DOT_TF32": "tf32"}
 
 
 def custom_call(call: Instruction) -> Cost | None:
@@ -58,12 +57,8 @@ def _gemm(config: Mapping[str, object], lhs: Shape, rhs: Shape) -> Cost | None:
         rhs_group=_numbers(ragged, "rhs_group_dimensions"),
     )
     precision = str(gemm.get("precision_config"))
-    is_exact = "HIGHEST" in precision or "ALG_DOT_F32" in precision
-    cost = matmuls.as_cost(matmuls.dot_flops(lhs, rhs, dot), lhs, rhs, is_exact)
-    for algorithm, dtype in _ALGORITHM_TYPES.items():
-        if cost and algorithm in precision:
-            return cost._replace(dtype=dtype)
-    return cost
+    flops = matmuls.dot_flops(lhs, rhs, dot)
+    return matmuls.as_cost(flops, lhs, rhs, "HIGHEST" in precision, precision)
 
 
 def _convolution(call: Instruction, first: Shape, second: Shape, result: Shape) -> Cost | None:
@@ -74,7 +69,7 @@ def _convolution(call: Instruction, first: Shape, second: Shape, result: Shape) 
     elif "BackwardFilter" in call.custom_call_target:
         kernel, output = result, second
     flops = matmuls.convolution_flops(image, kernel, output, call.convolution, call.window)
-    return matmuls.as_cost(flops, first, second, any(call.precisions))
+    return matmuls.as_cost(flops, first, second, matmuls.is_highest(call))
 
 
 def _attention(call: Instruction, query: Shape, key: Shape, value: Shape) -> Cost | None:
@@ -94,7 +89,7 @@ def _attention(call: Instruction, query: Shape, key: Shape, value: Shape) -> Cos
     flops = with_keys + with_values
     if "Backward" in call.custom_call_target:
         flops = 3 * with_keys + 2 * with_values
-    return matmuls.as_cost(flops, query, key, is_exact=False)
+    return matmuls.as_cost(flops, query, key)
 
 
 def _estimate(call: Instruction, shapes: list[Shape]) -> Cost | None:

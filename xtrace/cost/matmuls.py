@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+import re
 from functools import lru_cache
 
 from xtrace.cost.model import Cost
 from xtrace.programs.attributes import Convolution, Dot, WindowDimension
+from xtrace.programs.instruction import Instruction
 from xtrace.programs.shapes import Numbers, Shape, dtype_bits
 
 MOST_AXES = 32
 _MOST_FLOPS = 1e30
+_ALGORITHM = re.compile(r"(?P<type>[BT]?F\d\d)_(?P=type)_B?F\d\d(_X(?P<passes>[1-9]))?")
 _MOST_TAPS = 1 << 14  # of the shorter of a window and its output, along one dimension
 
 
@@ -50,14 +53,24 @@ def convolution_flops(
     return flops if flops < _MOST_FLOPS else None
 
 
-def as_cost(flops: float | None, lhs: Shape, rhs: Shape, is_exact: bool) -> Cost | None:
-    """`is_exact` says that the program forbids rounding float32 operands."""
+def as_cost(
+    flops: float | None, lhs: Shape, rhs: Shape, is_exact: bool = False, algorithm: str = ""
+) -> Cost | None:
+    """`is_exact` forbids rounding float32 operands. An algorithm names its own type and passes."""
     if flops is None:
         return None
+    if named := _ALGORITHM.search(algorithm):
+        dtype, passes = named["type"].lower(), int(named["passes"] or 1)
+        return Cost(flops, matmul_flops=flops, dtype=dtype, speedup=1 / passes)
     dtype = max(lhs.dtype, rhs.dtype, key=dtype_bits)
     if dtype == "f32" and not is_exact:
         dtype = "tf32"
     return Cost(flops, matmul_flops=flops, dtype=dtype)
+
+
+def is_highest(instruction: Instruction) -> bool:
+    """At any lower precision, a GPU multiplies float32 as tf32."""
+    return max(instruction.precisions, default=0) > 1
 
 
 def _sizes(shape: Shape, axes: Numbers) -> Numbers | None:

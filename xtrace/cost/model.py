@@ -14,6 +14,8 @@ class Cost(NamedTuple):
     hbm_bytes: float = 0  # the part of those in the device's main memory
     matmul_flops: float = 0  # the part of `flops` in dots and convolutions
     dtype: str = ""  # that it computes in; `tf32` where float32 may be rounded to that
+    speedup: float = 1  # of its peak over that type's: a third for a matmul in three passes
+    masked_flops: float = 0  # the part of `flops` that a ragged dot spends on zeros
 
     def times(self, factor: float) -> Cost:
         return Cost(
@@ -22,6 +24,8 @@ class Cost(NamedTuple):
             self.hbm_bytes * factor,
             self.matmul_flops * factor,
             self.dtype,
+            self.speedup,
+            self.masked_flops * factor,
         )
 
 
@@ -39,7 +43,7 @@ def total(costs: Iterable[Cost | None]) -> Cost | None:
         size, in_hbm = size + cost.bytes, in_hbm + cost.hbm_bytes
         if (cost.matmul_flops, cost.flops) > (main.matmul_flops, main.flops):
             main = cost
-    return Cost(flops, size, in_hbm, in_matmuls, main.dtype)
+    return Cost(flops, size, in_hbm, in_matmuls, main.dtype, main.speedup)
 
 
 def traffic(touched: Iterable[tuple[Shape, float]]) -> Cost:

@@ -98,7 +98,7 @@ def setting_of(instruction: Instruction) -> str:
     if instruction.opcode == "custom-call":
         return instruction.custom_call_target[:100]
     if instruction.opcode in ("dot", "convolution"):
-        return _PRECISIONS.get(max(instruction.precisions, default=0), "")
+        return instruction.algorithm or _PRECISIONS.get(max(instruction.precisions, default=0), "")
     return ""
 
 

@@ -18,6 +18,13 @@ _SHARDING_KINDS = {
     6: "unreduced",
 }
 
+# The algorithms of a dot, by their numbers in XLA.
+ALGORITHMS = {
+    3: "F16_F16_F16", 4: "F16_F16_F32", 5: "BF16_BF16_BF16", 6: "BF16_BF16_F32",
+    7: "BF16_BF16_F32_X3", 8: "BF16_BF16_F32_X6", 13: "BF16_BF16_F32_X9",
+    9: "TF32_TF32_F32", 10: "TF32_TF32_F32_X3", 11: "F32_F32_F32", 12: "F64_F64_F64",
+}  # fmt: skip
+
 
 class Dot(NamedTuple):
     lhs_contracting: Numbers

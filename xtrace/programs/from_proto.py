@@ -158,6 +158,10 @@ class ProtoInstruction(Instruction):
         return tuple(self._message.precision_config.operand_precision)
 
     @property
+    def algorithm(self) -> str:
+        return attributes.ALGORITHMS.get(self._message.precision_config.algorithm, "")
+
+    @property
     def stack(self) -> Stack:
         metadata = self._message.metadata
         stack = self._computation.program.frames.stack(metadata.stack_frame_id)

@@ -161,6 +161,11 @@ class Instruction(ABC):
         return ()
 
     @property
+    def algorithm(self) -> str:
+        """That a dot asks for, as JAX names it: `BF16_BF16_F32_X3`."""
+        return ""
+
+    @property
     def stack(self) -> Stack:
         return ()
 

@@ -23,7 +23,7 @@ def with_costs(ops: OpTable, programs: Programs, cores: list[CoreSummary]) -> Op
     found = list(from_programs(programs, names, any(core.device.megacore for core in cores)))
     rows, costs = rows[flags(found)], Interned.of(filter(None, found))
     changed = {}
-    for name in ("flops", "bytes", "hbm_bytes"):
+    for name in ("flops", "bytes", "hbm_bytes", "speedup", "masked_flops"):
         changed[name] = getattr(ops, name).copy()
         values = np.array([getattr(cost, name) for cost in costs.values], np.float64)
         changed[name][rows] = values[costs.codes]

@@ -42,6 +42,8 @@ class OpTable:
     hbm_bytes: Floats
     has_computed_cost: Flags
     dtype: Interned[str]
+    speedup: Floats
+    masked_flops: Floats
     kernels: Floats
 
     @classmethod

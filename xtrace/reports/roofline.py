@@ -113,13 +113,13 @@ def _points(view: View, op_flops: Floats, op_bytes: Floats, of_ops: bool) -> lis
 
 def _peak_rates(view: View, flops: Floats) -> dict[float, str]:
     """The peak of each type that matters, with the type where the peak depends on it."""
-    peaks, dtypes = efficiency.peaks(view), view.merged.ops.dtype
-    by_type = np.bincount(dtypes.codes, np.nan_to_num(flops), len(dtypes.values))
-    return {
-        rate: dtype if peaks.flops_by_type else ""
-        for dtype, own in zip(dtypes.values, by_type, strict=True)
-        if own >= _LEAST_TYPE_SHARE * by_type.sum() and (rate := peaks.flops_in(dtype))
-    }
+    flops, peak = np.nan_to_num(flops), efficiency.peak_flops(view)
+    has_types, named = efficiency.peaks(view).flops_by_type, {}
+    for rate in np.unique(peak[peak > 0]).tolist():
+        own = flops * (peak == rate)
+        if own.sum() >= _LEAST_TYPE_SHARE * flops.sum():
+            named[rate] = view.merged.ops.dtype[int(np.argmax(own))] if has_types else ""
+    return named
 
 
 def _roofs(

@@ -43,7 +43,8 @@ class Utilization:
     flops_per_s: float  # NaN for a step without a period, as are the shares
     peak_flops: float  # for the mix of types that the step computes in; NaN if unknown
     peak_share: float  # NaN too if it would pass 1
-    model_share: float  # the same without recomputation
+    model_share: float  # the same without what `left_out` names
+    left_out: str  # the work that the model does not need
     coverage: float  # the share of the ops' compute time whose FLOPs are known
     hides_ops: bool  # a filter on ops applies
     devices: int  # that share the core, where ops name none; FLOPs and the peak are of them all
@@ -65,7 +66,14 @@ class Utilization:
             return None
         step_us = split.length_us if view.basis.has_period else math.nan
         least_us = float(np.nansum(at_peak)) or math.nan
-        model_us = least_us - float(np.nansum(at_peak[ops.phase.equals(RECOMPUTE)]))
+        is_remat = ops.phase.equals(RECOMPUTE)
+        needless_us = {
+            "remat": float(np.nansum(at_peak[is_remat])),
+            "masked experts": float(
+                np.nansum((at_peak * ratio(ops.masked_flops, ops.flops))[~is_remat])
+            ),
+        }
+        model_us = least_us - sum(needless_us.values())
         if least_us > step_us:
             model_us = math.nan
         return cls(
@@ -74,6 +82,7 @@ class Utilization:
             peak_flops=_US_PER_S * total / least_us,
             peak_share=least_us / step_us if least_us <= step_us else math.nan,
             model_share=model_us / step_us,
+            left_out=" and ".join(name for name, time_us in needless_us.items() if time_us),
             coverage=1 - float(time[np.isnan(flops)].sum()) / (float(time.sum()) or 1),
             hides_ops=view.selection.filters_ops,
             devices=devices,
@@ -93,7 +102,7 @@ class Utilization:
         if not math.isnan(self.peak_share):
             text += f", {percent(self.peak_share, 1)} of peak"
             if self.model_share < self.peak_share:
-                return Fact("Work", f"{text}; {percent(self.model_share, 1)} without remat (MFU)")
+                text += f"; {percent(self.model_share, 1)} without {self.left_out}"
             return Fact("Work", f"{text} (MFU)")
         if math.isnan(self.flops_per_s):
             return Fact("Work", text)
@@ -109,7 +118,7 @@ class Utilization:
             return "Work per step", amount(self.flops_per_step, "FLOP"), self.fact.text
         detail = self.work
         if self.model_share < self.peak_share:
-            detail += f"; {percent(self.peak_share, 1)} of peak with remat"
+            detail += f"; {percent(self.peak_share, 1)} of peak with {self.left_out}"
         return "MFU", percent(self.model_share, 1), detail
 
 
