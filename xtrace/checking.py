@@ -11,7 +11,7 @@ from xtrace.checks.logs import check_logs
 from xtrace.checks.neuron import check_neuron
 from xtrace.checks.notes import notes
 from xtrace.errors import XtraceError
-from xtrace.loading import load
+from xtrace.loading import read
 from xtrace.reports import Capture, Check, Fact
 from xtrace.sources.listing import Source
 from xtrace.sources.neuron import NeuronProfileError
@@ -41,7 +41,7 @@ def check(
     if source is None:
         return Check(worst_first(from_logs))
     try:
-        trace = source if isinstance(source, Trace) else load(source, **options)
+        trace = source if isinstance(source, Trace) else read(source, **options)
     except NeuronProfileError as error:
         declared = declared_cores(options.get("expect_cores"), options.get("topology"))
         return _of_neuron(error, declared, from_logs)

@@ -1,4 +1,4 @@
-"""The exceptions that xtrace raises."""
+"""The exceptions that xtrace raises, and its warning."""
 
 from __future__ import annotations
 
@@ -34,3 +34,7 @@ class NoCaptureError(UnreadableError):
 
 class OwnExportError(ForeignFormatError):
     """A file is one of xtrace's own exports."""
+
+
+class IncompleteTraceWarning(UserWarning):
+    """A trace has an error among its findings, so its figures may mislead."""

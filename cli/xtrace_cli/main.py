@@ -7,11 +7,13 @@ import gc
 import io
 import os
 import sys
+import warnings
 from typing import Any
 
 import click
 
 import xtrace
+from xtrace.errors import IncompleteTraceWarning
 from xtrace_cli.advise import advise
 from xtrace_cli.capture import capture
 from xtrace_cli.check import check
@@ -44,7 +46,8 @@ class _Group(click.Group):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # Collecting every module on the way out would take a tenth of a second.
         atexit.register(gc.freeze)
-        with clear_exits():
+        with clear_exits(), warnings.catch_warnings():
+            warnings.simplefilter("ignore", IncompleteTraceWarning)  # commands print the findings
             return super().invoke(ctx)
 
     def list_commands(self, ctx: click.Context) -> list[str]:

@@ -198,3 +198,20 @@ def test_a_summary_outlives_its_files_and_says_what_it_then_lacks(samples, tmp_p
     assert "advice-incomplete" in [note.code for note in trace.summary().notes]
     with pytest.raises(xtrace.XtraceError, match="changed or gone"):
         trace.advice()
+
+
+def test_only_a_capacity_promises_that_the_activations_fit(samples):
+    def advice(name):
+        pieces = xtrace.load(samples / name).advice_report().pieces
+        return next(piece for piece in pieces if piece.code == "recompute")
+
+    known, unknown = advice("jax-cuda"), advice("jax-transformer")
+    assert "is free" in known.message and known.remedy.startswith("Remove")
+    assert "capacity is unknown" in unknown.message and unknown.remedy.startswith("If they fit")
+    assert (known.saving_kind, unknown.saving_kind) == ("estimate", "upper bound")
+
+
+def test_a_message_counts_the_ops_that_its_advice_lists(samples):
+    piece = xtrace.load(samples / "jax-cuda").advice_report().pieces[0]
+    assert (piece.code, piece.op_count) == ("materialized-attention", 36)
+    assert " 36 ops " in piece.message

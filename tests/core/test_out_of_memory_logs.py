@@ -93,3 +93,29 @@ def test_an_allocator_that_does_without_is_no_error(tmp_path):
 def test_the_corpus_logs(corpus, name, words):
     (found,) = xtrace.check(logs=str(corpus / "logs" / f"{name}.log")).findings
     assert found.code == "out-of-memory" and words in found.message
+
+
+@pytest.mark.parametrize(
+    "stamp",
+    [
+        "2026-03-02T14:07:31.204518Z ",
+        "2026-03-02T14:07:31.204518123+01:00 stderr F ",
+        "[2026-03-02 14:07:31,204] ",
+        "14:07:31 ",
+        "Mar  2 14:07:31 ",
+        "1772460451.204 ",
+        "[  812.204518] ",
+        " 3: [rank3]: ",
+    ],
+)
+@pytest.mark.parametrize("width", [1000, 23])
+def test_a_stamp_on_each_line_changes_nothing(tmp_path, stamp, width):
+    parts = [
+        line[at : at + width] for line in LISTED.splitlines() for at in range(0, len(line), width)
+    ]
+    messages = []
+    for lead in ("", stamp):
+        (tmp_path / "run.log").write_text("".join(f"{lead}{part}\n" for part in ["start", *parts]))
+        (found,) = xtrace.check(logs=str(tmp_path / "run.log")).findings
+        messages.append(found.message[: found.message.index(": ", found.message.index(", line "))])
+    assert messages[0] == messages[1] and "(pool.py:7)" in messages[0]

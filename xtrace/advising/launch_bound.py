@@ -11,7 +11,7 @@ from xtrace.advising.subject import Subject
 from xtrace.advising.waits import waits
 from xtrace.arrays import PS_PER_US
 from xtrace.merge.view import View
-from xtrace.wording import duration
+from xtrace.wording import count, duration
 
 _LEAST_DISPATCH_SHARE = 0.1
 _MANY_LAUNCHES = 10
@@ -77,8 +77,8 @@ def _tiny_ops(subject: Subject, step_us: float) -> Iterator[Advice]:
         how = "one op on the stacked tensors" if subject.is_pytorch else "jax.vmap"
         yield Advice(
             "launch-bound",
-            f"A step runs {executions:,.0f} ops of under {_TINY_US} us each. They take "
-            f"{duration(group.weight)}, and the gaps between ops {duration(gaps_us)}.",
+            f"A step has {executions:,.0f} executions of {count(len(group.ops), 'op')}, each under "
+            f"{_TINY_US} us. They take {duration(group.weight)}, and the gaps between ops {duration(gaps_us)}.",
             f"Give each op more work: replace a loop over examples or small arrays with {how}, "
             "or use a larger batch.",
             group.module,

@@ -171,7 +171,8 @@ def _advice(
     group = subject.group(rows_of(ops), weight)
     message = (
         f"Attention writes its {square.length:,} x {square.length:,} scores to memory: "
-        f"{largest.text()}, {size_text(largest.bytes)}, in {count(len(written), 'op')}."
+        f"{largest.text()}, {size_text(largest.bytes)}. {count(len(group.ops), 'op')} write or "
+        "read them."
     )
     remedies = _PYTORCH_REMEDIES if subject.is_pytorch else _JAX_REMEDIES
     return Advice(

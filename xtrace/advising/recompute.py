@@ -1,4 +1,4 @@
-"""Checkpointing while memory is to spare."""
+"""Checkpointing while memory is, or may be, to spare."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ from xtrace.wording import duration
 
 _LEAST_SHARE = 0.05
 _USABLE_SHARE = 0.9  # of the capacity, as memory fragments
-_SURELY_FREE_BYTES = 1 << 30  # where nothing tells what is free
+# Where nothing tells what is free, more than half of a small accelerator is not worth a try.
+_MOST_UNCHECKED_BYTES = 8 << 30
 _JAX_REMEDY = (
-    "Remove jax.checkpoint (remat) there, or keep the matmuls' results with "
+    "Remove jax.checkpoint (remat) there, or keep the matmuls with "
     "policy=jax.checkpoint_policies.dots_saveable."
 )
 _PYTORCH_REMEDY = "Turn gradient checkpointing off there, or apply it to only some of the layers."
@@ -36,21 +37,26 @@ def recompute(subject: Subject) -> Iterator[Advice]:
     if group.weight < _LEAST_SHARE * subject.step.length_us:
         return
     free = _free_bytes(subject.view)
-    needed = _results_bytes(subject, group.ops, _SURELY_FREE_BYTES if free is None else free)
+    needed = _results_bytes(subject, group.ops, _MOST_UNCHECKED_BYTES if free is None else free)
     if needed is None:
         return
-    room = "the capture does not tell" if free is None else f"{size_text(free)} is free"
+    remedy = _PYTORCH_REMEDY if subject.is_pytorch else _JAX_REMEDY
     evidence = {"recompute_us": group.weight, "needed_bytes": needed}
+    if free is None:
+        room = ", and the capacity is unknown"
+        remedy = f"If they fit, {remedy[0].lower()}{remedy[1:]}"
+    else:
+        room, evidence["free_bytes"] = f"; {size_text(free)} is free", free
     yield Advice(
         "recompute",
         f"The backward pass spends {duration(group.weight)} computing activations again. Keeping "
-        f"them takes at most {size_text(needed)} per device; {room}"
-        + (" what is free." if free is None else "."),
-        _PYTORCH_REMEDY if subject.is_pytorch else _JAX_REMEDY,
+        f"them takes at most {size_text(needed)} per device{room}.",
+        remedy,
         group.module,
         group.source,
         group.weight,
-        evidence=evidence if free is None else {**evidence, "free_bytes": free},
+        is_upper_bound=free is None,
+        evidence=evidence,
         ops=group.ops,
     )
 

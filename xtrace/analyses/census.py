@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from xtrace.merge.model import Core, Merged
 from xtrace.merge.view import View, remembered
 
 _MOST_TPU_CORES = 20_000
+# Ranks are numbered without gaps, unlike hosts, workers and process ids.
+_RANK_IN_PATH = re.compile(r"(?:rank|replica|(?<![a-z])dp)[-_=]?(\d{1,4})(?!\d)", re.IGNORECASE)
 
 
 class Census(NamedTuple):
@@ -42,6 +45,13 @@ def census(view: View) -> Census:
     found = len(cores)
     width = 2 if any(core.summary.device.megacore for core in cores) else 1
     evidence = _infer(merged, cores)
+    ranks, ranks_source = len(manifests), "the recording's manifests"
+    is_one_mesh = evidence is not None and evidence.devices * width >= found
+    if not manifests and not is_one_mesh and (named := _ranks_in_paths(merged)):
+        first = 1 if min(named) == 1 else 0  # some launchers count from 1
+        absent = tuple(sorted(set(range(first, max(named))) - named))
+        world_size = len(named) + len(absent) if absent else 0
+        ranks, ranks_source = len(named), "the ranks in the paths"
     if merged.declared_cores is not None:
         expected, source = merged.declared_cores, "you declared them"
         ids = evidence.ids if evidence and evidence.devices * width == expected else None
@@ -55,9 +65,9 @@ def census(view: View) -> Census:
         if 0 < expected * width < found:
             source = f"count alone, since {source} imply only {expected * width}"
         expected = max(expected * width, found)
-        by_ranks = found + len(absent) * -(-found // max(len(manifests), 1))
+        by_ranks = found + len(absent) * -(-found // max(ranks, 1))
         if lacks_ranks and expected <= found:
-            expected, source, ids = by_ranks, "the recording's manifests", None
+            expected, source, ids = by_ranks, ranks_source, None
     missing = _missing_ids(merged, cores, ids, expected, width) if found < expected else ()
     return Census(found, expected, source, missing, absent, world_size)
 
@@ -68,6 +78,16 @@ def devices_per_core(view: View) -> int:
         return 1
     sizes = (len(ids) for c in view.merged.captures for ids in c.assigned_devices.values())
     return max(sizes, default=1)
+
+
+def _ranks_in_paths(merged: Merged) -> set[int]:
+    """Those of `dp_rank_0/...` and `dp_rank_3/...`, if just one such number tells the paths apart."""
+    stated = [_RANK_IN_PATH.findall(capture.blob.name) for capture in merged.captures]
+    if len(set(map(len, stated))) != 1:
+        return set()
+    numbers = (set(map(int, column)) for column in zip(*stated, strict=True))
+    varying = [own for own in numbers if len(own) > 1]
+    return varying[0] if len(varying) == 1 else set()
 
 
 def _infer(merged: Merged, cores: list[Core]) -> _Evidence | None:

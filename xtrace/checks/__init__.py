@@ -6,12 +6,15 @@ from xtrace.checks import cores, integrity, out_of_memory, scopes, speed
 from xtrace.checks.finding import Finding, worst_first
 from xtrace.merge.view import View, remembered
 
-_CHECKS = (
+_ERRORS = (
     integrity.damaged_capture,
     integrity.dropped_events,
     cores.host_only,
     cores.missing_cores,
     cores.short_core,
+)
+_ERRORS_WITHOUT_TIMES = (integrity.damaged_capture, out_of_memory.refused_program)
+_WARNINGS = (
     scopes.no_scopes,
     speed.straggler,
     speed.host_stall,
@@ -24,6 +27,12 @@ _CHECKS = (
 @remembered
 def findings(view: View) -> list[Finding]:
     """`view` has no filters: a selection cannot make a bad capture good."""
-    without_times = (integrity.damaged_capture, out_of_memory.refused_program)
-    applicable = _CHECKS if view.merged.has_times else without_times
+    applicable = _WARNINGS if view.merged.has_times else ()
+    return [*errors(view), *worst_first(found for check in applicable for found in check(view))]
+
+
+@remembered
+def errors(view: View) -> list[Finding]:
+    """The findings that make the figures incomplete, which are quick to find."""
+    applicable = _ERRORS if view.merged.has_times else _ERRORS_WITHOUT_TIMES
     return worst_first(finding for check in applicable for finding in check(view))

@@ -78,9 +78,27 @@ def missing_cores(view: View) -> Iterator[Finding]:
     working = {core.capture for core in merged.cores}
     if idle := [c.hostname for i, c in enumerate(merged.captures) if i not in working]:
         parts.append(f"No device op from {some(idle)}.")
+    if _may_be_on_one_chip(view, tally):
+        parts.append(
+            "No collective ran, so this is either one process of several or a job on one chip, "
+            "which lacks nothing."
+        )
     yield Finding(
         "missing-cores", " ".join(parts), _remedy(view, tally, bool(silent and not absent))
     )
+
+
+def _may_be_on_one_chip(view: View, tally: Census) -> bool:
+    """PyTorch/XLA compiles for all the host's chips, however many of them the job uses."""
+    merged = view.merged
+    is_alone = len(merged.captures) == 1 and not (tally.absent_ranks or merged.declared_cores)
+    return is_alone and _has_a_chip_per_process(view) and not merged.ops.is_collective.any()
+
+
+def _has_a_chip_per_process(view: View) -> bool:
+    first = view.merged.cores[0]
+    cores_here = sum(core.capture == first.capture for core in view.merged.cores)
+    return first.summary.device.kind == "tpu" and cores_here <= 2 and framework(view) != JAX
 
 
 def _silent(merged: Merged, tally: Census) -> set[int]:
@@ -107,7 +125,10 @@ def _remedy(view: View, tally: Census, all_are_silent: bool) -> str:
         if remedy := f"{servers.absent_servers(request, tally).remedy} {left_out}".strip():
             return remedy
     if tally.absent_ranks:
-        return "Copy every rank's files into the folder, or see why that rank did not finish recording."
+        return (
+            "Copy every rank's files into the folder, or see why that rank did not finish "
+            f"recording. {on_purpose if tally.found else ''}"
+        ).strip()
     if merged.problems or any(capture.damage for capture in merged.captures):
         return (
             "They may be in what is damaged. Mend that first, and give the captures of all hosts."
@@ -117,13 +138,13 @@ def _remedy(view: View, tally: Census, all_are_silent: bool) -> str:
             "The profiler saw these cores but recorded no work on them. Check that no other "
             f"profiler holds them, and capture again for several whole steps. {on_purpose}"
         )
-    first = merged.cores[0]
-    cores_here = sum(core.capture == first.capture for core in merged.cores)
-    kind, written_by = first.summary.device.kind, framework(view)
-    if kind == "tpu" and cores_here <= 2 and written_by != JAX:
+    if _may_be_on_one_chip(view, tally):
+        on_one = f"For a job on one chip, pass --expect-cores {tally.found}."
+        return f"{on_one} Otherwise: {_ONE_PROCESS_PER_CHIP}"
+    if _has_a_chip_per_process(view):
         pod = " On a pod, do so on every host." if (tally.expected or 0) > 8 else ""
         return f"{_ONE_PROCESS_PER_CHIP}{pod} {on_purpose}"
-    start = "xp.start_trace" if written_by == PYTORCH else "jax.profiler.start_trace"
+    start = "xp.start_trace" if framework(view) == PYTORCH else "jax.profiler.start_trace"
     return (
         f"Each process, so each host, writes its own capture. Call xtrace.record() or {start} in "
         f"all of them, and give xtrace the folder that holds all their files. {on_purpose}"

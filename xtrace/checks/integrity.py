@@ -34,6 +34,12 @@ def damaged_capture(view: View) -> Iterator[Finding]:
                 f"{capture.blob.name}: {some(capture.damage)}. The report rests on the remainder."
             )
             yield Finding("damaged-capture", message, COPY_AGAIN)
+        elif faults := [f"{key.label} {p.fault}" for key, p in capture.peaks.items() if p.fault]:
+            message = (
+                f"{capture.blob.name}: the buffer assignment of {some(faults)}, so that memory "
+                "is unknown."
+            )
+            yield Finding("damaged-capture", message, COPY_AGAIN)
 
 
 def dropped_events(view: View) -> Iterator[Finding]:

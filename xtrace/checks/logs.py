@@ -1,7 +1,8 @@
 """Searches a run's log for the known signatures, in constant memory.
 
 The text is squeezed first: spacing, line breaks and their JSON escapes are removed from both the
-log and the phrases, so that wrapping and escaping make no difference.
+log and the phrases, so that wrapping and escaping make no difference. So are the time stamps and
+ranks that begin a line, which would otherwise run into the end of the line before.
 """
 
 from __future__ import annotations
@@ -27,8 +28,18 @@ _CHUNK_BYTES = 4 << 20
 # Ranks interleave, so the parts of one report can lie this far apart.
 _NEAR_BYTES = 64 << 10
 _SQUEEZED_OUT = b" \t\r\n\\"
-_ESCAPES = (b"\\n", b"\\r", b"\\t")
+_ESCAPES = {b"\\n": b"\n", b"\\r": b"", b"\\t": b" "}
 _COLOUR = re.compile(rb"\x1b\[[0-9;]{0,20}m")
+_DATE = rb"\d{2,4}[-/]\d\d(?:[-/]\d{2,4})?[T _]|[A-Z][a-z]{2} [ \d]\d "
+_TIME = rb"(?:%b)?\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d| UTC)?" % _DATE
+_SECONDS = rb"\d{10,19}(?:\.\d{1,9})? |\[ {0,9}\d{1,10}\.\d{1,9}\]"
+_RANK = rb"\d{1,6}: |\[(?:rank|default)?\d{1,6}\]:?"
+_STAMP = rb" {0,6}(?:\[?%b\]?(?: std(?:out|err) [FP])?(?::| [|-] )?|%b|%b)" % (
+    _TIME,
+    _SECONDS,
+    _RANK,
+)
+_STAMPS = re.compile(rb"\n(?:%b){1,3}" % _STAMP)
 _QUOTED_LENGTH = 160
 _LONGEST_PHRASE = 64
 
@@ -108,14 +119,14 @@ def _windows(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
 
 def _squeeze(text: bytes) -> bytes:
     if b"\\" in text:
-        for escape in _ESCAPES:
-            text = text.replace(escape, b"")
+        for escape, meaning in _ESCAPES.items():
+            text = text.replace(escape, meaning)
         text = text.replace(b"\\u0027", b"'")
     if not text.isascii():
         text = text.replace("\N{NO-BREAK SPACE}".encode(), b"")
     if b"\x1b" in text:
         text = _COLOUR.sub(b"", text)
-    return text.translate(None, _SQUEEZED_OUT)
+    return _STAMPS.sub(b"", text).translate(None, _SQUEEZED_OUT)
 
 
 def _match(signature: Signature, squeezed: bytes) -> int:
@@ -138,11 +149,15 @@ def _match(signature: Signature, squeezed: bytes) -> int:
 
 
 def _place(window: bytes, squeezed_end: int, lines_before: int) -> str:
+    # Half a stamp is not squeezed out, and would make a shorter beginning count for more.
+    unstamped = _STAMPS.sub(lambda stamp: b" " * len(stamp[0]), window)
     low, high = 0, len(window)
     while low < high:  # the shortest beginning of the window that holds the match
         middle = (low + high) // 2
         low, high = (
-            (middle + 1, high) if len(_squeeze(window[:middle])) < squeezed_end else (low, middle)
+            (middle + 1, high)
+            if len(_squeeze(unstamped[:middle])) < squeezed_end
+            else (low, middle)
         )
     line = lines_before + window.count(b"\n", 0, low) + 1
     begin = max(window.rfind(b"\n", 0, low) + 1, low - _QUOTED_LENGTH)

@@ -60,7 +60,7 @@ _TOTALS = [
     )
 ]
 _MEMORY = re.compile(r"(?:inmemoryspace|memoryon|space=)([hvsc](?:bm|mem))", re.IGNORECASE)
-_ENTRY = re.compile(rf"(?<![a-z])Size:({_SIZE})|Largestprogramallocationsin")
+_ENTRY = re.compile(rf"(?:(?<![a-z])|(?<=Buffer))Size:({_SIZE})|Largestprogramallocationsin")
 _NAME = re.compile(r'op_name="([^"]{0,2000})"')
 _TYPE = re.compile(r'op_type="([^"]{0,200})"')
 _SOURCE = re.compile(r'source_file="([^"]{0,500})"source_line=(\d{1,9})')

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from functools import partial
@@ -13,7 +14,7 @@ from xtrace.backends.ops import WHOLE_PROGRAMS
 from xtrace.cost import peaks
 from xtrace.discovery.runs import list_runs, read_run
 from xtrace.discovery.survey import survey
-from xtrace.errors import XtraceError
+from xtrace.errors import IncompleteTraceWarning, XtraceError
 from xtrace.loading.lowered import Lowered, compile_lowered
 from xtrace.loading.workers import Progress, default_threads, reduce_all
 from xtrace.merge.combine import combine
@@ -22,12 +23,14 @@ from xtrace.naming.named import AUTO, NAMES
 from xtrace.sources.listing import Source
 from xtrace.sources.names import as_text
 from xtrace.topology import declared_cores
+from xtrace.wording import printable
 
 if TYPE_CHECKING:
     from xtrace.reports import Memory
     from xtrace.trace import Trace
 
 _SOURCE_TYPES = (str, os.PathLike, bytes, bytearray, memoryview)
+_MOST_WARNED_OF = 3
 
 
 def load(
@@ -63,10 +66,12 @@ def load(
 
     Raises:
         XtraceError: If there is nothing usable to read. Partial damage is a finding instead.
+
+    Warns:
+        UserWarning: Once, if there is an error among the findings, such as missing cores.
     """
-    return _read(
+    trace = read(
         source,
-        by_op=True,
         run=run,
         expect_cores=expect_cores,
         topology=topology,
@@ -77,6 +82,19 @@ def load(
         peak_flops=peak_flops,
         peak_bandwidth=peak_bandwidth,
     )
+    _warn_of_errors(trace)
+    return trace
+
+
+def _warn_of_errors(trace: Trace) -> None:
+    """A table has no place for findings, so this is the only word that its reader gets."""
+    from xtrace import checks
+    from xtrace.trace import whole_of
+
+    if errors := checks.errors(whole_of(trace)):
+        listed = " ".join(f"{error.code}: {error.message}" for error in errors[:_MOST_WARNED_OF])
+        text = f"{trace.run}: {listed} trace.findings() lists every finding, with its remedy."
+        warnings.warn(printable(text), IncompleteTraceWarning, stacklevel=3)
 
 
 def memory_report(
@@ -92,13 +110,13 @@ def memory_report(
     It is quicker on a large capture, because it reads only which programs ran and not their ops.
     """
     # The times of this trace mean nothing, so it must not leave this function.
-    return _read(source, by_op=False, **options).memory_report(depth, fold, space, capacity)
+    return read(source, by_op=False, **options).memory_report(depth, fold, space, capacity)
 
 
-def _read(
+def read(
     source: Source | Iterable[Source] | Lowered,
     *,
-    by_op: bool,
+    by_op: bool = True,
     run: str | None = None,
     expect_cores: int | None = None,
     topology: str | None = None,
@@ -109,6 +127,7 @@ def _read(
     peak_flops: float | None = None,
     peak_bandwidth: float | None = None,
 ) -> Trace:
+    """`load` without its warning, for callers that report the findings themselves."""
     from xtrace.trace import Trace
 
     if names not in NAMES:

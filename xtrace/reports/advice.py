@@ -17,6 +17,7 @@ from xtrace.analyses.split import parts
 from xtrace.arrays import PS_PER_US
 from xtrace.byte_sizes import size_text
 from xtrace.checks.finding import Finding
+from xtrace.checks.notes import notes
 from xtrace.errors import XtraceError
 from xtrace.merge.view import View
 from xtrace.notes import Note
@@ -124,7 +125,8 @@ class AdviceReport:
     pieces: list[Piece]
     usual_step_us: tuple[float, float] | None  # where a step of median length begins and ends
     findings: list[Finding]
-    notes: list[Note]
+    own_notes: list[Note]  # on what was not looked for
+    run_notes: list[Note]
 
     @classmethod
     def of(cls, view: View, whole: View) -> AdviceReport:
@@ -140,8 +142,13 @@ class AdviceReport:
             pieces=pieces(view),
             usual_step_us=_usual_step(view),
             findings=list(checks.findings(whole)),
-            notes=[*unread_notes(view), *_scope_notes(view, capture)],
+            own_notes=[*unread_notes(view), *_scope_notes(view, capture)],
+            run_notes=notes(whole),
         )
+
+    @property
+    def notes(self) -> list[Note]:
+        return [*self.own_notes, *self.run_notes]
 
     @property
     def table(self) -> Rows:

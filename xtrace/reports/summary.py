@@ -27,7 +27,6 @@ from xtrace.reports.heading import (
     known,
     remarks_record,
 )
-from xtrace.reports.highlights import Highlight, highlights
 from xtrace.reports.steps import Pause, Split, Step, describe_steps, pauses
 from xtrace.reports.utilization import Limit, Utilization
 from xtrace.rows import Rows
@@ -55,7 +54,6 @@ class Summary:
     pauses: list[Pause]
     budget: list[Item]
     advice: list[Piece]
-    highlights: list[Highlight]
     op_time_us: float  # of all ops, on the basis
     overlap_us: float  # by how much that passes the time in which ops ran
     modules: Rows
@@ -88,7 +86,6 @@ class Summary:
             pauses=list(pauses(view)),
             budget=budget(view, split, is_folded and depth is None) if split else [],
             advice=advice,
-            highlights=highlights(view, split, op_time if overlap else 0) if split else [],
             op_time_us=op_time,
             overlap_us=overlap,
             modules=table if depth is None else table.take(table["depth"] < depth),
@@ -181,7 +178,6 @@ class Summary:
             "pauses": [pause._asdict() for pause in self.pauses],
             "budget": [item._asdict() for item in self.budget],
             "advice": [piece.record() for piece in self.advice],
-            "highlights": [highlight._asdict() for highlight in self.highlights],
             "op_time_us": known(self.op_time_us),
             "overlap_us": None if self.capture.holdings else self.overlap_us,
             "peak_bytes": self.peak and self.peak.peak_bytes,

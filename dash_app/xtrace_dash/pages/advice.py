@@ -18,7 +18,7 @@ _LONGEST_OP = 32
 def card(report: AdviceReport) -> html.Section:
     items: list[Any] = [_piece(report, piece) for piece in report.pieces]
     items = items or [html.P(NO_ADVICE, className="aside")]
-    items += [html.P(printable(note.message), className="aside") for note in report.notes]
+    items += [html.P(printable(note.message), className="aside") for note in report.own_notes]
     is_timed = any(piece.saving_us for piece in report.pieces)
     hint = widgets.hint(
         f"savings {report.basis.phrase}" if is_timed else "",
