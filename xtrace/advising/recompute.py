@@ -20,7 +20,7 @@ _USABLE_SHARE = 0.9  # of the capacity, as memory fragments
 # Where nothing tells what is free, more than half of a small accelerator is not worth a try.
 _MOST_UNCHECKED_BYTES = 8 << 30
 _JAX_REMEDY = (
-    "Remove jax.checkpoint (remat) there, or keep the matmuls with "
+    "Remove jax.checkpoint (remat) there, or save matmuls with "
     "policy=jax.checkpoint_policies.dots_saveable."
 )
 _PYTORCH_REMEDY = "Turn gradient checkpointing off there, or apply it to only some of the layers."
