@@ -43,8 +43,9 @@ def action(label: Any, changes: Mapping[str, str], **props: Any) -> html.Button:
     return html.Button(label, **{"className": "button", **props}, **go(**changes))
 
 
-def csv(table: str) -> html.Button:
-    return html.Button("CSV", className="button small download", **data(csv=table))
+def csv(table: str, series: str = "") -> html.Button:
+    """`series` narrows the download as the card is narrowed, beyond the tab's filters."""
+    return html.Button("CSV", className="button small download", **data(csv=table, series=series))
 
 
 def swatch(colour: str) -> html.Span:

@@ -38,6 +38,12 @@ def grid(drawn, name):
     return next(part["rowData"] for part in components(json.loads(drawn)) if part.get("id") == name)
 
 
+def of_card(drawn, name, state):
+    """The request that the CSV button of a card makes."""
+    button = next(part for part in components(json.loads(drawn)) if part.get("data-csv") == name)
+    return state | ({"series": button["data-series"]} if button["data-series"] else {})
+
+
 def download(dashboard, name, state):
     text = get(dashboard, f"/api/table/{name}.csv", **state).body.decode()
     return list(csv.DictReader(io.StringIO(text)))
@@ -85,6 +91,7 @@ def test_every_surface_has_the_figures_of_the_report(path, cli, tmp_path, monkey
             }
             assert_same_step(report, pages)
             assert_same_modules(report, pages, dashboard, state)
+            assert_same_floor(report, pages, dashboard, state)
             assert_same_cores(report, pages["html"], dashboard, state)
 
 
@@ -131,10 +138,28 @@ def assert_same_modules(report, pages, dashboard, state):
             assert_download_holds(download(dashboard, name, state), grid(drawn, card))
 
 
+def assert_same_floor(report, pages, dashboard, state):
+    column = "floor_per_step_us" if report["basis"]["per_step"] else "floor_us"
+    floor = sum(row[column] or 0 for row in report["modules"] if row["depth"] == 0)
+    first = next((item for item in report["budget"] if item["code"] == "floor"), None)
+    if first is None:
+        return
+    heading = f"floor {duration(floor)}"
+    if first["text"].startswith("The floor without recomputation"):
+        heading += f", without recomputation {duration(first['time_us'])}"
+        assert all(
+            f"the floor is {duration(floor)}" in pages[name] for name in ("html", "overview")
+        )
+    else:
+        assert first["time_us"] == pytest.approx(floor)
+    assert f'"{heading}"' in page(dashboard, view="modules", **state)
+
+
 def assert_same_cores(report, report_html, dashboard, state):
     drawn = page(dashboard, view="cores", **state)
     cores = grid(drawn, "cores-table")
-    assert_download_holds(download(dashboard, "cores", state), cores)
+    in_series = of_card(drawn, "cores", state)
+    assert_download_holds(download(dashboard, "cores", in_series), cores)
     assert all(duration(core["busy_compute_us"])[:3] in report_html for core in cores)
     heat_map = next(part for part in components(json.loads(drawn)) if part.get("type") == "heatmap")
     rows = download(dashboard, "core_modules", state)
@@ -144,7 +169,7 @@ def assert_same_cores(report, report_html, dashboard, state):
     assert {cell for line in heat_map.get("text", ()) for cell in line} - {"n/a"} <= times
     if not {"phase", "module", "program"} & set(state):
         in_collectives = sum(
-            float(r["exposed_us"]) for r in download(dashboard, "collectives", state)
+            float(r["exposed_us"]) for r in download(dashboard, "collectives", in_series)
         )
         assert in_collectives == pytest.approx(sum(core["exposed_us"] for core in cores), rel=1e-3)
 

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analyses.split import Parts, floor_parts_us, op_parts_us, parts
-from xtrace.arrays import Array, Flags, Floats, Ints, group_rows
+from xtrace.analyses.efficiency import op_floor
+from xtrace.analyses.op_parts import op_parts_us
+from xtrace.analyses.split import Parts, parts
+from xtrace.arrays import PS_PER_US, Array, Flags, Floats, Ints, group_rows
 from xtrace.checks.framework import PYTORCH, framework
 from xtrace.interned import Interned
 from xtrace.merge.instructions import instructions_of
@@ -67,7 +69,7 @@ class Subject:
     @property
     def floor_us(self) -> Floats:
         """A part of `op_us`; NaN where it is not known."""
-        return floor_parts_us(self.view)
+        return op_floor(self.view) / PS_PER_US
 
     def instruction(self, row: int) -> Instruction | None:
         """The first call reads the files again, so rule out what you can before it."""

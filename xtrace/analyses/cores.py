@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from xtrace.merge.model import Core
 from xtrace.merge.view import View, remembered
 from xtrace.rows import Rows
 from xtrace.tables import TABLES
+
+_OP_TIMES = ("compute_us", "communication_us")
 
 
 class Window(NamedTuple):
@@ -34,31 +36,44 @@ def window(view: View, core: Core) -> Window:
 
 
 @remembered
+def windows(view: View) -> Rows:
+    """The table `cores` without the ops' summed times, which alone may need the files again."""
+    columns = (c for c in TABLES["cores"].columns if c.name not in _OP_TIMES)
+    table = TABLES["cores"]._replace(columns=tuple(columns))
+    return Rows.of_records(table, (_record(view, core) for core in view.cores))
+
+
+@remembered
 def cores(view: View) -> Rows:
     records, ops = [], view.merged.ops
     for core, times in zip(view.cores, view.core_times, strict=True):
-        summary, self_time = core.summary, times.op_times.self_time
-        busy, exposed, idle, lost = window(view, core)
-        records.append(
-            {
-                "core": core.id,
-                "host": core.host,
-                "kind": summary.device.kind,
-                "busy": busy,
-                "idle": idle,
-                "window": busy + idle,
-                "lost": lost,
-                "compute": self_time[ops.is_compute[core.op_rows]].sum(),
-                "communication": self_time[ops.is_collective[core.op_rows]].sum(),
-                "exposed": exposed,
-                "launches": view.in_steps(core, summary.launch_step).sum(),
-                "steps": (summary.steps.complete & view.step_mask(core)).sum(),
-                "computed": core.computed,
-                "device": summary.device.model,
-                "plane": summary.device.label,
-                "capture": view.merged.captures[core.capture].blob.name,
-                "busy_compute": busy - exposed,
-                "busy_share": busy / (busy + idle) if busy + idle else math.nan,
-            }
-        )
+        self_time = times.op_times.self_time
+        op_times = {
+            "compute": self_time[ops.is_compute[core.op_rows]].sum(),
+            "communication": self_time[ops.is_collective[core.op_rows]].sum(),
+        }
+        records.append(_record(view, core) | op_times)
     return Rows.of_records(TABLES["cores"], records)
+
+
+def _record(view: View, core: Core) -> dict[str, Any]:
+    summary = core.summary
+    busy, exposed, idle, lost = window(view, core)
+    return {
+        "core": core.id,
+        "host": core.host,
+        "kind": summary.device.kind,
+        "busy": busy,
+        "idle": idle,
+        "window": busy + idle,
+        "lost": lost,
+        "exposed": exposed,
+        "launches": view.in_steps(core, summary.launch_step).sum(),
+        "steps": (summary.steps.complete & view.step_mask(core)).sum(),
+        "computed": core.computed,
+        "device": summary.device.model,
+        "plane": summary.device.label,
+        "capture": view.merged.captures[core.capture].blob.name,
+        "busy_compute": busy - exposed,
+        "busy_share": busy / (busy + idle) if busy + idle else math.nan,
+    }

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xtrace.analyses.hierarchy import hierarchy
-from xtrace.arrays import Flags, Floats, ratio
+from xtrace.analyses.split import compute_scale
+from xtrace.arrays import Array, Flags, Floats, ratio
 from xtrace.cost import Peaks
 from xtrace.merge.view import View, remembered
 
@@ -24,7 +25,7 @@ class Effort(NamedTuple):
 
 
 class Work(NamedTuple):
-    """Sums over all selected executions. Each adds up from ops to modules."""
+    """Sums that add up from ops to modules. Those before the floors are what rates are made of."""
 
     flops: Effort
     bytes: Effort
@@ -114,40 +115,60 @@ def is_leaf(view: View) -> Flags:
 
 @remembered
 def op_floor(view: View) -> Floats:
-    """Each op's floor on the basis: a part of `view.op_time`. NaN where it is not known."""
-    floor = np.minimum(op_costs(view).floor * view.op_executions, view.op_time)
-    return np.where(is_leaf(view), floor, np.nan)
+    """Each op's floor on the basis: a part of `view.op_time`. NaN where it has none."""
+    return _floor(view, view.op_executions, view.op_time)
+
+
+def _floor(view: View, executions: Array, time: Floats) -> Floats:
+    """Collectives and waits have none, since the core's peaks do not set their time."""
+    ops = view.merged.ops
+    has_floor = is_leaf(view) & ops.is_compute & ~ops.category.equals("copy-done")
+    # Ops that overlap share the time that passes, or their floors could exceed the step.
+    most = time * min(compute_scale(view), 1)
+    return np.where(has_floor, np.minimum(op_costs(view).floor * executions, most), np.nan)
 
 
 @remembered
 def work(view: View) -> Work:
+    """Of each op. One that only another series runs has the rates of all its executions."""
+    if not view.is_one_of_several_series:
+        return _work(view, False)
+    return _work(view, view.op_executions > 0)
+
+
+def _work(view: View, on_basis: Flags | bool) -> Work:
+    """The rates of the ops that `on_basis` marks leave out their executions in other steps."""
     times, costs, leaves = view.times, op_costs(view), is_leaf(view)
+    executions = np.where(on_basis, view.op_executions, times.executions)
+    self_time = np.where(on_basis, view.op_time, times.self_time)
+    nested = (times.total - times.self_time) * (executions / np.maximum(times.executions, 1))
+    total = self_time + nested
 
     def effort(amount: Floats, time: Floats, counts: Flags | bool = True) -> Effort:
         counts = counts & ~np.isnan(amount)
         return Effort(np.where(counts, amount, 0), np.where(counts, time, 0))
 
     def in_all(cost: Floats, counts: Flags | bool = True) -> Effort:
-        return effort(cost * times.executions, times.total, counts)
+        return effort(cost * executions, total, counts)
 
     def need(least: Floats) -> Effort:
-        return effort(np.minimum(least * times.executions, times.total), times.total)
+        return effort(np.minimum(least * executions, total), total)
 
-    def floor(executions: Floats, time: Floats) -> Effort:
-        return effort(np.minimum(costs.floor * executions, time), time, leaves)
+    def floor(executions: Array, time: Floats) -> Effort:
+        return effort(_floor(view, executions, time), time)
 
     is_known = leaves & ~(np.isnan(costs.flops) & np.isnan(costs.bytes))
     passes = costs.passes_flops | costs.passes_bandwidth
     return Work(
         flops=in_all(costs.flops),
         bytes=in_all(costs.bytes),
-        known=Effort(times.self_time * is_known, times.self_time),
+        known=Effort(self_time * is_known, self_time),
         compute=in_all(costs.compute, ~costs.passes_flops),
         memory=in_all(costs.memory, ~costs.passes_bandwidth),
         compute_need=need(costs.compute),
         memory_need=need(costs.memory),
-        past_peak=Effort(times.total * passes, times.total),
-        floor=floor(times.executions.astype(float), times.self_time),
+        past_peak=Effort(total * passes, total),
+        floor=floor(times.executions, times.self_time),
         floor_per_step=floor(times.executions_per_step, times.per_step),
         flops_per_step=effort(costs.flops * times.executions_per_step, times.total, leaves),
     )
@@ -155,8 +176,9 @@ def work(view: View) -> Work:
 
 @remembered
 def leaf_work(view: View) -> Work:
-    """`work` without the costs of containers, so that it can be summed."""
-    every, leaves = work(view), is_leaf(view)
+    """What can be summed: `work` without the costs of containers and the ops of other series."""
+    every = _work(view, True) if view.is_one_of_several_series else work(view)
+    leaves = is_leaf(view)
     return every.summed(lambda per_op: np.where(leaves, per_op, 0))._replace(known=every.known)
 
 

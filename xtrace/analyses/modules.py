@@ -16,10 +16,10 @@ from xtrace.tables import TABLES
 
 @remembered
 def module_rows(view: View) -> Ints:
-    """The rows of the hierarchy that have selected ops, in tree order."""
+    """The rows of the hierarchy that have selected ops, in tree order by time on the basis."""
     tree, times = hierarchy(view), view.times
     present = np.flatnonzero(tree.total(times.executions))
-    return tree.tree_order(present, tree.total(times.self_time))
+    return tree.tree_order(present, tree.total(view.op_time))
 
 
 def by_phase(view: View, per_op: Floats) -> dict[str, Floats]:

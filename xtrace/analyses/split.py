@@ -5,13 +5,9 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from xtrace.analyses.collectives import exposed_by_op
 from xtrace.analyses.cores import window
-from xtrace.analyses.efficiency import op_floor
 from xtrace.analyses.steps import step_time
-from xtrace.arrays import PS_PER_US, Floats
+from xtrace.arrays import PS_PER_US
 from xtrace.merge.model import Core
 from xtrace.merge.view import View, remembered
 
@@ -39,22 +35,10 @@ def parts(view: View) -> Parts | None:
     return found if found.length_us > 0 else None
 
 
-@remembered
-def op_parts_us(view: View) -> Floats:
-    """Each selected op's part of the step's busy time. For a collective, its exposed time.
-
-    Compute ops that run side by side share the time that passes.
-    """
-    ops, step = view.merged.ops, parts(view)
-    scale = step.compute_us / (view.times.all_compute or 1) if step else 0
-    exposed_us = exposed_by_op(view) * view.op_mask / PS_PER_US
-    return np.where(ops.is_compute, view.op_time * scale, exposed_us)
-
-
-@remembered
-def floor_parts_us(view: View) -> Floats:
-    """The part of those that FLOPs and bytes need at peak; NaN where it is not known."""
-    return np.minimum(op_floor(view) / PS_PER_US, op_parts_us(view))
+def compute_scale(view: View) -> float:
+    """The time that passes for each unit of compute ops' time. Below 1 where they overlap."""
+    step, op_time = parts(view), view.times.all_compute
+    return step.compute_us * PS_PER_US / op_time if step and op_time else 1.0
 
 
 def working_cores(view: View) -> list[Core]:

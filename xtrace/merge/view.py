@@ -123,6 +123,11 @@ class View:
         return self.times.all_per_step if self.basis.is_per_step else self.times.all_self_time
 
     @property
+    def is_one_of_several_series(self) -> bool:
+        """Whether times are per step of a series, in a run that has others."""
+        return self.basis.is_per_step and len(self.merged.series) > 1
+
+    @property
     def by_series(self) -> dict[str, View]:
         """The same selection on the basis of each series that it has, the main one first."""
         return _by_series(self)

@@ -50,7 +50,7 @@ def steps(breakdown: Breakdown) -> Spec:
         )
     ]
     opacity = [1 if whole else 0.45 for whole in table.complete]
-    return _stacked(parts, "step", step_title(stride), titles, opacity)
+    return _stacked(parts, "step", step_title(breakdown, stride), titles, opacity)
 
 
 def cores(breakdown: Breakdown) -> Spec:
@@ -65,6 +65,7 @@ def cores(breakdown: Breakdown) -> Spec:
     ]
     figure = _stacked(table, "core", "core", titles, 1)
     title = style.core_title(len(table), len(breakdown.cores))
+    title += f",{style.text(breakdown.in_steps)}" if breakdown.series else ""
     figure["layout"]["xaxis"] = style.core_axis(
         title, table.compute.to_numpy(), table.core.tolist()
     )
@@ -147,7 +148,7 @@ def step_heat_map(breakdown: Breakdown) -> Spec:
     cells = _cells(matrix, [f"<b>Step {step}</b>" for step in matrix.rows])
     cells |= {"y": matrix.rows, "ygap": 2 if len(matrix.rows) <= 40 else 0}
     cells["colorbar"]["len"] = 110
-    title = "step (a sample)" if matrix.left_out else "step"
+    title = step_title(breakdown) + (" (a sample)" if matrix.left_out else "")
     return style.figure(
         [cells],
         xaxis=style.core_axis(across, np.nansum(matrix.time, axis=0), matrix.cores),

@@ -195,10 +195,13 @@ def by_step(breakdown: Breakdown, colour: str = colours.ACTIVITIES["compute"]) -
     return style.figure(
         [bar],
         bargap=style.bar_gap(len(steps)),
-        xaxis=style.number_axis(step_title(stride), 2 * len(steps) if len(steps) > 8 else 1),
+        xaxis=style.number_axis(
+            step_title(breakdown, stride), 2 * len(steps) if len(steps) > 8 else 1
+        ),
         yaxis=style.time_axis(unit),
     )
 
 
-def step_title(stride: int) -> str:
-    return "step" if stride == 1 else f"step (the slowest of every {stride})"
+def step_title(breakdown: Breakdown, stride: int = 1) -> str:
+    noun = f"{style.text(breakdown.series)} step".lstrip()
+    return noun if stride == 1 else f"{noun} (the slowest of every {stride})"

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analyses import balance, cores, efficiency, modules, ops, steps
+from xtrace.analyses import balance, collectives, cores, efficiency, idle, modules, ops, steps
 from xtrace.analyses.hierarchy import hierarchy
 from xtrace.analyses.step_modules import selected_time_by_step
 from xtrace.analyses.stragglers import straggler
-from xtrace.arrays import PS_PER_US, Floats, ints, join, weigh
+from xtrace.arrays import PS_PER_US, Flags, Floats, ints, join, weigh
 from xtrace.merge.view import View
 from xtrace.reports.heading import TimeBasis
 from xtrace.reports.roofline import Roofline
 from xtrace.reports.tree import Node, module_tree
 from xtrace.rows import Rows
 from xtrace.scopes import PHASES
+from xtrace.scopes.model import RECOMPUTE
 from xtrace.tables import Column
 from xtrace.wording import numbered, percent, ranges
 
@@ -43,6 +44,7 @@ class Totals(NamedTuple):
     communication_us: float
     phases: dict[str, float]  # as shares of `time_us`, of those that occur
     floor_us: float | None  # of the ops that have one
+    floor_without_recompute_us: float | None  # None where recomputation adds nothing to it
 
 
 class Category(NamedTuple):
@@ -65,6 +67,23 @@ class Breakdown:
     @cached_property
     def basis(self) -> TimeBasis:
         return TimeBasis.of(self._view)
+
+    @property
+    def series(self) -> str:
+        """The one that steps, cores, collectives and idle time keep to, if there are others."""
+        return (self.basis.is_per_step and self.basis.series) or ""
+
+    @property
+    def in_steps(self) -> str:
+        """The words that say so, to append to a phrase."""
+        return f" in the {self.series} steps" if self.series else ""
+
+    @cached_property
+    def _in_series(self) -> View:
+        view = self._view
+        if not self.series or view.selection.series:
+            return view
+        return View(view.merged, replace(view.selection, series=frozenset([self.series])))
 
     @property
     def has_ops(self) -> bool:
@@ -106,13 +125,15 @@ class Breakdown:
         time, known = view.op_time, view.merged.ops
         everything = float(time.sum())
         phases = {name: float(time[known.phase.equals(name)].sum()) for name in PHASES}
-        floors = efficiency.op_floor(view)[time > 0] / PS_PER_US
+        floors = np.where(time > 0, efficiency.op_floor(view) / PS_PER_US, np.nan)
+        is_again = known.phase.equals(RECOMPUTE)
         return Totals(
             everything / PS_PER_US,
             everything / (view.all_op_time or 1),
             float(time[known.is_collective].sum()) / PS_PER_US,
             {name: part / everything for name, part in phases.items() if part},
             None if np.isnan(floors).all() else float(np.nansum(floors)),
+            float(np.nansum(floors[~is_again])) if np.nansum(floors[is_again]) else None,
         )
 
     def tree(self) -> list[Node]:
@@ -144,12 +165,16 @@ class Breakdown:
 
     @property
     def op_count(self) -> int:
-        return int(self._view.is_listed.sum())
+        return int(self._is_listed.sum())
+
+    @property
+    def _is_listed(self) -> Flags:
+        return self._view.op_time > 0 if self._hides_other_series else self._view.is_listed
 
     def heaviest_ops(self, most: int) -> Rows:
         """The first rows of `ops`, without the cost of reading the HLO of all the others."""
         view = self._view
-        rows = ops.heaviest_first(view.times.self_time, view.is_listed)
+        rows = ops.heaviest_first(view.times.self_time, self._is_listed)
         # In the table's unit, or times that it shows as equal would come in another order.
         rows = rows[np.argsort(-view.op_time[rows] / PS_PER_US, kind="stable")]
         return self._on_basis(self._by_self_time(ops.ops_at(view, rows[:most])), **_FLOORS)
@@ -172,11 +197,19 @@ class Breakdown:
 
     @property
     def steps(self) -> Rows:
-        return steps.steps(self._view)
+        return steps.steps(self._in_series)
 
     @property
     def cores(self) -> Rows:
-        return cores.cores(self._view)
+        return cores.windows(self._in_series)
+
+    @property
+    def collectives(self) -> Rows:
+        return collectives.collectives(self._in_series)
+
+    @property
+    def idle(self) -> Rows:
+        return idle.idle(self._in_series)
 
     @property
     def by_core(self) -> Rows:
@@ -196,7 +229,7 @@ class Breakdown:
     @cached_property
     def by_step(self) -> Rows:
         """The selected ops' time in each step, as a mean over the cores that have it. Rescans."""
-        table, cells = self.steps, selected_time_by_step(self._view)
+        table, cells = self.steps, selected_time_by_step(self._in_series)
         time = weigh(np.searchsorted(table["step"], cells.step), cells.own, len(table))
         return _with_time(table.only(["step", "series", "complete"]), "time_us", time / PS_PER_US)
 
@@ -222,7 +255,7 @@ class Breakdown:
         return balance.module_matrix(self._view, most_modules)
 
     def step_heat_map(self, most_steps: int) -> balance.Matrix:
-        return balance.step_matrix(self._view, most_steps)
+        return balance.step_matrix(self._in_series, most_steps)
 
     @property
     def slots(self) -> dict[str | None, list[balance.Slot]]:
@@ -252,7 +285,14 @@ class Breakdown:
         table = self._on_basis(
             table, time_us=("per_step_us", "self_us"), time_share=("per_step_share", "share")
         )
+        if self._hides_other_series:
+            table = table.take(table["time_us"] > 0)
         return table.take(np.argsort(-table["time_us"], kind="stable"))
+
+    @property
+    def _hides_other_series(self) -> bool:
+        """Selected ops that all lie outside the steps stay, or there would be nothing to list."""
+        return bool(self.series and self._view.op_time.any())
 
     def _on_basis(self, table: Rows, **choices: tuple[str, str]) -> Rows:
         """Each choice names the column to take per step, and the one to take for totals."""

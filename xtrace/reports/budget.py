@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from xtrace.analyses.collectives import exposed_by_op
+from xtrace.analyses.efficiency import op_floor
 from xtrace.analyses.hierarchy import hierarchy
 from xtrace.analyses.idle import idle_in_all, idle_per_step
+from xtrace.analyses.op_parts import op_parts_us
 from xtrace.analyses.ops import time_by
-from xtrace.analyses.split import floor_parts_us, op_parts_us, working_cores
+from xtrace.analyses.split import working_cores
 from xtrace.analyses.stragglers import straggler
 from xtrace.arrays import PS_PER_US, Floats
 from xtrace.merge.view import View
@@ -63,18 +65,19 @@ def condensed(items: list[Item]) -> list[Item]:
 
 
 def _compute(view: View, compute_us: float, is_folded: bool) -> Iterator[tuple[str, float, str]]:
-    ops, floor = view.merged.ops, floor_parts_us(view)
+    ops, floor = view.merged.ops, op_floor(view) / PS_PER_US
     selected = op_parts_us(view) * ops.is_compute
     waiting = selected * ops.category.equals("copy-done")
     first_time = (selected - waiting) * ~ops.phase.equals(RECOMPUTE)
     has_floor = ~np.isnan(floor) & (first_time > 0)
     above, unknown = np.where(has_floor, first_time - floor, 0), first_time * ~has_floor
     rest = "Of unknown cost" if has_floor.any() else "Compute"
-    yield (
-        "floor",
-        float(floor[has_floor].sum()),
-        "The floor: what the FLOPs and bytes need at the device's peak",
-    )
+    floor_text = "The floor: what the FLOPs and bytes need at the device's peak"
+    again_text = "Recomputation, for checkpointing"
+    if np.nansum(floor[ops.phase.equals(RECOMPUTE)]):
+        floor_text = "The floor without recomputation: FLOPs and bytes at their peak"
+        again_text += f"; with it the floor is {duration(float(np.nansum(floor)))}"
+    yield "floor", float(floor[has_floor].sum()), floor_text
     yield (
         "above-floor",
         float(above.sum()),
@@ -83,7 +86,7 @@ def _compute(view: View, compute_us: float, is_folded: bool) -> Iterator[tuple[s
     yield "compute", float(unknown.sum()), f"{rest}{_largest_module(view, unknown, is_folded)}"
     yield "copy-wait", float(waiting.sum()), "Waiting for copies to finish (copy-done)"
     again = selected - waiting - first_time
-    yield "recompute", float(again.sum()), "Recomputation, for checkpointing"
+    yield "recompute", float(again.sum()), again_text
     if view.selection.filters_ops:
         yield "filtered-out", compute_us - float(selected.sum()), "Compute outside the filter"
 

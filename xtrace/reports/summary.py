@@ -113,7 +113,8 @@ class Summary:
             facts.append(self.utilization.fact)
         facts += [Fact("Pause", pause.text) for pause in self.pauses]
         if self.peak:
-            facts.append(Fact("Memory", self.peak.text))
+            whose = ", the largest of all series" if len(self.series) > 1 else ""
+            facts.append(Fact("Memory", self.peak.text + whose))
         return [*facts, self.filter.fact] if self.filter else facts
 
     @property

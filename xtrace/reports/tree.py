@@ -113,7 +113,7 @@ def module_tree(view: View) -> list[Node]:
     """The outermost modules. With several series, those that the one at hand does not run lack."""
     tree, per_op, rows = hierarchy(view), view.op_time / PS_PER_US, module_rows(view)
     total, own, phases = tree.total(per_op), tree.own(per_op), by_phase(view, per_op)
-    if len(view.merged.series) > 1 and view.basis.is_per_step:
+    if view.is_one_of_several_series:
         rows = rows[total[rows] > 0]
     children, everything = tree.children(rows, total), view.all_op_time / PS_PER_US or 1
     work = module_work(view).as_array()

@@ -141,7 +141,8 @@ def cost_notes(view: View, use: Utilization | None) -> Iterator[Note]:
             f"the FLOPs of {percent(1 - use.coverage)} of the compute time are unknown",
         )
     passing = efficiency.leaf_work(view).past_peak.amount
-    share = float(passing.sum()) / (view.times.all_self_time or 1)
+    everything = view.all_op_time if view.is_one_of_several_series else view.times.all_self_time
+    share = float(passing.sum()) / (everything or 1)
     if share >= _NOTEWORTHY_SHARE:
         yield Note(
             "past-peak",

@@ -6,8 +6,8 @@ from xtrace.tables import columns as common
 from xtrace.tables.columns import PHASE_NAMES, Column, Table, flag, integer, share, text, us
 
 MODULES = Table(
-    "module, including its ancestors and `(unscoped)`, in tree order with the heaviest first. "
-    "Figures include submodules unless their name has `self`",
+    "module, including its ancestors and `(unscoped)`, in tree order with the heaviest first, "
+    "by `per_step_us` where that is known. Figures include submodules unless their name has `self`",
     (
         common.MODULE,
         common.DEPTH,
@@ -25,7 +25,7 @@ MODULES = Table(
         us("communication_per_step", "`communication_us` per core and step"),
         us("host_wait", "Time in ops that only wait for the host, such as `infeed`"),
         *common.FLOORS,
-        share("cost_coverage", "The share of `total_us` in ops whose cost is known"),
+        share("cost_coverage", "The share of its time that its rates cover"),
     ),
 )
 

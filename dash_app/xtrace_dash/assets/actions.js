@@ -15,11 +15,11 @@
     const source = target.closest("[data-go], [data-view], [data-phase], [data-csv], #theme");
     // The first click of a double click has changed what lies under the second.
     if (!source || (detail > 1 && source.closest(".sketch"))) return;
-    const { go, view, phase, csv } = source.dataset;
+    const { go, view, phase, csv, series } = source.dataset;
     if (go) xtrace.go(JSON.parse(go));
     else if (view) xtrace.go({ view });
     else if (phase) togglePhase(phase);
-    else if (csv) xtrace.download(csv);
+    else if (csv) xtrace.download(csv, series ? { series } : {});
     else xtrace.toggleTheme();
   });
 

@@ -44,9 +44,9 @@
   };
 
   // A plain link would save an error as if it were the table.
-  xtrace.download = async (table) => {
+  xtrace.download = async (table, filters) => {
     try {
-      const reply = await plainFetch(xtrace.url(`table/${table}.csv`));
+      const reply = await plainFetch(xtrace.url(`table/${table}.csv`, filters));
       if (!reply.ok) {
         const { error } = await reply.json().catch(() => ({}));
         return xtrace.complain(`Nothing was downloaded. ${error || `The server failed (${reply.status}).`}`);

@@ -45,6 +45,7 @@ def page(library: Library, query: Query) -> Any:
     table, all_ops = _table(breakdown), widgets.ALL_OPS if breakdown.hides_ops else ""
     order = "the slowest first" if len(table) > _ROWS_IN_SIGHT else ""
     rest = f"{_MOST_ROWS:,} of {len(table):,}" if len(table) > _MOST_ROWS else ""
+    in_total = f"in total{breakdown.in_steps}"
     return html.Div(
         [
             widgets.card(
@@ -58,7 +59,7 @@ def page(library: Library, query: Query) -> Any:
             widgets.card(
                 "Time per core",
                 widgets.graph(core_figures.cores(breakdown), "core"),
-                widgets.hint("in total", all_ops, "click one to filter"),
+                widgets.hint(in_total, all_ops, "click one to filter"),
             ),
             widgets.card(
                 "Compute by step and core",
@@ -68,8 +69,8 @@ def page(library: Library, query: Query) -> Any:
             widgets.card(
                 "Cores",
                 grids.grid("cores-table", table.head(_MOST_ROWS), _COLUMNS),
-                widgets.hint("in total", all_ops, order, rest),
-                widgets.csv("cores"),
+                widgets.hint(in_total, all_ops, order, rest),
+                widgets.csv("cores", breakdown.series),
                 area="flush wide",
             ),
         ],

@@ -201,7 +201,10 @@ def _heading(run: Run, breakdown: Breakdown, query: Query) -> html.Div:
     ]
     if whole.floor_us is not None:
         about = "The least time that FLOPs and bytes allow, of the ops whose cost is known"
-        split.insert(0, html.Span(f"floor {duration(whole.floor_us)}", title=about))
+        floor = f"floor {duration(whole.floor_us)}"
+        if whole.floor_without_recompute_us:
+            floor += f", without recomputation {duration(whole.floor_without_recompute_us)}"
+        split.insert(0, html.Span(floor, title=about))
     amount = f" {breakdown.basis.phrase}"
     if node or breakdown.hides_ops:
         amount += f", {percent(whole.share, 1)} of all"

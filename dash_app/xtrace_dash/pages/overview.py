@@ -73,31 +73,34 @@ def page(library: Library, query: Query) -> Any:
     )
     if blank := why_no_ops(run, query.filters):
         return html.Div([blank, findings, cores], className="page-overview host-only")
+    series, in_steps = breakdown.series, breakdown.in_steps
     if summary.step and summary.step.has_period:
         chart = widgets.graph(core_figures.steps(breakdown), "step")
         time = widgets.card(
             "Steps",
             chart,
-            widgets.hint("mean per core", all_ops, "click one to filter"),
-            widgets.csv("steps"),
+            widgets.hint(f"mean per core{in_steps}", all_ops, "click one to filter"),
+            widgets.csv("steps", series),
         )
     else:
         chart = widgets.graph(core_figures.cores(breakdown), "core")
         time = widgets.card(
             "Time per core",
             chart,
-            widgets.hint("in total, as no step has a period", all_ops),
-            widgets.csv("cores"),
+            widgets.hint(f"in total{in_steps}, as no step has a period", all_ops),
+            widgets.csv("cores", series),
         )
-    programs, collectives, idle = map(trace.rows, ("programs", "collectives", "idle"))
+    programs, collectives, idle = trace.rows("programs"), breakdown.collectives, breakdown.idle
     rows = min(max(len(programs), len(collectives), len(idle), 3), 5)
     absent = "passes the filter" if summary.filter else "ran"
     whole = "whole launches, whatever ops the filter passes" if summary.hides_ops else ""
-    never = "No core idles here." if summary.filter else "The cores never idle."
+    whole = widgets.hint("of all series" if len(summary.series) > 1 else "", whole)
+    never = "No core idles here." if summary.filter or series else "The cores never idle."
+    none = f"No collective {absent}{in_steps}."
     tables = [
         _table("Programs", "programs", programs, _PROGRAMS, f"No program {absent}.", whole),
-        _table("Idle time", "idle", idle, _IDLE, never, all_ops),
-        _table("Collectives", "collectives", collectives, _COLLECTIVES, f"No collective {absent}."),
+        _table("Idle time", "idle", idle, _IDLE, never, all_ops, breakdown),
+        _table("Collectives", "collectives", collectives, _COLLECTIVES, none, "", breakdown),
     ]
     return html.Div(
         [
@@ -249,12 +252,20 @@ def _heaviest(breakdown: Breakdown) -> html.Section:
 
 
 def _table(
-    title: str, name: str, table: Rows, columns: Any, reason: str, scope: str = ""
+    title: str,
+    name: str,
+    table: Rows,
+    columns: Any,
+    reason: str,
+    scope: str = "",
+    source: Breakdown | None = None,
 ) -> html.Section:
+    """A table that comes from a breakdown keeps to its series."""
     if not len(table):
         return widgets.card(title, widgets.note(reason))
-    hint = widgets.hint("in total, not per step", scope)
+    series, in_steps = (source.series, source.in_steps) if source else ("", "")
+    hint = widgets.hint(f"in total{in_steps or ', not per step'}", scope)
     if len(table) > _MOST_ROWS:
         hint += f"; the first {_MOST_ROWS} of {count(len(table), 'row')}"
     grid = grids.grid(f"{name}-table", table.head(_MOST_ROWS), columns)
-    return widgets.card(title, grid, hint, widgets.csv(name), area="flush")
+    return widgets.card(title, grid, hint, widgets.csv(name, series), area="flush")

@@ -81,13 +81,13 @@ def _sections(trace: Trace, summary: Summary) -> Iterator[str]:
     elif has_times:
         cause = "No op passes the filter." if summary.filter else "The trace has no device op."
         yield markup.section("Modules", markup.remark(cause))
-    yield memory.section(trace)
+    yield memory.section(trace, breakdown.series if len(summary.series) > 1 else "")
     if len(breakdown.cores):
         scope = ". Of all ops, whatever the filter" if summary.hides_ops else ""
-        yield tables.cores(trace.cores(), scope)
-        yield steps.section(trace.steps(), scope)
-        yield tables.collectives(trace.collectives(), summary.filter is not None)
-        yield tables.idle(trace.idle(), scope)
+        yield tables.cores(breakdown, scope)
+        yield steps.section(breakdown, scope)
+        yield tables.collectives(breakdown, summary.filter is not None)
+        yield tables.idle(breakdown, scope)
     notes = [note.message for note in summary.notes]
     if summary.hides_ops:
         notes.append("Cores, steps and idle time follow only the filters on core, step and series.")

@@ -16,14 +16,18 @@ _HEIGHT, _TOP = 170, 18  # pixels
 _MARGIN = 7.5  # percent of the width
 
 
-def section(trace: Trace) -> str:
+def section(trace: Trace, series: str) -> str:
+    """`series` is the one that the rest of the page keeps to, if the run has others."""
     try:
         report = trace.memory_report()
     except XtraceError as error:  # the rest of the report needs no file
         return markup.section("Memory", markup.remark(str(error)))
     if report.peak is None:
         return markup.section("Memory", markup.remark(report.why_empty))
-    facts = "".join(f"<dt>{label}</dt><dd>{text(words)}</dd>" for label, words in report.figures)
+    listed = [(label, words) for label, words in report.facts if label != "Trace"]
+    if series:
+        listed.insert(1, ("Series", f"The largest peak of all series, not only of {series}"))
+    facts = "".join(f"<dt>{label}</dt><dd>{text(words)}</dd>" for label, words in listed)
     parts = [f'<dl class="facts">{facts}</dl>']
     if report.peak.kinds:
         parts += [_chart(report.schedule(), report.peak), _tables(report.peak)]

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import pandas as pd
-
 from xtrace.exports.html import markup
 from xtrace.exports.html.markup import time
 from xtrace.plots import colours
 from xtrace.plots.style import slowest_of_each
+from xtrace.reports import Breakdown
 
 _MOST_COLUMNS = 300
 _MOST_LABELS = 16
@@ -18,11 +17,14 @@ _HEIGHT, _TOP, _FOOT = 150, 10, 22  # pixels
 _MARGIN, _WIDEST_COLUMN = 6.5, 9.0  # percent of the width
 
 
-def section(table: pd.DataFrame, scope: str) -> str:
+def section(breakdown: Breakdown, scope: str) -> str:
+    table = breakdown.steps.to_pandas()
     if table.empty:
         words = "There is no step here. Steps come from step markers, or a program that repeats."
         return markup.section("Steps", markup.remark(words))
-    about = f"Mean over cores{scope}. The last step has no period, so no idle time"
+    about = f"Mean over cores{markup.text(breakdown.in_steps)}{scope}"
+    if table.period_us.isna().any():
+        about += ". The last step has no period, so no idle time"
     if not table.complete.all():
         about += ". Pale steps are incomplete"
     table = table.assign(height=table.busy_us + table.idle_us.fillna(0))

@@ -58,7 +58,8 @@ def _what(row: Any) -> str:
     return clipped(f"{row.kind or row.category} {row.shape}".rstrip(), _LONGEST_WHAT)
 
 
-def cores(table: pd.DataFrame, scope: str) -> str:
+def cores(breakdown: Breakdown, scope: str) -> str:
+    table = breakdown.cores.to_pandas()
     palette = {**colours.ACTIVITIES, "dropped": colours.SLOWER}
     full = (table.window_us + table.lost_us.fillna(0)).max()
     rows = []
@@ -81,16 +82,16 @@ def cores(table: pd.DataFrame, scope: str) -> str:
         len(table), _MOST_CORES, "core", ": the outliers and a sample"
     )
     keys = palette if table.lost_us.any() else colours.ACTIVITIES
-    about = f"In total, from each core's first op to its last{scope}"
+    span = ", from each core's first op to its last"
+    about = f"In total{text(breakdown.in_steps) or span}{scope}"
     return markup.section("Cores", body, about, markup.legend(palette, keys))
 
 
-def collectives(table: pd.DataFrame, is_filtered: bool) -> str:
+def collectives(breakdown: Breakdown, is_filtered: bool) -> str:
+    table = breakdown.collectives.to_pandas()
     if table.empty:
-        words = (
-            "No collective op passes the filter." if is_filtered else "There is no collective op."
-        )
-        return markup.section("Collectives", markup.remark(words))
+        words = "No collective op passes the filter" if is_filtered else "There is no collective op"
+        return markup.section("Collectives", markup.remark(f"{words}{breakdown.in_steps}."))
     table = table.sort_values("exposed_us", ascending=False, kind="stable")
     # Where the wait is unknown, the bar is the exposed time in one piece.
     table = table.assign(transfer_us=table.transfer_us.fillna(table.exposed_us))
@@ -108,13 +109,18 @@ def collectives(table: pd.DataFrame, is_filtered: bool) -> str:
     ]
     head = ("Op", "Kind", "Module", "Count>", "Exposed>", "Wait>", "Overlapped>", "")
     body = markup.table(head, rows) + _rest(len(table), _MOST_COLLECTIVES, "collective")
-    about = "In total, summed over cores. Wait is time spent on a slower core of the group"
+    about = (
+        f"In total{text(breakdown.in_steps)}, summed over cores. "
+        "Wait is time spent on a slower core of the group"
+    )
     return markup.section("Collectives", body, about, markup.legend(_WAITS))
 
 
-def idle(table: pd.DataFrame, scope: str) -> str:
+def idle(breakdown: Breakdown, scope: str) -> str:
+    table = breakdown.idle.to_pandas()
     if table.empty:
-        return markup.section("Idle time", markup.remark("No core was idle between its ops."))
+        words = f"No core was idle between its ops{breakdown.in_steps}."
+        return markup.section("Idle time", markup.remark(words))
     rows = [
         (
             name(row.cause),
@@ -128,4 +134,5 @@ def idle(table: pd.DataFrame, scope: str) -> str:
     ]
     head = ("Cause", "Kind", "On all cores>", "Per core per step>", "Share>", "")
     body = markup.table(head, rows) + _rest(len(table), _MOST_CAUSES, "cause")
-    return markup.section("Idle time", body, f"By what the host was doing{scope}")
+    about = f"By what the host was doing{text(breakdown.in_steps)}{scope}"
+    return markup.section("Idle time", body, about)
