@@ -90,9 +90,10 @@ def start_and_draw(browser, folder: str, command: Sequence[str]) -> tuple[float,
     return listening, drawn
 
 
-def request(url: str, body: object = None) -> tuple[float, int, dict]:
-    """Seconds, bytes before compression, and the reply."""
-    headers = {"Content-Type": "application/json", "Accept-Encoding": "gzip"}
+def request(url: str, route: str, body: object = None) -> tuple[float, int, dict]:
+    """Seconds, bytes before compression, and the reply. `url` is the printed one, with its token."""
+    headers = {"Content-Type": "application/json", "Accept-Encoding": "gzip", "Referer": url}
+    url = urllib.parse.urljoin(url, route)
     data = None if body is None else json.dumps(body).encode()
     began = time.perf_counter()
     with _OPENER.open(urllib.request.Request(url, data, headers)) as reply:
@@ -114,7 +115,7 @@ def callback(url: str, store: str, targets: list[str], state: dict) -> tuple[flo
         "inputs": [{"id": store, "property": "data", "value": state}],
         "changedPropIds": [f"{store}.data"],
     }
-    return request(f"{url}_dash-update-component", body)
+    return request(url, "_dash-update-component", body)
 
 
 def page(url: str, **state: str) -> tuple[float, int, dict]:
@@ -142,7 +143,7 @@ def requests(url: str) -> None:
         while width >= 20:
             start = first + 0.37 * (last - first - width)
             given = {"from": start, "to": start + width, "columns": COLUMNS, "groups": groups}
-            results.append(request(f"{url}api/window?{urllib.parse.urlencode(given | state)}"))
+            results.append(request(url, f"api/window?{urllib.parse.urlencode(given | state)}"))
             width /= 4
         return results
 

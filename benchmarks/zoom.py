@@ -70,8 +70,8 @@ def measure(urls: dict[str, str]) -> dict[tuple[str, str], list[float]]:
 
     def zoom(case: str, given: dict) -> None:
         for server, url in urls.items():
-            target = f"{url}api/window?{urllib.parse.urlencode(common | given)}"
-            times[case, server].append(1000 * request(target)[0])
+            target = f"api/window?{urllib.parse.urlencode(common | given)}"
+            times[case, server].append(1000 * request(url, target)[0])
 
     zoom("reading the events, once", {"from": first, "to": last})
     for case, states in CASES.items():

@@ -44,7 +44,7 @@ _SWITCH_SECONDS = 0.0005
     "--host",
     default="127.0.0.1",
     metavar="ADDRESS",
-    help="Listen on this address instead of 127.0.0.1. There is no login.",
+    help="Listen on this address instead of 127.0.0.1.",
 )
 @click.option(
     "--allow-host",
@@ -109,16 +109,16 @@ def view(
                 "warning",
             )
         warn_of(library.run("").select(filters))
-        with Dashboard(library, listener, url_prefix, [host, *allow_host], filters.search()) as app:
+        with Dashboard(library, listener, url_prefix, [host, *allow_host], filters) as app:
             click.echo(app.url)
             if not app.is_local:
-                note(f"Anyone who can reach {host} can read these captures.", "warning")
+                note(f"Nothing sent to or from {host} is encrypted, the token included.", "warning")
             elif "SSH_CONNECTION" in os.environ:
                 tunnel = f"ssh -L {app.port}:127.0.0.1:{app.port}"
                 note(f"To open it on your own machine, connect with `{tunnel}`.")
             note("Ctrl-C stops it.", "serving")
-            if not no_browser:
-                _open_browser(app.url)
+            if not no_browser and _has_display():
+                app.open_in_browser()
             try:
                 warm_up(library)
                 starting.close()
@@ -139,10 +139,7 @@ def _quick_start() -> Iterator[None]:
         sys.setswitchinterval(interval)
 
 
-def _open_browser(url: str) -> None:
-    import webbrowser
-
-    # Without a display, a text browser would take over the terminal.
-    has_display = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
-    if has_display or sys.platform != "linux":
-        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+def _has_display() -> bool:
+    """Without one, a text browser would take over the terminal."""
+    names = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
+    return sys.platform != "linux" or any(map(os.environ.get, names))

@@ -17,8 +17,8 @@ Wsgi = Callable[[dict[str, Any], Callable[..., Any]], Iterable[bytes]]
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::\d{1,5})?")
 _PREFIX = re.compile(r"(/(?!\.+/)[\w.~@:+-]+)*/", re.ASCII)
 _REFUSAL = (
-    b"xtrace does not answer to this host name. Open it as localhost, through an SSH tunnel if it "
-    b"runs elsewhere, or start it with --allow-host NAME.\n"
+    "xtrace does not answer to this host name. Open it as localhost, through an SSH tunnel if it "
+    "runs elsewhere, or start it with --allow-host NAME."
 )
 _LEAST_COMPRESSED_BYTES = 16_384
 
@@ -47,6 +47,11 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return None
 
 
+def refuse(start_response: Callable[..., Any], reason: str) -> Iterable[bytes]:
+    start_response("403 Forbidden", [("Content-Type", "text/plain; charset=utf-8")])
+    return [f"{reason}\n".encode()]
+
+
 def guarded(app: Wsgi, prefix: str, hosts: Iterable[str], any_address: bool) -> Wsgi:
     """A foreign Host header is how another site's page would reach this server, by DNS rebinding.
 
@@ -58,8 +63,7 @@ def guarded(app: Wsgi, prefix: str, hosts: Iterable[str], any_address: bool) -> 
     def serve(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
         host = host_name(environ.get("HTTP_HOST", ""))
         if not (is_loopback(host) or host in allowed or (any_address and _address(host))):
-            start_response("403 Forbidden", [("Content-Type", "text/plain; charset=utf-8")])
-            return [_REFUSAL]
+            return refuse(start_response, _REFUSAL)
         # Some proxies strip the prefix and some do not, so both forms are served.
         path = environ.get("PATH_INFO", "")
         if f"{path}/".startswith(prefix):
@@ -80,7 +84,7 @@ def finisher(script_hashes: Iterable[str], serial: str) -> Callable[[Response], 
     def finish(response: Response) -> Response:
         response.headers["Content-Security-Policy"] = policy
         response.headers["X-Content-Type-Options"] = "nosniff"
-        response.headers["Referrer-Policy"] = "no-referrer"
+        response.headers["Referrer-Policy"] = "same-origin"  # which carries a frame's token
         response.headers["X-Xtrace-Serial"] = serial
         is_whole = response.status_code == 200 and not response.is_streamed
         if is_whole and (response.content_length or 0) >= _LEAST_COMPRESSED_BYTES:

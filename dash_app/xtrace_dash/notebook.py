@@ -43,7 +43,7 @@ def show(
     listener = listen(port=port)
     try:
         names = [allow_hosts] if isinstance(allow_hosts, str) else allow_hosts
-        dashboard = Dashboard(library, listener, url_prefix, names)
+        dashboard = Dashboard(library, listener, url_prefix, names, is_url_saved=True)
     except BaseException:
         listener.close()
         raise

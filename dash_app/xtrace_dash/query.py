@@ -26,7 +26,7 @@ class Filters:
     def search(self) -> str:
         """As the query part of a URL."""
         given = {name: value for name, value in asdict(self).items() if value}
-        return f"?{urlencode(given, safe=',')}" if given else ""
+        return urlencode(given, safe=",")
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Query:
     op_program: str = ""  # needed only where several programs have that name
     at: str = ""  # the chosen point of a program's schedule
     stack: str = ""  # what memory is stacked by, if not by module
+    turn: str = ""  # not in the URL: it numbers the tab's requests, so that late replies are known
 
     @classmethod
     def parse(cls, given: Mapping[str, object] | None) -> Query:
@@ -48,5 +49,5 @@ class Query:
 
         filters = Filters(*(text(field.name) for field in fields(Filters)))
         view = text("view") if text("view") in VIEWS else cls.view
-        places = ("run", "base", "node", "op", "op_program", "at", "stack")
+        places = ("run", "base", "node", "op", "op_program", "at", "stack", "turn")
         return cls(view, filters=filters, **{name: text(name) for name in places})

@@ -16,6 +16,7 @@ from waitress.server import create_server
 
 from xtrace.errors import XtraceError
 from xtrace_dash.library import Library
+from xtrace_dash.query import Filters
 
 LOCAL = "127.0.0.1"
 FIRST_PORT = 6116
@@ -44,7 +45,7 @@ def listen(host: str = LOCAL, port: int | None = None) -> socket.socket:
 
 
 class Dashboard:
-    """A running dashboard. `url` opens it and `close` stops it."""
+    """A running dashboard. `url`, which holds its token, opens it and `close` stops it."""
 
     def __init__(
         self,
@@ -52,21 +53,29 @@ class Dashboard:
         listener: socket.socket,
         url_prefix: str = "/",
         allow_hosts: Sequence[str] = (),
-        search: str = "",
+        filters: Filters | None = None,
+        *,
+        is_url_saved: bool = False,
     ) -> None:
+        """A `url` that is saved, as a notebook's output is, opens no later dashboard."""
         # Not before now, so that the command can read a capture while Dash is being imported.
         from xtrace_dash import guard
+        from xtrace_dash.access import Access
         from xtrace_dash.app import create_app
 
         host, self.port = listener.getsockname()[:2]
         self.is_local = guard.is_loopback(host)
         prefix = guard.normal_prefix(url_prefix.replace("{port}", str(self.port)))
-        self.path = prefix + search
+        self._access = access = Access(self.port, prefix)
+        self._page = f"{prefix}?{f'{filters.search()}&' if filters else ''}token="
+        self.path = self._page + (access.temporary_token() if is_url_saved else access.token)
         if host in _EVERYWHERE:
             host = "localhost"
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.port}{self.path}"
+        self._origin = f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
+        self.url = self._origin + self.path
         names = [*allow_hosts] if self.is_local else [*allow_hosts, socket.gethostname()]
-        app = guard.guarded(create_app(library, prefix).server, prefix, names, not self.is_local)
+        app = access.required(create_app(library, prefix).server)
+        app = guard.guarded(app, prefix, names, not self.is_local)
         # A page load queues more requests than there are threads, which is no cause for a warning.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         self._channels: dict[int, Any] = {}
@@ -87,6 +96,13 @@ class Dashboard:
             wasyncore.loop(0.2, True, self._channels, 1)
         self._server.task_dispatcher.shutdown(timeout=1)
         wasyncore.close_all(self._channels)
+
+    def open_in_browser(self) -> None:
+        """Open a tab, with an address that works once and only for this user."""
+        import webbrowser
+
+        url = self._origin + self._page + self._access.ticket()
+        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
     def wait(self) -> None:
         """Block until the dashboard is closed."""

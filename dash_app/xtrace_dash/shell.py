@@ -46,8 +46,8 @@ def layout(library: Library, serial: str) -> html.Div:
     ]
     return html.Div(
         [
-            dcc.Store("query"),
-            dcc.Store("opened"),
+            # Dash would run a store's callback again, with old data, whenever a view redrew it.
+            *map(dcc.Store, ("query", "chosen", "by-step-query", "opened")),
             html.Header(header),
             _filters(library),
             html.Div(id="progress"),

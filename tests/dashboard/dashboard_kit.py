@@ -2,7 +2,7 @@
 
 import http.client
 import json
-from urllib.parse import urlencode
+from urllib.parse import parse_qs, urlencode, urlsplit
 
 from xspace_builder import Space
 
@@ -38,10 +38,16 @@ def logdir(folder, **runs):
     return folder
 
 
+def token_of(dashboard):
+    return parse_qs(urlsplit(dashboard.url).query)["token"][0]
+
+
 def get(dashboard, path, headers=None, body=None, **query):
+    """With the dashboard's token, unless another is given."""
+    query = {"token": token_of(dashboard)} | query
     connection = http.client.HTTPConnection("127.0.0.1", dashboard.port, timeout=60)
     try:
-        target = f"{path}?{urlencode(query)}" if query else path
+        target = f"{path}?{urlencode(query)}"
         connection.request("POST" if body else "GET", target, body, headers or {})
         reply = connection.getresponse()
         reply.body = reply.read()

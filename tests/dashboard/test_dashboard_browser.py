@@ -47,7 +47,7 @@ def visit(browser):
             context = stack.enter_context(
                 browser.new_context(viewport={"width": 1440, "height": 900})
             )
-            page, ours = context.new_page(), (dashboard.url, "data:", "blob:")
+            page, ours = context.new_page(), (dashboard.url.partition("?")[0], "data:", "blob:")
             page.on("console", lambda m: m.type in ("error", "warning") and problems.append(m.text))
             page.on("pageerror", lambda error: problems.append(error.stack))
             page.on("request", lambda r: r.url.startswith(ours) or problems.append(r.url))

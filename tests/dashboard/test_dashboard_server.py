@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
-from dashboard_kit import get, logdir, page, training
+from dashboard_kit import get, logdir, page, token_of, training
 
 import xtrace
 import xtrace_dash
@@ -244,8 +244,12 @@ def test_the_command_serves_until_ctrl_c(logs):
         try:
             url = urlsplit(process.stdout.readline().strip())
             assert url.netloc, process.stderr.read()
-            assert (url.hostname, url.query) == ("127.0.0.1", "core=0-1&phase=forward")
-            assert "Net/mlp" in page(SimpleNamespace(port=url.port))
+            served = SimpleNamespace(port=url.port, url=url.geturl())
+            assert (url.hostname, url.query) == (
+                "127.0.0.1",
+                f"core=0-1&phase=forward&token={token_of(served)}",
+            )
+            assert "Net/mlp" in page(served)
             process.send_signal(signal.SIGINT)
             errors = process.communicate(timeout=60)[1]
         finally:

@@ -9,7 +9,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 FETCH = """
 import http.client
 connection = http.client.HTTPConnection("127.0.0.1", dashboard.port)
-connection.request("GET", "/api/table/cores.csv")
+connection.request("GET", "/api/table/cores.csv?" + dashboard.url.partition("?")[2])
 assert len(connection.getresponse().readlines()) == 9
 dashboard.close()
 """

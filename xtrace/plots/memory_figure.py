@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 from xtrace.byte_sizes import size_text, unit_for
 from xtrace.plots import colours, style
 from xtrace.plots.style import Spec
@@ -20,6 +22,7 @@ KIND_COLOURS = {
     "temporary": colours.PHASES["other"],
 }
 _MOST_HOVERED = 5
+_INSET = 0.001  # of the width of one point
 _NEAR_CAPACITY = 2  # a capacity above this many peaks would flatten the figure
 
 
@@ -54,17 +57,21 @@ def live_bytes(report: Memory, by: str = "module", chosen: int | None = None) ->
         }
         for layer in schedule.layers
     ]
+    # Plotly hovers the nearest point, so each bar has one just inside either edge.
+    inside = [x for left, right in pairwise(edges) for x in (left + _INSET, right - _INSET)]
+    rows = [row for row in range(len(points)) for _ in range(2)]
+    hovers = [_hover(schedule, row) for row in range(len(points))]
     outline = {
         "type": "scatter",
         "name": "all",
-        "x": edges,
-        "y": [*(schedule.live_bytes / scale).tolist(), schedule.live_bytes[-1] / scale],
+        "x": inside,
+        "y": (schedule.live_bytes[rows] / scale).tolist(),
         "mode": "lines",
         "line": {"shape": "hv", "width": 1, "color": colours.TEXT},
         "showlegend": False,
-        "customdata": list(map(str, [*points, points[-1]])),
+        "customdata": [str(points[row]) for row in rows],
         "hoverinfo": "text",
-        "hovertext": [_hover(schedule, row) for row in [*range(len(points)), -1]],
+        "hovertext": [hovers[row] for row in rows],
     }
     shapes, labels = [_upright(peak.point, colours.SLOWER, "dot")], []
     labels.append(

@@ -116,8 +116,8 @@ def core_axis(title: str, times: Array, cores: Sequence[int], **options: Any) ->
     found = number_axis(title, len(cores), **options)
     if (stride := found["dtick"]) > 1:
         longest = int(np.nan_to_num(times).argmax())
-        found["tickvals"] = list(range(longest % stride, len(cores), stride))
-        found["ticktext"] = [str(cores[at]) for at in found["tickvals"]]
+        # On an axis of categories, Plotly takes a number for a name before a position.
+        found["tickvals"] = list(map(str, cores[longest % stride :: stride]))
     return found
 
 

@@ -10,6 +10,21 @@
   const setProps = (id, props) => window.dash_clientside.set_props(id, props);
   let shown = null; // the state that the page was last asked for
   let runs = null;
+  let turn = 0; // counts the requests for a view, or for another module in it
+  let pageTurn = 0; // that of the last request for a whole view
+
+  function addressOf(search) {
+    const text = String(search).replaceAll("%2C", ",").replaceAll("%2F", "/");
+    return location.pathname + (text && `?${text}`);
+  }
+
+  // Someone may have appended "?op=…" to the printed address, which has a query already.
+  const given = new URLSearchParams(location.search.replace(/(token=\w+)\?/, "$1&"));
+  if (given.has("token")) {
+    // The token has set a cookie. A frame may have no cookies, and its address is not on show.
+    if (window === window.top && navigator.cookieEnabled) given.delete("token");
+    history.replaceState(null, "", addressOf(given));
+  }
 
   xtrace.state = () => Object.fromEntries(new URLSearchParams(location.search));
   xtrace.view = () => (VIEWS.includes(xtrace.state().view) ? xtrace.state().view : "modules");
@@ -37,8 +52,7 @@
     if ((moved || "program" in changes) && !("at" in changes)) next.at = "";
     const search = new URLSearchParams(Object.entries(next).filter(([, value]) => value));
     if (String(search) === String(new URLSearchParams(before))) return;
-    const text = String(search).replaceAll("%2C", ",").replaceAll("%2F", "/");
-    history[replace ? "replaceState" : "pushState"](null, "", location.pathname + (text && `?${text}`));
+    history[replace ? "replaceState" : "pushState"](null, "", addressOf(search));
     follow();
   };
 
@@ -55,13 +69,18 @@
     if (isNewOp) showOp(state);
     if (isNewPage) {
       showControls(state);
-      setProps("query", { data: state });
+      setProps("query", { data: wholePage(state) });
     } else if (isNewNode && xtrace.view() === "modules") {
-      // Until the page has arrived there is nothing to update, so ask for all of it again.
-      setProps(document.getElementById("icicle") ? "chosen" : "query", { data: state });
+      // Until the page that was last asked for has arrived, ask for all of it again.
+      const hasArrived = document.querySelector(`.page-modules[data-turn="${pageTurn}"]`);
+      if (hasArrived) setProps("chosen", { data: { ...state, turn: ++turn } });
+      else setProps("query", { data: wholePage(state) });
       xtrace.tree.reveal();
     }
   }
+
+  const wholePage = (state) => ({ ...state, turn: (pageTurn = ++turn) });
+  xtrace.isLastTurn = (asked) => Number(asked) === turn;
 
   function showOp(state) {
     root.dataset.hasOp = Boolean(state.op);
@@ -96,7 +115,7 @@
     showControls(shown);
     if (shown.op) showOp(shown);
     window.addEventListener("popstate", follow);
-    return shown;
+    return wholePage(shown);
   };
 
   xtrace.controlChanged = (key, value) => {
@@ -109,12 +128,12 @@
   // The address of one of our own routes, under the tab's run and filters.
   xtrace.url = (route, extra = {}) => {
     const prefix = JSON.parse(document.getElementById("_dash-config").textContent).requests_pathname_prefix;
-    const parts = Object.entries({ ...xtrace.state(), ...extra }).filter(([, v]) => v !== "" && v != null);
+    const parts = Object.entries({ ...xtrace.state(), token: "", ...extra }).filter(([, v]) => v !== "" && v != null);
     return `${prefix}api/${route}?${new URLSearchParams(parts)}`;
   };
 
   xtrace.fetch = async (route, extra, options) => {
-    const reply = await fetch(xtrace.url(route, extra), options).catch(() => null);
+    const reply = await xtrace.request(xtrace.url(route, extra), options);
     if (!reply) throw new Error("The server does not answer. Start xtrace view again, then reload.");
     const body = await reply.json().catch(() => ({}));
     if (!reply.ok) throw new Error(body.error || `The server failed (${reply.status}). See its terminal.`);

@@ -66,10 +66,10 @@
   new MutationObserver(() => {
     if (!document.querySelector("#page :is(.main-svg, .sketch)") || !document.querySelector("#page .ag-row")) return;
     const state = xtrace.state();
-    const pending = document.getElementById("by-step")?.dataset.pending;
-    if (pending && pending !== asked) {
-      asked = pending;
-      window.dash_clientside.set_props("by-step-query", { data: { ...state, pending } });
+    const turn = document.getElementById("by-step")?.dataset.turn;
+    if (turn !== asked && xtrace.isLastTurn(turn)) {
+      asked = turn;
+      window.dash_clientside.set_props("by-step-query", { data: { ...state, turn } });
     }
     if (prepared.has(state.run)) return;
     prepared.add(state.run);

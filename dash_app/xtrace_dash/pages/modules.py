@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import uuid
 from typing import Any
 
 from dash import dcc, html
@@ -50,7 +49,6 @@ def page(library: Library, query: Query) -> Any:
         return blank
     return html.Div(
         [
-            dcc.Store("chosen"),
             widgets.card(
                 "Icicle",
                 html.Div(icicle(run, query), id="icicle", className="fill"),
@@ -60,6 +58,7 @@ def page(library: Library, query: Query) -> Any:
             html.Div(details(run, query), id="module-details"),
         ],
         className="page-modules",
+        **widgets.data(turn=query.turn),
     )
 
 
@@ -149,15 +148,12 @@ def details(run: Run, query: Query) -> Any:
     key: list[Any] = [widgets.swatch(colours.ACTIVITIES["communication"]), "comm."]
     keys = [html.Span(key, className="hint key")] if figure["layout"]["showlegend"] else []
     by_core = widgets.sketch(figure, "core")
-    steps: Any = [
-        dcc.Store("by-step-query"),  # set by `assets/actions.js` once the rest is drawn
-        html.Div(
-            widgets.note("Reading the events…"),
-            id="by-step",
-            className="fill",
-            **widgets.data(pending=uuid.uuid4().hex),
-        ),
-    ]
+    steps: Any = html.Div(  # which `assets/actions.js` asks for once the rest is drawn
+        widgets.note("Reading the events…"),
+        id="by-step",
+        className="fill",
+        **widgets.data(turn=query.turn),
+    )
     if run.timelines.has_events or not breakdown.has_steps:
         steps = by_step(run, query)
     return [
