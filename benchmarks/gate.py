@@ -30,15 +30,32 @@ def with_one_stall(random: np.random.Generator, steps: int) -> np.ndarray:
     return run(0.02, every=steps, stall=100)(random, steps)
 
 
+def with_even_stalls(stalls: int) -> Run:
+    def periods(random: np.random.Generator, steps: int) -> np.ndarray:
+        lengths, gap = run(0.05)(random, steps), steps // stalls
+        lengths[random.integers(gap) + gap * np.arange(stalls)] += 20
+        return lengths
+
+    return periods
+
+
 CHECKPOINTS = {"every": 15, "stall": 10}
 SCENARIOS: dict[str, tuple[Run, Run]] = {
     "equal, 2% noise": (run(0.02),) * 2,
     "equal, 20% noise": (run(0.2),) * 2,
     "equal, skewed 50% noise": (run(0.5),) * 2,
     "equal, a stall in 1 step of 100": (run(0.05, stall=20, chance=0.01),) * 2,
+    "equal, a stall in 1 step of 40": (run(0.05, stall=20, chance=0.025),) * 2,
     "equal, a stall in 1 step of 20": (run(0.05, stall=20, chance=0.05),) * 2,
+    "equal, a stall in 1 step of 8": (run(0.05, stall=20, chance=0.125),) * 2,
     "equal, a checkpoint every 15 steps": (run(0.02, **CHECKPOINTS),) * 2,
     "one stall of 100 steps": (run(0.02), with_one_stall),
+    "two stalls of 20 steps": (run(0.05), with_even_stalls(2)),
+    "three evenly spaced stalls of 20 steps": (run(0.05), with_even_stalls(3)),
+    "a new stall of 20 steps in 1 step of 8, at random": (
+        run(0.05),
+        run(0.05, stall=20, chance=0.125),
+    ),
     "10% slower, 2% noise": (run(0.02), run(0.02, 0.1)),
     "30% slower, 20% noise": (run(0.2), run(0.2, 0.3)),
     "10% slower, with a checkpoint every 15 steps": (

@@ -110,3 +110,5 @@ def _apply_gate(comparison: Comparison, threshold: float) -> None:
     if gate.failed:
         note(gate.message, "failed")
         raise SystemExit(1)
+    if gate.message:
+        note(gate.message, "passed")

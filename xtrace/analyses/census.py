@@ -43,7 +43,7 @@ def census(view: View) -> Census:
         return Census(None, None, absent_ranks=absent, world_size=world_size)
     cores = [core for core in merged.cores if core.computed]
     found = len(cores)
-    width = 2 if any(core.summary.device.megacore for core in cores) else 1
+    width = _width(cores)
     evidence = _infer(merged, cores)
     ranks, ranks_source = len(manifests), "the recording's manifests"
     is_one_mesh = evidence is not None and evidence.devices * width >= found
@@ -70,6 +70,18 @@ def census(view: View) -> Census:
             expected, source, ids = by_ranks, ranks_source, None
     missing = _missing_ids(merged, cores, ids, expected, width) if found < expected else ()
     return Census(found, expected, source, missing, absent, world_size)
+
+
+def is_one_whole_mesh(view: View) -> bool:
+    """Whether the programs themselves span just the cores found, so that none can be lost unseen."""
+    cores = [core for core in view.merged.cores if core.computed]
+    evidence = _infer(view.merged, cores)
+    return evidence is not None and evidence.devices * _width(cores) == len(cores)
+
+
+def _width(cores: list[Core]) -> int:
+    """The cores of one device."""
+    return 2 if any(core.summary.device.megacore for core in cores) else 1
 
 
 def devices_per_core(view: View) -> int:

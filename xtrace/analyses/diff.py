@@ -8,7 +8,7 @@ import numpy as np
 
 from xtrace.analyses.hierarchy import hierarchy
 from xtrace.analyses.modules import by_phase, module_rows
-from xtrace.analyses.noise import Sample, noise_of_means
+from xtrace.analyses.noise import Sample, noise_of_modules
 from xtrace.analyses.step_modules import time_by_step
 from xtrace.arrays import Flags, Floats, Ints, flags, ints, join
 from xtrace.errors import XtraceError
@@ -62,7 +62,7 @@ def diff(old: View, new: View) -> Rows:
     delta = {name: after[name] - before[name] for name in before}
     noise = {name: np.full(len(paths), np.nan) for name in ("total", "own")}
     if per_step and (was := _samples(old, old_rows)) and (now := _samples(new, new_rows)):
-        noise = {name: noise_of_means(was[name], now[name]) for name in noise}
+        noise = {name: noise_of_modules(was[name], now[name]) for name in noise}
 
     def direction(name: str) -> Floats:
         is_noise = np.abs(delta[name]) <= np.fmax(noise[name], ROUNDING * before["total"])

@@ -20,6 +20,7 @@ from xtrace.merge.view import View
 from xtrace.notes import Note
 from xtrace.reports.comparison_advice import AdviceChange
 from xtrace.reports.comparison_flops import FlopsChange
+from xtrace.reports.comparison_gate import require_comparable
 from xtrace.reports.comparison_programs import SAME, ProgramChanges
 from xtrace.reports.heading import JSON_SCHEMA, Capture, Fact, TimeBasis, known, remarks_record
 from xtrace.reports.memory_change import MemoryChange
@@ -99,6 +100,8 @@ class Comparison:
     names_series: bool
     has_times: bool  # False for two dumps or lowered functions, of which no time is compared
     _views: tuple[View, View] = field(repr=False)
+    _given: tuple[View, View] = field(repr=False)  # each on the basis of its own main series
+    _wholes: tuple[View, View] = field(repr=False)
     _show_all: bool
     memory: MemoryChange | None  # None unless both runs have a peak
 
@@ -138,6 +141,8 @@ class Comparison:
             own_notes=own_notes,
             has_times=has_times,
             _views=(old, new),
+            _given=views,
+            _wholes=wholes,
             _show_all=show_all,
             names_series=max(len(view.merged.series) for view in views) > 1,
             memory=memory,
@@ -243,14 +248,11 @@ class Comparison:
         ]
 
     def gate(self, threshold: float) -> Gate:
-        """Whether a series of both runs grew by more than this share, and than its noise."""
-        self._views[1].merged.require_times("steps for --fail-over to compare")
-        if not self.step.median.is_known:
-            side = self.new if self.old.step and self.old.step.has_period else self.old
-            raise XtraceError(
-                f"{side.capture.run}: there is no step time for --fail-over to compare, because "
-                "no complete step is followed by another. Capture at least three steps."
-            )
+        """Whether a series of both runs grew by more than this share, and than its noise.
+
+        Raises `XtraceError` where a verdict would not be about the same job in two runs.
+        """
+        require_comparable(self._given, self._wholes)
         # A rare series with one period on a side has no noise to judge it by.
         others = [s for s in self.other_series if known(s.mean.noise_us) is not None]
         return Gate.of([self.step, *others], threshold, self.names_series)

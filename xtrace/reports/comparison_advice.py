@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from xtrace.advising import advise
+from xtrace.advising.advice import Advice
 from xtrace.analyses.program_changes import RunChanges
+from xtrace.analyses.split import op_parts_us, parts
+from xtrace.arrays import Ints, flags
 from xtrace.differences.change import ARGUMENT, PROGRAM
 from xtrace.merge.view import View
-from xtrace.reports.advice import Piece, pieces, unread_notes
+from xtrace.reports.advice import Piece, unread_notes
 from xtrace.reports.comparison_blocks import pattern
 from xtrace.wording import count
 
-_OF_THE_TIMELINE = ("exposed-collective", "launch-bound", "host-work", "below-floor")
+_OF_IDLE_TIME = ("launch-bound", "host-work")
+_OF_THE_TIMELINE = ("exposed-collective", *_OF_IDLE_TIME, "below-floor")
 _MOST_SHOWN = 3
 _MOST_IN_JSON = 20
 
@@ -36,10 +44,7 @@ class AdviceChange(NamedTuple):
         """None if some advice could not be worked out, which would then seem to be gone."""
         if unread_notes(old) or unread_notes(new):
             return None
-        before, after = (
-            [piece for piece in pieces(view) if _can_change(piece, found)] for view in (old, new)
-        )
-        return cls(_lacking(after, before), _lacking(before, after), show_all)
+        return cls(_only_in(new, old, found), _only_in(old, new, found), show_all)
 
     @property
     def lines(self) -> list[AdviceLine]:
@@ -64,7 +69,40 @@ class AdviceChange(NamedTuple):
         }
 
 
-def _can_change(piece: Piece, found: RunChanges) -> bool:
+def _only_in(view: View, other: View, found: RunChanges) -> list[Piece]:
+    others = advise(other).pieces
+    return [
+        Piece.of(view, piece)
+        for piece in advise(view).pieces
+        if _can_change(piece, found)
+        and not any(_is_same(piece, each) for each in others)
+        and not _costs_as_much(piece, view, other)
+    ]
+
+
+def _costs_as_much(piece: Advice, view: View, other: View) -> bool:
+    """A run can lack advice and have its cost, as when a late core makes a collective wait."""
+    if piece.code not in (*_OF_THE_TIMELINE, "recompute"):
+        return False
+    kinds = set(_kinds(view, np.array(piece.ops, np.int64)))
+
+    def cost_us(run: View) -> float:
+        is_alike = flags(kind in kinds for kind in _kinds(run, np.arange(len(run.merged.ops))))
+        step = parts(run)
+        idle_us = step.idle_us if step and piece.code in _OF_IDLE_TIME else 0
+        return float(op_parts_us(run)[is_alike].sum()) + idle_us
+
+    return cost_us(other) > cost_us(view) - piece.saving_us / 2
+
+
+def _kinds(view: View, rows: Ints) -> Iterator[tuple[str, str, str]]:
+    """What these ops keep when the compiler numbers them anew."""
+    ops = view.merged.ops
+    columns = (column.take(rows).tolist() for column in (ops.module, ops.phase, ops.category))
+    return zip(*columns, strict=True)
+
+
+def _can_change(piece: Advice, found: RunChanges) -> bool:
     """A pattern of the program that is in both can pass the least saving in just one run."""
     if piece.code in _OF_THE_TIMELINE or not found.compared:
         return True
@@ -78,11 +116,7 @@ def _title(piece: Piece) -> str:
     return f"{piece.code} in {piece.module}" if piece.module else piece.code
 
 
-def _lacking(own: list[Piece], other: list[Piece]) -> list[Piece]:
-    return [piece for piece in own if not any(_is_same(piece, each) for each in other)]
-
-
-def _is_same(first: Piece, second: Piece) -> bool:
+def _is_same(first: Advice, second: Advice) -> bool:
     """A piece's module is what its ops have in common, which one op more or less can widen."""
     outer, inner = sorted((pattern(piece.module) for piece in (first, second)), key=len)
     return first.code == second.code and (not outer or f"{inner}/".startswith(f"{outer}/"))

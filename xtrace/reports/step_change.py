@@ -15,7 +15,9 @@ from xtrace.arrays import PS_PER_US, Floats
 from xtrace.merge.view import View
 from xtrace.reports.heading import known
 from xtrace.reports.steps import Step
-from xtrace.wording import duration
+from xtrace.wording import duration, percent
+
+_WIDE_NOISE = 1.25  # a factor; a change within such noise may be chance or a large regression
 
 
 class Change(NamedTuple):
@@ -46,10 +48,19 @@ class Change(NamedTuple):
         return f"{duration(self.old_us)} to {duration(self.new_us)}"
 
     @property
-    def verdict(self) -> str:
+    def needs_more_steps(self) -> bool:
+        """Whether there are too few to tell a large change from chance."""
         if math.isnan(self.noise_us):
-            return "noise unknown"
-        return f"{'within' if self.is_noise else 'beyond'} noise of {duration(self.noise_us)}"
+            return self.is_known
+        widest = _WIDE_NOISE - 1 if self.new_us >= self.old_us else 1 - 1 / _WIDE_NOISE
+        return self.is_noise and self.noise_us > widest * self.old_us
+
+    @property
+    def verdict(self) -> str:
+        if self.needs_more_steps:
+            return "too few steps to tell it from noise"
+        noise = percent(self.noise_us / self.old_us, 1)
+        return f"{'within' if self.is_noise else 'beyond'} noise of {noise}"
 
     @property
     def text(self) -> str:
@@ -62,6 +73,7 @@ class Change(NamedTuple):
         return {
             **{name: known(value) for name, value in numbers.items()},
             "is_noise": self.is_noise,
+            "needs_more_steps": self.needs_more_steps,
         }
 
 
@@ -79,15 +91,16 @@ class StepChange(NamedTuple):
 
     @classmethod
     def of_periods(cls, old_us: Floats, new_us: Floats) -> StepChange:
-        samples = noise.Sample.of(old_us), noise.Sample.of(new_us)
         old_median, new_median = (
             float(np.median(own)) if len(own) else math.nan for own in (old_us, new_us)
         )
-        old_mean, new_mean = (float(sample.mean[0]) for sample in samples)
+        old_mean, new_mean = (
+            float(own.mean()) if len(own) else math.nan for own in (old_us, new_us)
+        )
         return cls(
             None,
             Change(old_median, new_median, noise.noise_of_medians(old_us, new_us)),
-            Change(old_mean, new_mean, float(noise.noise_of_means(*samples)[0])),
+            Change(old_mean, new_mean, noise.noise_of_means(old_us, new_us)),
         )
 
     def record(self) -> dict[str, Any]:
@@ -97,17 +110,23 @@ class StepChange(NamedTuple):
 class Gate(NamedTuple):
     threshold: float
     failed: bool
-    message: str  # why, if it failed
+    message: str  # why it failed, or what growth it passed as chance
 
     @classmethod
     def of(
         cls, changes: Iterable[StepChange], threshold: float, names_series: bool = False
     ) -> Gate:
         """It fails if a median or a mean grew by more than the threshold and than its noise."""
+        doubt = ""
         for step in changes:
             for average, change in (("median", step.median), ("mean", step.mean)):
-                if change.relative > threshold + ROUNDING and not change.is_noise:
+                if change.relative > threshold + ROUNDING:
                     what = f"{average} {step.series}" if names_series else average
                     growth = f"{change.relative:.1%}, more than {100 * threshold:g}%"
-                    return cls(threshold, True, f"The {what} step grew by {growth}.")
-        return cls(threshold, False, "")
+                    grew = f"The {what} step grew by {growth}"
+                    if math.isnan(change.noise_us):
+                        return cls(threshold, True, f"{grew}, going by a run with just one period.")
+                    if not change.is_noise:
+                        return cls(threshold, True, f"{grew}.")
+                    doubt = doubt or f"{grew}, but that may be chance. More steps would tell."
+        return cls(threshold, False, doubt)
