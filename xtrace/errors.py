@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+from xtrace.urls import public_url, without_secrets
+
 
 class XtraceError(Exception):
     """Base of everything that xtrace raises. The message names the cause and the next step."""
+
+    def __init__(self, *texts: str) -> None:
+        """Errors end up in logs and bug reports, so no URL in one keeps its secrets."""
+        super().__init__(*map(without_secrets, texts))
 
 
 class UnreadableError(XtraceError):
     """A file holds nothing that xtrace can use."""
 
     def __init__(self, name: str, cause: str, remedy: str) -> None:
-        super().__init__(name, cause, remedy)
-        self.name = name
-        self.cause = cause
-        self.remedy = remedy
+        super().__init__(public_url(name), cause, remedy)
+        self.name: str = self.args[0]
+        self.cause: str = self.args[1]
+        self.remedy: str = self.args[2]
 
     @property
     def folder(self) -> str:

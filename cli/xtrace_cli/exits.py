@@ -13,6 +13,7 @@ from typing import NoReturn
 import click
 
 from xtrace.errors import XtraceError
+from xtrace.urls import without_secrets
 from xtrace.wording import printable
 
 _CANNOT = 2
@@ -30,7 +31,10 @@ def clear_exits() -> Iterator[None]:
         finally:
             if sys.stdout is not None:
                 sys.stdout.flush()
-    except (click.ClickException, click.exceptions.Exit):
+    except click.exceptions.Exit:
+        raise
+    except click.ClickException as error:  # it may quote a URL that was given in the wrong place
+        error.message = without_secrets(error.message)  # type: ignore[misc, unused-ignore]
         raise
     except XtraceError as error:
         _leave(_CANNOT, printable(str(error)))
@@ -67,7 +71,7 @@ def unwinding_on_signals() -> Iterator[None]:
 def _leave(status: int, message: str = "") -> NoReturn:
     if message:
         with suppress(OSError):
-            click.echo(f"xtrace: {message}", err=True)
+            click.echo(f"xtrace: {without_secrets(message)}", err=True)
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()

@@ -16,6 +16,7 @@ from xtrace import Source, Trace, XtraceError
 from xtrace.number_lists import parse_numbers
 from xtrace.reports import Summary, subtree_pattern
 from xtrace.timeline import Focus, Timelines
+from xtrace.urls import public_url
 from xtrace.wording import printable, some
 from xtrace_dash.query import Filters
 
@@ -143,7 +144,7 @@ class Library:
 def place_of(sources: Sequence[Source]) -> str:
     """The path, where there is just one."""
     if len(sources) == 1 and isinstance(sources[0], str | os.PathLike):
-        return os.fspath(sources[0]).removeprefix("./").rstrip("/") or "/"
+        return public_url(os.fspath(sources[0])).removeprefix("./").rstrip("/") or "/"
     return ""
 
 

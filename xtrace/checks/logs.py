@@ -23,6 +23,7 @@ from xtrace.errors import UnreadableError
 from xtrace.sources.blob import GZIP_MAGIC, packing_errors, unreadable
 from xtrace.sources.listing import list_source
 from xtrace.sources.names import as_text
+from xtrace.urls import public_url, without_secrets
 
 _CHUNK_BYTES = 4 << 20
 # Ranks interleave, so the parts of one report can lie this far apart.
@@ -40,7 +41,8 @@ _STAMP = rb" {0,6}(?:\[?%b\]?(?: std(?:out|err) [FP])?(?::| [|-] )?|%b|%b)" % (
     _RANK,
 )
 _STAMPS = re.compile(rb"\n(?:%b){1,3}" % _STAMP)
-_QUOTED_LENGTH = 160
+_QUOTED_LENGTH, _QUOTED_AFTER = 160, 41
+_LONGEST_URL = 8192
 _LONGEST_PHRASE = 64
 
 
@@ -55,7 +57,7 @@ def check_logs(paths: Iterable[str]) -> list[Finding]:
                 cut_short = set()
                 for signature in SIGNATURES:
                     if signature.code not in settled and (end := _match(signature, squeezed)):
-                        place = f"{as_text(path)}, {_place(window, end, lines_before)}"
+                        place = f"{as_text(public_url(path))}, {_place(window, end, lines_before)}"
                         found[signature.code] = _finding(signature, squeezed, end, place)
                         settled.add(signature.code)
                         if signature.explain and end > len(_squeeze(window[:-_NEAR_BYTES])):
@@ -160,8 +162,11 @@ def _place(window: bytes, squeezed_end: int, lines_before: int) -> str:
             else (low, middle)
         )
     line = lines_before + window.count(b"\n", 0, low) + 1
-    begin = max(window.rfind(b"\n", 0, low) + 1, low - _QUOTED_LENGTH)
-    text, is_whole, _ = window[begin : low + 41].partition(b"\n")
-    quoted = _COLOUR.sub(b"", text).decode(errors="replace").strip().lstrip(chr(0xFEFF))
-    is_cut = not is_whole and len(window) > low + 41
-    return f"line {line}: {quoted}{'…' if is_cut else ''}"
+    # URLs lose their secrets before the line is cut, while they can still be told by their start.
+    begin = max(window.rfind(b"\n", 0, low) + 1, low - _LONGEST_URL)
+    before, after = (
+        without_secrets(_COLOUR.sub(b"", part).decode(errors="replace"))
+        for part in (window[begin:low], window[low : low + _LONGEST_URL].partition(b"\n")[0])
+    )
+    quoted = (before[-_QUOTED_LENGTH:] + after[:_QUOTED_AFTER]).strip().lstrip(chr(0xFEFF))
+    return f"line {line}: {quoted}{'…' if len(after) > _QUOTED_AFTER else ''}"

@@ -12,7 +12,7 @@ from xtrace.discovery.layout import Group
 from xtrace.errors import ForeignFormatError, UnreadableError, XtraceError
 from xtrace.notes import Note
 from xtrace.sources import remote
-from xtrace.sources.listing import Listing, Source, list_source
+from xtrace.sources.listing import Listing, Source, list_sources
 from xtrace.wording import some
 
 _MOST_NAMED = 10
@@ -33,8 +33,7 @@ class Survey:
 
 
 def survey(sources: Sequence[Source]) -> Survey:
-    numbers = range(1, len(sources) + 1) if len(sources) > 1 else [0]
-    listings = list(map(list_source, sources, numbers))
+    listings = list_sources(sources)
     result = Survey(listings[0].name)
     if programs := dumps.groups_in(listings):
         result.groups = programs

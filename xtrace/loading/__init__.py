@@ -23,6 +23,7 @@ from xtrace.naming.named import AUTO, NAMES
 from xtrace.sources.listing import Source
 from xtrace.sources.names import as_text
 from xtrace.topology import declared_cores
+from xtrace.urls import without_secrets
 from xtrace.wording import printable
 
 if TYPE_CHECKING:
@@ -172,7 +173,7 @@ def _listed(source: Source | Iterable[Source]) -> list[Source]:
     )
     if not listed or not all(isinstance(item, _SOURCE_TYPES) for item in listed):
         raise XtraceError(
-            f"Give a path, a URL, bytes or a list of them, not {repr(source)[:80]}. "
+            f"Give a path, a URL, bytes or a list of them, not {without_secrets(repr(source))[:80]}. "
             "For a JAX function, give what `jax.jit(step).lower(...)` returns."
         )
     return listed

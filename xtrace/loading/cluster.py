@@ -10,6 +10,7 @@ from xtrace.errors import UnreadableError, XtraceError
 from xtrace.reduce.capture import Outcome
 from xtrace.reduce.sharing import Common, Remainder
 from xtrace.sources.blob import CaptureFiles
+from xtrace.urls import public_url
 
 _CONNECT_SECONDS = 5
 
@@ -82,7 +83,7 @@ def dask_client(address: str) -> Iterator[Any]:
     except (OSError, ValueError, asyncio.TimeoutError) as error:
         raise XtraceError(
             f"{address}: no dask scheduler can be reached there. Check the address and that it runs."
-        ) from error
+        ) from (error if public_url(address) == address else None)
     try:
         try:
             client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)

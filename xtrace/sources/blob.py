@@ -35,10 +35,11 @@ class Member(Protocol):
 class Blob:
     """Small enough to send to a worker, unless it is `data`."""
 
-    name: str  # as shown to the user: valid UTF-8, with `/` between folders
+    name: str  # as shown to the user: valid UTF-8, with `/` between folders, and no secret
     size: int  # as stored
     modified: float = 0.0
-    path: str = ""  # absolute, or a URL
+    # Absolute, or a URL with its password or signature. Only for reading: never show or store it.
+    path: str = field(default="", repr=False)
     data: bytes | None = field(default=None, repr=False)
     archive: Blob | None = None
     member: Member | None = field(default=None, compare=False)

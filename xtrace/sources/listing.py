@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import stat
-from collections import deque
-from dataclasses import dataclass, field
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,6 +14,7 @@ from xtrace.errors import UnreadableError
 from xtrace.sources import names, remote
 from xtrace.sources.blob import Blob, unreadable
 from xtrace.sources.stash import Stash
+from xtrace.urls import public_url
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -29,6 +31,20 @@ class Listing:
     folders: list[str] = field(default_factory=list)
     closed_folders: list[UnreadableError] = field(default_factory=list)
     links: dict[str, str] = field(default_factory=dict)  # to what is listed under its own name
+
+
+def list_sources(sources: Sequence[Source]) -> list[Listing]:
+    """Files whose URLs differ only in what is not shown get a number, as in `download#2`."""
+    numbers = range(1, len(sources) + 1) if len(sources) > 1 else [0]
+    listings = list(map(list_source, sources, numbers))
+    urls_by_name: dict[str, dict[str, int]] = defaultdict(dict)
+    for listing in listings:
+        for index, blob in enumerate(listing.blobs):
+            if remote.is_url(url := blob.outermost.path):
+                namesakes = urls_by_name[blob.name]
+                if (number := namesakes.setdefault(url, len(namesakes) + 1)) > 1:
+                    listing.blobs[index] = replace(blob, name=f"{blob.name}#{number}")
+    return listings
 
 
 def list_source(source: Source, position: int = 0) -> Listing:
@@ -100,10 +116,10 @@ def _list_remote(url: str) -> Listing:
     except OSError as error:
         raise unreadable(url, error) from error
     blobs = [
-        Blob(names.as_text(file.url), file.size, file.modified, file.url, copy=stash.slot(number))
+        Blob(names.as_text(file.name), file.size, file.modified, file.url, copy=stash.slot(number))
         for number, file in enumerate(files)
     ]
-    return Listing(names.as_text(url), blobs, is_single_file)
+    return Listing(names.as_text(public_url(url)), blobs, is_single_file)
 
 
 def _list_local(given: str) -> Listing:

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import IO, Any, NamedTuple
 
 from xtrace.errors import UnreadableError, XtraceError
+from xtrace.urls import public_url, without_secrets
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)(://|::)")
 _FILE_OR_FOLDER = re.compile(r"(?!\.\.?/?$)[^/?#:]+/?")
@@ -20,6 +21,7 @@ _MOST_PAGES = 10_000
 
 
 class RemoteFile(NamedTuple):
+    name: str  # the URL without its secrets
     url: str
     size: int
     modified: float
@@ -37,17 +39,23 @@ def _reaching(url: str) -> Iterator[tuple[Any, str]]:
         yield fsspec.core.url_to_fs(url)
     except (XtraceError, EOFError):
         raise
-    except ImportError as error:
+    except Exception as error:  # each store's client has exceptions of its own
+        # They quote the whole URL, so they are left out of the traceback.
+        raise _unreadable(url, error) from None
+
+
+def _unreadable(url: str, error: Exception) -> UnreadableError:
+    if isinstance(error, ImportError):
         package = _EXTRAS.get(url.partition(":")[0])
         remedy = f"Run `pip install {package}`." if package else f"{error}."
-        raise UnreadableError(
-            url, "no package for this kind of URL is installed", remedy
-        ) from error
-    except FileNotFoundError as error:
-        raise UnreadableError(url, "there is no such file or folder", "Check the URL.") from error
-    except Exception as error:  # each store's client has exceptions of its own
-        cause = f"it cannot be read ({' '.join(str(error).split())})"
-        raise UnreadableError(url, cause, "Check the URL and your credentials.") from error
+        return UnreadableError(url, "no package for this kind of URL is installed", remedy)
+    if isinstance(error, FileNotFoundError):
+        has_secrets = public_url(url) != url  # fsspec reports a web server's refusal in this way
+        remedy = "Check the URL, and that its password or signature still holds."
+        cause = "there is no such file or folder"
+        return UnreadableError(url, cause, remedy if has_secrets else "Check the URL.")
+    cause = f"it cannot be read ({' '.join(without_secrets(str(error), url).split())})"
+    return UnreadableError(url, cause, "Check the URL and your credentials.")
 
 
 @contextmanager
@@ -78,10 +86,10 @@ def list_url(url: str) -> tuple[list[RemoteFile], bool]:
         if _is_web(url) and _is_page(info) and (linked := sorted(_linked_files(store, path))):
             return linked, False
         if info["type"] == "file":
-            return [_file(url, info)], True
+            return [_file(url, "", info)], True
         prefix = len(path.rstrip("/"))
         found = sorted(store.find(path, detail=True).items())
-        return [_file(url.rstrip("/") + name[prefix:], entry) for name, entry in found], False
+        return [_file(url.rstrip("/"), name[prefix:], entry) for name, entry in found], False
 
 
 def _is_web(url: str) -> bool:
@@ -107,11 +115,11 @@ def _linked_files(store: Any, root: str) -> Iterator[RemoteFile]:
                     pages.append(link)
                 else:
                     with suppress(FileNotFoundError):
-                        yield _file(link, store.info(link))
+                        yield _file(link, "", store.info(link))
 
 
-def _file(url: str, info: dict[str, Any]) -> RemoteFile:
-    return RemoteFile(url, info.get("size") or 0, _modified(info))
+def _file(url: str, below: str, info: dict[str, Any]) -> RemoteFile:
+    return RemoteFile(public_url(url) + below, url + below, info.get("size") or 0, _modified(info))
 
 
 def _modified(info: dict[str, Any]) -> float:

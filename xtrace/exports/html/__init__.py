@@ -10,6 +10,7 @@ from pathlib import Path
 from xtrace import Trace
 from xtrace.exports.about import About
 from xtrace.exports.html import markup, memory, roofline, steps, tables
+from xtrace.exports.html.folders import Folders
 from xtrace.exports.html.markup import share, text, time
 from xtrace.exports.html.modules import ModuleTree
 from xtrace.plots import colours
@@ -42,11 +43,12 @@ _PAGE = """\
 
 def write(trace: Trace, about: About, path: Path) -> None:
     summary = trace.summary()
+    folders = Folders(trace, summary.capture.run)
     page = _PAGE.format(
         generator=about.record()["generator"],
-        title=text(trace.run or summary.capture.run.rpartition("/")[2]),
+        title=folders.hide(text(trace.run or summary.capture.run.rpartition("/")[2])),
         style=files(__name__).joinpath("report.css").read_text("utf-8"),
-        body="\n".join(_sections(trace, summary)),
+        body=folders.hide("\n".join(_sections(trace, summary))),
     )
     path.write_text(page, "utf-8")
 
