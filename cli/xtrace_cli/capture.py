@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 import xtrace
+from xtrace.urls import public_url
 from xtrace.wording import count
 from xtrace_cli.options import PATH, format_option
 from xtrace_cli.progress import StatusLine
@@ -17,12 +18,28 @@ if TYPE_CHECKING:
     from xtrace.servers.progress import Progress
 
 _SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0}
+_TRUTHS = {"true": True, "false": False}
 
 
 def _seconds(_: click.Context, __: click.Parameter, text: str) -> float:
     if not (found := re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|s|m)?", text)):
         raise click.BadParameter(f"{text!r} is not a time. Write 500ms, 2s or 1m.")
     return float(found[1]) * _SECONDS[found[2] or "s"]
+
+
+def _settings(
+    _: click.Context, __: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, bool | int | str]:
+    settings: dict[str, bool | int | str] = {}
+    for text in texts:
+        name, _equals, value = text.partition("=")
+        if not value:
+            raise click.BadParameter(f"{text!r} has no value. Write python_tracer_level=1.")
+        is_number = re.fullmatch(r"-?[0-9][0-9_]{0,30}(?<!_)", value)
+        settings[name] = (
+            int(value.replace("_", "")) if is_number else _TRUTHS.get(value.lower(), value)
+        )
+    return settings
 
 
 @click.command()
@@ -43,7 +60,15 @@ def _seconds(_: click.Context, __: click.Parameter, text: str) -> float:
 @click.option(
     "--server-logdir",
     metavar="DIR",
-    help="LOGDIR as the servers see it. They then write their own files, instead of sending them.",
+    help="LOGDIR as the frameworks' own servers see it. They then write their files themselves.",
+)
+@click.option(
+    "--profiler-option",
+    "profiler_options",
+    multiple=True,
+    callback=_settings,
+    metavar="NAME=VALUE",
+    help="Such as python_tracer_level=1 or gpu_max_activity_api_events=8000000. Repeatable.",
 )
 @click.option(
     "--expect-cores",
@@ -59,6 +84,7 @@ def capture(
     duration: float,
     timeout: float,
     server_logdir: str | None,
+    profiler_options: dict[str, bool | int | str],
     expect_cores: int | None,
     topology: str | None,
     output_format: str,
@@ -66,7 +92,8 @@ def capture(
     """Record a running job through its profiler servers, and summarize it.
 
     Call xtrace.start_server() in every process of the job. An address is host:9012, a range such
-    as host:9012-9015 or 'worker-{0..15}:9012', or @FILE for a file of addresses.
+    as host:9012-9015 or 'worker-{0..15}:9012', or @FILE for a file of addresses. To reach other
+    hosts, set XTRACE_TOKEN to the same secret here and in the job.
 
     Ctrl-C ends the recording early and keeps it. The status is 1 if `check` finds an error.
     """
@@ -81,10 +108,11 @@ def capture(
             expect_cores=expect_cores,
             topology=topology,
             progress=status.report,
+            profiler_options=profiler_options,
         )
     finally:
         status.clear()
-    status.say(f"Saved as the newest run in {logdir}")
+    status.say(f"Saved as the newest run in {public_url(logdir)}")
     print_summary(trace, output_format)
     if xtrace.check(trace).fails(strict=False):
         raise SystemExit(1)

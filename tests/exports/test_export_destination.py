@@ -3,6 +3,9 @@
 import gzip
 import io
 import json
+import os
+import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -188,3 +191,21 @@ def test_a_dash_is_standard_output(cli, tmp_path, monkeypatch):
     assert json.loads(cli("export", source, "--to", "perfetto", "-o", "-").stdout)["traceEvents"]
     assert cli("export", source, "--to", "csv", "-o", "-").exit_code == 2
     assert list(tmp_path.iterdir()) == [source]
+
+
+def test_the_next_export_removes_what_a_killed_one_left_and_nothing_else(trace, tmp_path):
+    program = (
+        "import sys; from xtrace.exports.destination import Destination\n"
+        "with Destination(sys.argv[1], False, False).staged(dict) as path:\n"
+        "    path.write_text('half'); print(path, flush=True); sys.stdin.read()"
+    )
+    (foreign := tmp_path / ".xtrace-settings/new").mkdir(parents=True)
+    (foreign.parent / "mine").touch()
+    command = [sys.executable, "-c", program, tmp_path / "slow.html"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as slow:
+        half = os.fsdecode(slow.stdout.readline().strip())
+        xtrace.export(trace, "perfetto", tmp_path / "a.json")
+        assert os.path.exists(half)
+        slow.kill()
+    xtrace.export(trace, "perfetto", tmp_path / "b.json")
+    assert sorted(os.listdir(tmp_path)) == [".xtrace-settings", "a.json", "b.json"]

@@ -1,4 +1,4 @@
-"""`start_server` and `capture` against the frameworks' own servers, two at once."""
+"""`start_server` and `capture` in real jobs of two processes, which run the frameworks' servers too."""
 
 from importlib.util import find_spec
 
@@ -17,16 +17,32 @@ from xtrace.sources.listing import local_blob
 def test_a_job_of_two_processes_is_captured_from_outside(framework, needs, run_isolated, tmp_path):
     if not (find_spec(needs) and find_spec("grpc")):
         pytest.skip(f"{needs} or grpcio is not installed")
-    assert run_isolated("served", framework, tmp_path) == {"ports": [9012, 9013], "exits": [0, 0]}
+    facts = run_isolated("served", framework, tmp_path)
+    assert (facts["ports"], facts["exits"]) == ([9012, 9013], [0, 0])
+    assert "127.0.0.2:9012: nothing listens" in facts["from_afar"]
+    assert "127.0.0.2:9013: it wants a token" in facts["from_afar"]
+    assert not (tmp_path / "named").exists()
 
-    sent, written = xtrace.load(tmp_path / "sent"), xtrace.load(tmp_path / "written")
-    for trace in (sent, written):
-        assert len(trace.cores()) == 2
+    traces = {
+        name: xtrace.load(tmp_path / name) for name in ("sent", "stopped", "written", "ended")
+    }
+    for name, trace in traces.items():
+        assert len(trace.cores()) == (1 if name == "ended" else 2)
         assert any(module.endswith("Net/up") for module in trace.modules().module)
-    assert "127.0.0.1:9014: nothing listens" in finding(sent, "missing-cores").message
-    assert "missing-cores" not in codes(written)
+        assert ("missing-cores" in codes(trace)) == (name == "sent")
+    assert "127.0.0.1:9014: nothing listens" in finding(traces["sent"], "missing-cores").message
 
     first, second = (glance(local_blob(str(file))) for file in tmp_path.glob("sent/**/*.pb"))
     assert max(first.start_ns, second.start_ns) < min(first.stop_ns, second.stop_ns)
-    stopped = [glance(local_blob(str(file))) for file in tmp_path.glob("written/**/*.pb")]
-    assert all(header.stop_ns - header.start_ns < 200e9 for header in stopped)
+    headers = [glance(local_blob(str(file))) for file in tmp_path.rglob("*.pb")]
+    assert all(header.stop_ns - header.start_ns < 200e9 for header in headers)
+
+    with_options = [file.read_bytes() for file in tmp_path.glob("options/**/*.pb")]
+    if framework == "jax":
+        assert len(with_options) == 2
+        assert all(b"gpu_max_activity_api_events" in data for data in with_options)
+        assert all(b"$served.py:" in data for data in with_options)  # a Python frame
+    else:
+        assert len(with_options) == 1
+        missing = finding(xtrace.load(tmp_path / "options"), "missing-cores")
+        assert "capture through xp.start_server" in missing.remedy

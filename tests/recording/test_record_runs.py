@@ -6,15 +6,18 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
+from test_record_saving import Profiler
 
 import xtrace
 from xtrace.manifest import Manifest
-from xtrace.recording import logdir as logdir_module
-from xtrace.recording import runs
+from xtrace.recording import boards, runs
+from xtrace.recording.framework import Process
 from xtrace.recording.logdir import Logdir
+from xtrace.recording.session import Session
 
 
 @pytest.fixture
@@ -55,7 +58,7 @@ def test_old_run_is_not_joined(board, clock, ended, delay, joins):
 
 @pytest.mark.parametrize("text", ["", "2026_01"])
 def test_half_written_announcement_is_passed_over(board, tmp_path, monkeypatch, text):
-    monkeypatch.setattr(logdir_module, "_CLAIM_WRITE_S", 0)
+    monkeypatch.setattr(boards, "_CLAIM_WRITE_S", 0)
     (tmp_path / ".xtrace-runs").mkdir()
     (tmp_path / ".xtrace-runs" / "0").write_text(text)
     assert runs.join(board, 0) == runs.join(board, 1)
@@ -65,8 +68,11 @@ def test_ranks_on_one_host_keep_their_own_files(tmp_path):
     logdir = Logdir(tmp_path / "logs[1]::a")
     for rank in (0, 1):
         assert not logdir.await_captures("run", 2, deadline=0)
-        (tmp_path / "capture").write_bytes(bytes([rank]))
-        logdir.save("run", tmp_path / "capture", Manifest(rank, 2, "jax"))
+        profiler = Profiler({"a.xplane.pb": bytes([rank])})
+        profiler.process = partial(Process, rank, 2, [rank], {})
+        session = Session(profiler, logdir, with_peers=False)
+        session.run = runs.Run("run", "id", 0)
+        session.finish()
     assert logdir.await_captures("run", 2, deadline=0)
     files = sorted((tmp_path / "logs[1]::a/plugins/profile/run").iterdir())
     assert [path.read_bytes() for path in files[::2]] == [b"\0", b"\1"]

@@ -11,8 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from xtrace.recording import Recording, RecordingError, RecordingWarning, runs
-from xtrace.recording import logdir as logdir_module
+from xtrace.recording import Recording, RecordingError, RecordingWarning, boards, runs
 from xtrace.recording.framework import Process
 from xtrace.recording.logdir import Logdir
 
@@ -182,7 +181,7 @@ def test_ranks_that_race_agree_through_a_bucket(bucket):
 
 
 def test_rank_that_is_behind_joins_runs_in_order_through_a_url(monkeypatch):
-    monkeypatch.setattr(logdir_module, "_RIVALS_ARRIVE_S", 0)
+    monkeypatch.setattr(boards, "_RIVALS_ARRIVE_S", 0)
     board = Logdir(f"memory://{uuid.uuid4().hex}").board()
     ahead = [runs.join(board, 0), runs.join(board, 0)]
     assert ahead[0] != ahead[1]
@@ -190,7 +189,7 @@ def test_rank_that_is_behind_joins_runs_in_order_through_a_url(monkeypatch):
 
 
 def test_a_folder_that_appears_while_it_is_listed_is_no_claim(monkeypatch):
-    monkeypatch.setattr(logdir_module, "_RIVALS_ARRIVE_S", 0)
+    monkeypatch.setattr(boards, "_RIVALS_ARRIVE_S", 0)
     board = Logdir(f"memory://{uuid.uuid4().hex}").board()
     # What s3fs gives if a rival writes between its listing and its look at the path.
     find = board._fs.find

@@ -170,7 +170,8 @@ def test_the_ports_that_were_left_out_are_guessed(asked, cores, guess, tmp_path)
 
 def test_without_grpcio_the_extra_is_named(monkeypatch, closed_address, tmp_path):
     monkeypatch.setitem(sys.modules, "grpc", None)
-    monkeypatch.delitem(sys.modules, "xtrace.servers.calls", raising=False)
+    for module in ("calls", "xla_server"):
+        monkeypatch.delitem(sys.modules, f"xtrace.servers.{module}", raising=False)
     with pytest.raises(xtrace.XtraceError, match="extra `capture`"):
         xtrace.capture(closed_address, tmp_path)
 

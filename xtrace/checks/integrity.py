@@ -14,6 +14,7 @@ from xtrace.sources.blob import stem
 from xtrace.wording import duration, numbered, some
 
 DROP_WARNING = re.compile(r"dropped|buffers? (is |are )?(full|overflow)", re.IGNORECASE)
+_WHERE_OPTIONS_GO = "in the profile options: `xtrace capture --profiler-option NAME=N`, or record(profiler_options=)"
 
 
 def damaged_capture(view: View) -> Iterator[Finding]:
@@ -52,7 +53,7 @@ def dropped_events(view: View) -> Iterator[Finding]:
             f"The profiler dropped events on {numbered('core', (core.id for core in cores))}{length}. "
             "That stretch counts as neither busy nor idle.",
             "The trace buffer was full. Capture fewer steps; if SparseCores ran, trace fewer of "
-            "them (tpu_num_sparse_cores_to_trace).",
+            f"them with tpu_num_sparse_cores_to_trace {_WHERE_OPTIONS_GO}.",
         )
         core = next((core for core in merged.cores if core.summary.lost), None)
         yield placed(finding, Spot(core.capture, core.id, None, "dropped")) if core else finding
@@ -64,7 +65,7 @@ def dropped_events(view: View) -> Iterator[Finding]:
             "dropped-events",
             f"The profiler warns: {some([text[:300] for text in warnings], 2)}",
             "Capture fewer steps. On GPU, raise gpu_max_activity_api_events and "
-            "gpu_max_callback_api_events in the profile options.",
+            f"gpu_max_callback_api_events {_WHERE_OPTIONS_GO}.",
         )
     elif full := [capture for capture in merged.captures if capture.gpu_event_cap]:
         yield Finding(
@@ -72,7 +73,7 @@ def dropped_events(view: View) -> Iterator[Finding]:
             f"{some([capture.blob.name for capture in full])}: the GPU's events end at the "
             f"profiler's cap of {full[0].gpu_event_cap:,}, while the host launches on. "
             "Later kernels are missing.",
-            "Capture fewer steps, or raise gpu_max_activity_api_events in the profile options.",
+            f"Capture fewer steps, or raise gpu_max_activity_api_events {_WHERE_OPTIONS_GO}.",
         )
     if capped := [capture for capture in merged.captures if capture.event_cap]:
         yield Finding(

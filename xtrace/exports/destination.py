@@ -63,14 +63,12 @@ class Destination:
     @contextmanager
     def staged(self, index: Callable[[], dict[str, Any]]) -> Iterator[Path]:
         """A path with the given name, on the final file system. `index` describes a folder."""
-        import shutil
-        import tempfile
+        from xtrace.exports.scratch import scratch_folder
 
         with self._writing():
             # In the nearest folder that exists, so that a failure leaves no new folder behind.
             near = next(parent for parent in self._path.parents if parent.exists())
-            scratch = Path(tempfile.mkdtemp(prefix=".xtrace-", dir=near))
-            try:
+            with scratch_folder(near) as scratch:
                 new = scratch / "new" / (Path(self.name).name.lstrip(".") or "out")
                 (new if self._is_folder else new.parent).mkdir(parents=True)
                 yield new
@@ -79,8 +77,6 @@ class Destination:
                     (new / INDEX).write_text(json.dumps(listed, indent=2) + "\n", "ascii")
                 self.check()  # again, because a large export takes a while
                 self._move(new, scratch / "old")
-            finally:
-                shutil.rmtree(scratch, ignore_errors=True)
 
     def _move(self, new: Path, old: Path) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)

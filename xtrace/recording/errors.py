@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
 import warnings
 
 from xtrace.errors import XtraceError
@@ -17,3 +19,9 @@ class RecordingWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, RecordingWarning, stacklevel=2)
+
+
+def say(message: str) -> None:
+    """For what no filter of warnings may hide, and no closed stream may turn into an error."""
+    with contextlib.suppress(OSError, ValueError, RuntimeError):
+        print(f"xtrace: {message}", file=sys.stderr, flush=True)

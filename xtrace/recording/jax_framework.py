@@ -6,9 +6,13 @@ import contextlib
 import functools
 import importlib
 import sys
+from collections.abc import Mapping
 from typing import Any
 
+from xtrace.recording import pgle
+from xtrace.recording.errors import RecordingError
 from xtrace.recording.framework import Board, Process
+from xtrace.recording.options import DEFAULTS, Options, checked, split
 
 _READ_TIMEOUT_MS = 10_000
 
@@ -18,7 +22,12 @@ class Jax:
 
     def __init__(self, options: Any = None) -> None:
         self._jax: Any = importlib.import_module("jax")
+        if options is None or isinstance(options, Mapping):
+            options = self._profile_options(checked(options or {}))
         self._options = options
+        self._while_profiling = contextlib.ExitStack()
+        # Whether a program ran that profile-guided optimization had yet to optimize.
+        self.held_up_pgle = False
         # One scalar on each device, for `_fence` to run on.
         self._tokens: dict[Any, Any] = {}
 
@@ -55,29 +64,44 @@ class Jax:
                     in_use |= array.sharding.addressable_devices
                     array.block_until_ready()
         jax.effects_barrier()
-        if not self._tokens:
+        fenced = self._tokens
+        if not fenced:
             # The first wait precedes the capture, so the fence is compiled outside it.
             zero = importlib.import_module("numpy").float32(0)
-            self._tokens = {device: jax.device_put(zero, device) for device in jax.local_devices()}
-            in_use = set(self._tokens)
-        for device in in_use & set(self._tokens):
-            self._tokens[device] = _fence()(self._tokens[device]).block_until_ready()
+            fenced = {device: jax.device_put(zero, device) for device in jax.local_devices()}
+            self._tokens, in_use = fenced, set(fenced)
+        with importlib.import_module("jax._src.config").enable_pgle(False):  # for the fence alone
+            for device in in_use & set(fenced):
+                fenced[device] = _fence()(fenced[device]).block_until_ready()
 
     def start(self, folder: str) -> None:
-        profiler = self._jax.profiler
-        options = self._options
-        if options is None and hasattr(profiler, "ProfileOptions"):
-            # Tracing every Python call slows the host enough to starve the device.
-            options = profiler.ProfileOptions()
-            options.python_tracer_level = 0
-        if options is None:
-            profiler.start_trace(folder)
-        else:
-            profiler.start_trace(folder, profiler_options=options)
+        with contextlib.ExitStack() as undo:
+            undo.enter_context(pgle.postponed(lambda: setattr(self, "held_up_pgle", True)))
+            if self._options is None:
+                self._jax.profiler.start_trace(folder)
+            else:
+                self._jax.profiler.start_trace(folder, profiler_options=self._options)
+            self._while_profiling = undo.pop_all()
 
     def stop(self) -> None:
-        self._tokens.clear()
-        self._jax.profiler.stop_trace()
+        self._tokens = {}
+        with self._while_profiling:
+            self._jax.profiler.stop_trace()
+
+    def _profile_options(self, given: Options) -> Any:
+        """None for a JAX that is too old to take any."""
+        kind = getattr(self._jax.profiler, "ProfileOptions", None)
+        options = kind and kind()
+        fields, advanced = split(given)
+        for name, value in {**fields, "advanced_configuration": advanced}.items():
+            if hasattr(kind, name):
+                setattr(options, name, value)
+            elif value != DEFAULTS.get(name, {}):
+                raise RecordingError(
+                    f"JAX {self._jax.__version__} cannot set {name} from Python. Leave it out, or "
+                    "capture through jax.profiler.start_server."
+                )
+        return options
 
 
 @functools.cache

@@ -5,22 +5,22 @@ from __future__ import annotations
 import contextlib
 import os
 import posixpath
-import re
 import shutil
-import socket
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from xtrace.manifest import SUFFIX, Manifest
+from xtrace.recording.boards import FolderBoard, RemoteBoard, write_file
 from xtrace.recording.errors import RecordingError
 from xtrace.recording.framework import Board
+from xtrace.urls import public_url, without_secrets
 
 _POLL_S = 0.05
-_CLAIM_WRITE_S = 2.0
-_RIVALS_ARRIVE_S = 1.0
+
+Data = Path | bytes | memoryview
 
 
 class Logdir:
@@ -32,72 +32,76 @@ class Logdir:
         self._local = "://" not in self.location
         if self._local:
             # The program may change its working directory while it is being recorded.
-            self._root = self.location = os.path.abspath(os.path.expanduser(self.location))
+            self.location = os.path.abspath(os.path.expanduser(self.location))
+            self._root = self.name = self.location
             self._fs = fsspec.filesystem("file")
             return
         self.location = self.location.rstrip("/")
+        self.name = public_url(self.location)  # the only form to show or to send
         try:
             self._fs, self._root = fsspec.core.url_to_fs(self.location)
         except (ImportError, ValueError) as error:
             raise RecordingError(
-                f"{self.location}: {error}. Install the fsspec package for this kind of URL,"
-                " or record into a local folder."
-            ) from error
+                f"{self.name}: {self.reason(error)}. Install the fsspec package for this kind of"
+                " URL, or record into a local folder."
+            ) from None
+        except Exception as error:  # Some file systems connect at once.
+            raise self._unwritable(error) from None
 
     def prepare(self) -> None:
         """Fails now, rather than after the steps that were to be recorded."""
         probe = f"{self._root}/plugins/profile/.xtrace-probe-{uuid.uuid4().hex}"
         try:
-            _write(self._fs, probe, b"")
+            write_file(self._fs, probe, b"")
         except Exception as error:  # Remote file systems raise classes of their own.
-            raise RecordingError(
-                f"{self.location}: cannot write there ({error}). Check the name and your"
-                " permissions, or choose another folder."
-            ) from error
+            raise self._unwritable(error) from None
         # Recording needs no right to delete.
         with contextlib.suppress(Exception):
             self._fs.rm_file(probe)
 
+    def reason(self, error: BaseException) -> str:
+        """What a file system's error says. Raise `from None`, as it may quote the whole URL."""
+        return without_secrets(str(error), self.location)
+
     def run_location(self, run: str) -> str:
         return f"{self.location}/plugins/profile/{run}"
 
-    def save(
-        self, run: str, capture: Path, manifest: Manifest, others: Iterable[Path] = ()
-    ) -> None:
-        """Stores a capture, and any other files of the profiler, under this process's name."""
-        stem = re.sub(r"[^\w-]", "_", socket.gethostname())
-        if manifest.world_size > 1:
-            stem += f"-rank{manifest.rank}"
-        folder = self._run_folder(run)
-        # Peers may be reading already: a capture appears whole, and never before its manifest.
-        _write(self._fs, f"{folder}/{stem}{SUFFIX}", manifest.to_bytes())
-        taken = {stem + SUFFIX}
-        for file in (capture, *others):
-            # A capture that does not state its format has the usual one.
-            ending = ".xplane.pb" if file is capture and not file.suffix else _ending(file)
-            name = stem + ending
-            if name in taken:
-                name = f"{stem}.{len(taken)}{ending}"
-            taken.add(name)
-            if self._local:
-                shutil.copyfile(file, f"{folder}/.{stem}.part")
-                os.replace(f"{folder}/.{stem}.part", f"{folder}/{name}")
-            else:
-                self._fs.put_file(str(file), f"{folder}/{name}")
+    def run_name(self, run: str) -> str:
+        return f"{self.name}/plugins/profile/{run}"
 
-    def put(self, run: str, name: str, data: bytes | memoryview) -> None:
+    def save(self, run: str, stem: str, manifest: Manifest, files: Mapping[str, Data]) -> None:
+        """Stores the files of one process, which are given by their endings, the capture first."""
+        # Peers may be reading already: a capture appears whole, and never before its manifest.
+        self.put(run, stem + SUFFIX, manifest.to_bytes())
+        for number, (ending, data) in enumerate(files.items()):
+            try:
+                self.put(run, stem + ending, data)
+            except BaseException:
+                if number == 0:
+                    self._discard(f"{self._run_folder(run)}/{stem}{SUFFIX}")
+                raise
+
+    def put(self, run: str, name: str, data: Data) -> None:
         """Stores a file, which appears whole or not at all."""
         folder = self._run_folder(run)
-        if not self._local:
-            _write(self._fs, f"{folder}/{name}", bytes(data))
-            return
-        part = Path(folder, f".{uuid.uuid4().hex}.part")
-        part.parent.mkdir(parents=True, exist_ok=True)
+        written = f"{folder}/.{uuid.uuid4().hex}.part" if self._local else f"{folder}/{name}"
         try:
-            part.write_bytes(data)
-            part.replace(f"{folder}/{name}")
-        finally:
-            part.unlink(missing_ok=True)
+            if self._local:
+                os.makedirs(folder, exist_ok=True)
+                if isinstance(data, Path):
+                    shutil.copyfile(data, written)
+                else:
+                    Path(written).write_bytes(data)
+                os.replace(written, f"{folder}/{name}")
+            elif isinstance(data, Path):
+                self._fs.put_file(str(data), written)
+            else:
+                write_file(self._fs, written, bytes(data))
+        except BaseException:
+            # A failure to replace a manifest must not take the earlier one with it.
+            if self._local or not name.endswith(SUFFIX):
+                self._discard(written)
+            raise
 
     def has(self, run: str, name: str) -> bool:
         self._fs.invalidate_cache(self._run_folder(run))
@@ -122,87 +126,16 @@ class Logdir:
     def _run_folder(self, run: str) -> str:
         return f"{self._root}/plugins/profile/{run}"
 
+    def _discard(self, path: str) -> None:
+        """Removes a file, and a local folder that is then empty, which would pass for a run."""
+        with contextlib.suppress(Exception):
+            self._fs.rm_file(path)
+        if self._local:
+            with contextlib.suppress(OSError):
+                os.rmdir(os.path.dirname(path))
 
-def _ending(file: Path) -> str:
-    """What follows the host's name in a profiler's file name: `.xplane.pb` of `a.b.xplane.pb`."""
-    known = re.search(r"\.(xplane|trace)\..*", file.name)
-    return known[0] if known else f".{file.name}"
-
-
-def _write(fs: Any, path: str, data: bytes) -> None:
-    """Makes folders only where they prove to be needed, since s3fs would also make the bucket."""
-    try:
-        fs.pipe_file(path, data)
-    except Exception:  # FTP, for one, reports a missing folder with a class of its own.
-        bucket = re.sub(r"(?<=[^/])/.*", "", path)
-        if not getattr(fs, "local_file", False) and not fs.exists(bucket):
-            raise
-        fs.makedirs(posixpath.dirname(path), exist_ok=True)
-        fs.pipe_file(path, data)
-
-
-class FolderBoard:
-    """A board of tiny files, for jobs whose processes share nothing but the logdir."""
-
-    def __init__(self, fs: Any, folder: str) -> None:
-        self._fs = fs
-        self._folder = folder
-
-    def get(self, key: str) -> str | None:
-        try:
-            return str(self._fs.cat_file(f"{self._folder}/{key}").decode(errors="replace"))
-        except FileNotFoundError:
-            return None
-
-    def claim(self, key: str, value: str) -> str:
-        self._fs.makedirs(self._folder, exist_ok=True)
-        if held := self.get(key):
-            return held
-        try:
-            with self._fs.open(f"{self._folder}/{key}", "xb") as file:
-                file.write(value.encode())
-            return value
-        except FileExistsError:
-            pass
-        # The winner has made the file, but may not have filled it yet.
-        deadline = time.monotonic() + _CLAIM_WRITE_S
-        while not (held := self.get(key)) and time.monotonic() < deadline:
-            time.sleep(_POLL_S)
-        return held or ""
-
-
-class RemoteBoard:
-    """The same behind a URL, where fsspec cannot be relied on to create a file exclusively.
-
-    Each claim is a file of its own, named by its time. The oldest wins, once its rivals have had
-    time to arrive.
-    """
-
-    def __init__(self, fs: Any, folder: str) -> None:
-        self._fs = fs
-        self._folder = folder
-
-    def get(self, key: str) -> str | None:
-        oldest = self._oldest_claim(key)
-        if oldest is None:
-            return None
-        age = time.time() - float(posixpath.basename(oldest).partition("-")[0])
-        if age < _RIVALS_ARRIVE_S:
-            # Another host's clock may be ahead.
-            time.sleep(_RIVALS_ARRIVE_S - max(age, 0))
-            oldest = self._oldest_claim(key)
-        return str(self._fs.cat_file(oldest).decode(errors="replace"))
-
-    def claim(self, key: str, value: str) -> str:
-        if (held := self.get(key)) is not None:
-            return held
-        name = f"{time.time():.6f}-{uuid.uuid4().hex}"
-        _write(self._fs, f"{self._folder}/{key}.claims/{name}", value.encode())
-        return self.get(key) or ""
-
-    def _oldest_claim(self, key: str) -> str | None:
-        folder = f"{self._folder}/{key}.claims"
-        self._fs.invalidate_cache(folder)
-        found: list[str] = self._fs.find(folder)
-        # s3fs gives the folder itself if a rival's claim arrives between two of its requests.
-        return min((path for path in found if not path.endswith(".claims")), default=None)
+    def _unwritable(self, error: Exception) -> RecordingError:
+        return RecordingError(
+            f"{self.name}: cannot write there ({self.reason(error)}). Check the name and your"
+            " permissions, or choose another folder."
+        )

@@ -41,15 +41,24 @@ def record(
         model: A module of PyTorch, Flax NNX or Equinox, or a dict of them by name, whose layers
             get scopes in the forward and the backward pass.
         framework: `"jax"` or `"torch_xla"`. Needed only by a program that runs both.
-        profiler_options: JAX only. A `jax.profiler.ProfileOptions`.
+        profiler_options: JAX only. A dict such as `{"python_tracer_level": 1}`, or a
+            `jax.profiler.ProfileOptions`.
     """
     name = framework_name(framework, model)
     if name == Jax.name and model is not None:
         model = unnamed_jax_roots(model) or None
-    if name == TorchXla.name and profiler_options is not None:
-        raise RecordingError("profiler_options= is for JAX. Leave it out: PyTorch/XLA takes none.")
-    driver = Jax(profiler_options) if name == Jax.name else TorchXla()
-    return Recording(driver, Logdir(logdir), model)
+    return Recording(framework_called(name, profiler_options), Logdir(logdir), model)
+
+
+def framework_called(name: str, profiler_options: Any) -> Framework:
+    if name == Jax.name:
+        return Jax(profiler_options)
+    if profiler_options:
+        raise RecordingError(
+            "The profiler's options are for JAX: PyTorch/XLA takes none from Python. Leave them"
+            " out, or capture through xp.start_server."
+        )
+    return TorchXla()
 
 
 def framework_name(requested: str | None, model: Any) -> str:
@@ -126,6 +135,12 @@ class Recording:
             warn(
                 "No op in the capture is named after a module of the model. Call the model inside"
                 " the block, under a jit, and not through a program from `.lower().compile()`."
+            )
+        if isinstance(self._framework, Jax) and self._framework.held_up_pgle:
+            warn(
+                "A program ran before profile-guided optimization had compiled it again, which has"
+                " to wait for the recording's end. To measure the optimized program, first run more"
+                " steps than jax_pgle_profiling_runs, under xtrace.annotate(model) if you give one."
             )
 
     def __enter__(self) -> Recording:

@@ -8,47 +8,63 @@ from __future__ import annotations
 
 import contextlib
 import mmap
+import re
 import shutil
+import socket
 import tempfile
 import threading
 import time
 from pathlib import Path
 
-from xtrace.manifest import Manifest
+from xtrace.manifest import SUFFIX, Manifest
 from xtrace.recording import runs
-from xtrace.recording.errors import RecordingError, warn
+from xtrace.recording.errors import RecordingError, say, warn
 from xtrace.recording.framework import Board, Framework
+from xtrace.recording.interrupts import held_interrupt
 from xtrace.recording.logdir import Logdir
 from xtrace.recording.pytorch.scopes import FORWARD, scope_name
+from xtrace.recording.termination import Termination
 
 _XPLANE, _JSON = ".xplane.pb", ".trace.json.gz"
 
 _lock = threading.Lock()
-_current: Session | None = None
+_current: tuple[Session, Termination] | None = None
+
+
+class BusyError(RecordingError):
+    """Something else has the process's profiler."""
 
 
 class Session:
-    def __init__(self, framework: Framework, logdir: Logdir) -> None:
+    def __init__(self, framework: Framework, logdir: Logdir, with_peers: bool = True) -> None:
         self.framework = framework
         self.logdir = logdir
         self.process = framework.process()
+        # Each saved file is named by the stem and an ending.
+        self.stem = re.sub(r"[^\w-]", "_", socket.gethostname())
+        if self.process.world_size > 1:
+            self.stem += f"-rank{self.process.rank}"
+        self.endings: list[str] = []
         self.annotated = False
         self.expects_modules = False
         self.threads: set[threading.Thread] = set()
         self.finished = threading.Event()
         self.saved_at: float | None = None
+        self._finishing = threading.Lock()
         logdir.prepare()
         self._board: Board | None = None
         self.run = runs.Run.new()
         self._run_id = self.run.id
-        if self.process.world_size > 1:
+        if with_peers and self.process.world_size > 1:
             self._join_peers()
         self._staging = tempfile.mkdtemp(prefix="xtrace-")
         try:
             framework.start(self._staging)
-        except RuntimeError as error:
+        except Exception as error:
             shutil.rmtree(self._staging)
-            raise RecordingError(
+            if not isinstance(error, RuntimeError):
+                raise
+            raise BusyError(
                 f"The profiler did not start ({error}). Stop any other capture in this process."
             ) from error
 
@@ -62,8 +78,8 @@ class Session:
             self.run = runs.join(board, self.process.rank)
         except Exception as error:  # Stores and file systems share no narrower base.
             warn(
-                f"Rank {self.process.rank} could not agree on a run with its peers ({error})."
-                " Move the files of all ranks into one folder to merge them."
+                f"Rank {self.process.rank} could not agree on a run with its peers"
+                f" ({self.logdir.reason(error)}). Move the files of all ranks into one folder to merge them."
             )
             return
         self._board = board
@@ -71,10 +87,34 @@ class Session:
             self._run_id = self.run.id
 
     def finish(self) -> None:
+        """Stops the profiler and saves the capture, unless SIGTERM has had that done."""
+        with self._finishing:
+            if self.finished.is_set():
+                return
+            try:
+                self._stop_and_save()
+            except BaseException as error:
+                if not isinstance(error, Exception):  # such as a second Ctrl-C
+                    self.say_where()
+                raise
+            finally:
+                self.finished.set()
+
+    def finish_early(self) -> None:
+        say("SIGTERM ends the recording. Saving the capture first.")
+        self.expects_modules = False
         try:
-            self._stop_and_save()
-        finally:
-            self.finished.set()
+            self.finish()
+        except RecordingError as error:
+            say(str(error))
+        else:
+            self.say_where()
+
+    def say_where(self) -> None:
+        if self.saved_at is not None:
+            say(f"the capture is in {self.logdir.run_name(self.run.name)}")
+        elif Path(self._staging).exists():
+            say(f"the capture is not in {self.logdir.name}. Copy it from {self._staging}")
 
     def _stop_and_save(self) -> None:
         failure: Exception | None = None
@@ -100,7 +140,7 @@ class Session:
             raise RecordingError(
                 f"The profiler wrote no capture, or only part of one, when told to stop ({failure})."
                 " Check that nothing else stops it. The files that it had written are in"
-                f" {self.logdir.run_location(self.run.name)}."
+                f" {self.logdir.run_name(self.run.name)}."
             ) from failure
         if problem:
             warn(problem)
@@ -115,13 +155,15 @@ class Session:
             versions=self.process.versions,
             annotated=self.annotated,
         )
+        by_ending = _by_ending(files)
+        self.endings = list(by_ending)
         try:
-            self.logdir.save(self.run.name, files[0], manifest, others=files[1:])
+            self.logdir.save(self.run.name, self.stem, manifest, by_ending)
         except Exception as error:  # Remote file systems raise classes of their own.
             raise RecordingError(
-                f"{self.logdir.location}: the capture could not be saved ({error})."
+                f"{self.logdir.name}: the capture could not be saved ({self.logdir.reason(error)})."
                 f" Copy it from {self._staging}."
-            ) from error
+            ) from None
         self.saved_at = time.monotonic()
 
     def _problem(self, capture: Path) -> str | None:
@@ -146,23 +188,26 @@ def enter(framework: Framework, logdir: Logdir) -> Session:
     thread = threading.current_thread()
     with _lock:
         if _current is None:
-            _current = Session(framework, logdir)
-        elif thread in _current.threads or _current.logdir.location != logdir.location:
+            session = Session(framework, logdir)
+            _current = session, Termination(session.finish_early)
+        session, _ = _current
+        if thread in session.threads or session.logdir.location != logdir.location:
             raise RecordingError(
-                f"This process is already recording into {_current.logdir.location}."
+                f"This process is already recording into {session.logdir.name}."
                 " End that recording first or, from another thread, pass the same logdir."
             )
-        _current.threads.add(thread)
-        return _current
+        session.threads.add(thread)
+        return session
 
 
 def leave(session: Session, thread: threading.Thread) -> None:
     global _current
-    with _lock:
+    with held_interrupt(session.say_where), _lock:
         session.threads.remove(thread)
-        if not session.threads:
-            _current = None
-            session.finish()
+        if _current and not session.threads:
+            (_, termination), _current = _current, None
+            with termination.closing():
+                session.finish()
 
 
 def _written(staging: Path, stopped_cleanly: bool) -> list[Path]:
@@ -179,6 +224,20 @@ def _written(staging: Path, stopped_cleanly: bool) -> list[Path]:
         return not path.stat().st_size, ".xplane." not in path.name, _JSON not in path.name, path
 
     return sorted(files, key=rank)
+
+
+def _by_ending(files: list[Path]) -> dict[str, Path]:
+    """By what follows the host's name in a profiler's file name: `.xplane.pb` of `a.b.xplane.pb`."""
+    endings: dict[str, Path] = {}
+    for file in files:
+        known = re.search(r"\.(xplane|trace)\..*", file.name)
+        ending = known[0] if known else f".{file.name}"
+        if not endings and not file.suffix:  # a capture that states no format has the usual one
+            ending = _XPLANE
+        if ending in (SUFFIX, *endings):
+            ending = f".{len(endings) + 1}{ending}"
+        endings[ending] = file
+    return endings
 
 
 def _mentions(path: Path, text: bytes) -> bool:

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING
 
 from xtrace.manifest import Failure, Request
 from xtrace.recording.errors import RecordingError
+from xtrace.recording.exchange import LONGEST_S, SHORTEST_S
 from xtrace.recording.logdir import Logdir
+from xtrace.recording.options import Options, checked
 from xtrace.servers.addresses import expand
 from xtrace.servers.landing import Landing
 from xtrace.servers.progress import Progress
@@ -21,7 +23,6 @@ if TYPE_CHECKING:
     from xtrace.servers.calls import Calls
     from xtrace.trace import Trace
 
-_SHORTEST_S, _LONGEST_S = 0.001, 86_400
 _REPORT_EVERY_S = 0.1
 
 
@@ -35,21 +36,25 @@ def capture(
     expect_cores: int | None = None,
     topology: str | None = None,
     progress: Callable[[Progress], None] | None = None,
+    profiler_options: Options | None = None,
 ) -> Trace:
     """Records all the servers from one agreed time, saves them as a new run, and loads it.
 
     A server that fails is named in the trace's findings. Ctrl-C ends the recording early and
-    keeps it; a second one stops the wait for replies.
+    keeps it; a second one stops the wait for replies. `XTRACE_TOKEN` is sent to the servers of
+    `start_server`.
 
     Args:
         addresses: Such as "host:9012", "host:9012-9015", "worker-{0..15}:9012" or "@hosts.txt".
         logdir: A folder, or a URL that fsspec can write to.
         duration_s: How long to record.
         timeout_s: How long a server may take to prepare its reply, and again to send it.
-        server_logdir: `logdir` as the servers see it. They then write their own files.
+        server_logdir: `logdir` as the frameworks' own servers see it. They then write their own
+            files. Those of `start_server` always send theirs.
         expect_cores: How many cores the job has, instead of the inferred number.
         topology: The same as a TPU slice name, such as "v3-8".
         progress: Called ten times a second with the stage, how far it is, and the failures.
+        profiler_options: Such as `{"python_tracer_level": 1, "tpu_trace_mode": "TRACE_COMPUTE"}`.
 
     Raises:
         XtraceError: If no server gave a capture.
@@ -58,13 +63,14 @@ def capture(
 
     servers = expand(addresses)
     for name, seconds in (("duration", duration_s), ("timeout", timeout_s)):
-        if not isinstance(seconds, int | float) or not _SHORTEST_S <= seconds <= _LONGEST_S:
+        if not isinstance(seconds, int | float) or not SHORTEST_S <= seconds <= LONGEST_S:
             raise RecordingError(f"The {name} is {seconds!r} s. Give one from 1 ms to a day.")
     declared_cores(expect_cores, topology)  # fails now, rather than after the recording
+    options = checked({} if profiler_options is None else profiler_options)
     folder = Logdir(logdir)
     on_servers = None if server_logdir is None else os.fspath(server_logdir)
     landing = Landing(Request(servers, duration_s), folder, on_servers)
-    calls = _calls(landing, timeout_s)
+    calls = _calls(landing, timeout_s, options)
     folder.prepare()
     failed = _watch(calls, progress or (lambda _: None)).failures
     if len(failed) == len(servers):
@@ -72,7 +78,7 @@ def capture(
     return load(landing.location, expect_cores=expect_cores, topology=topology)
 
 
-def _calls(landing: Landing, timeout_s: float) -> Calls:
+def _calls(landing: Landing, timeout_s: float, options: Options) -> Calls:
     try:
         from xtrace.servers.calls import Calls
     except ImportError as error:
@@ -80,7 +86,7 @@ def _calls(landing: Landing, timeout_s: float) -> Calls:
             "Capturing from servers needs grpcio. Install xtrace's extra `capture`, or run "
             "`pip install grpcio`."
         ) from error
-    return Calls(landing, timeout_s)
+    return Calls(landing, timeout_s, options)
 
 
 def _watch(calls: Calls, report: Callable[[Progress], None]) -> Progress:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from http import HTTPStatus
 
 from xtrace.manifest import Failure
+from xtrace.urls import without_secrets
 from xtrace.wording import clipped
 
 _LONGEST_DETAILS = 200
@@ -12,7 +14,8 @@ _BY_FOLDER = "capture a shorter time, or let the servers write the files with --
 
 DOWN = Failure(
     "nothing listens there",
-    "Check that the process is running and has called xtrace.start_server(), and on which port.",
+    "Check that the process is running and has called xtrace.start_server(), and on which port. "
+    "From another host, it can be reached only if it was started with XTRACE_TOKEN set.",
 )
 UNKNOWN_HOST = Failure("its name does not resolve", "Check the host's name.")
 UNREACHABLE = Failure(
@@ -21,7 +24,7 @@ UNREACHABLE = Failure(
 )
 LOST = Failure(
     "the connection broke off",
-    f"See whether the job ended or ran out of memory. If so, {_BY_FOLDER}.",
+    "See whether the job ended or ran out of memory. If so, capture a shorter time.",
 )
 NO_PROFILER = Failure(
     "what listens there is no profiler server",
@@ -55,9 +58,26 @@ def left_on_server(folder: str, run_folder: str) -> Failure:
     )
 
 
-def unsaved(error: Exception) -> Failure:
-    cause = f"its capture could not be saved ({clipped(str(error), _LONGEST_DETAILS)})"
+def unsaved(reason: str) -> Failure:
+    cause = f"its capture could not be saved ({clipped(reason, _LONGEST_DETAILS)})"
     return Failure(cause, "Check the free space and the permissions of the logdir.")
+
+
+def no_room(error: OSError) -> Failure:
+    cause = f"its capture could not be received ({error.strerror})"
+    return Failure(cause, "Set TMPDIR to a folder with more space.")
+
+
+def of_http(status: int, text: str, has_token: bool) -> Failure:
+    """From the answer of a server of `start_server`."""
+    if status == HTTPStatus.UNAUTHORIZED:
+        cause = "it refuses this token" if has_token else "it wants a token"
+        return Failure(cause, "Set XTRACE_TOKEN here to the value that it has in the job.")
+    if status == HTTPStatus.CONFLICT:
+        return BUSY
+    # Its errors are a sentence with the cause, and then the remedy.
+    cause, _, remedy = clipped(text, 2 * _LONGEST_DETAILS).partition(". ")
+    return Failure(f"it answered: {cause.rstrip('.')}", remedy or "See that process's log.")
 
 
 def of_status(code: str, details: str, was_connected: bool) -> Failure:
@@ -69,7 +89,7 @@ def of_status(code: str, details: str, was_connected: bool) -> Failure:
     if code == "RESOURCE_EXHAUSTED" or "serialize" in details:
         return TOO_LARGE
     if code != "UNAVAILABLE":
-        cause = f"it answered {code}: {clipped(details, _LONGEST_DETAILS)}"
+        cause = f"it answered {code}: {clipped(without_secrets(details), _LONGEST_DETAILS)}"
         return Failure(cause, f"See that process's log. If the capture is large, {_BY_FOLDER}.")
     if was_connected:
         return LOST

@@ -6,10 +6,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xtrace.readers import wire
-from xtrace.readers.messages import classes_in
+from xtrace.readers.messages import BrokenBytes, classes_in
+from xtrace.recording.exchange import Order
+from xtrace.recording.options import split
+from xtrace.sources.content import Content
 
 PROFILE = "/tensorflow.ProfilerService/Profile"
 TERMINATE = "/tensorflow.ProfilerService/Terminate"
+_VALUE_FIELDS = {str: "string_value", bool: "bool_value", int: "int64_value"}
+_WAY_TO_EVENTS = (1, 3, 4)  # the fields `XSpace.planes`, `XPlane.lines` and `XLine.events`
 
 message_class = classes_in(Path(__file__).with_name("service.binpb"), "tensorflow")
 
@@ -19,16 +24,17 @@ class Reply(NamedTuple):
     xspace: memoryview | None
 
 
-def profile_request(start_ns: int, duration_ms: int, **fields: str | bool) -> bytes:
+def profile_request(order: Order, **fields: str | bool) -> bytes:
+    duration_ms = round(order.duration_s * 1000)
+    named, advanced = split(order.options)
     options = {
+        **named,
         "version": 1,
-        "host_tracer_level": 2,
-        "device_tracer_level": 1,
-        "python_tracer_level": 0,  # tracing every call slows the host enough to starve the device
-        "include_dataset_ops": True,
-        "enable_hlo_proto": True,
-        "start_timestamp_ns": start_ns,
+        "start_timestamp_ns": order.start_ns,
         "duration_ms": duration_ms,
+        "advanced_configuration": {
+            name: {_VALUE_FIELDS[type(value)]: value} for name, value in advanced.items()
+        },
     }
     request = message_class("ProfileRequest")(duration_ms=duration_ms, opts=options, **fields)
     return bytes(request.SerializeToString())
@@ -48,3 +54,18 @@ def read_reply(data: bytes) -> Reply:
         elif field.number == declared["xspace"].number:
             xspace = memoryview(data)[field.begin : field.end]
     return Reply(is_empty, xspace)
+
+
+def has_events(xspace: Path) -> bool:
+    """What the frameworks' servers report as `empty_trace`. Damage is for the reader to name."""
+    with xspace.open("rb") as file:
+        data = Content(xspace.name, file).data
+
+    def holds(way: tuple[int, ...], begin: int, end: int) -> bool:
+        parts = (field for field in wire.fields(data, begin, end) if field.number == way[0])
+        return any(len(way) == 1 or holds(way[1:], part.begin, part.end) for part in parts)
+
+    try:
+        return holds(_WAY_TO_EVENTS, 0, len(data))
+    except BrokenBytes:
+        return True

@@ -164,7 +164,7 @@ def _walk(name: str, root: str) -> Listing:
             continue
         listing.folders.append(shown)
         for entry in entries:
-            if entry.name in _SKIPPED_FOLDERS:
+            if entry.name in _SKIPPED_FOLDERS or entry.name.startswith(".xtrace-"):
                 continue
             if entry.is_symlink():
                 links.append((entry.path, os.path.realpath(entry.path)))

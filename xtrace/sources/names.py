@@ -9,7 +9,8 @@ from xtrace import manifest
 # Browsers and file managers mark a second copy before any of the dots: `host.xplane (1).pb`.
 _COPY = r"(?: ?\(\d+\)| - copy(?: \(\d+\))?| copy(?: \d+)?)?"
 _CAPTURE = re.compile(
-    rf"(xplane{_COPY}\.(pb|riegeli)|trace{_COPY}\.json|\.trace){_COPY}(\.gz)?$", re.IGNORECASE
+    rf"(xplane{_COPY}\.(pb|riegeli)|(?<!\.x)trace{_COPY}\.json|\.trace){_COPY}(\.gz)?$",
+    re.IGNORECASE,
 )
 _SUFFIXES = re.compile(rf"(\.(xplane|pb|riegeli|trace|xtrace|json|gz){_COPY})+$", re.IGNORECASE)
 _PROGRAM = re.compile(rf"\.hlo(_proto)?{_COPY}\.pb(\.gz)?$", re.IGNORECASE)
@@ -17,7 +18,9 @@ _ARCHIVE = re.compile(rf"\.(zip|tar|tgz|tar{_COPY}\.(gz|bz2|xz))$", re.IGNORECAS
 # What operating systems, TensorBoard, XProf and xtrace's exports leave among captures.
 _STRAY = re.compile(
     r"(^|/)(\._[^/]*|\.DS_Store|events\.out\.tfevents[^/]*|xtrace-export\.json)$|(^|/)__MACOSX/"
-    r"|\.(op_stats(_v\d+)?\.pb|sstable|profile-empty)$",
+    r"|\.(op_stats(_v\d+)?\.pb|sstable|profile-empty)$"
+    # What a recording or an export is still writing, or was when it was killed.
+    r"|/\.[^/]*\.part$|(^|/)\.xtrace-\w{8}/",
     re.IGNORECASE,
 )
 

@@ -1,6 +1,7 @@
 """Starts a job of two processes with a server each, and captures it from outside.
 
-The frameworks' servers listen on every interface, so this runs in a network namespace of its own.
+The frameworks' servers listen on every interface, and so do ours with a token. This therefore
+runs in a network namespace of its own.
 """
 
 import fcntl
@@ -60,11 +61,22 @@ def torch_job():
     return model, step
 
 
+def framework_server(framework, port):
+    if framework == "jax":
+        import jax
+
+        return jax.profiler.start_server(port)
+    import torch_xla.debug.profiler as xp
+
+    return xp.start_server(port, only_on_master=False)
+
+
 def work(framework):
     """Steps until its standard input is closed."""
     model, step = jax_job() if framework == "jax" else torch_job()
     server = xtrace.start_server(model=model)
     assert xtrace.start_server() is server
+    _held = framework_server(framework, server.port + 100)
     step(0)
     step(1)
     print(server.port, flush=True)
@@ -75,7 +87,6 @@ def work(framework):
         step(number)
         number += 1
         parent.join(0.01)
-    server.stop()
 
 
 def interrupt_after_a_second(progress):
@@ -83,18 +94,44 @@ def interrupt_after_a_second(progress):
         raise KeyboardInterrupt
 
 
+def refusal(*arguments, **options):
+    try:
+        xtrace.capture(*arguments, **options)
+    except xtrace.XtraceError as error:
+        return str(error)
+    return None
+
+
 def capture(framework, folder):
     assert os.readlink("/proc/self/ns/net") != os.environ["OUTER_NETWORK"]
     with socket.socket() as control:
         fcntl.ioctl(control, SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", UP))
-    command = [sys.executable, __file__, framework]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(command, **pipes) as first, subprocess.Popen(command, **pipes) as second:
-        ports = sorted(int(worker.stdout.readline()) for worker in (first, second))
-        xtrace.capture("127.0.0.1:9012-9014", f"{folder}/sent", 0.5)
-        both, written = "127.0.0.1:9012-9013", f"{folder}/written"
-        xtrace.capture(both, written, 300, server_logdir=written, progress=interrupt_after_a_second)
-    print(json.dumps({"ports": ports, "exits": [first.returncode, second.returncode]}))
+
+    def start(**variables):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        command = [sys.executable, __file__, framework]
+        return subprocess.Popen(command, env=os.environ | variables, **pipes)
+
+    # Only a server that listens on every interface answers at 127.0.0.2.
+    with start(LOCAL_RANK="0") as first, start(LOCAL_RANK="1", XTRACE_TOKEN="sesame") as second:
+        facts = {"ports": [int(worker.stdout.readline()) for worker in (first, second)]}
+        facts["from_afar"] = refusal("127.0.0.2:9012-9013", f"{folder}/refused", 0.01)
+        os.environ["XTRACE_TOKEN"] = "sesame"
+        ours, theirs = "127.0.0.1:9012 127.0.0.2:9013", "127.0.0.1:9112-9113"
+        xtrace.capture(f"{ours} 127.0.0.1:9014", f"{folder}/sent", 0.5)
+        early = {"duration_s": 300, "progress": interrupt_after_a_second}
+        xtrace.capture(ours, f"{folder}/stopped", server_logdir=f"{folder}/named", **early)
+        xtrace.capture(theirs, f"{folder}/written", server_logdir=f"{folder}/written", **early)
+        options = {"python_tracer_level": 1, "gpu_max_activity_api_events": 12345}
+        mixed = "127.0.0.1:9012 127.0.0.1:9113"
+        xtrace.capture(mixed, f"{folder}/options", 0.2, profiler_options=options)
+
+        def end_the_job(progress):
+            if progress.stage == "recording" and progress.done > 0.5:
+                first.stdin.close()
+
+        xtrace.capture("127.0.0.1:9012", f"{folder}/ended", 300, progress=end_the_job)
+    print(json.dumps({**facts, "exits": [first.returncode, second.returncode]}))
 
 
 if __name__ == "__main__":
