@@ -7,11 +7,11 @@ import json
 import shutil
 
 import pytest
+from xtrace.backends.tpu_text import op_lines
 
 import xtrace
 from xspace_builder import Space, instruction
 from xtrace import readers
-from xtrace.backends.tpu_text import op_lines
 from xtrace.merge.programs import programs_of
 from xtrace.programs.from_text import TextInstruction
 from xtrace.programs.kinds import kind_of

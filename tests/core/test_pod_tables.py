@@ -15,7 +15,7 @@ from builders import job
 from xtrace import readers
 from xtrace.backends.model import Op
 from xtrace.loading import workers
-from xtrace.merge.instructions import instructions_of
+from xtrace.merge.programs import programs_of
 from xtrace.packed import PackedColumn
 from xtrace.programs.identity import ProgramKey
 from xtrace.reduce.op_table import OpsBeyond, OpTable
@@ -91,4 +91,4 @@ def test_json_is_parsed_once_although_advice_reads_its_hlo_text(tmp_path, monkey
     path.write_bytes(gzip.compress(json.dumps({"traceEvents": events}).encode()))
     merged = xtrace.load(path)._view.merged
     monkeypatch.delattr(readers, "read")
-    assert instructions_of(merged).find(merged.ops.program[0], "copy.1").opcode == "copy"
+    assert programs_of(merged).instruction(merged.ops.program[0], "copy.1").opcode == "copy"

@@ -41,7 +41,8 @@ FIGURES = """() => {
   const rows = (grid) => dash_ag_grid.getApi(grid.closest('[id]').id).getGridOption('rowData');
   return {
     words: all('#trouble, #facts, #findings, #page, #op-panel').map(words),
-    controls: all('label.field input, #control-run, #control-base').map((e) => [e.value || e.textContent, e.placeholder]),
+    controls: all('label.field input, #control-run, #control-base')
+      .map((e) => [e.value || e.textContent, e.placeholder]),
     pressed: all('[aria-pressed=true], [aria-current=true]').map(words),
     tables: all('.ag-root-wrapper').map(rows),
     sketches: all('[data-sketch]').map((host) => [host.dataset.sketch, host.querySelectorAll('g').length]),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from xtrace.advising.advice import Advice
 from xtrace.advising.below_floor import below_floor
@@ -19,8 +18,8 @@ from xtrace.advising.resharding import resharding
 from xtrace.advising.subject import Subject
 from xtrace.advising.undonated import undonated
 from xtrace.advising.wide_dtype import wide_dtype
-from xtrace.errors import XtraceError
-from xtrace.merge.view import View, remembered
+from xtrace.memo import remembered
+from xtrace.merge.view import View
 
 Pattern = Callable[[Subject], Iterator[Advice]]
 
@@ -41,25 +40,18 @@ PATTERNS: tuple[Pattern, ...] = (
 )
 
 
-class Advised(NamedTuple):
-    pieces: list[Advice]  # the largest saving of time first, then the largest of memory
-    problem: str  # why the files could not be read again, if a pattern needed them
-
-
 @remembered
-def advise(view: View) -> Advised:
-    subject, found, problem = Subject(view), [], ""
+def advise(view: View) -> list[Advice]:
+    """The largest saving of time first, then the largest of memory."""
+    subject, found = Subject(view), []
     for pattern in PATTERNS:
-        try:
-            for piece in pattern(subject):
-                if piece.saving_us >= subject.least_us:
-                    subject.unclaimed[list(piece.ops)] = False
-                    found.append(piece)
-                elif piece.saving_bytes or not subject.has_times:
-                    found.append(piece)
-        except XtraceError as error:
-            problem = str(error)
-    return Advised(sorted(found, key=_rank, reverse=True), problem)
+        for piece in pattern(subject):
+            if piece.saving_us >= subject.least_us:
+                subject.unclaimed[list(piece.ops)] = False
+                found.append(piece)
+            elif piece.saving_bytes or not subject.has_times:
+                found.append(piece)
+    return sorted(found, key=_rank, reverse=True)
 
 
 def _rank(piece: Advice) -> tuple[float, int]:

@@ -10,7 +10,8 @@ import numpy as np
 
 from xtrace.analyses.peaks import largest_peak
 from xtrace.arrays import ints
-from xtrace.buffers.replay import ContradictionError, Replay, replay_of
+from xtrace.buffers.replay import MAIN_MEMORY, ContradictionError, Replay, replay_of
+from xtrace.memo import remembered
 from xtrace.merge.view import View
 from xtrace.programs.buffers import BufferAssignment
 from xtrace.programs.program import Program
@@ -48,16 +49,14 @@ def bytes_saved(view: View, program: Program | None, share: Callable[[Shape], fl
     return int(saved) if saved >= least_bytes(view) else None
 
 
+@remembered
 def _shapes(program: Program) -> _Shapes | None:
-    if _Shapes not in program.derived:
-        try:
-            replay = replay_of(program)
-        except ContradictionError:  # the memory report says so
-            replay = None
-        assignment = replay and program.buffer_assignment()
-        program.derived[_Shapes] = replay and assignment and _read(program, replay, assignment)
-    found: _Shapes | None = program.derived[_Shapes]
-    return found
+    try:
+        replay = replay_of(program, MAIN_MEMORY)
+    except ContradictionError:  # the memory report says so
+        return None
+    assignment = replay and program.buffer_assignment()
+    return _read(program, replay, assignment) if replay and assignment else None
 
 
 def _read(program: Program, replay: Replay, assignment: BufferAssignment) -> _Shapes:

@@ -15,9 +15,9 @@ from xtrace.buffers.arguments import Arguments
 from xtrace.buffers.flow import Value, flow_of
 from xtrace.buffers.kinds import INPUT
 from xtrace.cost.opcodes import BOOKKEEPING, REARRANGING
-from xtrace.merge.instructions import instructions_of
+from xtrace.memo import remembered
 from xtrace.merge.programs import programs_of
-from xtrace.merge.view import View, remembered
+from xtrace.merge.view import View
 from xtrace.naming import ProgramNames
 from xtrace.programs.identity import ProgramKey
 from xtrace.programs.instruction import WRAPPER_OPCODES, Instruction
@@ -43,14 +43,13 @@ class Listing(NamedTuple):
 
 @remembered
 def listings(view: View) -> list[Listing]:
-    ops, instructions = view.merged.ops, instructions_of(view.merged)
+    ops, programs = view.merged.ops, programs_of(view.merged)
     found: dict[ProgramKey, dict[int, Instruction]] = {}
     rows = np.sort(_by_time(view)[:MOST_OPS] if view.merged.has_times else _by_time(view))
     keys, names = ops.program.take(rows).tolist(), ops.op.take(rows).tolist()
     for row, key, name in zip(rows.tolist(), keys, names, strict=True):
-        if instruction := instructions.find(key, name):
+        if instruction := programs.instruction(key, name):
             found.setdefault(key, {})[row] = instruction
-    programs = programs_of(view.merged)
     return [
         Listing(key, programs.get(key), own, {row: touched(op) for row, op in own.items()})
         for key, own in found.items()
@@ -70,12 +69,9 @@ def _by_time(view: View) -> Ints:
     return rows[np.argsort(-view.op_time[rows], kind="stable")]
 
 
+@remembered
 def arguments_of(program: Program) -> Arguments:
-    if Arguments not in program.derived:
-        named = cache(ProgramNames.shared(program).of)
-        program.derived[Arguments] = Arguments(program, flow_of(program), named)
-    arguments: Arguments = program.derived[Arguments]
-    return arguments
+    return Arguments(program, flow_of(program), cache(ProgramNames.shared(program).of))
 
 
 def weight_behind(program: Program, value: Instruction) -> Instruction | None:

@@ -14,7 +14,7 @@ from xtrace.analyses.split import Parts, parts
 from xtrace.arrays import PS_PER_US, Array, Flags, Floats, Ints, group_rows
 from xtrace.checks.framework import PYTORCH, framework
 from xtrace.interned import Interned
-from xtrace.merge.instructions import instructions_of
+from xtrace.merge.programs import programs_of
 from xtrace.merge.view import View
 from xtrace.programs.instruction import Instruction
 from xtrace.scopes.model import UNSCOPED
@@ -72,8 +72,7 @@ class Subject:
         return op_floor(self.view) / PS_PER_US
 
     def instruction(self, row: int) -> Instruction | None:
-        """The first call reads the files again, so rule out what you can before it."""
-        return instructions_of(self.view.merged).find(self.ops.program[row], self.ops.op[row])
+        return programs_of(self.view.merged).instruction(self.ops.program[row], self.ops.op[row])
 
     def groups(self, chosen: Flags, weight: Array) -> Iterator[Group]:
         """The chosen ops by module, with repeated layers as one, the heaviest group first."""

@@ -9,7 +9,8 @@ from xtrace.analyses.idle import idle_per_step
 from xtrace.analyses.split import working_cores
 from xtrace.arrays import PS_PER_US
 from xtrace.checks.speed import tracing_annotations
-from xtrace.merge.view import View, remembered
+from xtrace.memo import remembered
+from xtrace.merge.view import View
 from xtrace.reduce.idle import ANNOTATION, BETWEEN_OPS, PYTHON, UNEXPLAINED
 from xtrace.reduce.model import Cause
 from xtrace.reduce.origins import without_variant

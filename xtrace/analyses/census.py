@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from xtrace.memo import remembered
 from xtrace.merge.model import Core, Merged
-from xtrace.merge.view import View, remembered
+from xtrace.merge.view import View
 
 _MOST_TPU_CORES = 20_000
 # Ranks are numbered without gaps, unlike hosts, workers and process ids.

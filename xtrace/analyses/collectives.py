@@ -11,7 +11,8 @@ from xtrace.analyses.efficiency import PS_PER_S
 from xtrace.analyses.ops import heaviest_first, labels
 from xtrace.analyses.waits import pair_rows, waits
 from xtrace.arrays import Flags, Floats, Ints, distinct, ratio
-from xtrace.merge.view import View, remembered
+from xtrace.memo import remembered
+from xtrace.merge.view import View
 from xtrace.reduce.op_table import OpTable
 from xtrace.rows import Rows
 from xtrace.tables import TABLES

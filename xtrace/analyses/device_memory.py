@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from weakref import WeakKeyDictionary
-
 from xtrace.analyses.peaks import peaks, programs_by_core
-from xtrace.backends.allocators import Pool, read_pools
+from xtrace.backends.allocators import Pool
+from xtrace.memo import remembered
 from xtrace.merge.model import Core, Merged
-from xtrace.merge.programs import read_again
-from xtrace.merge.view import View, remembered
-from xtrace.readers.messages import BrokenBytes
+from xtrace.merge.view import View
 from xtrace.rows import Rows
 from xtrace.tables import TABLES
-
-_POOLS: WeakKeyDictionary[Merged, dict[int, dict[int, Pool]]] = WeakKeyDictionary()
 
 
 @remembered
@@ -41,10 +36,4 @@ def _pool_of(merged: Merged, core: Core) -> Pool | None:
     capture, device = merged.captures[core.capture], core.summary.device
     if capture.format != "xplane" or device.kind not in ("tpu", "gpu") or device.ordinal is None:
         return None
-    known = _POOLS.setdefault(merged, {})
-    if core.capture not in known:
-        try:
-            known[core.capture] = read_pools(read_again(capture))
-        except BrokenBytes:  # loading has reported it
-            known[core.capture] = {}
-    return known[core.capture].get(device.ordinal // 2 if device.megacore else device.ordinal)
+    return capture.pools.get(device.ordinal // 2 if device.megacore else device.ordinal)

@@ -11,7 +11,8 @@ from xtrace.analyses.hierarchy import hierarchy
 from xtrace.analyses.split import compute_scale
 from xtrace.arrays import Array, Flags, Floats, ratio
 from xtrace.cost import Peaks
-from xtrace.merge.view import View, remembered
+from xtrace.memo import remembered
+from xtrace.merge.view import View
 
 PS_PER_S = 1e12
 _ROUNDING = 1e-9

@@ -6,8 +6,9 @@ import numpy as np
 
 from xtrace.arrays import Flags, Ints, flags, group_rows, ints
 from xtrace.backends.model import Collective
+from xtrace.memo import remembered
 from xtrace.merge.model import Core
-from xtrace.merge.view import View, remembered
+from xtrace.merge.view import View
 
 NO_GROUP = -1
 

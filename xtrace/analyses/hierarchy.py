@@ -6,7 +6,8 @@ import numpy as np
 
 from xtrace.arrays import Array, Ints, ints, sum_by
 from xtrace.interned import Interned
-from xtrace.merge.view import View, remembered
+from xtrace.memo import remembered
+from xtrace.merge.view import View
 
 TOP = -1  # the parent of the outermost modules
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from xtrace.analyses.cores import window
 from xtrace.arrays import Flags, Floats, distinct, group_rows, weigh
+from xtrace.memo import remembered
 from xtrace.merge.model import Core
-from xtrace.merge.view import View, remembered
+from xtrace.merge.view import View
 from xtrace.reduce.idle import BETWEEN_OPS
 from xtrace.reduce.model import Cause
 from xtrace.rows import Rows

@@ -9,7 +9,7 @@ import numpy as np
 from xtrace.analyses.ops import time_by
 from xtrace.arrays import PS_PER_US, Flags
 from xtrace.errors import XtraceError
-from xtrace.merge.instructions import instructions_of
+from xtrace.merge.programs import programs_of
 from xtrace.merge.view import View
 from xtrace.programs.from_text import TextInstruction
 from xtrace.programs.identity import ProgramKey
@@ -55,8 +55,8 @@ def series_with(view: View, key: ProgramKey, name: str) -> View:
 
 def instruction_called(view: View, key: ProgramKey, name: str) -> Instruction | None:
     """Without the program, also an operand that an op's text only mentions."""
-    instructions = instructions_of(view.merged)
-    if (found := instructions.find(key, name)) or key in instructions.programs:
+    programs = programs_of(view.merged)
+    if (found := programs.instruction(key, name)) or key in programs:
         return found
     operands = (operand for user in users_by_text(view, key, name) for operand in user.operands)
     return next((operand for operand in operands if operand.name == name), None)
@@ -64,11 +64,11 @@ def instruction_called(view: View, key: ProgramKey, name: str) -> Instruction | 
 
 def users_by_text(view: View, key: ProgramKey, name: str) -> list[Instruction]:
     """The ops that ran and whose line of HLO has this operand."""
-    known, instructions = view.merged.ops, instructions_of(view.merged)
+    known, programs = view.merged.ops, programs_of(view.merged)
     names = known.op.take(np.flatnonzero(known.program.equals(key))).values
     return [
         user
-        for user in (instructions.find(key, op) for op in names)
+        for user in (programs.instruction(key, op) for op in names)
         if isinstance(user, TextInstruction)
         and name in user.text()
         and any(operand.name == name for operand in user.operands)

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from xtrace.errors import XtraceError
-from xtrace.merge.instructions import instructions_of
 from xtrace.merge.model import Merged
+from xtrace.merge.programs import programs_of
 from xtrace.merge.view import View
 from xtrace.naming import ProgramNames
 from xtrace.programs import shapes
@@ -26,12 +25,8 @@ def shape_text(instruction: Instruction | None) -> str | None:
 
 
 def forms(merged: Merged, listed: OpTable) -> dict[str, list[str | None]]:
-    """The columns `shape` and `kind`. The times of ops must outlive their files, so these give way."""
-    found: list[Instruction | None]
-    try:
-        found = list(map(instructions_of(merged).find, listed.program.tolist(), listed.op.tolist()))
-    except XtraceError:
-        found = [None] * len(listed)
+    """The columns `shape` and `kind`."""
+    found = list(map(programs_of(merged).instruction, listed.program.tolist(), listed.op.tolist()))
     facts = listed.collective.tolist(), listed.category.tolist(), listed.name.tolist()
     kinds = [
         collective.kind if collective else (instruction and kind_of(instruction, category, name))
@@ -62,13 +57,13 @@ def members_of(wrapper: Instruction, names: ProgramNames) -> list[dict[str, Any]
 
 
 def members(view: View) -> Rows:
-    known, instructions = view.merged.ops, instructions_of(view.merged)
+    known, programs = view.merged.ops, programs_of(view.merged)
     rows = np.flatnonzero(view.is_listed)
     listed = known.take(rows[np.argsort(-view.times.self_time[rows], kind="stable")])
     records: list[dict[str, Any]] = []
     for key, op in dict.fromkeys(zip(listed.program.tolist(), listed.op.tolist(), strict=True)):
-        program = instructions.programs.get(key)
+        program = programs.get(key)
         if wrapper := program and program.instruction(op):
-            own = members_of(wrapper, instructions.names(key))
+            own = members_of(wrapper, programs.names(key))
             records += [{"program": key.label, "op": op, **record} for record in own]
     return Rows.of_records(TABLES["members"], records)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,33 +14,29 @@ from xtrace.arrays import flags, ints, ratio
 from xtrace.buffers.contents import Buffer
 from xtrace.buffers.footprint import Footprint
 from xtrace.buffers.kinds import KINDS
-from xtrace.buffers.replay import MAIN_MEMORY, replay_of
-from xtrace.errors import XtraceError
+from xtrace.buffers.replay import MAIN_MEMORY, ContradictionError, replay_of
 from xtrace.interned import Interned
+from xtrace.memo import remembered
 from xtrace.merge.model import Merged
 from xtrace.merge.programs import programs_of
 from xtrace.merge.selection import Selection
-from xtrace.merge.view import View, remembered
-from xtrace.naming import ProgramNames
+from xtrace.merge.view import View
 from xtrace.programs.identity import ProgramKey
 from xtrace.rows import Rows
 from xtrace.tables import TABLES
 
-_FOOTPRINTS: WeakKeyDictionary[Merged, dict[tuple[ProgramKey, int], Footprint]] = (
-    WeakKeyDictionary()
-)
-
 
 def footprint(merged: Merged, key: ProgramKey, space: int = MAIN_MEMORY) -> Footprint:
     """Of a program that has a peak. Raises `ContradictionError` only for another space."""
-    known = _FOOTPRINTS.setdefault(merged, {})
-    if (key, space) not in known:
-        program = programs_of(merged).get(key)
-        replay = replay_of(program, space) if program else None
-        if program is None or replay is None:
-            raise XtraceError(f"{merged.run}: {key.label} is no longer there. Load it again.")
-        known[key, space] = Footprint(program, replay, ProgramNames.shared(program, merged.names))
-    return known[key, space]
+    return _footprint(merged, key, space)
+
+
+@remembered
+def _footprint(merged: Merged, key: ProgramKey, space: int) -> Footprint:
+    programs = programs_of(merged)
+    if (replay := replay_of(programs[key], space)) is None:
+        raise ContradictionError("is missing")
+    return Footprint(programs[key], replay, programs.names(key))
 
 
 def is_selected(selection: Selection, buffer: Buffer) -> bool:

@@ -7,8 +7,9 @@ import numpy as np
 from xtrace.analyses import efficiency
 from xtrace.analyses.hierarchy import hierarchy
 from xtrace.arrays import Array, Floats, Ints, join, ratio, sum_by
+from xtrace.memo import remembered
 from xtrace.merge.model import Core
-from xtrace.merge.view import CoreTimes, View, remembered
+from xtrace.merge.view import CoreTimes, View
 from xtrace.rows import Rows
 from xtrace.scopes import PHASES
 from xtrace.tables import TABLES

@@ -12,7 +12,7 @@ from xtrace.analyses.lookup import users_by_text
 from xtrace.analyses.members import shape_text
 from xtrace.arrays import PS_PER_US
 from xtrace.backends import collectives
-from xtrace.merge.instructions import instructions_of
+from xtrace.merge.programs import programs_of
 from xtrace.merge.view import View
 from xtrace.programs.identity import ProgramKey
 from xtrace.programs.instruction import Instruction
@@ -39,8 +39,8 @@ class Brief(NamedTuple):
 class Neighbourhood:
     def __init__(self, view: View, key: ProgramKey) -> None:
         self._view, self._key = view, key
-        self._instructions = instructions_of(view.merged)
-        self.program = self._instructions.programs.get(key)
+        self._programs = programs_of(view.merged)
+        self.program = self._programs.get(key)
         known = view.merged.ops
         rows = np.flatnonzero(known.program.equals(key))
         rows = rows[np.argsort(-view.times.self_time[rows], kind="stable")]
@@ -52,14 +52,14 @@ class Neighbourhood:
     def brief(self, name: str, instruction: Instruction | None) -> Brief:
         """An op has the module that all tables give it."""
         if instruction and not instruction.opcode:  # known only as an operand in another's text
-            instruction = self._instructions.find(self._key, name) or instruction
+            instruction = self._programs.instruction(self._key, name) or instruction
         opcode = (instruction and instruction.opcode) or None
         bare = Brief(name, opcode, None, shape_text(instruction))
         if name in self.rows:
             return self._of_op(bare, instruction)
         if instruction is None or instruction.computation is None:
             return bare
-        place = self._instructions.names(self._key).of(instruction)
+        place = self._programs.names(self._key).of(instruction)
         collective = collectives.recognise(instruction)
         return bare._replace(
             kind=collective.kind if collective else kind_of(instruction) or None,

@@ -7,7 +7,8 @@ import numpy as np
 from xtrace.analyses.collectives import exposed_by_op
 from xtrace.analyses.split import compute_scale
 from xtrace.arrays import PS_PER_US, Floats
-from xtrace.merge.view import View, remembered
+from xtrace.memo import remembered
+from xtrace.merge.view import View
 
 
 @remembered

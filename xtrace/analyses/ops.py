@@ -13,7 +13,8 @@ from xtrace.analyses.members import forms
 from xtrace.analyses.peaks import peak_columns
 from xtrace.arrays import Array, Flags, Floats, Ints, distinct, group_rows, join, ratio
 from xtrace.interned import Interned
-from xtrace.merge.view import View, remembered
+from xtrace.memo import remembered
+from xtrace.merge.view import View
 from xtrace.programs.identity import ProgramKey
 from xtrace.reduce.op_table import OpTable
 from xtrace.rows import Rows

@@ -9,8 +9,9 @@ import numpy as np
 
 from xtrace.buffers.replay import Peak
 from xtrace.byte_sizes import size_text
+from xtrace.memo import remembered
 from xtrace.merge.model import Core
-from xtrace.merge.view import View, remembered
+from xtrace.merge.view import View
 from xtrace.programs.identity import ProgramKey
 
 

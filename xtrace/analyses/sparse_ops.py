@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from xtrace.analyses.ops import heaviest_first, labels
@@ -21,9 +24,8 @@ def sparse_ops(view: View) -> Rows:
     if view.selection.filters_steps:
         owners = {core.id: core for core in view.cores}
         cores = [core for core in cores if core.id in owners]
-        tallies = rescan.map_timelines(
-            merged, cores, lambda core, timeline: _in_steps(view, owners[core.id], timeline)
-        )
+        found = dict(rescan.each_timeline(merged, cores, lambda c: _in_steps(view, owners[c.id])))
+        tallies = [found[core] for core in cores]
     else:
         tallies = [core.summary.op_times for core in cores]
     executions, self_time = np.zeros((2, len(merged.ops)))
@@ -35,7 +37,10 @@ def sparse_ops(view: View) -> Rows:
     return Rows.of_columns(TABLES["sparse_ops"], columns)
 
 
-def _in_steps(view: View, owner: Core, timeline: Timeline) -> Tally:
+def _in_steps(view: View, owner: Core) -> Callable[[Timeline], Tally]:
     steps, chosen = owner.summary.steps, view.step_mask(owner)
-    first, end = (np.searchsorted(timeline.start, t[chosen]) for t in (steps.start, steps.stop))
-    return tally_events(timeline, Spans(first, end))
+    return partial(_tally_between, Spans(steps.start[chosen], steps.stop[chosen]))
+
+
+def _tally_between(times: Spans, timeline: Timeline) -> Tally:
+    return tally_events(timeline, Spans(*(np.searchsorted(timeline.start, at) for at in times)))

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from xtrace.analyses.cores import window
 from xtrace.analyses.steps import step_time
 from xtrace.arrays import PS_PER_US
+from xtrace.memo import remembered
 from xtrace.merge.model import Core
-from xtrace.merge.view import View, remembered
+from xtrace.merge.view import View
 
 
 class Parts(NamedTuple):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +13,14 @@ from xtrace.analyses.modules import module_rows
 from xtrace.arrays import Flags, Floats, Ints, distinct, ints, join, ranges_of, weigh
 from xtrace.backends.model import Timeline
 from xtrace.interned import Interned
+from xtrace.intervals import Spans
 from xtrace.merge import rescan
 from xtrace.merge.model import Core
 from xtrace.merge.view import View
 from xtrace.rows import Rows
 from xtrace.tables import TABLES
+
+_LEFT_OUT = -1
 
 
 class Cells(NamedTuple):
@@ -37,20 +40,20 @@ class Cells(NamedTuple):
 
 def time_by_step(view: View, chosen: Mapping[Core, Flags]) -> Cells:
     """Of the selected ops in the chosen steps, as means over the cores that have each step."""
-    tree, lock = hierarchy(view), threading.Lock()
+    tree = hierarchy(view)
     sums = Cells(ints(), ints(), np.zeros(0), np.zeros(0))
     waiting: list[Cells] = []
 
-    def add(core: Core, timeline: Timeline) -> None:
-        nonlocal sums
-        cells = _of_core(view, core, timeline, chosen[core])
-        with lock:
-            waiting.append(cells)
-            if sum(len(part.step) for part in waiting) >= len(sums.step):
-                sums = Cells.summed([sums, *waiting])
-                waiting.clear()
+    def job(core: Core) -> Callable[[Timeline], Cells]:
+        steps, own = core.summary.steps, chosen[core]
+        events = Spans(steps.first_event[own], steps.end_event[own])
+        module = np.where(view.op_mask, tree.of_op, _LEFT_OUT)[core.op_rows]
+        return partial(_of_core, core.step_numbers[own], events, module)
 
-    rescan.map_timelines(view.merged, [core for core in chosen if chosen[core].any()], add)
+    for _, cells in rescan.each_timeline(view.merged, [c for c in chosen if chosen[c].any()], job):
+        waiting.append(cells)
+        if sum(len(part.step) for part in waiting) >= len(sums.step):
+            sums, waiting = Cells.summed([sums, *waiting]), []
     sums = Cells.summed([sums, *waiting])
     every = join([core.step_numbers[steps] for core, steps in chosen.items()])
     numbers, cores = np.unique(every, return_counts=True)
@@ -63,16 +66,15 @@ def time_by_step(view: View, chosen: Mapping[Core, Flags]) -> Cells:
     return Cells.summed(levels)
 
 
-def _of_core(view: View, core: Core, timeline: Timeline, chosen: Flags) -> Cells:
-    steps = core.summary.steps
-    first, end = steps.first_event[chosen], steps.end_event[chosen]
-    events = ranges_of(first, end)
-    step, op = np.repeat(core.step_numbers[chosen], end - first), timeline.op[events]
-    if not view.op_mask.all():
-        selected = view.op_mask[core.op_rows][op]
-        events, step, op = events[selected], step[selected], op[selected]
+def _of_core(numbers: Ints, ranges: Spans, module_of_op: Ints, timeline: Timeline) -> Cells:
+    """`numbers` and `ranges` give each step's number and the rows of its events."""
+    events = ranges_of(*ranges)
+    step, module = np.repeat(numbers, ranges.end - ranges.start), module_of_op[timeline.op[events]]
+    if (module_of_op == _LEFT_OUT).any():
+        selected = module != _LEFT_OUT
+        events, step, module = events[selected], step[selected], module[selected]
     time = timeline.self_time[events].astype(float)
-    return Cells.summed([Cells(step, hierarchy(view).of_op[core.op_rows][op], time, time)])
+    return Cells.summed([Cells(step, module, time, time)])
 
 
 def selected_time_by_step(view: View) -> Cells:

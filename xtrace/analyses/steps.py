@@ -19,8 +19,9 @@ from xtrace.arrays import (
     ratio,
     sorted_distinct,
 )
+from xtrace.memo import remembered
 from xtrace.merge.model import Core
-from xtrace.merge.view import View, remembered
+from xtrace.merge.view import View
 from xtrace.reduce.model import Series
 from xtrace.rows import Rows
 from xtrace.tables import TABLES

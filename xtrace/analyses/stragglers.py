@@ -11,8 +11,9 @@ import numpy as np
 from xtrace.analyses.groups import peers
 from xtrace.analyses.hierarchy import hierarchy
 from xtrace.arrays import Array, Flags, Floats, join, sum_by
+from xtrace.memo import remembered
 from xtrace.merge.model import Core
-from xtrace.merge.view import View, remembered
+from xtrace.merge.view import View
 
 LEAST_EXCESS = 0.10
 LEAST_SHARE_OF_STEPS = 0.8

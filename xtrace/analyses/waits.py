@@ -14,8 +14,9 @@ import numpy as np
 
 from xtrace.analyses.groups import NO_GROUP, group_numbers
 from xtrace.arrays import Array, Codes, Flags, Floats, Ints, distinct, ints, look_up
+from xtrace.memo import remembered
 from xtrace.merge.model import Core
-from xtrace.merge.view import View, remembered
+from xtrace.merge.view import View
 from xtrace.reduce.op_table import OpTable
 
 

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from xtrace.arrays import Flags
 from xtrace.backends import cpu, generic, gpu, host, tpu
+from xtrace.backends.allocators import Pool, read_pools
 from xtrace.backends.host import Host
 from xtrace.backends.model import Timeline
 from xtrace.backends.ops import OpCatalog
@@ -19,7 +20,7 @@ from xtrace.naming.named import AUTO, SCOPES, STACK
 from xtrace.notes import Note
 from xtrace.programs.identity import RunLabels
 from xtrace.readers.messages import BrokenBytes
-from xtrace.readers.model import DERIVED_MARK, Capture
+from xtrace.readers.model import DERIVED_MARK, Capture, Line, Plane
 from xtrace.wording import count, some
 
 _BACKENDS = (tpu, gpu, generic)
@@ -48,6 +49,7 @@ class CaptureScan:
         self.notes: list[Note] = []
         self.host = Host()
         self._threads = threads
+        self._allocating: list[tuple[Plane, Line]] = []
         self._devices = [
             (plane, backend)
             for plane in capture.planes
@@ -79,10 +81,19 @@ class CaptureScan:
             results = list(pool.map(use, on_cpu))
             for found in pool.map(read_device, wanted):
                 results += found
+        for plane in self.capture.planes:
+            plane.rest()
         self._note_the_unread()
         self._note_the_names()
         self._note_the_programs()
         return results
+
+    @property
+    def pools(self) -> dict[int, Pool]:
+        try:
+            return read_pools(self.capture, self._allocating) if self._devices else {}
+        except BrokenBytes:
+            return {}
 
     def _read_host(self, pool: ThreadPoolExecutor) -> list[Timeline]:
         planes = list(filter(host.is_host, self.capture.planes))
@@ -103,7 +114,7 @@ class CaptureScan:
                 else:
                     found, op_kinds[plane.name] = cpu.read(plane, self.catalog, pool.map)
                     timelines += found
-            self.host = host.read_host(planes, op_kinds)
+            self.host, self._allocating = host.read_host(planes, op_kinds)
         except BrokenBytes as error:
             self.capture.damage.append(f"the host's events are left out: {error}")
         return timelines

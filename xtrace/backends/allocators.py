@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from xtrace.arrays import MISSING, Flags, flags, group_rows
-from xtrace.backends import host, lines
-from xtrace.readers.model import Capture, Events, Plane, as_int
+from xtrace.backends import lines
+from xtrace.readers.model import Capture, Events, Line, Plane, as_int
 
-_ALLOCATION, _DEALLOCATION = "MemoryAllocation", "MemoryDeallocation"
+_DEALLOCATION = "MemoryDeallocation"
+ALLOCATOR_EVENTS = ("MemoryAllocation", _DEALLOCATION)
 _NUMBERS = (
     *("bytes_allocated", "bytes_reserved", "bytes_available"),
     *("allocation_bytes", "index_on_host"),
@@ -29,27 +32,30 @@ class Pool(NamedTuple):
     capacity_bytes: int | None
 
 
-def read_pools(capture: Capture) -> dict[int, Pool]:
-    """By the device's number on its host. A GPU without events still states its size."""
+def read_pools(capture: Capture, threads: list[tuple[Plane, Line]]) -> dict[int, Pool]:
+    """By the device's number on its host. A GPU without events still states its size.
+
+    `threads` are the host's lines that have the allocators' events.
+    """
     sizes: dict[int, int] = {}
     for plane in capture.planes:
         size, number = as_int(plane.stats.get("memory_size")), lines.ordinal_in(plane.name)
         if size and size > 0 and number is not None:
             sizes[number] = size
     pools = {number: Pool(None, size) for number, size in sizes.items()}
-    for plane in filter(host.is_host, capture.planes):
-        pools.update(_of_events(plane, sizes))
+    for plane, own in groupby(threads, itemgetter(0)):
+        pools.update(_of_events(plane, [line for _, line in own], sizes))
         plane.release()
     return pools
 
 
-def _of_events(plane: Plane, sizes: dict[int, int]) -> Iterator[tuple[int, Pool]]:
+def _of_events(
+    plane: Plane, threads: list[Line], sizes: dict[int, int]
+) -> Iterator[tuple[int, Pool]]:
     labels = plane.labels(np.arange(plane.kind_count))
-    keep = flags(label in (_ALLOCATION, _DEALLOCATION) for label in labels)
-    if not keep.any():
-        return
+    keep = flags(label in ALLOCATOR_EVENTS for label in labels)
     events = Events.join(
-        [plane.events(each, _NUMBERS, ["allocator_name"], keep) for each in plane.lines]
+        [plane.events(each, _NUMBERS, ["allocator_name"], keep) for each in threads]
     )
     allocated = events.stat("bytes_allocated")
     events = events.take(np.flatnonzero((allocated >= 0) & (allocated < _MOST_BYTES)))

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import attrgetter, itemgetter
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from xtrace.backends.model import Op, Timeline
 from xtrace.backends.ragged import masked_share
 from xtrace.cost import Cost, Costs
 from xtrace.cost.model import is_in_hbm
+from xtrace.memo import remembered
 from xtrace.programs.from_text import TextInstruction, opcode_in
 from xtrace.programs.identity import ProgramKey
 from xtrace.programs.instruction import CONTROL_FLOW_OPCODES, Instruction
@@ -25,8 +25,6 @@ from xtrace.programs.store import Programs
 
 _ON_ONE_CORE = ".in_megacore_fusion"
 _NARROW_TYPE = re.compile(r"\b([su][48]|f[48]e\w{1,12})\[")
-# By op name. The hosts of a job share their programs, and so these.
-_known: WeakKeyDictionary[Program, dict[str, Cost | None]] = WeakKeyDictionary()
 
 
 def from_programs(
@@ -36,7 +34,7 @@ def from_programs(
     costs = Costs()
     for key, own in groupby(ops, itemgetter(0)):
         program = programs.get(key.hlo_id)
-        known = _known.setdefault(program, {}) if program else {}
+        known = _known_costs(program) if program else {}
         for _, name in own:
             if name not in known:
                 instruction = program.instruction(name) if program else None
@@ -47,6 +45,12 @@ def from_programs(
                 known[name] = cost
             cost = known[name]
             yield cost.times(_share(name, is_megacore)) if cost and is_megacore else cost
+
+
+@remembered
+def _known_costs(program: Program) -> dict[str, Cost | None]:
+    """By op name. The hosts of a job share their programs, and so these."""
+    return {}
 
 
 def with_text(op: Op, text: str, knows_memories: bool, is_megacore: bool) -> Op:

@@ -10,6 +10,7 @@ import numpy as np
 from xtrace import intervals
 from xtrace.arrays import MISSING, Flags, Ints, flags, ints
 from xtrace.backends import host_links
+from xtrace.backends.allocators import ALLOCATOR_EVENTS
 from xtrace.backends.host_links import ANY_FUNCTION, CALL, ORIGIN, HostLinks, function_key
 from xtrace.backends.host_roles import (
     ANNOTATION,
@@ -69,8 +70,10 @@ def is_host(plane: Plane) -> bool:
     return plane.name.startswith("/host:CPU")
 
 
-def read_host(planes: list[Plane], op_kinds: dict[str, Flags]) -> Host:
-    """`op_kinds` marks, by plane name, the kinds that the CPU backend took."""
+def read_host(
+    planes: list[Plane], op_kinds: dict[str, Flags]
+) -> tuple[Host, list[tuple[Plane, Line]]]:
+    """Also gives the lines with allocators' events. `op_kinds` are those of CPU ops, by plane."""
     host = Host()
     threads: list[_Thread] = []
     for plane in planes:
@@ -97,7 +100,9 @@ def read_host(planes: list[Plane], op_kinds: dict[str, Flags]) -> Host:
     host.links = HostLinks(linking, functions)
     for plane in planes:
         plane.release()
-    return host
+    allocates = flags(label in ALLOCATOR_EVENTS for label in host.labels)
+    allocating = [t for t in threads if allocates.any() and allocates[t.events.kind].any()]
+    return host, [(thread.plane, thread.line) for thread in allocating]
 
 
 def _read(

@@ -40,6 +40,7 @@ class Op(NamedTuple):
     phase: str = OTHER
     source: str = ""
     function: str = ""  # that holds the source line
+    text: str = ""  # its line of HLO, where the capture states it and lacks the program
     stack: str = ""  # as the capture states it, for an op whose HLO has none
     inferred: bool = False  # the module is not from the op's own name
     shared: bool = False  # its members come from several modules

@@ -144,6 +144,8 @@ class OpCatalog:
         return op._replace(
             name=op.name or instruction.label.op_name,
             category=op.category or _category(opcode, kind),
+            text="",
+            stack="" if instruction.frame_id else op.stack,
             module=place.module,
             phase=place.phase,
             # Stats give the innermost line, which only a whole stack improves on.

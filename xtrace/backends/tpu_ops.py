@@ -90,6 +90,7 @@ def _from_facts(program: ProgramKey, op: str, facts: list[Value], is_megacore: b
         scope.module,
         phase_of_clone(op, scope.phase),
         _users_line(stack) or source,
+        text=hlo_text if " = " in hlo_text else "",
         stack=stack,
         shared=scope.shared,
         is_copy=opcode in COPY_OPCODES,

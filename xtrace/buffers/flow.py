@@ -8,6 +8,7 @@ from functools import cache
 from operator import attrgetter
 from typing import NamedTuple
 
+from xtrace.memo import remembered
 from xtrace.programs.instruction import CONTROL_FLOW_OPCODES, PASSIVE_OPCODES, Instruction
 from xtrace.programs.program import Computation, Program
 from xtrace.programs.shapes import Numbers, Shape
@@ -240,11 +241,9 @@ class Flow:
         return [*takers[part[0]][:_MOST_STEPS], *takers[None][:_MOST_STEPS]]
 
 
+@remembered
 def flow_of(program: Program) -> Flow:
-    if Flow not in program.derived:
-        program.derived[Flow] = Flow(program)
-    flow: Flow = program.derived[Flow]
-    return flow
+    return Flow(program)
 
 
 def _parts(shape: Shape) -> Iterator[Numbers]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from xtrace.arrays import Ints, ints, sum_by
 from xtrace.buffers import liveness
+from xtrace.memo import remembered
 from xtrace.programs.buffers import (
     ALLOC,
     FREE,
@@ -133,20 +134,18 @@ def peak_of(program: Program, space: int = MAIN_MEMORY) -> Peak:
     return Peak(found.peak_bytes, found.allocated_bytes) if found else Peak()
 
 
-def replay_of(program: Program, space: int = MAIN_MEMORY) -> Replay | None:
+@remembered
+def replay_of(program: Program, space: int) -> Replay | None:
     """None without a buffer assignment. Hosts that share a program replay it once."""
-    if (Replay, space) not in program.derived:
-        try:
-            assignment = program.buffer_assignment()
-        except BrokenBytes as error:
-            raise ContradictionError("cannot be decoded") from error
-        if assignment and not assignment.heap_traces:
-            assignment.heap_traces = liveness.heap_traces(program, assignment)
-        program.derived[Replay, space] = assignment and replay(
-            assignment, space, _main_colors(program, assignment)
-        )
-    found: Replay | None = program.derived[Replay, space]
-    return found
+    try:
+        assignment = program.buffer_assignment()
+    except BrokenBytes as error:
+        raise ContradictionError("cannot be decoded") from error
+    if assignment is None:
+        return None
+    if not assignment.heap_traces:
+        assignment.heap_traces = liveness.heap_traces(program, assignment)
+    return replay(assignment, space, _main_colors(program, assignment))
 
 
 def _main_colors(program: Program, assignment: BufferAssignment) -> set[int]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from xtrace.checks import cores, integrity, out_of_memory, scopes, speed
 from xtrace.checks.finding import Finding, worst_first
-from xtrace.merge.view import View, remembered
+from xtrace.memo import remembered
+from xtrace.merge.view import View
 
 _ERRORS = (
     integrity.damaged_capture,

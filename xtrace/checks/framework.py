@@ -6,7 +6,8 @@ from collections import Counter
 from itertools import islice
 
 from xtrace import scopes
-from xtrace.merge.view import View, remembered
+from xtrace.memo import remembered
+from xtrace.merge.view import View
 
 PYTORCH, JAX, TENSORFLOW, TORCHTPU, UNKNOWN = "pytorch", "jax", "tensorflow", "torchtpu", ""
 NAMES = {

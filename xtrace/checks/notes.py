@@ -12,7 +12,8 @@ from xtrace.arrays import PS_PER_US
 from xtrace.checks.integrity import DROP_WARNING
 from xtrace.checks.scopes import scope_notes
 from xtrace.checks.speed import counted_compiles
-from xtrace.merge.view import View, remembered
+from xtrace.memo import remembered
+from xtrace.merge.view import View
 from xtrace.notes import Note
 from xtrace.readers.model import CARRIED_PREFIX
 from xtrace.wording import count, duration, numbered, percent, some

@@ -18,7 +18,6 @@ from xtrace.checks.framework import JAX, PYTORCH, framework
 from xtrace.checks.spots import in_usual_step, steps_idle_for
 from xtrace.differences.arguments import arguments_of, contrast
 from xtrace.differences.variants import by_family, family
-from xtrace.errors import XtraceError
 from xtrace.merge.model import Core
 from xtrace.merge.programs import programs_of
 from xtrace.merge.view import View
@@ -218,11 +217,8 @@ def _variants_remark(view: View, compiled: Iterable[str]) -> str:
     for name in dict.fromkeys(map(family, compiled)):
         if len(keys := families.get(name, [])) < 2:
             continue
-        try:
-            found = map(programs_of(view.merged).get, keys[:_MOST_VARIANTS])
-            variants = [arguments_of(program) for program in found if program]
-        except XtraceError:  # the files are gone, and the finding holds without them
-            return ""
+        found = map(programs_of(view.merged).get, keys[:_MOST_VARIANTS])
+        variants = [arguments_of(program) for program in found if program]
         if len(variants) > 1 and (text := contrast(variants)):
             return f" Between the variants of {name}, {text}."
     return ""

@@ -12,7 +12,7 @@ from xtrace.discovery.same_run import is_plainly_one_run, notes_on_ranks, split_
 from xtrace.discovery.survey import Survey, notes_on
 from xtrace.errors import ForeignFormatError, UnreadableError, XtraceError
 from xtrace.notes import Note
-from xtrace.readers.model import PROGRAM_FORMAT
+from xtrace.readers.model import PROGRAM_FORMAT, Capture
 from xtrace.reduce.capture import Outcome, reduce_files
 from xtrace.reduce.model import CaptureSummary
 from xtrace.sources.blob import CaptureFiles
@@ -30,6 +30,7 @@ class Run:
     captures: list[CaptureSummary]
     problems: list[UnreadableError] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
+    opened: dict[str, Capture] = field(default_factory=dict)  # by the file's name
 
 
 def list_runs(survey: Survey, reduce: Reducer) -> list[str]:
@@ -51,6 +52,7 @@ def read_run(survey: Survey, wanted: str | None, reduce: Reducer) -> Run:
     run = runs[-1] if wanted is None else _run_called(runs, wanted)
     if wanted is None:
         run.notes += _newest_note(survey, runs)
+    run.opened = {o.summary.blob.name: o.opened for o in outcomes if o.summary and o.opened}
     foreign = [problem for problem in problems if isinstance(problem, ForeignFormatError)]
     run.notes += notes_on([*survey.passed_over, *foreign]) + notes_on_ranks(run.captures)
     if copies:

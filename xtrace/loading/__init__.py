@@ -16,9 +16,10 @@ from xtrace.discovery.runs import list_runs, read_run
 from xtrace.discovery.survey import survey
 from xtrace.errors import IncompleteTraceWarning, XtraceError
 from xtrace.loading.lowered import Lowered, compile_lowered
-from xtrace.loading.workers import Progress, default_threads, reduce_all
 from xtrace.merge.combine import combine
+from xtrace.merge.reading import Progress, reduce_all
 from xtrace.merge.view import View
+from xtrace.merge.workers import Workers
 from xtrace.naming.named import AUTO, NAMES
 from xtrace.sources.listing import Source
 from xtrace.sources.names import as_text
@@ -141,15 +142,19 @@ def read(
         source = compiled.program
     found = survey(_listed(source))
     naming = names if by_op else WHOLE_PROGRAMS
-    reduce = partial(reduce_all, jobs=jobs, executor=executor, progress=progress, names=naming)
+    workers = Workers(jobs, executor)
+    reduce = partial(reduce_all, workers=workers, progress=progress, names=naming)
     chosen = read_run(found, run and as_text(run), reduce)
     merged = combine(chosen.captures)
     if declared is not None:
         merged.require_times("cores to count")
     merged.run, merged.inputs, merged.problems = chosen.name, found.local_inputs, chosen.problems
-    merged.declared_cores, merged.threads = declared, jobs or default_threads()
+    merged.declared_cores, merged.threads = declared, workers.threads
     merged.given_peaks = given_peaks
-    merged.names, merged.by_op = names, by_op
+    merged.names, merged.scanned_by, merged.workers = names, naming, workers
+    for position, capture in enumerate(merged.captures):
+        if capture.blob.name in chosen.opened:
+            merged.opened[position] = chosen.opened[capture.blob.name]
     merged.notes[:0] = chosen.notes
     if compiled:
         merged.run, merged.capacity_bytes = merged.ops.program[0].name, compiled.capacity_bytes
@@ -161,7 +166,7 @@ def read(
 
 def runs(source: Source | Iterable[Source]) -> list[str]:
     """The names of the runs in a logdir, or in whatever else `load` takes, newest first."""
-    reduce = partial(reduce_all, jobs=None, executor=None, progress=None)
+    reduce = partial(reduce_all, workers=Workers())
     return list_runs(survey(_listed(source)), reduce)
 
 

@@ -11,10 +11,11 @@ from xtrace.backends.host import Host
 from xtrace.backends.model import SPARSE_CORE, Timeline
 from xtrace.cost import Peaks
 from xtrace.errors import UnreadableError, XtraceError
+from xtrace.merge.workers import Workers
 from xtrace.naming.named import AUTO
 from xtrace.notes import Note
 from xtrace.programs.identity import RunLabels
-from xtrace.readers.model import PROGRAM_FORMAT
+from xtrace.readers.model import PROGRAM_FORMAT, Capture
 from xtrace.reduce.model import CaptureSummary, CoreSummary, Series
 from xtrace.reduce.op_table import OpTable
 
@@ -64,9 +65,11 @@ class Merged:
     refusal: str = ""  # what the compiler lacked, if a lowered program did not fit
     problems: list[UnreadableError] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
-    threads: int = 1
+    workers: Workers = field(default_factory=Workers)
+    threads: int = 1  # of a scan in this process
+    opened: dict[int, Capture] = field(default_factory=dict)  # by position, those that stay open
     names: str = AUTO  # where modules come from
-    by_op: bool = True  # False if each program counts as one op
+    scanned_by: str = AUTO  # the same, or WHOLE_PROGRAMS if each program counts as one op
     # What rescans found, if they are asked to keep it.
     keeps_events: bool = False
     timelines: dict[int, Timeline] = field(default_factory=dict)

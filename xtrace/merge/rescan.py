@@ -1,83 +1,201 @@
-"""Goes back to the files for what the reduction did not keep: single events."""
+"""Goes back to the captures for what the reduction did not keep: single events.
+
+That happens where they were read: on the workers, if the run has any.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 from xtrace import readers
 from xtrace.backends import CaptureScan
 from xtrace.backends.host import Host
-from xtrace.backends.model import Timeline
-from xtrace.backends.ops import WHOLE_PROGRAMS
+from xtrace.backends.model import Device, Timeline
 from xtrace.errors import UnreadableError, XtraceError
 from xtrace.merge.model import Core, Merged
+from xtrace.merge.workers import Workers, is_dask, result_of, submit
+from xtrace.programs.identity import RunLabels
 from xtrace.readers.messages import BrokenBytes
+from xtrace.readers.model import Capture
+from xtrace.sources.blob import Blob
 
 Result = TypeVar("Result")
+_MOST_AHEAD = 64  # captures that workers scan before their results are taken
+
+
+class _Source(NamedTuple):
+    """What a worker needs to scan a capture as it was scanned at first."""
+
+    blob: Blob
+    digest: tuple[int, int, int]
+    names: str
+    labels: RunLabels
+    threads: int
+    opened: Capture | None
+
+
+class _Job(NamedTuple):
+    use: Callable[[Timeline], Any]
+    sizes: tuple[int, int]  # how many ops and events the core had
+
+
+def each_timeline(
+    merged: Merged, cores: Sequence[Core], job: Callable[[Core], Callable[[Timeline], Result]]
+) -> Iterator[tuple[Core, Result]]:
+    """Apply each core's job to its events, a capture at a time. Jobs must survive pickling."""
+    if merged.keeps_events:
+        results = map_timelines(merged, cores, lambda core, timeline: job(core)(timeline))
+        return zip(cores, results, strict=True)
+    return _scanned(merged, merged.workers, cores, job)
 
 
 def map_timelines(
     merged: Merged, cores: Sequence[Core], use: Callable[[Core, Timeline], Result]
 ) -> list[Result]:
-    """Call `use` on each core's events, with one capture open at a time."""
-    kept = {
-        c: merged.timelines[c.id] for c in cores if c.id in merged.timelines and not c.is_sparse
-    }
-    results = {core: use(core, timeline) for core, timeline in kept.items()}
-    waiting: dict[int, list[Core]] = defaultdict(list)
-    for core in cores:
-        if core not in results:
-            waiting[core.capture].append(core)
-    for capture in sorted(waiting):
-        results.update(_rescan(merged, capture, waiting[capture], use))
+    """Call `use` here on each core's events, with one capture's at hand at a time."""
+
+    def use_and_keep(core: Core, timeline: Timeline) -> Result:
+        if merged.keeps_events and not core.is_sparse:
+            merged.timelines[core.id] = timeline
+        return use(core, timeline)
+
+    kept = [core for core in cores if core.id in merged.timelines and not core.is_sparse]
+    results = {core: use(core, merged.timelines[core.id]) for core in kept}
+    waiting = [core for core in cores if core not in results]
+    if merged.workers.executor is None:  # local processes would only send back what they read
+        results.update(_scanned(merged, Workers(), waiting, lambda c: partial(use_and_keep, c)))
+    else:
+        for own in _by_capture(waiting).values():
+            sent = _scanned(merged, merged.workers, own, lambda _: _itself)
+            results.update((core, use_and_keep(core, timeline)) for core, timeline in sent)
     return [results[core] for core in cores]
 
 
 def host_of(merged: Merged, capture: int) -> Host:
-    return merged.hosts[capture] if capture in merged.hosts else _open(merged, capture).host
+    if capture in merged.hosts:
+        return merged.hosts[capture]
+    workers = Workers(executor=merged.workers.executor)
+    hosts: list[Host] = list(_on_workers(merged, workers, [(capture, _host)]))
+    host = hosts[0]
+    if merged.keeps_events:
+        merged.hosts[capture] = host
+    return host
 
 
-def _rescan(
-    merged: Merged, capture: int, cores: list[Core], use: Callable[[Core, Timeline], Result]
-) -> dict[Core, Result]:
-    by_device = {core.summary.device: core for core in cores}
+def _by_capture(cores: Sequence[Core]) -> dict[int, list[Core]]:
+    found: dict[int, list[Core]] = defaultdict(list)
+    for core in sorted(cores, key=lambda core: core.capture):
+        found[core.capture].append(core)
+    return found
 
-    def visit(timeline: Timeline) -> dict[Core, Result]:
-        core = by_device.get(timeline.device)
+
+def _scanned(
+    merged: Merged,
+    workers: Workers,
+    cores: Sequence[Core],
+    job: Callable[[Core], Callable[[Timeline], Result]],
+) -> Iterator[tuple[Core, Result]]:
+    def scan(own: list[Core], source: _Source) -> Callable[[], Any]:
+        jobs = {
+            c.summary.device: _Job(job(c), (len(c.op_rows), c.summary.event_count)) for c in own
+        }
+        return partial(_scan, source, jobs)
+
+    groups = _by_capture(cores)
+    tasks = [(capture, partial(scan, own)) for capture, own in groups.items()]
+    for own, results in zip(groups.values(), _on_workers(merged, workers, tasks), strict=True):
+        yield from ((core, results.pop(core.summary.device)) for core in own)
+
+
+def _on_workers(
+    merged: Merged,
+    workers: Workers,
+    tasks: Sequence[tuple[int, Callable[[_Source], Callable[[], Any]]]],
+) -> Iterator[Any]:
+    """Each task is a capture, and what makes the call that scans it. Results come in order."""
+    if not tasks:
+        return
+    with workers.pool(len(tasks)) as pool:
+        is_here = pool is None or _is_shut_down(pool)
+        waiting: deque[tuple[Any, str]] = deque()
+        try:
+            for capture, prepare in tasks:
+                source = _source(merged, capture, is_here)
+                if is_here:
+                    yield prepare(source)()
+                    continue
+                waiting.append((submit(pool, prepare(source)), source.blob.name))
+                if len(waiting) >= _MOST_AHEAD:
+                    yield result_of(*waiting.popleft())
+            while waiting:
+                yield result_of(*waiting.popleft())
+        finally:
+            for future, _ in waiting:
+                future.cancel()
+
+
+def _is_shut_down(pool: Any) -> bool:
+    """A trace may outlive the `with` block of the executor that read it."""
+    if is_dask(pool):
+        return bool(pool.status != "running")
+    try:
+        pool.submit(int).cancel()
+    except RuntimeError:
+        return True
+    return False
+
+
+def _source(merged: Merged, capture: int, is_here: bool) -> _Source:
+    summary = merged.captures[capture]
+    if summary.blob.has_changed():
+        raise changed(summary.blob)
+    threads, opened = (merged.threads, merged.opened.get(capture)) if is_here else (1, None)
+    return _Source(summary.blob, summary.digest, merged.scanned_by, merged.labels, threads, opened)
+
+
+def _itself(timeline: Timeline) -> Timeline:
+    return timeline
+
+
+def _host(source: _Source) -> Callable[[], Host]:
+    return partial(_read_host, source)
+
+
+def _read_host(source: _Source) -> Host:
+    return _open(source).host
+
+
+def _scan(source: _Source, jobs: Mapping[Device, _Job]) -> dict[Device, Any]:
+    def visit(timeline: Timeline) -> dict[Device, Any]:
+        job = jobs.get(timeline.device)
         untimed = 0 if timeline.untimed is None else timeline.untimed.executions.sum()
-        sizes = len(timeline.ops), len(timeline.start) + untimed
-        if core is None or sizes != (len(core.op_rows), core.summary.event_count):
+        if job is None or job.sizes != (len(timeline.ops), len(timeline.start) + untimed):
             return {}
-        if merged.keeps_events and not core.is_sparse:
-            merged.timelines[core.id] = timeline
-        return {core: use(core, timeline)}
+        return {timeline.device: job.use(timeline)}
 
-    found = _open(merged, capture).run(visit, {device.label for device in by_device})
-    results = {core: result for part in found for core, result in part.items()}
-    if len(results) < len(cores):
-        raise _changed(merged, capture)
+    found = _open(source).run(visit, {device.label for device in jobs})
+    results = {device: result for part in found for device, result in part.items()}
+    if len(results) < len(jobs):
+        raise changed(source.blob)
     return results
 
 
-def _open(merged: Merged, capture: int) -> CaptureScan:
-    summary = merged.captures[capture]
-    if summary.blob.has_changed():
-        raise _changed(merged, capture)
+def _open(source: _Source) -> CaptureScan:
     try:
-        parsed, content = readers.read(summary.blob)
-        if content.digest() != summary.digest:
-            raise _changed(merged, capture)
-        names = merged.names if merged.by_op else WHOLE_PROGRAMS
-        scan = CaptureScan(parsed, merged.threads, names, merged.labels)
+        capture = source.opened
+        if capture is None:
+            capture, content = readers.read(source.blob)
+            if content.digest() != source.digest:
+                raise changed(source.blob)
+        return CaptureScan(capture, source.threads, source.names, source.labels)
     except (UnreadableError, BrokenBytes) as error:
-        raise _changed(merged, capture) from error
-    if merged.keeps_events:
-        merged.hosts[capture] = scan.host
-    return scan
+        raise changed(source.blob) from error
 
 
-def _changed(merged: Merged, capture: int) -> XtraceError:
-    name = merged.captures[capture].blob.name
-    return XtraceError(f"{name}: the file has changed or gone since it was loaded. Load it again.")
+def changed(blob: Blob) -> XtraceError:
+    return XtraceError(
+        f"{blob.name}: the file has changed or gone since it was loaded. Load it again."
+    )

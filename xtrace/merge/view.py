@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from xtrace.arrays import Array, Codes, Flags, Floats, Ints, ints, ranges_of
 from xtrace.backends.model import Timeline
-from xtrace.intervals import Tally
+from xtrace.intervals import Spans, Tally
+from xtrace.memo import remembered
 from xtrace.merge import rescan
 from xtrace.merge.basis import Basis, choose_basis, ranked_series
 from xtrace.merge.model import Core, Merged
@@ -45,23 +46,6 @@ class RunTimes(NamedTuple):
     all_compute: float  # self time of the compute ops: per step if the basis is, else in total
 
 
-def remembered(compute: Callable[[View], Result]) -> Callable[[View], Result]:
-    """Compute once per view. Callers must not change the result.
-
-    The view holds the result, so both are freed together. `functools.cache` would keep every
-    view, and so every capture's tables, for as long as the process lives.
-    """
-
-    @functools.wraps(compute)
-    def recall(view: View) -> Result:
-        if compute not in view._results:
-            view._results[compute] = compute(view)
-        result: Result = view._results[compute]
-        return result
-
-    return recall
-
-
 class View:
     def __init__(
         self, merged: Merged, selection: Selection | None = None, series: str | None = None
@@ -71,7 +55,6 @@ class View:
         self.selection = selection or Selection()
         chosen = self.selection.cores
         self.cores = [core for core in merged.cores if chosen is None or core.id in chosen]
-        self._results: dict[object, Any] = {}  # of the `remembered` functions
         self._series = series
 
     @property
@@ -191,17 +174,21 @@ def _without_mean(core: Core, op_times: Tally) -> CoreTimes:
 def _rescanned_times(view: View) -> list[CoreTimes]:
     averaged = view.basis.averaged
 
-    def from_events(core: Core, timeline: Timeline) -> CoreTimes:
-        def tally(chosen: Flags) -> Tally:
-            return tally_events(timeline, core.summary.steps.events(chosen))
+    def job(core: Core) -> Callable[[Timeline], list[Tally]]:
+        chosen = [view.step_mask(core), *([averaged[core]] if core in averaged else [])]
+        return partial(_tallies, list(map(core.summary.steps.events, chosen)))
 
-        op_times = tally(view.step_mask(core))
-        if core not in averaged:
+    def times(core: Core, op_times: Tally, own: Tally | None = None) -> CoreTimes:
+        if own is None:
             return _without_mean(core, op_times)
-        own = tally(averaged[core])
         return CoreTimes(op_times, own.self_time / averaged[core].sum(), own.executions)
 
-    return view.map_timelines(from_events)
+    found = dict(rescan.each_timeline(view.merged, view.cores, job))
+    return [times(core, *found[core]) for core in view.cores]
+
+
+def _tallies(ranges: list[Spans], timeline: Timeline) -> list[Tally]:
+    return [tally_events(timeline, rows) for rows in ranges]
 
 
 @remembered

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from functools import cached_property, lru_cache
 
 from xtrace import scopes
+from xtrace.memo import remembered
 from xtrace.naming import neighbours
 from xtrace.naming.lines import Lines
 from xtrace.naming.named import AUTO, SCOPES, STACK, Named
@@ -32,13 +33,10 @@ class ProgramNames:
         self._has_frames = len(program.frames) > 0
         self._known: dict[Origin, Named] = {}
 
-    @classmethod
-    def shared(cls, program: Program, names: str = AUTO) -> ProgramNames:
+    @staticmethod
+    def shared(program: Program, names: str = AUTO) -> ProgramNames:
         """The one that all users of this program have in common."""
-        found: ProgramNames | None = program.derived.get((cls, names))
-        if found is None:
-            found = program.derived[cls, names] = cls(program, names)
-        return found
+        return _shared(program, names)
 
     def of(self, instruction: Instruction, name: str = "") -> Named:
         """`name` is the op name that the instruction's events state, which then counts."""
@@ -144,6 +142,11 @@ class ProgramNames:
     @cached_property
     def _forward_work(self) -> ForwardWork:
         return ForwardWork(origin.label.op_name for origin in self._origins)
+
+
+@remembered
+def _shared(program: Program, names: str) -> ProgramNames:
+    return ProgramNames(program, names)
 
 
 @lru_cache(maxsize=1 << 12)

@@ -146,13 +146,11 @@ def _origin(metadata: bytes) -> Origin | None:
 class Program:
     def __init__(self, encoded: bytes) -> None:
         """`encoded` is an HloProto. Raises `BrokenBytes` if it is not."""
-        self._proto = decode("LazyProto", encoded)
+        self.encoded, self._proto = encoded, decode("LazyProto", encoded)
         self._module = self._proto.hlo_module
         self.name = text(self._module.name)
         # What has been found wrong so far, each as a phrase that follows the program's name.
         self.faults: set[str] = set()
-        # What later layers work out from it, which hosts that share it then work out once.
-        self.derived: dict[object, Any] = {}
         self.frames = Frames(self._module.stack_frame_index, self.faults)
         computations = (Computation(self, part) for part in self._module.computations)
         self.computations = {computation.id: computation for computation in computations}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import threading
 from collections import Counter
 from dataclasses import replace
@@ -18,22 +17,36 @@ PROTO_STATS = ("Hlo Proto", "HLO Proto")
 _MOST_KEPT = 256
 _MOST_KEPT_BYTES = 64 << 20  # as encoded; the latest program is kept whatever its size
 
-_recent: dict[bytes, tuple[Program, int]] = {}  # with its size, by digest, the latest last
-_recent_lock = threading.Lock()
+
+class _Recent:
+    """The programs that were decoded last. The hosts of a pod hold the same ones."""
+
+    def __init__(self) -> None:
+        self.programs: dict[bytes, Program] = {}  # by their bytes, the latest last
+        self._size = 0
+        self._lock = threading.Lock()
+
+    def decoded(self, encoded: bytes) -> Program:
+        with self._lock:
+            known = self.programs.pop(encoded, None)
+            program = known or Program(encoded)
+            self.programs[program.encoded] = program
+            self._size += 0 if known else len(encoded)
+            while len(self.programs) > 1 and (
+                len(self.programs) > _MOST_KEPT or self._size > _MOST_KEPT_BYTES
+            ):
+                oldest = next(iter(self.programs))
+                self._size -= len(oldest)
+                del self.programs[oldest]
+        return program
+
+
+_recent = _Recent()
 
 
 def shared_program(encoded: bytes) -> Program:
-    """The hosts of a pod hold the same programs, so equal bytes are decoded once."""
-    digest = hashlib.sha256(encoded).digest()
-    with _recent_lock:
-        entry = _recent.pop(digest, None) or (Program(encoded), len(encoded))
-        room = _MOST_KEPT_BYTES - len(encoded)
-        while _recent and (
-            len(_recent) >= _MOST_KEPT or sum(size for _, size in _recent.values()) > room
-        ):
-            del _recent[next(iter(_recent))]
-        _recent[digest] = entry
-    return entry[0]
+    """Equal bytes are decoded once."""
+    return _recent.decoded(encoded)
 
 
 class Programs:

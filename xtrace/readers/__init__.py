@@ -9,7 +9,7 @@ from xtrace.readers import sniffing, xplane
 from xtrace.readers.model import PROGRAM_FORMAT, Capture
 from xtrace.readers.refusals import REFUSALS
 from xtrace.sources import names
-from xtrace.sources.blob import Blob
+from xtrace.sources.blob import Blob, head_of
 from xtrace.sources.content import Content
 
 # For each format, the test of a file's first bytes, and the reader, which is imported on use.
@@ -31,7 +31,10 @@ _READERS = {
 
 def format_of(blob: Blob) -> str:
     """The name of the format, from the first bytes alone. Raises if there is no reader."""
-    head = blob.head()
+    return _format_of(blob, blob.head())
+
+
+def _format_of(blob: Blob, head: bytes) -> str:
     if not head:
         raise UnreadableError(
             blob.name,
@@ -68,8 +71,10 @@ def _tell_planes_apart(capture: Capture) -> None:
 
 def read(blob: Blob) -> tuple[Capture, Content]:
     blob.download()
-    reader = import_module(f"{__name__}.{_READERS[format_of(blob)]}")
-    content = blob.open()
+    with blob.unpacked() as stream:
+        name = _format_of(blob, head_of(stream))
+        content = blob.content_of(stream)
+    reader = import_module(f"{__name__}.{_READERS[name]}")
     capture: Capture = reader.read(content)
     capture.damage[:0] = content.damage
     _tell_planes_apart(capture)

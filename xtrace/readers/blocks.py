@@ -38,6 +38,10 @@ class Blocks:
         weakref.finalize(whole, _give_back, weakref.ref(self), block).atexit = False
         return whole.reshape(shape)
 
+    def clear(self) -> None:
+        with self._lock:
+            self._free.clear()
+
     def _take(self, size: int) -> Array:
         with self._lock:
             free = [self._free.popleft() for _ in range(len(self._free))]

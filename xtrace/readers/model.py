@@ -141,6 +141,10 @@ class Plane(ABC):
     def release(self) -> None:  # noqa: B027 (most planes hold nothing to give back)
         """Give back the memory that reading took."""
 
+    def rest(self) -> None:
+        """Give back also the memory that is kept for reading the next plane."""
+        self.release()
+
     def kind_key(self, kind: int) -> int | None:
         """The id under which the file lists a kind, in formats that have one."""
         return None

@@ -49,6 +49,10 @@ class ScannedPlane(XPlane):
     def release(self) -> None:
         self._content.release(*self._extent)
 
+    def rest(self) -> None:
+        self.release()
+        self._blocks.clear()
+
     def _list_fields(self, at: int, end: int) -> Ints:
         parts: list[Ints] = []
         while at < end:

@@ -12,10 +12,13 @@ from xtrace.backends.host_roles import STEP
 from xtrace.backends.listed import listed_ops
 from xtrace.backends.model import Op, Timeline
 from xtrace.backends.ops import WHOLE_PROGRAMS
-from xtrace.backends.tpu_text import op_lines
+from xtrace.buffers.replay import peak_of
 from xtrace.errors import UnreadableError
 from xtrace.naming.named import AUTO
 from xtrace.notes import Note
+from xtrace.programs.identity import ProgramKey
+from xtrace.programs.program import Program
+from xtrace.programs.store import Programs
 from xtrace.readers.messages import BrokenBytes, decode, text
 from xtrace.readers.model import PROGRAM_FORMAT, Capture
 from xtrace.reduce import op_table
@@ -25,11 +28,10 @@ from xtrace.reduce.host import reduce_host
 from xtrace.reduce.idle import HostCauses
 from xtrace.reduce.model import CaptureSummary, CoreSummary, FoundBy
 from xtrace.reduce.op_table import OpTable
-from xtrace.reduce.peaks import reduce_peaks
 from xtrace.sources.blob import Blob, CaptureFiles, stem
+from xtrace.sources.content import Content
 
 COPY_AGAIN = "Copy the file again from where it was written."
-_PARSED_WHOLE = ("json", "legacy")
 _GPU_EVENT_CAP = 2 * 1024 * 1024  # the profiler's default, for all GPUs of a process together
 _LEAST_SHARE_OF_CAP = 0.97  # its own overhead events count too
 
@@ -37,6 +39,7 @@ _LEAST_SHARE_OF_CAP = 0.97  # its own overhead events count too
 class Outcome(NamedTuple):
     summary: CaptureSummary | None
     problems: list[UnreadableError]
+    opened: Capture | None = None  # to scan it again without unpacking it again; not for sending
 
 
 def reduce_files(files: CaptureFiles, threads: int, names: str = AUTO) -> Outcome:
@@ -44,7 +47,8 @@ def reduce_files(files: CaptureFiles, threads: int, names: str = AUTO) -> Outcom
     problems: list[UnreadableError] = []
     for blob in files.blobs:
         try:
-            summary = reduce_capture(blob, threads, names)
+            capture, content = readers.read(blob)
+            summary = reduce_capture(blob, capture, content, threads, names)
         except UnreadableError as error:
             problems.append(error)
             continue
@@ -60,12 +64,13 @@ def reduce_files(files: CaptureFiles, threads: int, names: str = AUTO) -> Outcom
             problems.append(UnreadableError(blob.name, "; ".join(summary.damage), COPY_AGAIN))
             continue
         summary.manifest = files.manifest
-        return Outcome(summary, problems)
+        return Outcome(summary, problems, capture)
     return Outcome(None, problems)
 
 
-def reduce_capture(blob: Blob, threads: int, names: str = AUTO) -> CaptureSummary:
-    capture, content = readers.read(blob)
+def reduce_capture(
+    blob: Blob, capture: Capture, content: Content, threads: int, names: str
+) -> CaptureSummary:
     scan = CaptureScan(capture, threads, names)
     causes = HostCauses(scan.host)
 
@@ -83,7 +88,7 @@ def reduce_capture(blob: Blob, threads: int, names: str = AUTO) -> CaptureSummar
         core.op_rows = rows
     scan.notes.extend(_unused_markers(scan.host, cores))
     is_jax = any("jax_version" in plane.stats for plane in capture.planes)
-    peaks = reduce_peaks(scan.catalog.hlo, ops, cores)
+    held = _held_programs(scan.catalog.hlo, ops, cores)
     return CaptureSummary(
         blob=blob,
         digest=content.digest(),
@@ -104,12 +109,20 @@ def reduce_capture(blob: Blob, threads: int, names: str = AUTO) -> CaptureSummar
         event_cap=capture.event_cap,
         is_continuous=capture.is_continuous,
         gpu_event_cap=_reached_gpu_cap(capture, scan.host, cores),
-        programs=list(dict.fromkeys([*scan.catalog.programs, *peaks])),
-        peaks=peaks,
-        op_lines=op_lines(capture, ops.ids_and_names())
-        if capture.format in _PARSED_WHOLE
-        else None,
+        programs=list(dict.fromkeys([*scan.catalog.programs, *held])),
+        peaks={key: peak_of(program) for key, program in held.items()},
+        hlo={key: program.encoded for key, program in held.items()},
+        pools=scan.pools,
     )
+
+
+def _held_programs(
+    stored: Programs, ops: OpTable, cores: list[CoreSummary]
+) -> dict[ProgramKey, Program]:
+    """Those that ran and have HLO. If none ran, it may be for lack of memory, so all count."""
+    launched = (key for core in cores for key in core.launches.programs)
+    keys = dict.fromkeys([*ops.program.values, *launched]) or map(stored.key, stored.names)
+    return {key: program for key in keys if (program := stored.get(key.hlo_id))}
 
 
 def _job_devices(scan: CaptureScan, ops: OpTable) -> int:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from xtrace.arrays import MISSING, Codes, Flags, Floats, Ints, ints
+from xtrace.backends.allocators import Pool
 from xtrace.backends.host import LastEvent
 from xtrace.backends.model import Device, Launches
-from xtrace.backends.tpu_text import OpKey
 from xtrace.buffers.replay import Peak
 from xtrace.interned import Interned
 from xtrace.intervals import Spans, Tally
@@ -219,8 +219,9 @@ class CaptureSummary:
     programs: list[ProgramKey]  # with its own ids, which those in shared ops may not be
     manifest: Manifest | None = None
     peaks: dict[ProgramKey, Peak] = field(default_factory=dict)  # of the programs with HLO
+    hlo: dict[ProgramKey, bytes] = field(default_factory=dict)  # of the same programs
+    pools: dict[int, Pool] = field(default_factory=dict)  # by the device's number on its host
     is_continuous: bool = False  # an XSpace that came as Riegeli records
-    op_lines: dict[OpKey, str] | None = None  # HLO text, of formats that are slow to read again
     own_ops: OpsBeyond | None = None  # where they are not just `base_ops`
 
     @property

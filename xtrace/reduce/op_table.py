@@ -29,6 +29,7 @@ class OpTable:
     phase: Interned[str]
     source: Interned[str]
     function: Interned[str]
+    text: Interned[str]
     stack: Interned[str]
     start_op: Interned[str]
     collective: Interned[Collective | None]
@@ -75,11 +76,6 @@ class OpTable:
         names = ("program", "op", "name", "category", "module", "phase")
         columns = [getattr(self, name).take(rows).tolist() for name in names]
         return [Op(**dict(zip(names, row, strict=True))) for row in zip(*columns, strict=True)]
-
-    def ids_and_names(self) -> set[tuple[int | None, str]]:
-        """Each op's program id and name."""
-        ids = self.program.map(lambda key: key.id).tolist()
-        return set(zip(ids, self.op.tolist(), strict=True))
 
     def union(self, other: OpTable) -> tuple[OpTable, Codes]:
         """This table with the other's new ops at its end, and where the other's rows are in it."""

@@ -1,35 +1,36 @@
-"""Keeps once what the hosts of a job have in common: their ops, and their programs' devices."""
+"""Keeps once what the hosts of a job have in common: their ops and their programs."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from xtrace.backends.tpu_text import OpKey
 from xtrace.programs.identity import ProgramKey
 from xtrace.reduce.model import CaptureSummary
 from xtrace.reduce.op_table import OpsBeyond, OpTable
 
+Value = TypeVar("Value")
+
 
 class Common(NamedTuple):
-    """It is that of whichever capture was read first. No result depends on which one that was."""
+    """It is that of the first usable capture, however many workers read them."""
 
     ops: OpTable
     assigned_devices: dict[ProgramKey, tuple[int, ...]]
-    op_lines: dict[OpKey, str] | None
+    hlo: dict[ProgramKey, bytes]
 
     @classmethod
     def of(cls, summary: CaptureSummary) -> Common:
-        return cls(summary.ops, summary.assigned_devices, summary.op_lines)
+        return cls(summary.ops, summary.assigned_devices, summary.hlo)
 
 
 class Remainder(NamedTuple):
-    """A reduced capture without what is common."""
+    """A reduced capture without what is common. None stands for the common value."""
 
-    summary: CaptureSummary  # with no ops and no assigned devices
-    ops: OpsBeyond | None  # None if they are just the common ones
-    assigned_devices: dict[ProgramKey, tuple[int, ...] | None]  # likewise
-    has_common_lines: bool
+    summary: CaptureSummary  # with none of the rest
+    ops: OpsBeyond | None
+    assigned_devices: dict[ProgramKey, tuple[int, ...] | None]
+    hlo: dict[ProgramKey, bytes | None]
 
     @classmethod
     def of(cls, summary: CaptureSummary, common: Common) -> Remainder:
@@ -37,19 +38,24 @@ class Remainder(NamedTuple):
             program: None if ids == common.assigned_devices.get(program) else ids
             for program, ids in summary.assigned_devices.items()
         }
-        ops = None if summary.ops.equals(common.ops) else OpsBeyond.of(summary.ops, common.ops)
-        has_common_lines = summary.op_lines == common.op_lines
-        lines = None if has_common_lines else summary.op_lines
-        rest = replace(summary, base_ops=OpTable.of(()), assigned_devices={}, op_lines=lines)
-        return cls(rest, ops, devices, has_common_lines)
+        # Equal keys are equal programs, although their bytes differ in the order of maps.
+        hlo = {key: None if key in common.hlo else own for key, own in summary.hlo.items()}
+        own_ops = summary.ops
+        ops = None if own_ops.equals(common.ops) else OpsBeyond.of(own_ops, common.ops)
+        rest = replace(summary, base_ops=OpTable.of(()), own_ops=None, assigned_devices={}, hlo={})
+        return cls(rest, ops, devices, hlo)
 
     def joined(self, common: Common) -> CaptureSummary:
-        devices = {
-            program: common.assigned_devices[program] if ids is None else ids
-            for program, ids in self.assigned_devices.items()
-        }
-        ops = self.ops and self.ops._replace(new=self.ops.new.with_objects_of(common.ops))
-        lines = common.op_lines if self.has_common_lines else self.summary.op_lines
         return replace(
-            self.summary, base_ops=common.ops, own_ops=ops, assigned_devices=devices, op_lines=lines
+            self.summary,
+            base_ops=common.ops,
+            own_ops=self.ops and self.ops._replace(new=self.ops.new.with_objects_of(common.ops)),
+            assigned_devices=_filled(self.assigned_devices, common.assigned_devices),
+            hlo=_filled(self.hlo, common.hlo),
         )
+
+
+def _filled(
+    own: dict[ProgramKey, Value | None], common: dict[ProgramKey, Value]
+) -> dict[ProgramKey, Value]:
+    return {key: common[key] if value is None else value for key, value in own.items()}

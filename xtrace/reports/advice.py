@@ -18,7 +18,6 @@ from xtrace.arrays import PS_PER_US
 from xtrace.byte_sizes import size_text
 from xtrace.checks.finding import Finding
 from xtrace.checks.notes import notes
-from xtrace.errors import XtraceError
 from xtrace.merge.view import View
 from xtrace.notes import Note
 from xtrace.reports.heading import (
@@ -167,26 +166,20 @@ class AdviceReport:
 
 
 def pieces(view: View) -> list[Piece]:
-    return [Piece.of(view, found) for found in advising.advise(view).pieces]
+    return [Piece.of(view, found) for found in advising.advise(view)]
 
 
 def advice_table(view: View) -> Rows:
-    """A table has no notes, so it is whole or it is an error."""
-    if problem := advising.advise(view).problem:
-        raise XtraceError(problem)
     return _table(pieces(view))
 
 
 def unread_notes(view: View) -> list[Note]:
-    if problem := advising.advise(view).problem:
-        text = f"The advice that needs the compiled program is left out. {problem}"
-    elif (share := unread_share(view)) >= LEAST_SHARE:
-        text = (
-            f"Patterns in the program were looked for in the {MOST_OPS:,} longest ops. The others "
-            f"take {percent(share)} of the op time; a filter on a module reaches them."
-        )
-    else:
+    if (share := unread_share(view)) < LEAST_SHARE:
         return []
+    text = (
+        f"Patterns in the program were looked for in the {MOST_OPS:,} longest ops. The others "
+        f"take {percent(share)} of the op time; a filter on a module reaches them."
+    )
     return [Note("advice-incomplete", text)]
 
 

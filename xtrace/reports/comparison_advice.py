@@ -9,8 +9,9 @@ import numpy as np
 
 from xtrace.advising import advise
 from xtrace.advising.advice import Advice
+from xtrace.analyses.op_parts import op_parts_us
 from xtrace.analyses.program_changes import RunChanges
-from xtrace.analyses.split import op_parts_us, parts
+from xtrace.analyses.split import parts
 from xtrace.arrays import Ints, flags
 from xtrace.differences.change import ARGUMENT, PROGRAM
 from xtrace.merge.view import View
@@ -70,10 +71,10 @@ class AdviceChange(NamedTuple):
 
 
 def _only_in(view: View, other: View, found: RunChanges) -> list[Piece]:
-    others = advise(other).pieces
+    others = advise(other)
     return [
         Piece.of(view, piece)
-        for piece in advise(view).pieces
+        for piece in advise(view)
         if _can_change(piece, found)
         and not any(_is_same(piece, each) for each in others)
         and not _costs_as_much(piece, view, other)

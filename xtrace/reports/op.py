@@ -12,7 +12,7 @@ from xtrace.analyses.members import members_of
 from xtrace.analyses.neighbours import Brief, Neighbourhood
 from xtrace.arrays import PS_PER_US, ints
 from xtrace.checks.notes import notes
-from xtrace.merge.instructions import instructions_of
+from xtrace.merge.programs import programs_of
 from xtrace.merge.view import View
 from xtrace.notes import Note
 from xtrace.programs.frames import Frame, Stack, parse_stack
@@ -60,7 +60,7 @@ class OpReport:
         remarks += _gaps(view, around, about, instruction)
         members = []
         if instruction and instruction.computation:
-            members = members_of(instruction, instructions_of(view.merged).names(key))
+            members = members_of(instruction, programs_of(view.merged).names(key))
         return cls(
             about=about,
             program=key.label,

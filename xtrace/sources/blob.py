@@ -106,30 +106,35 @@ class Blob:
 
     def head(self) -> bytes:
         with self.unpacked() as stream:
-            return b"".join(chunks(stream, [], HEAD_BYTES))[:HEAD_BYTES]
+            return head_of(stream)
 
     def open(self) -> Content:
         self.download()
         with self.unpacked() as stream:
-            if isinstance(stream, io.BytesIO):
-                return Content(self.name, stream.getvalue())
-            if type(stream) is io.BufferedReader:  # a tar's member is of a subclass
-                content = Content(self.name, stream)
-                if self._may_grow:  # every reading sees the file as it was listed
-                    content.data = content.data[: self.size]
-                return content
-            import tempfile
+            return self.content_of(stream)
 
-            # A nameless temporary file can be mapped and released like the plain capture.
-            with tempfile.TemporaryFile() as spool:
-                damage: list[str] = []
-                for chunk in chunks(stream, damage):
-                    spool.write(chunk)
-                    self._check_growth(spool.tell())
-                spool.flush()
-                content = Content(self.name, spool, damage)
-                content.stored_bytes = min(self.size, self.outermost.size)
-                return content
+    def content_of(self, stream: IO[bytes]) -> Content:
+        """All of the stream that `unpacked` gives, however much of it has been read."""
+        stream.seek(0)
+        if isinstance(stream, io.BytesIO):
+            return Content(self.name, stream.getvalue())
+        if type(stream) is io.BufferedReader:  # a tar's member is of a subclass
+            content = Content(self.name, stream)
+            if self._may_grow:  # every reading sees the file as it was listed
+                content.data = content.data[: self.size]
+            return content
+        import tempfile
+
+        # A nameless temporary file can be mapped and released like the plain capture.
+        with tempfile.TemporaryFile() as spool:
+            damage: list[str] = []
+            for chunk in chunks(stream, damage):
+                spool.write(chunk)
+                self._check_growth(spool.tell())
+            spool.flush()
+            content = Content(self.name, spool, damage)
+            content.stored_bytes = min(self.size, self.outermost.size)
+            return content
 
     def has_changed(self) -> bool:
         file = self.outermost
@@ -172,6 +177,10 @@ class CaptureFiles:
 
     blobs: list[Blob]
     manifest: Manifest | None = None
+
+
+def head_of(stream: IO[bytes]) -> bytes:
+    return b"".join(chunks(stream, [], HEAD_BYTES))[:HEAD_BYTES]
 
 
 def most_unpacked_bytes(packed: int) -> int:

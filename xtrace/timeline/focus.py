@@ -10,8 +10,9 @@ import numpy as np
 from xtrace.analyses.hierarchy import hierarchy
 from xtrace.arrays import Flags, Ints, ranges_of
 from xtrace.interned import Interned
+from xtrace.memo import remembered
 from xtrace.merge.model import Core
-from xtrace.merge.view import View, remembered
+from xtrace.merge.view import View
 from xtrace.scopes import PHASES, UNSCOPED
 from xtrace.timeline import lanes, names, pixels
 from xtrace.timeline.lanes import Lane

@@ -9,8 +9,9 @@ import numpy as np
 
 from xtrace.analyses.hierarchy import hierarchy
 from xtrace.arrays import Array, Ints
+from xtrace.memo import remembered
 from xtrace.merge.model import Core
-from xtrace.merge.view import View, remembered
+from xtrace.merge.view import View
 from xtrace.scopes import PHASES
 from xtrace.timeline import lanes
 from xtrace.timeline.lanes import Lane

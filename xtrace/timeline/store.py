@@ -13,9 +13,10 @@ from xtrace.analyses.host import capture_length
 from xtrace.arrays import Array, Ints, join
 from xtrace.backends.host import Host
 from xtrace.backends.model import Timeline
+from xtrace.memo import remembered
 from xtrace.merge import rescan
 from xtrace.merge.model import Core
-from xtrace.merge.view import View, remembered
+from xtrace.merge.view import View
 from xtrace.timeline import lanes
 from xtrace.timeline.lanes import Lane
 

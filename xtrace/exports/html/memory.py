@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from xtrace import Trace, XtraceError
+from xtrace import Trace
 from xtrace.byte_sizes import size_text
 from xtrace.exports.html import markup
 from xtrace.exports.html.markup import share, text
@@ -18,10 +18,7 @@ _MARGIN = 7.5  # percent of the width
 
 def section(trace: Trace, series: str) -> str:
     """`series` is the one that the rest of the page keeps to, if the run has others."""
-    try:
-        report = trace.memory_report()
-    except XtraceError as error:  # the rest of the report needs no file
-        return markup.section("Memory", markup.remark(str(error)))
+    report = trace.memory_report()
     if report.peak is None:
         return markup.section("Memory", markup.remark(report.why_empty))
     listed = [(label, words) for label, words in report.facts if label != "Trace"]

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from xtrace import limits, readers
-from xtrace.errors import XtraceError
 from xtrace.exports.protobuf_fields import Part, nested
 from xtrace.exports.xplane.draft import (
     EVENT,
@@ -16,6 +15,7 @@ from xtrace.exports.xplane.draft import (
     PlaneDraft,
 )
 from xtrace.exports.xplane.from_events import planes_of
+from xtrace.merge.rescan import changed
 from xtrace.readers import wire
 from xtrace.readers.messages import BrokenBytes, decode, text
 from xtrace.reduce.model import CaptureSummary
@@ -26,15 +26,12 @@ class Source:
         self._summary = summary
         self.messages: list[tuple[int, str]] = []  # errors and warnings, once the planes are read
         self.broken_planes = 0
-        changed = XtraceError(
-            f"{summary.blob.name}: the file has changed or gone since it was loaded. Load it again."
-        )
         if summary.blob.has_changed():
-            raise changed
+            raise changed(summary.blob)
         self._content = summary.blob.open()
         self._data = self._content.data
         if self._content.digest() != summary.digest:
-            raise changed
+            raise changed(summary.blob)
 
     def release(self) -> None:
         self._content.release(0, len(self._data))
