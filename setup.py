@@ -5,7 +5,7 @@ from setuptools import Extension, setup
 
 extensions = cythonize(
     [
-        Extension(f"xtrace.native.{name}", [f"xtrace/native/{name}.py"])
+        Extension(f"xtrace.base.native.{name}", [f"xtrace/base/native/{name}.py"])
         for name in ("_json", "_scan", "_sweep")
     ]
 )

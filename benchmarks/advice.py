@@ -140,8 +140,8 @@ def suite(device: str) -> tuple[Sequence[Any], Callable[[Any, bool, Path], Measu
 def judge(device: str, folder: Path, result: dict[str, Any]) -> list[list[str]]:
     """A row for each saving that is predicted: of time, of memory, or both."""
     import xtrace
-    from xtrace.byte_sizes import size_text
-    from xtrace.wording import duration
+    from xtrace.base.byte_sizes import size_text
+    from xtrace.base.wording import duration
 
     before, after = (xtrace.load(folder / result["name"] / side).advice() for side in SIDES)
     lead = [f"`{result['name']}`", DEVICES[device], f"`{result['code']}`"]

@@ -14,7 +14,7 @@ import numpy as np
 
 from xtrace.exports.perfetto_packets import message_class as perfetto_class
 from xtrace.exports.protobuf_fields import bytes_of, cells_of, nested_column, number_column
-from xtrace.readers.messages import message_class
+from xtrace.inputs.readers.messages import message_class
 
 BATCHES, BATCH_EVENTS, KINDS = 100, 10_000, 3000
 random = np.random.default_rng(0)

@@ -16,7 +16,7 @@ from shutil import copy
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "sample_traces"))
 from xspace_builder import Space
-from xtrace.readers.messages import message_class
+from xtrace.inputs.readers.messages import message_class
 
 FUSIONS, MEMBERS, STEPS, RUNS = 20_000, 9, 5, 3
 _SHAPE = {"element_type": 16, "dimensions": [8, 4096], "layout": {"minor_to_major": [1, 0]}}

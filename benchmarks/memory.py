@@ -15,9 +15,9 @@ from pathlib import Path
 
 import large_program
 from large_program import FUSIONS, RUNS, seconds
-from xtrace.buffers.replay import replay
-from xtrace.programs.buffers import ALLOC, FREE, BufferAssignment
-from xtrace.readers.messages import message_class
+from xtrace.hlo.assignment import ALLOC, FREE, BufferAssignment
+from xtrace.hlo.buffers.replay import replay
+from xtrace.inputs.readers.messages import message_class
 
 BYTES, KEPT_EVERY = 2 * 8 * 4096, 10
 _XPROF = (

@@ -53,7 +53,7 @@ class Pod:
 
 def measure(capture: Path, hosts: int) -> None:
     import xtrace
-    from xtrace.loading import workers
+    from xtrace.api.loading import workers
 
     pod = Pod(hosts, workers._reduce_and_pack)
     with tempfile.TemporaryDirectory(dir=capture.parents[1]) as folder:

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from xtrace.tables import CHANGES, DIFF, TABLES, Column
-from xtrace.tables.columns import COMMON
+from xtrace.base.tables import CHANGES, DIFF, TABLES, Column
+from xtrace.base.tables.columns import COMMON
 
 ROOT = Path(__file__).parents[1]
 _INTRODUCTION = """# Tables
@@ -22,7 +22,7 @@ value is NaN or missing, never zero. A table that rescans reads the captures aga
 `XtraceError` if they have changed.
 
 `xtrace.TABLES` gives the columns in their order, with their units. This page is generated from
-`xtrace/tables/` by `python docs/generate.py`.
+`xtrace/base/tables/` by `python docs/generate.py`.
 """
 
 

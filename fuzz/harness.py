@@ -15,14 +15,14 @@ sys.path[:0] = [str(Path(__file__).parents[1] / name) for name in ("tests/fuzz",
 with atheris.instrument_imports(include=["xtrace"]):
     import fuzz_properties  # noqa: F401 (the targets must find xtrace instrumented)
 
-    import xtrace.loading  # noqa: F401
+    import xtrace.api.loading  # noqa: F401
 
 
 def use_exact_buffers() -> None:
     """A `bytes` object ends in a spare zero, which would hide a read one past its end."""
     import numpy as np
 
-    from xtrace.sources.content import Content
+    from xtrace.inputs.sources.content import Content
 
     original = Content.__init__
 

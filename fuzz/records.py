@@ -8,7 +8,7 @@ from fuzz_properties import scans_or_refuses
 from fuzz_seeds import RIEGELI_RECORDS
 
 from riegeli_writer import BROTLI, PLAIN, ZSTD, riegeli
-from xtrace.readers.riegeli import read
+from xtrace.inputs.readers.riegeli import read
 
 seeds = [riegeli(RIEGELI_RECORDS, [b""], codec=c, is_padded=False) for c in (PLAIN, BROTLI, ZSTD)]
 harness.run(lambda data: scans_or_refuses(data, read), seeds, mutate_bytes)

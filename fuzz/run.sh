@@ -15,9 +15,9 @@ cd "$copy"
 export PYTHONPATH="$copy" OPENBLAS_NUM_THREADS=1
 
 case $target in scanner | capture | chrome_json)
-    rm -f xtrace/native/*.so xtrace/native/*.c
+    rm -f xtrace/base/native/*.so xtrace/base/native/*.c
     include=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')
-    for module in xtrace/native/_json xtrace/native/_scan xtrace/native/_sweep; do
+    for module in xtrace/base/native/_json xtrace/base/native/_scan xtrace/base/native/_sweep; do
         "$python" -m cython -I . "$module.py"
         clang -shared -fPIC -O1 -g -fsanitize=address,fuzzer-no-link -I"$include" \
             "$module.c" -o "$module.so"

@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from xspace_builder import PROGRAM_ID, Space, TpuPlane
-from xtrace.programs.from_text import name_in
-from xtrace.programs.instruction import PASSIVE_OPCODES, Instruction
-from xtrace.programs.program import Computation, Program
+from xtrace.hlo.from_text import name_in
+from xtrace.hlo.instruction import PASSIVE_OPCODES, Instruction
+from xtrace.hlo.program import Computation, Program
 
 CORES, STEPS = 4, 4
 BYTES_PER_US, LINK_BYTES_PER_US, LEAST_US = 600e3, 40e3, 0.5

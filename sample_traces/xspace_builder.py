@@ -16,7 +16,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from xtrace.readers.messages import message_class
+from xtrace.inputs.readers.messages import message_class
 
 START_NS = 1_800_000_000 * 10**9
 PROGRAM_ID = 2**63 + 7  # TPU program ids do not fit a signed integer

@@ -1,8 +1,8 @@
 """A program with a buffer assignment that is small enough to work out by hand."""
 
 from xspace_builder import Space, instruction
-from xtrace.programs.buffers import ALLOC, FREE, SHARE_WITH
-from xtrace.readers.messages import message_class
+from xtrace.hlo.assignment import ALLOC, FREE, SHARE_WITH
+from xtrace.inputs.readers.messages import message_class
 
 KIB = 1024
 FIRST_ID = 2**33  # as `Space.program` numbers instructions

@@ -9,18 +9,18 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from xtrace.errors import XtraceError
-from xtrace.tables import TABLES
+from xtrace.base.errors import XtraceError
+from xtrace.base.tables import TABLES
 
 if TYPE_CHECKING:
     from xtrace import plots
-    from xtrace.checking import check
-    from xtrace.comparing import changes, compare, program_changes
+    from xtrace.api.checking import check
+    from xtrace.api.comparing import changes, compare, program_changes
+    from xtrace.api.loading import load, memory_report, runs
     from xtrace.exports import export
-    from xtrace.loading import load, memory_report, runs
+    from xtrace.inputs.sources.listing import Source
     from xtrace.recording import Recording, annotate, record, start_server
-    from xtrace.servers import capture
-    from xtrace.sources.listing import Source
+    from xtrace.recording.servers import capture
     from xtrace.trace import Trace, diff
 
 __version__ = "0.2.0"
@@ -48,14 +48,14 @@ __all__ = [
 
 # Imported on first use, so that `xtrace --help` and `xtrace.record` do not wait for numpy.
 _HOMES = {
-    "Source": "sources.listing",
-    "capture": "servers",
-    "check": "checking",
+    "Source": "inputs.sources.listing",
+    "capture": "recording.servers",
+    "check": "api.checking",
     "export": "exports",
-    **dict.fromkeys(("load", "memory_report", "runs"), "loading"),
+    **dict.fromkeys(("load", "memory_report", "runs"), "api.loading"),
     **dict.fromkeys(("Recording", "annotate", "record", "start_server"), "recording"),
     **dict.fromkeys(("Trace", "diff"), "trace"),
-    **dict.fromkeys(("changes", "compare", "program_changes"), "comparing"),
+    **dict.fromkeys(("changes", "compare", "program_changes"), "api.comparing"),
 }
 
 

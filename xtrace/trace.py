@@ -6,25 +6,26 @@ import math
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from xtrace import checks, reports
-from xtrace.analyses import collectives, cores, events, host, idle, modules, ops, steps, untimed
-from xtrace.analyses import diff as diffs
-from xtrace.analyses.census import census
-from xtrace.analyses.device_memory import device_memory
-from xtrace.analyses.members import members
-from xtrace.analyses.memory import buffers, memory
-from xtrace.analyses.sparse_ops import sparse_ops
-from xtrace.analyses.step_modules import step_modules
-from xtrace.arrays import PS_PER_US
-from xtrace.checks.notes import notes
-from xtrace.errors import XtraceError
-from xtrace.merge.view import View
+from xtrace import reports
+from xtrace.analysis import collectives, cores, events, host, idle, modules, ops, steps, untimed
+from xtrace.analysis import diff as diffs
+from xtrace.analysis.census import census
+from xtrace.analysis.device_memory import device_memory
+from xtrace.analysis.members import members
+from xtrace.analysis.memory import buffers, memory
+from xtrace.analysis.sparse_ops import sparse_ops
+from xtrace.analysis.step_modules import step_modules
+from xtrace.base.arrays import PS_PER_US
+from xtrace.base.errors import XtraceError
+from xtrace.base.rows import Rows
+from xtrace.base.tables import TABLES
+from xtrace.base.wording import some
+from xtrace.diagnosis import checks
+from xtrace.diagnosis.checks.notes import notes
 from xtrace.reports.advice import advice_table
 from xtrace.reports.check import findings_table
 from xtrace.reports.summary import one_line
-from xtrace.rows import Rows
-from xtrace.tables import TABLES
-from xtrace.wording import some
+from xtrace.store.merge.view import View
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -249,7 +250,7 @@ class Trace:
         return f"<xtrace.Trace: {one_line(self._view, self._whole)}>"
 
     def _repr_html_(self) -> str:
-        from xtrace.render import notebook
+        from xtrace.reports.printers import notebook
 
         return notebook.to_html(self.summary())
 

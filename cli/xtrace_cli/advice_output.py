@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from xtrace.base.wording import clipped, count, duration, shorten
 from xtrace.reports import AdviceReport, Piece
 from xtrace.reports.advice import NO_ADVICE, TITLE
-from xtrace.wording import clipped, count, duration, shorten
 from xtrace_cli.terminal import Screen
 
 _INDENT = "   "

@@ -23,7 +23,7 @@ def advise(paths: tuple[str, ...], options: TraceOptions, output_format: str) ->
 
         print_text(report)
     elif output_format == "markdown":
-        from xtrace.render import markdown
+        from xtrace.reports.printers import markdown
 
         click.echo(markdown.advice(report))
     elif output_format == "csv":

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 import click
 
 import xtrace
-from xtrace.urls import public_url
-from xtrace.wording import count
+from xtrace.base.urls import public_url
+from xtrace.base.wording import count
 from xtrace_cli.options import PATH, format_option
 from xtrace_cli.progress import StatusLine
 from xtrace_cli.summarize import print_summary
 
 if TYPE_CHECKING:
-    from xtrace.servers.progress import Progress
+    from xtrace.recording.servers.progress import Progress
 
 _SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0}
 _TRUTHS = {"true": True, "false": False}

@@ -60,7 +60,7 @@ def _print(report: Check, output_format: str) -> None:
         print_table(report.table, "csv")
         warn([], report.notes)
     elif output_format == "markdown":
-        from xtrace.render import markdown
+        from xtrace.reports.printers import markdown
 
         click.echo(markdown.check(report))
     else:

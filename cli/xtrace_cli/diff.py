@@ -86,7 +86,7 @@ def _print(comparison: Comparison, output_format: str, show_all: bool) -> None:
 
         print_text(comparison, show_all)
     elif output_format == "markdown":
-        from xtrace.render import markdown
+        from xtrace.reports.printers import markdown
 
         click.echo(markdown.comparison(comparison))
     elif not comparison.has_times:

@@ -12,9 +12,9 @@ from typing import NoReturn
 
 import click
 
-from xtrace.errors import XtraceError
-from xtrace.urls import without_secrets
-from xtrace.wording import printable
+from xtrace.base.errors import XtraceError
+from xtrace.base.urls import without_secrets
+from xtrace.base.wording import printable
 
 _CANNOT = 2
 _BUG = 70  # EX_SOFTWARE

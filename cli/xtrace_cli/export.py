@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from xtrace import exports
-from xtrace.wording import printable
+from xtrace.base.wording import printable
 from xtrace_cli.options import PATH, TraceOptions, note, paths_argument, trace_options, warn_of
 
 

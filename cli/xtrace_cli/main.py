@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 import xtrace
-from xtrace.errors import IncompleteTraceWarning
+from xtrace.base.errors import IncompleteTraceWarning
 from xtrace_cli.advise import advise
 from xtrace_cli.capture import capture
 from xtrace_cli.check import check

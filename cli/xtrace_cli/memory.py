@@ -5,8 +5,8 @@ from __future__ import annotations
 import click
 
 import xtrace
-from xtrace.byte_sizes import parse_size
-from xtrace.errors import XtraceError
+from xtrace.base.byte_sizes import parse_size
+from xtrace.base.errors import XtraceError
 from xtrace_cli.options import (
     TraceOptions,
     format_option,
@@ -69,7 +69,7 @@ def memory(
 
         print_text(report)
     elif output_format == "markdown":
-        from xtrace.render import markdown
+        from xtrace.reports.printers import markdown
 
         click.echo(markdown.memory(report))
     elif output_format == "csv":

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from rich.cells import cell_len
 
-from xtrace.byte_sizes import size_text
+from xtrace.base.byte_sizes import size_text
+from xtrace.base.wording import percent, printable
 from xtrace.reports import Memory, Moment
-from xtrace.wording import percent, printable
 from xtrace_cli.terminal import Screen, bar, fit
 
 _BAR_CELLS = 10

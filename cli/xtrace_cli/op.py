@@ -30,7 +30,7 @@ def op(
 
         print_text(report, show_all)
     elif output_format == "markdown":
-        from xtrace.render import markdown
+        from xtrace.reports.printers import markdown
 
         click.echo(markdown.op(report))
     elif output_format == "csv":

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from rich.cells import cell_len
 
-from xtrace.render.op_parts import Listing, listings
+from xtrace.base.wording import clipped, count, printable
 from xtrace.reports import OpReport
-from xtrace.wording import clipped, count, printable
+from xtrace.reports.printers.op_parts import Listing, listings
 from xtrace_cli.terminal import Screen, fit
 
 _MOST_ROWS, _MOST_HLO_LINES, _MOST_FRAMES = 24, 32, 16

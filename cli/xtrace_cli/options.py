@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import xtrace
-from xtrace.errors import XtraceError
-from xtrace.number_lists import parse_numbers
-from xtrace.wording import printable
+from xtrace.base.errors import XtraceError
+from xtrace.base.number_lists import parse_numbers
+from xtrace.base.wording import printable
 from xtrace_cli.progress import show_progress
 
 if TYPE_CHECKING:

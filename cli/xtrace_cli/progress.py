@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 import click
 
-from xtrace.wording import printable
+from xtrace.base.wording import printable
 
 _QUIET_SECONDS = 2.0
 _TERMINAL_SECONDS = 0.25

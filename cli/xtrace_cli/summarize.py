@@ -39,7 +39,7 @@ def print_summary(
 
         print_text(summary, show_all)
     elif output_format == "markdown":
-        from xtrace.render import markdown
+        from xtrace.reports.printers import markdown
 
         click.echo(markdown.summary(summary))
     elif output_format == "csv":

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from rich.cells import cell_len
 
+from xtrace.base.wording import PHASE_HEADS, duration, percent, printable
 from xtrace.reports import Summary, advice
 from xtrace.reports.summary import SERIES_HEAD
 from xtrace.reports.utilization import PEAK_HEAD
-from xtrace.wording import PHASE_HEADS, duration, percent, printable
 from xtrace_cli.advice_output import print_briefly
 from xtrace_cli.terminal import Screen, bar, fit
 

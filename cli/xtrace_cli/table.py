@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from xtrace.tables import TABLES
-from xtrace.wording import printable
+from xtrace.base.tables import TABLES
+from xtrace.base.wording import printable
 from xtrace_cli.options import (
     TraceOptions,
     format_option,
@@ -19,7 +19,7 @@ from xtrace_cli.options import (
 )
 
 if TYPE_CHECKING:
-    from xtrace.rows import Rows
+    from xtrace.base.rows import Rows
 
 _WIDEST_CELL = 100
 
@@ -60,7 +60,7 @@ def print_json(value: Any) -> None:
 
 
 def print_table(rows: Rows, output_format: str) -> None:
-    from xtrace.render import markdown, tabular
+    from xtrace.reports.printers import markdown, tabular
 
     if output_format == "csv":
         for chunk in tabular.csv_chunks(rows):

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 import click
 from rich.cells import cell_len, set_cell_size
 
+from xtrace.base.wording import printable
 from xtrace.reports import Finding, Note
-from xtrace.wording import printable
 
 _WIDEST = 110
 _NARROWEST = 60

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from xtrace.wording import ranges
+from xtrace.base.wording import ranges
 from xtrace_cli.options import (
     TraceOptions,
     note,

@@ -12,10 +12,10 @@ from flask import Blueprint, Response, request
 
 import xtrace
 from xtrace import XtraceError
-from xtrace.arrays import PS_PER_US
-from xtrace.render.tabular import csv_chunks
-from xtrace.rows import Rows
-from xtrace.timeline import Place, Sight
+from xtrace.api.timelines import Place, Sight
+from xtrace.base.arrays import PS_PER_US
+from xtrace.base.rows import Rows
+from xtrace.reports.printers.tabular import csv_chunks
 from xtrace_dash import timeline_details, timeline_replies
 from xtrace_dash.library import Library, Run
 from xtrace_dash.pages.memory import moment_of

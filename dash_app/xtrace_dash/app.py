@@ -12,7 +12,7 @@ from typing import Any
 from dash import Dash, Input, Output
 from flask import abort, request
 
-from xtrace.errors import XtraceError
+from xtrace.base.errors import XtraceError
 from xtrace_dash import api, guard, op_panel, shell, standing, widgets
 from xtrace_dash.library import Library
 from xtrace_dash.pages import PAGES, modules, untimed

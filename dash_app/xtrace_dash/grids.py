@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from dash_ag_grid import AgGrid
 
+from xtrace.base.rows import Rows
+from xtrace.base.wording import printable
 from xtrace.plots.colours import module_colour
-from xtrace.rows import Rows
-from xtrace.wording import printable
 
 _MOST_BYTES = 1_000_000
 _BYTES_PER_CELL = 24

@@ -10,7 +10,7 @@ from typing import Any
 
 from flask import Response, request
 
-from xtrace.errors import XtraceError
+from xtrace.base.errors import XtraceError
 
 Wsgi = Callable[[dict[str, Any], Callable[..., Any]], Iterable[bytes]]
 

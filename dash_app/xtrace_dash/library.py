@@ -13,11 +13,11 @@ from itertools import takewhile
 
 import xtrace
 from xtrace import Source, Trace, XtraceError
-from xtrace.number_lists import parse_numbers
+from xtrace.api.timelines import Focus, Timelines
+from xtrace.base.number_lists import parse_numbers
+from xtrace.base.urls import public_url
+from xtrace.base.wording import printable, some
 from xtrace.reports import Summary, subtree_pattern
-from xtrace.timeline import Focus, Timelines
-from xtrace.urls import public_url
-from xtrace.wording import printable, some
 from xtrace_dash.query import Filters
 
 Loader = Callable[[Sequence[Source], str | None], Trace]

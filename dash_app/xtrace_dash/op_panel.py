@@ -7,10 +7,10 @@ from typing import Any
 
 from dash import html
 
+from xtrace.base.wording import clipped, count, duration, printable, shorten
 from xtrace.plots.colours import module_colour
-from xtrace.render.op_parts import member_listing
 from xtrace.reports import UNSCOPED, Brief, OpReport
-from xtrace.wording import clipped, count, duration, printable, shorten
+from xtrace.reports.printers.op_parts import member_listing
 from xtrace_dash import widgets
 
 CLOSED = {"op": "", "op_program": ""}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import xtrace
-from xtrace.errors import UnreadableError, XtraceError
+from xtrace.base.errors import UnreadableError, XtraceError
 from xtrace_dash.library import Library, Loader, place_of
 
 

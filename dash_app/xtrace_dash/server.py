@@ -14,7 +14,7 @@ from typing import Any
 from waitress import wasyncore
 from waitress.server import create_server
 
-from xtrace.errors import XtraceError
+from xtrace.base.errors import XtraceError
 from xtrace_dash.library import Library
 from xtrace_dash.query import Filters
 

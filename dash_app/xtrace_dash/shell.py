@@ -9,8 +9,8 @@ from dash import dcc, html, set_props
 
 import xtrace
 from xtrace import TABLES
+from xtrace.base.wording import count, printable
 from xtrace.plots import colours
-from xtrace.wording import count, printable
 from xtrace_dash import widgets
 from xtrace_dash.library import Library, Run
 from xtrace_dash.query import VIEWS, Query

@@ -7,9 +7,9 @@ from typing import Any
 from dash import html
 
 from xtrace import XtraceError
+from xtrace.base.wording import count, duration, percent, printable
 from xtrace.plots import colours
 from xtrace.reports import Capture, Note, Summary
-from xtrace.wording import count, duration, percent, printable
 from xtrace_dash import widgets
 from xtrace_dash.library import Library, Run
 from xtrace_dash.query import Filters, Query

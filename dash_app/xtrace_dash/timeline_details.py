@@ -5,23 +5,34 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from xtrace import timeline
-from xtrace.arrays import PS_PER_US
+from xtrace.api.timelines import (
+    HOST,
+    IDLE,
+    LOST,
+    OP,
+    PROGRAM,
+    SAME_LENGTH,
+    SCOPE,
+    STEP,
+    Place,
+    Span,
+    Timelines,
+)
+from xtrace.base.arrays import PS_PER_US
+from xtrace.base.wording import duration, percent, printable
 from xtrace.plots.timeline_figure import span_colour
 from xtrace.reports import subtree_pattern
-from xtrace.timeline import Place, Span, Timelines
-from xtrace.wording import duration, percent, printable
 
 _MOST_PIECES = 2000  # that are outlined one by one
 _MOST_CAUSES = 4
 _KINDS = {
-    timeline.STEP: "Step",
-    timeline.PROGRAM: "Program launch",
-    timeline.SCOPE: "Module",
-    timeline.OP: "Op",
-    timeline.LOST: "Dropped events",
-    timeline.HOST: "Host",
-    timeline.IDLE: "No op runs",
+    STEP: "Step",
+    PROGRAM: "Program launch",
+    SCOPE: "Module",
+    OP: "Op",
+    LOST: "Dropped events",
+    HOST: "Host",
+    IDLE: "No op runs",
 }
 
 Sections = dict[str, dict[str, str]]
@@ -29,9 +40,9 @@ Sections = dict[str, dict[str, str]]
 
 def details(timelines: Timelines, place: Place) -> dict[str, Any]:
     span = timelines.span(place)
-    op, is_pass = span.op, span.kind == timeline.SCOPE
+    op, is_pass = span.op, span.kind == SCOPE
     where = "this host" if span.core is None else f"core {span.core}"
-    sections = {timeline.SCOPE: _of_pass, timeline.IDLE: _of_gap, timeline.STEP: _of_step}
+    sections = {SCOPE: _of_pass, IDLE: _of_gap, STEP: _of_step}
     pieces = []
     if span.pieces is not None and len(span.pieces.start) <= _MOST_PIECES:
         pieces = list(zip(*((times / PS_PER_US).tolist() for times in span.pieces), strict=True))
@@ -77,7 +88,7 @@ def _step(span: Span) -> dict[str, str]:
 
 def _of_one(span: Span) -> Sections:
     this = _when(span)
-    if not math.isclose(span.length, span.duration, rel_tol=timeline.SAME_LENGTH):
+    if not math.isclose(span.length, span.duration, rel_tol=SAME_LENGTH):
         this["Duration"] += " by the device's clock"
         this["Drawn as"] = f"{_time(span.length)} by the trace's clock"
     this |= {"Self": _time(span.self_time), **_step(span), "Phase": span.name.phase}

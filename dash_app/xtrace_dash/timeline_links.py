@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict
 
-from xtrace.arrays import PS_PER_US
+from xtrace.base.arrays import PS_PER_US
 from xtrace.reports import Finding, PlacedFinding
 from xtrace_dash.query import Filters
 

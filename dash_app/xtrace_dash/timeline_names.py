@@ -8,14 +8,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from xtrace import timeline
-from xtrace.arrays import Ints, ints, join
-from xtrace.interned import Interned
+from xtrace.api.timelines import OP, Boxes, Built, Name, NameTable, Timelines
+from xtrace.base.arrays import Ints, ints, join
+from xtrace.base.interned import Interned
+from xtrace.base.wording import printable, shorten
 from xtrace.plots.colours import module_colour
 from xtrace.plots.timeline_figure import span_colour
 from xtrace.reports import PHASES
-from xtrace.timeline import Boxes, Built, Name, NameTable, Timelines
-from xtrace.wording import printable, shorten
 
 MOST_NAMES = 2500  # of ops and modules; far more than have room for a label
 _colours: WeakKeyDictionary[NameTable, Interned[str]] = WeakKeyDictionary()
@@ -42,7 +41,7 @@ class WindowNames:
         used, of_box = np.unique(join(rows), return_inverse=True)
         widest_first = used[np.argsort(-np.bincount(of_box, join(lengths)), kind="stable")]
         named, nameless = widest_first[:MOST_NAMES], widest_first[MOST_NAMES:]
-        self.entries = [_entry(timeline.OP, name) for name in self._table.take(named)]
+        self.entries = [_entry(OP, name) for name in self._table.take(named)]
         self._entry_of_row = np.zeros(len(self._table.module), np.int64)
         self._entry_of_row[named] = np.arange(len(named))
         if len(nameless):

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from xtrace import timeline
-from xtrace.arrays import PS_PER_US, Array, Flags
-from xtrace.timeline import Boxes, Built, Focus, Timelines
-from xtrace.wording import printable
+from xtrace.api.timelines import IDLE_LANE, OP, SCOPE, Boxes, Built, Focus, Timelines
+from xtrace.base.arrays import PS_PER_US, Array, Flags
+from xtrace.base.wording import printable
 from xtrace_dash.timeline_names import WindowNames
 
 MOST_BYTES = 1_900_000
@@ -62,9 +61,9 @@ def _drawn(window: Window, built: Sequence[Built], columns: int) -> dict[str, An
                 **_exceptions(timelines, one, position, boxes),
             }
         groups[one.group.id] = {
-            "idle": drawn.pop(timeline.IDLE_LANE, None),
+            "idle": drawn.pop(IDLE_LANE, None),
             "lanes": list(drawn.values()),
-            "depth": sum(lane.kind == timeline.SCOPE for lane in one.lanes),
+            "depth": sum(lane.kind == SCOPE for lane in one.lanes),
             "leftOut": one.threads_left_out,
         }
     return {"origin": begin / PS_PER_US, "names": names.entries, "groups": groups}
@@ -86,7 +85,7 @@ def _exceptions(timelines: Timelines, built: Built, position: int, boxes: Boxes)
     if lane.passes is not None and lane.of_pass is not None:
         pieces = lane.passes.pieces[lane.of_pass[boxes.row]]
         found["pieces"] = of_some(is_single & (pieces > 1), pieces)
-    if built.timeline and lane.kind == timeline.OP:
+    if built.timeline and lane.kind == OP:
         uncut = built.timeline.span[lane.source[boxes.row]]
         found["uncut"] = of_some(is_single & (uncut != boxes.length), uncut / PS_PER_US)
     return found

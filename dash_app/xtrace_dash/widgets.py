@@ -13,9 +13,9 @@ import msgspec
 from dash import dcc, html
 from dash_ag_grid import AgGrid
 
+from xtrace.base.wording import printable
 from xtrace.plots.style import Spec
 from xtrace.reports import Finding
-from xtrace.wording import printable
 from xtrace_dash import grids, timeline_links
 from xtrace_dash.query import Filters
 

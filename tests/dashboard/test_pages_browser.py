@@ -116,7 +116,7 @@ def test_every_view_has_the_step_the_cores_and_the_notes(visit, tmp_path):
     for view in ("modules", "timeline", "cores", "memory", "overview"):
         show(page, view=view)
         page.wait_for_selector(f".page-{view}, #page > .blank")
-        expect(page.locator(".step-time")).to_have_text(xtrace.wording.duration(trace.step_us))
+        expect(page.locator(".step-time")).to_have_text(xtrace.base.wording.duration(trace.step_us))
         expect(page.locator(".standing .cores")).to_contain_text(summary.capture.cores)
         expect(page.get_by_text(note.message)).to_be_visible()
 

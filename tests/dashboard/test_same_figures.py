@@ -12,7 +12,7 @@ from dashboard_kit import get, page
 
 import xtrace
 import xtrace_dash
-from xtrace.wording import duration, percent
+from xtrace.base.wording import duration, percent
 
 SAMPLES = Path(__file__).parents[2] / "sample_traces"
 REFUSED = {"kineto", "lfs-pointer", "text-mangled", "__pycache__"}

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 import xtrace
 from xspace_builder import Space
-from xtrace.timeline import Place, Sight, Timelines, lanes, pixels, spans
-from xtrace.timeline import store as timeline
+from xtrace.analysis.timeline import lanes, pixels, spans
+from xtrace.analysis.timeline import store as timeline
+from xtrace.api.timelines import Place, Sight, Timelines
 from xtrace.trace import view_of
 
 US = 10**6

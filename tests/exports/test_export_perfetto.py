@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import xtrace
 from builders import job, load
 from xspace_builder import START_NS, Space
+from xtrace.analysis.timeline.packing import lane_numbers
 from xtrace.exports import chrome_events
-from xtrace.timeline.packing import lane_numbers
 
 CORE_0 = "core 0 (TPU v3, worker-0)"
 

@@ -16,8 +16,8 @@ import pytest
 import xtrace
 from builders import job
 from xspace_builder import Space
-from xtrace.sources.listing import list_source
-from xtrace.urls import public_url, without_secrets
+from xtrace.base.urls import public_url, without_secrets
+from xtrace.inputs.sources.listing import list_source
 
 PASSWORD, SIGNATURE = "hunter2pw", "c0ffeesig"
 RUN = "logs/plugins/profile/2026_01_01_00_00_00"

@@ -9,7 +9,7 @@ import xtrace
 from builders import add_steps, job, load
 from xspace_builder import START_NS, Space, instruction
 from xtrace.exports.xplane import host_file
-from xtrace.readers.messages import decode
+from xtrace.inputs.readers.messages import decode
 
 NAMES = (
     "jit(f)/transpose(jvp(Net))/jvp(Net)/checkpoint/rematted_computation/ln/mul",

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from xtrace.exports.protobuf_fields import nested, varint
-from xtrace.readers import wire
+from xtrace.inputs.readers import wire
 
 # Fields of Perfetto's TraceProcessorRpc, and the values of its field 2.
 SEQUENCE, METHOD, TRACE_DATA, QUERY, QUERY_RESULT = 1, 2, 101, 103, 203

@@ -6,8 +6,8 @@ import json
 from random import Random
 from typing import Any
 
-from xtrace.readers import wire
-from xtrace.readers.messages import BrokenBytes
+from xtrace.inputs.readers import wire
+from xtrace.inputs.readers.messages import BrokenBytes
 
 NUMBERS = (0, 1, 2, 127, 128, 2**31 - 1, 2**31, 2**32, 2**53, 2**56 - 1, 2**60 - 1, 2**62)
 NUMBERS += (2**63 - 1, -(2**63), -(2**60) + 1, -1, -1000, 10**15, 1_800_000_000 * 10**9)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from xtrace.readers.messages import message_class
+from xtrace.inputs.readers.messages import message_class
 
 _LAYOUT = {"minor_to_major": [1, 0], "tiles": [{"dimensions": [8, 128]}], "memory_space": 1}
 _SHAPE = {"element_type": 16, "dimensions": [4, 8], "layout": _LAYOUT}

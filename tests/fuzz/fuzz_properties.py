@@ -9,19 +9,19 @@ from contextlib import suppress
 import numpy as np
 
 import xtrace
-from xtrace import limits, scopes
-from xtrace.backends import collectives, tpu_ops
-from xtrace.naming import NAMES, ProgramNames
-from xtrace.programs import groups
-from xtrace.programs.from_text import TextInstruction, name_in
-from xtrace.programs.identity import ProgramKey
-from xtrace.programs.instruction import Instruction
-from xtrace.programs.program import Program
-from xtrace.readers import xplane
-from xtrace.readers.messages import BrokenBytes
-from xtrace.readers.model import LABEL, NAME, Capture
-from xtrace.scopes import jax
-from xtrace.sources.content import Content
+from xtrace.base import limits
+from xtrace.hlo import collectives, groups, scopes
+from xtrace.hlo.from_text import TextInstruction, name_in
+from xtrace.hlo.identity import ProgramKey
+from xtrace.hlo.instruction import Instruction
+from xtrace.hlo.naming import NAMES, ProgramNames
+from xtrace.hlo.program import Program
+from xtrace.hlo.scopes import jax
+from xtrace.inputs.readers import xplane
+from xtrace.inputs.readers.messages import BrokenBytes
+from xtrace.inputs.readers.model import LABEL, NAME, Capture
+from xtrace.inputs.sources.content import Content
+from xtrace.store.backends import tpu_ops
 
 _NUMBERS = ("program_id", "device_offset_ps", "device_duration_ps", "run_id")
 _TEXTS = ("hlo_op", "tf_op", "name")

@@ -14,7 +14,7 @@ import pytest
 from fuzz_mutations import nested, number, varint
 from fuzz_seeds import JSONS, XSPACES, plane
 
-from xtrace import limits
+from xtrace.base import limits
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
 
@@ -23,7 +23,7 @@ OPENING = plane("/device:TPU:0", {})
 # The limit on processor time only ends a hang: each case needs a small part of it.
 CAPPED = """
 import json, resource, sys
-import pandas, pyarrow, xtrace.loading
+import pandas, pyarrow, xtrace.api.loading
 
 xtrace.load(sys.argv[2], jobs=1).ops()  # so that lazy imports are not charged to the input
 cap = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize() + (300 << 20)

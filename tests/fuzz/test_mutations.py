@@ -9,7 +9,7 @@ from fuzz_properties import loads_or_refuses, parses, reads_or_refuses, scans_or
 from fuzz_seeds import JSONS, NAMES, RIEGELI_RECORDS, XSPACES, at_the_end
 
 from riegeli_writer import BROTLI, PLAIN, riegeli
-from xtrace.readers import riegeli as riegeli_reader
+from xtrace.inputs.readers import riegeli as riegeli_reader
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -6,8 +6,8 @@ import pytest
 
 import xtrace
 from builders import codes, finding
-from xtrace.readers.glance import glance
-from xtrace.sources.listing import local_blob
+from xtrace.inputs.readers.glance import glance
+from xtrace.inputs.sources.listing import local_blob
 
 
 @pytest.mark.parametrize(

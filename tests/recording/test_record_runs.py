@@ -13,7 +13,7 @@ import pytest
 from test_record_saving import Profiler
 
 import xtrace
-from xtrace.manifest import Manifest
+from xtrace.inputs.manifest import Manifest
 from xtrace.recording import boards, runs
 from xtrace.recording.framework import Process
 from xtrace.recording.logdir import Logdir

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from xtrace.errors import XtraceError
+from xtrace.base.errors import XtraceError
 from xtrace.exports.destination import Destination
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from xtrace.arrays import Ints
+from xtrace.base.arrays import Ints
 from xtrace.exports.slices import PS_PER_NS, Label, Layout, Slices
 
 _CHUNK_BYTES = 8 << 20

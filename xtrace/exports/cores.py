@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from xtrace.backends.model import Timeline
-from xtrace.merge import rescan
-from xtrace.merge.model import Core
-from xtrace.merge.view import View
+from xtrace.store.backends.model import Timeline
+from xtrace.store.merge import rescan
+from xtrace.store.merge.model import Core
+from xtrace.store.merge.view import View
 
 
 def each_core(

@@ -7,10 +7,10 @@ from typing import Any
 
 import pyarrow.csv
 
+from xtrace.base.tables import TABLES
 from xtrace.exports.about import About
 from xtrace.exports.table_parts import each_part, schema_of
-from xtrace.render.tabular import inert
-from xtrace.tables import TABLES
+from xtrace.reports.printers.tabular import inert
 from xtrace.trace import Trace
 
 

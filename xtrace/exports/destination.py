@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from xtrace.errors import XtraceError
+from xtrace.base.errors import XtraceError
 
 INDEX = "xtrace-export.json"  # in every exported folder
 # XProf derives these from the captures beside them, and would show them for the new ones.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from xtrace import readers
-from xtrace.errors import NoCaptureError, OwnExportError, UnreadableError
-from xtrace.sources import names, neuron
-from xtrace.sources.blob import Blob
-from xtrace.sources.listing import list_archive, local_blob
+from xtrace.base.errors import NoCaptureError, OwnExportError, UnreadableError
+from xtrace.inputs import readers
+from xtrace.inputs.sources import names, neuron
+from xtrace.inputs.sources.blob import Blob
+from xtrace.inputs.sources.listing import list_archive, local_blob
 
 
 def is_profiler_data(path: Path) -> bool:

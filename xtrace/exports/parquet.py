@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pyarrow.parquet
 
+from xtrace.base.tables import TABLES
 from xtrace.exports.about import About
 from xtrace.exports.table_parts import each_part, schema_of
-from xtrace.tables import TABLES
 from xtrace.trace import Trace
 
 

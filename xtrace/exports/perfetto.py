@@ -10,20 +10,20 @@ from pathlib import Path
 
 import numpy as np
 
-from xtrace.analyses.hierarchy import hierarchy
-from xtrace.arrays import Flags, flags, group_rows
-from xtrace.backends.model import Timeline
+from xtrace.analysis.hierarchy import hierarchy
+from xtrace.base.arrays import Flags, flags, group_rows
+from xtrace.base.intervals import Spans
 from xtrace.exports.about import About
 from xtrace.exports.chrome_events import EventWriter
 from xtrace.exports.cores import each_core
 from xtrace.exports.perfetto_packets import PacketWriter
 from xtrace.exports.scope_spans import scope_spans
 from xtrace.exports.slices import PS_PER_NS, Label, Slices, Writer
-from xtrace.intervals import Spans
-from xtrace.merge import rescan
-from xtrace.merge.model import Core
-from xtrace.merge.view import View
-from xtrace.scopes import PHASES
+from xtrace.hlo.scopes import PHASES
+from xtrace.store.backends.model import Timeline
+from xtrace.store.merge import rescan
+from xtrace.store.merge.model import Core
+from xtrace.store.merge.view import View
 from xtrace.trace import Trace, view_of
 
 _GZIP_LEVEL = 1  # compressing is most of the time even so

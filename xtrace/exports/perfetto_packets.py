@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from xtrace.arrays import Ints, group_rows, join
+from xtrace.base.arrays import Ints, group_rows, join
 from xtrace.exports.protobuf_fields import bytes_of, cells_of, nested_column, number_column, utf8
 from xtrace.exports.slices import Label, Layout, Slices
-from xtrace.readers.messages import classes_in
-from xtrace.readers.refusals import PFTRACE_MARK
+from xtrace.inputs.readers.messages import classes_in
+from xtrace.inputs.readers.refusals import PFTRACE_MARK
 
 _SEQUENCE = 1
 _BEGINS_INTERNING = 1

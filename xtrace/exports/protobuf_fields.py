@@ -14,8 +14,8 @@ from typing import TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from xtrace.arrays import Array
-from xtrace.readers.wire import NESTED, VARINT
+from xtrace.base.arrays import Array
+from xtrace.inputs.readers.wire import NESTED, VARINT
 
 Part: TypeAlias = bytes | memoryview  # a view is of the input, which is copied only when written
 # A row for each message and a cell for each of its bytes. Shorter rows leave cells UNUSED.

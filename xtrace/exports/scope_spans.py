@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analyses.tracks import core_tracks, pass_ids
-from xtrace.arrays import Ints, join
-from xtrace.backends.model import Timeline
-from xtrace.merge.model import Core
-from xtrace.merge.view import View
+from xtrace.analysis.tracks import core_tracks, pass_ids
+from xtrace.base.arrays import Ints, join
+from xtrace.store.backends.model import Timeline
+from xtrace.store.merge.model import Core
+from xtrace.store.merge.view import View
 
 
 class ScopeSpans(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from xtrace.arrays import Array, Flags, Ints
-from xtrace.timeline.packing import lane_numbers
+from xtrace.analysis.timeline.packing import lane_numbers
+from xtrace.base.arrays import Array, Flags, Ints
 
 PS_PER_NS = 1000
 

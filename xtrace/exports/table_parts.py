@@ -7,11 +7,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from xtrace.backends.model import Timeline
+from xtrace.base.rows import Rows
+from xtrace.base.tables import TABLES, Column
 from xtrace.exports.cores import each_core, view_of_core
-from xtrace.merge.model import Core
-from xtrace.rows import Rows
-from xtrace.tables import TABLES, Column
+from xtrace.store.backends.model import Timeline
+from xtrace.store.merge.model import Core
 from xtrace.trace import Trace, view_of
 
 _PER_CORE = ("events", "tracks")

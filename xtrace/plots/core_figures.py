@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from xtrace.base.wording import count, duration
 from xtrace.plots import colours, style
 from xtrace.plots.module_figures import NO_OPS, NO_STEPS, step_title
 from xtrace.plots.style import Spec
 from xtrace.reports import Breakdown, Matrix
 from xtrace.reports.breakdown import HEAT_MAP_ROWS
-from xtrace.wording import count, duration
 
 if TYPE_CHECKING:
     import pandas as pd

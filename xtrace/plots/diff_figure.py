@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from xtrace.base.wording import duration
 from xtrace.plots import colours, style
 from xtrace.plots.style import Spec
-from xtrace.wording import duration
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from xtrace.byte_sizes import size_text, unit_for
+from xtrace.base.byte_sizes import size_text, unit_for
 from xtrace.plots import colours, style
 from xtrace.plots.style import Spec
 from xtrace.reports import Memory, Schedule

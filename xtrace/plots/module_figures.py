@@ -6,11 +6,11 @@ from collections import defaultdict
 
 import numpy as np
 
+from xtrace.base.rows import Rows
+from xtrace.base.wording import duration, percent
 from xtrace.plots import colours, style
 from xtrace.plots.style import Spec
 from xtrace.reports import Breakdown
-from xtrace.rows import Rows
-from xtrace.wording import duration, percent
 
 _MOST_BOXES = 400
 _MOST_STEPS = 120

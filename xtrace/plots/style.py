@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from xtrace.arrays import Array, Ints
+from xtrace.base.arrays import Array, Ints
+from xtrace.base.wording import clipped, printable, shorten
 from xtrace.plots import colours
-from xtrace.wording import clipped, printable, shorten
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,30 +5,31 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
-from xtrace import Trace, XtraceError, timeline
-from xtrace.arrays import PS_PER_US
+from xtrace import Trace, XtraceError
+from xtrace.api.timelines import HOST, IDLE_LANE, LOST, PROGRAM, SCOPE, STEP, Name, Timelines
+from xtrace.base.arrays import PS_PER_US
+from xtrace.base.wording import count, duration, percent
 from xtrace.plots import colours, style
 from xtrace.plots.style import Spec
-from xtrace.wording import count, duration, percent
 
 _MOST_CORES = 8
 _MOST_BOXES = 30_000
 _LANE_PIXELS = 18
 _KIND_COLOURS = {
-    timeline.STEP: "#9db4dc",
-    timeline.PROGRAM: "#c3cad6",
-    timeline.LOST: "#f08c86",
+    STEP: "#9db4dc",
+    PROGRAM: "#c3cad6",
+    LOST: "#f08c86",
 }
 
 
-def span_colour(kind: str, name: timeline.Name) -> str:
-    if kind == timeline.HOST:
+def span_colour(kind: str, name: Name) -> str:
+    if kind == HOST:
         return colours.module_colour(name.label.replace("/", " "))
     return _KIND_COLOURS.get(kind) or colours.module_colour(name.module.rpartition("/")[2])
 
 
 def window(trace: Trace, start_us: float | None, end_us: float | None) -> Spec:
-    timelines = timeline.Timelines(trace)
+    timelines = Timelines(trace)
     extent = timelines.extent(trace)
     if extent is None:
         return style.empty("Nothing ran on the selected cores and steps.")
@@ -50,7 +51,7 @@ def window(trace: Trace, start_us: float | None, end_us: float | None) -> Spec:
     y = 0.0
     for one in built:
         for position, boxes in timelines.window(focus, one, (begin, end), columns, None).items():
-            if position == timeline.IDLE_LANE:
+            if position == IDLE_LANE:
                 continue
             lane = one.lanes[position]
             if lane.level == 0:
@@ -67,7 +68,7 @@ def window(trace: Trace, start_us: float | None, end_us: float | None) -> Spec:
                 seen = (right - left) / (end - begin)
                 about = duration(length / PS_PER_US)
                 if spans == 1:
-                    whole = "its pass lasts " if lane.kind == timeline.SCOPE else ""
+                    whole = "its pass lasts " if lane.kind == SCOPE else ""
                     about = whole + duration(time / PS_PER_US)
                 else:
                     about = f"and others: {count(spans, 'span')} cover {percent(fill)} of {about}"

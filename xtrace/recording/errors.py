@@ -6,7 +6,7 @@ import contextlib
 import sys
 import warnings
 
-from xtrace.errors import XtraceError
+from xtrace.base.errors import XtraceError
 
 
 class RecordingError(XtraceError):

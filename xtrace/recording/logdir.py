@@ -12,11 +12,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from xtrace.manifest import SUFFIX, Manifest
+from xtrace.base.urls import public_url, without_secrets
+from xtrace.inputs.manifest import SUFFIX, Manifest
 from xtrace.recording.boards import FolderBoard, RemoteBoard, write_file
 from xtrace.recording.errors import RecordingError
 from xtrace.recording.framework import Board
-from xtrace.urls import public_url, without_secrets
 
 _POLL_S = 0.05
 

@@ -185,7 +185,7 @@ class Recording:
             )
         if ended.saved_at is None:
             raise RecordingError("The capture was not saved, so it cannot be loaded. Record again.")
-        from xtrace.loading import load
+        from xtrace.api.loading import load
 
         deadline = ended.saved_at + PEER_WAIT_S
         complete = self._logdir.await_captures(ended.run.name, ended.process.world_size, deadline)

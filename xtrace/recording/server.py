@@ -10,7 +10,7 @@ import socket
 import threading
 from typing import Any
 
-from xtrace.manifest import FIRST_PORT
+from xtrace.inputs.manifest import FIRST_PORT
 from xtrace.recording import exchange
 from xtrace.recording.annotator import Annotator
 from xtrace.recording.errors import RecordingError, say

@@ -16,7 +16,7 @@ import threading
 import time
 from pathlib import Path
 
-from xtrace.manifest import SUFFIX, Manifest
+from xtrace.inputs.manifest import SUFFIX, Manifest
 from xtrace.recording import runs
 from xtrace.recording.errors import RecordingError, say, warn
 from xtrace.recording.framework import Board, Framework

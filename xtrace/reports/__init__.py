@@ -7,19 +7,19 @@ The terminal, JSON, Markdown, HTML, the notebook and the dashboard lay these out
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from xtrace.checks.finding import Finding, PlacedFinding
-from xtrace.notes import Note
+from xtrace.base.notes import Note
+from xtrace.diagnosis.checks.finding import Finding, PlacedFinding
+from xtrace.hlo.scopes import PHASES, UNSCOPED
 from xtrace.reports.advice import AdviceReport, Piece
 from xtrace.reports.check import Check
 from xtrace.reports.heading import Capture, Fact, Filter, TimeBasis
 from xtrace.reports.steps import Part, Split, Step
 from xtrace.reports.summary import Summary
 from xtrace.reports.tree import Node, Row
-from xtrace.scopes import PHASES, UNSCOPED
 
 if TYPE_CHECKING:
-    from xtrace.analyses.balance import Matrix, Slot
-    from xtrace.analyses.neighbours import Brief
+    from xtrace.analysis.balance import Matrix, Slot
+    from xtrace.analysis.neighbours import Brief
     from xtrace.reports.breakdown import Breakdown, subtree_pattern
     from xtrace.reports.comparison import Comparison, ModuleChange
     from xtrace.reports.comparison_programs import ProgramChanges
@@ -63,9 +63,9 @@ __all__ = [
 
 # Imported on first use, because most of a small capture's summary is the time to start.
 _HOMES = {
-    "Matrix": "analyses.balance",
-    "Slot": "analyses.balance",
-    "Brief": "analyses.neighbours",
+    "Matrix": "analysis.balance",
+    "Slot": "analysis.balance",
+    "Brief": "analysis.neighbours",
     "Breakdown": "reports.breakdown",
     "subtree_pattern": "reports.breakdown",
     "Comparison": "reports.comparison",

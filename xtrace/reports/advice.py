@@ -9,17 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xtrace import advising, checks
-from xtrace.advising.advice import Advice
-from xtrace.advising.reading import MOST_OPS, unread_share
-from xtrace.advising.subject import LEAST_SHARE
-from xtrace.analyses.split import parts
-from xtrace.arrays import PS_PER_US
-from xtrace.byte_sizes import size_text
-from xtrace.checks.finding import Finding
-from xtrace.checks.notes import notes
-from xtrace.merge.view import View
-from xtrace.notes import Note
+from xtrace.analysis.split import parts
+from xtrace.base.arrays import PS_PER_US
+from xtrace.base.byte_sizes import size_text
+from xtrace.base.notes import Note
+from xtrace.base.rows import Rows
+from xtrace.base.tables import TABLES
+from xtrace.base.wording import duration, file_and_line, percent
+from xtrace.diagnosis import causes as advising
+from xtrace.diagnosis import checks
+from xtrace.diagnosis.causes.advice import Advice
+from xtrace.diagnosis.causes.reading import MOST_OPS, unread_share
+from xtrace.diagnosis.causes.subject import LEAST_SHARE
+from xtrace.diagnosis.checks.finding import Finding
+from xtrace.diagnosis.checks.notes import notes
 from xtrace.reports.heading import (
     JSON_SCHEMA,
     Capture,
@@ -30,9 +33,7 @@ from xtrace.reports.heading import (
     remarks_record,
 )
 from xtrace.reports.steps import Split, describe_steps
-from xtrace.rows import Rows
-from xtrace.tables import TABLES
-from xtrace.wording import duration, file_and_line, percent
+from xtrace.store.merge.view import View
 
 TITLE = "What to fix first"
 NO_ADVICE = "No advice: no known pattern would save a noteworthy part of the step or the memory."

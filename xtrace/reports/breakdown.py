@@ -9,20 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analyses import balance, collectives, cores, efficiency, idle, modules, ops, steps
-from xtrace.analyses.hierarchy import hierarchy
-from xtrace.analyses.step_modules import selected_time_by_step
-from xtrace.analyses.stragglers import straggler
-from xtrace.arrays import PS_PER_US, Flags, Floats, ints, join, weigh
-from xtrace.merge.view import View
+from xtrace.analysis import balance, collectives, cores, efficiency, idle, modules, ops, steps
+from xtrace.analysis.hierarchy import hierarchy
+from xtrace.analysis.step_modules import selected_time_by_step
+from xtrace.analysis.stragglers import straggler
+from xtrace.base.arrays import PS_PER_US, Flags, Floats, ints, join, weigh
+from xtrace.base.rows import Rows
+from xtrace.base.tables import Column
+from xtrace.base.wording import numbered, percent, ranges
+from xtrace.hlo.scopes import PHASES
+from xtrace.hlo.scopes.model import RECOMPUTE
 from xtrace.reports.heading import TimeBasis
 from xtrace.reports.roofline import Roofline
 from xtrace.reports.tree import Node, module_tree
-from xtrace.rows import Rows
-from xtrace.scopes import PHASES
-from xtrace.scopes.model import RECOMPUTE
-from xtrace.tables import Column
-from xtrace.wording import numbered, percent, ranges
+from xtrace.store.merge.view import View
 
 HEAT_MAP_ROWS = 24
 _EVEN = 0.05

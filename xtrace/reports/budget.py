@@ -8,19 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analyses.collectives import exposed_by_op
-from xtrace.analyses.efficiency import op_floor
-from xtrace.analyses.hierarchy import hierarchy
-from xtrace.analyses.idle import idle_in_all, idle_per_step
-from xtrace.analyses.op_parts import op_parts_us
-from xtrace.analyses.ops import time_by
-from xtrace.analyses.split import working_cores
-from xtrace.analyses.stragglers import straggler
-from xtrace.arrays import PS_PER_US, Floats
-from xtrace.merge.view import View
+from xtrace.analysis.collectives import exposed_by_op
+from xtrace.analysis.efficiency import op_floor
+from xtrace.analysis.hierarchy import hierarchy
+from xtrace.analysis.idle import idle_in_all, idle_per_step
+from xtrace.analysis.op_parts import op_parts_us
+from xtrace.analysis.ops import time_by
+from xtrace.analysis.split import working_cores
+from xtrace.analysis.stragglers import straggler
+from xtrace.base.arrays import PS_PER_US, Floats
+from xtrace.base.wording import any_layer, duration, numbered, path_label, percent, shorten
+from xtrace.hlo.scopes.model import RECOMPUTE, UNSCOPED
 from xtrace.reports.steps import Split, cause_words
-from xtrace.scopes.model import RECOMPUTE, UNSCOPED
-from xtrace.wording import any_layer, duration, numbered, path_label, percent, shorten
+from xtrace.store.merge.view import View
 
 _ROUNDING = 1e-9
 _NEARLY_ALL = 0.995

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from xtrace.checks.finding import Finding
-from xtrace.errors import XtraceError
-from xtrace.notes import Note
+from xtrace.base.errors import XtraceError
+from xtrace.base.notes import Note
+from xtrace.base.rows import Rows
+from xtrace.base.tables import TABLES
+from xtrace.diagnosis.checks.finding import Finding
 from xtrace.reports.heading import JSON_SCHEMA, Fact, remarks_record
-from xtrace.rows import Rows
-from xtrace.tables import TABLES
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xtrace import checks
-from xtrace.analyses import diff
-from xtrace.analyses.program_changes import RunChanges
-from xtrace.checks.finding import Finding
-from xtrace.checks.notes import notes
-from xtrace.errors import XtraceError
-from xtrace.merge.view import View
-from xtrace.notes import Note
+from xtrace.analysis import diff
+from xtrace.analysis.program_changes import RunChanges
+from xtrace.base.errors import XtraceError
+from xtrace.base.notes import Note
+from xtrace.base.rows import Rows
+from xtrace.base.tables import DIFF
+from xtrace.base.wording import count, duration, some
+from xtrace.diagnosis import checks
+from xtrace.diagnosis.checks.finding import Finding
+from xtrace.diagnosis.checks.notes import notes
+from xtrace.hlo.scopes import PHASES
+from xtrace.hlo.scopes.model import OTHER
 from xtrace.reports.comparison_advice import AdviceChange
 from xtrace.reports.comparison_flops import FlopsChange
 from xtrace.reports.comparison_gate import require_comparable
@@ -26,11 +30,7 @@ from xtrace.reports.heading import JSON_SCHEMA, Capture, Fact, TimeBasis, known,
 from xtrace.reports.memory_change import MemoryChange
 from xtrace.reports.step_change import Gate, StepChange
 from xtrace.reports.steps import Split, Step
-from xtrace.rows import Rows
-from xtrace.scopes import PHASES
-from xtrace.scopes.model import OTHER
-from xtrace.tables import DIFF
-from xtrace.wording import count, duration, some
+from xtrace.store.merge.view import View
 
 CHANGES_HEAD = ("old", "new", "change", "self", "mostly in")
 NO_CHANGE = "No module changed noticeably."

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xtrace.advising import advise
-from xtrace.advising.advice import Advice
-from xtrace.analyses.op_parts import op_parts_us
-from xtrace.analyses.program_changes import RunChanges
-from xtrace.analyses.split import parts
-from xtrace.arrays import Ints, flags
-from xtrace.differences.change import ARGUMENT, PROGRAM
-from xtrace.merge.view import View
+from xtrace.analysis.op_parts import op_parts_us
+from xtrace.analysis.program_changes import RunChanges
+from xtrace.analysis.split import parts
+from xtrace.base.arrays import Ints, flags
+from xtrace.base.wording import count
+from xtrace.diagnosis.causes import advise
+from xtrace.diagnosis.causes.advice import Advice
+from xtrace.hlo.differences.change import ARGUMENT, PROGRAM
 from xtrace.reports.advice import Piece, unread_notes
 from xtrace.reports.comparison_blocks import pattern
-from xtrace.wording import count
+from xtrace.store.merge.view import View
 
 _OF_IDLE_TIME = ("launch-bound", "host-work")
 _OF_THE_TIMELINE = ("exposed-collective", *_OF_IDLE_TIME, "below-floor")

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from xtrace.analyses.program_changes import Found
-from xtrace.differences import Change
-from xtrace.differences.arguments import DONATED
-from xtrace.differences.change import ADDED, ARGUMENT, MOVED, PROGRAM, REMOVED, REPEATS, SETTING
+from xtrace.analysis.program_changes import Found
+from xtrace.base.wording import count, natural_key, ranges, root_of, some
+from xtrace.hlo.differences import Change
+from xtrace.hlo.differences.arguments import DONATED
+from xtrace.hlo.differences.change import ADDED, ARGUMENT, MOVED, PROGRAM, REMOVED, REPEATS, SETTING
 from xtrace.reports.comparison_lines import Line, Themes, lines_of
-from xtrace.wording import count, natural_key, ranges, root_of, some
 
 _NUMBER = re.compile(r"(\d{1,18})")
 _LIGHT_OPS = re.compile(r"(?<= and )(\d[\d,]{0,12}) (?:other|elementwise) ops?")

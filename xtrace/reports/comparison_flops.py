@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from xtrace.analyses.program_changes import RunChanges
-from xtrace.analyses.program_pairs import RunPrograms
-from xtrace.cost import Costs
-from xtrace.cost.model import total
-from xtrace.merge.view import View
+from xtrace.analysis.program_changes import RunChanges
+from xtrace.analysis.program_pairs import RunPrograms
+from xtrace.hlo.cost import Costs
+from xtrace.hlo.cost.model import total
 from xtrace.reports.heading import Fact
 from xtrace.reports.steps import Split
 from xtrace.reports.utilization import Utilization, amount
+from xtrace.store.merge.view import View
 
 STEP, CALL = "step", "call"
 _NEARLY_ALL = 0.95

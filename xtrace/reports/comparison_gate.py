@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from xtrace import checks
-from xtrace.analyses.census import is_one_whole_mesh
-from xtrace.analyses.diff import like_with_like
-from xtrace.analyses.steps import periods
-from xtrace.errors import XtraceError
-from xtrace.merge.view import View
-from xtrace.reduce.model import FoundBy
-from xtrace.wording import count, some
+from xtrace.analysis.census import is_one_whole_mesh
+from xtrace.analysis.diff import like_with_like
+from xtrace.analysis.steps import periods
+from xtrace.base.errors import XtraceError
+from xtrace.base.wording import count, some
+from xtrace.diagnosis import checks
+from xtrace.store.merge.view import View
+from xtrace.store.reduce.model import FoundBy
 
 _SIDES = ("old", "new")
 # With these, the slowest core may be the one that is absent.

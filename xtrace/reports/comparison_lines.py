@@ -8,9 +8,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
-from xtrace.byte_sizes import size_text
-from xtrace.differences import Change
-from xtrace.differences.change import (
+from xtrace.base.byte_sizes import size_text
+from xtrace.base.wording import clipped, count
+from xtrace.hlo.differences import Change
+from xtrace.hlo.differences.change import (
     ADDED,
     COLLECTIVE,
     DTYPE,
@@ -20,10 +21,9 @@ from xtrace.differences.change import (
     SETTING,
     SHAPE,
 )
-from xtrace.differences.programs import total
-from xtrace.programs.kinds import ELEMENTWISE
-from xtrace.scopes.model import RECOMPUTE
-from xtrace.wording import clipped, count
+from xtrace.hlo.differences.programs import total
+from xtrace.hlo.kinds import ELEMENTWISE
+from xtrace.hlo.scopes.model import RECOMPUTE
 
 _DTYPE_WORDS = {"f": "float", "bf": "bfloat", "s": "int", "u": "uint", "c": "complex"}
 _DTYPE = re.compile(r"(bf|[fsuc])(\d+)(.*)")

@@ -7,20 +7,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from xtrace.analyses import diff
-from xtrace.analyses.program_changes import Found, RunChanges
-from xtrace.differences.arguments import DONATED
-from xtrace.differences.change import ARGUMENT, MOVED, PROGRAM, SETTING
-from xtrace.differences.variants import family
-from xtrace.merge.view import View
-from xtrace.naming.stack_paths import common_start
-from xtrace.notes import Note
+from xtrace.analysis import diff
+from xtrace.analysis.program_changes import Found, RunChanges
+from xtrace.base.notes import Note
+from xtrace.base.rows import Rows
+from xtrace.base.tables import CHANGES
+from xtrace.base.wording import count, natural_key, percent, some
+from xtrace.hlo.differences.arguments import DONATED
+from xtrace.hlo.differences.change import ARGUMENT, MOVED, PROGRAM, SETTING
+from xtrace.hlo.differences.variants import family
+from xtrace.hlo.naming.stack_paths import common_start
 from xtrace.reports.comparison_blocks import Block, blocks_of, folded, pattern, whole_lines
 from xtrace.reports.comparison_lines import Line, Themes, lines_of
 from xtrace.reports.heading import Fact
-from xtrace.rows import Rows
-from xtrace.tables import CHANGES
-from xtrace.wording import count, natural_key, percent, some
+from xtrace.store.merge.view import View
 
 SAME, REARRANGED, CHANGED, UNKNOWN = "same", "rearranged", "changed", "unknown"
 _MOST_OTHERS = 6

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from xtrace.analyses.census import census, devices_per_core
-from xtrace.checks import framework
-from xtrace.checks.finding import Finding
-from xtrace.merge.view import View
-from xtrace.notes import Note
+from xtrace.analysis.census import census, devices_per_core
+from xtrace.base.notes import Note
+from xtrace.base.wording import count, percent
+from xtrace.diagnosis.checks import framework
+from xtrace.diagnosis.checks.finding import Finding
 from xtrace.reports.holdings import holdings
-from xtrace.wording import count, percent
+from xtrace.store.merge.view import View
 
 JSON_SCHEMA = 1
 

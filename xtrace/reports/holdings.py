@@ -6,9 +6,9 @@ from collections import Counter
 
 import numpy as np
 
-from xtrace.merge.view import View
-from xtrace.scopes import UNSCOPED
-from xtrace.wording import clipped, count
+from xtrace.base.wording import clipped, count
+from xtrace.hlo.scopes import UNSCOPED
+from xtrace.store.merge.view import View
 
 _MOST_PROGRAMS = 5
 

@@ -6,26 +6,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from xtrace.analyses.device_memory import device_memory
-from xtrace.analyses.memory import Live, footprint
-from xtrace.analyses.peaks import ProgramPeak, largest_peak, peaks
-from xtrace.buffers.footprint import Footprint
-from xtrace.buffers.replay import MAIN_MEMORY, ContradictionError, peak_of
-from xtrace.byte_sizes import size_text
-from xtrace.checks.finding import Finding
-from xtrace.checks.integrity import damaged_capture
-from xtrace.checks.out_of_memory import refused_program
-from xtrace.errors import XtraceError
-from xtrace.merge.view import View
-from xtrace.notes import Note
-from xtrace.programs.identity import ProgramKey
+from xtrace.analysis.device_memory import device_memory
+from xtrace.analysis.memory import Live, footprint
+from xtrace.analysis.peaks import ProgramPeak, largest_peak, peaks
+from xtrace.base.byte_sizes import size_text
+from xtrace.base.errors import XtraceError
+from xtrace.base.notes import Note
+from xtrace.base.rows import Rows
+from xtrace.base.tables import TABLES
+from xtrace.base.wording import percent, printable, some
+from xtrace.diagnosis.checks.finding import Finding
+from xtrace.diagnosis.checks.integrity import damaged_capture
+from xtrace.diagnosis.checks.out_of_memory import refused_program
+from xtrace.hlo.buffers.footprint import Footprint
+from xtrace.hlo.buffers.replay import MAIN_MEMORY, ContradictionError, peak_of
+from xtrace.hlo.identity import ProgramKey
 from xtrace.reports import memory_notes
 from xtrace.reports.heading import JSON_SCHEMA, Capture, Fact, remarks_record
 from xtrace.reports.memory_moment import Moment
 from xtrace.reports.memory_schedule import Schedule, schedule_of
-from xtrace.rows import Rows
-from xtrace.tables import TABLES
-from xtrace.wording import percent, printable, some
+from xtrace.store.merge.view import View
 
 _SPACE_NAMES = {5: "host memory"}
 _TPU_SPACE_NAMES = {1: "vmem", **_SPACE_NAMES}

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from xtrace.analyses.memory import Live, footprint
-from xtrace.analyses.peaks import ProgramPeak, peaks
-from xtrace.byte_sizes import size_text
-from xtrace.merge.view import View
-from xtrace.rows import Rows
-from xtrace.tables import MEMORY_DIFF, TABLES
-from xtrace.wording import count
+from xtrace.analysis.memory import Live, footprint
+from xtrace.analysis.peaks import ProgramPeak, peaks
+from xtrace.base.byte_sizes import size_text
+from xtrace.base.rows import Rows
+from xtrace.base.tables import MEMORY_DIFF, TABLES
+from xtrace.base.wording import count
+from xtrace.store.merge.view import View
 
 MEMORY_HEAD = ("old", "new", "change", "self")
 MEMORY_TITLE = "Memory at the peak"

@@ -6,15 +6,15 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from xtrace.analyses.memory import Live
-from xtrace.buffers.contents import Buffer
-from xtrace.buffers.kinds import KINDS
-from xtrace.byte_sizes import size_text
+from xtrace.analysis.memory import Live
+from xtrace.base.byte_sizes import size_text
+from xtrace.base.rows import Rows
+from xtrace.base.tables import TABLES
+from xtrace.base.wording import count, file_and_line, percent
+from xtrace.hlo.buffers.contents import Buffer
+from xtrace.hlo.buffers.kinds import KINDS
+from xtrace.hlo.scopes import UNSCOPED
 from xtrace.reports.memory_tree import Holder, ModuleRow, holders, tree_rows
-from xtrace.rows import Rows
-from xtrace.scopes import UNSCOPED
-from xtrace.tables import TABLES
-from xtrace.wording import count, file_and_line, percent
 
 _MOST_BUFFERS = 8
 _LEAST_KIND_SHARE = 0.0005

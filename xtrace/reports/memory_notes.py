@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from xtrace.analyses.peaks import main_without_peak, peaks, stated_peaks
-from xtrace.buffers.replay import Replay
-from xtrace.byte_sizes import size_text
-from xtrace.checks.out_of_memory import DUMP_REMEDY
-from xtrace.merge.view import View
-from xtrace.notes import Note
+from xtrace.analysis.peaks import main_without_peak, peaks, stated_peaks
+from xtrace.base.byte_sizes import size_text
+from xtrace.base.notes import Note
+from xtrace.base.rows import Rows
+from xtrace.base.wording import count, numbered, percent, some
+from xtrace.diagnosis.checks.out_of_memory import DUMP_REMEDY
+from xtrace.hlo.buffers.replay import Replay
+from xtrace.hlo.scopes import UNSCOPED
 from xtrace.reports.memory_moment import Moment
-from xtrace.rows import Rows
-from xtrace.scopes import UNSCOPED
-from xtrace.wording import count, numbered, percent, some
+from xtrace.store.merge.view import View
 
 _MOST_FAULTS = 3
 _NOTEWORTHY_SHARE = 0.05

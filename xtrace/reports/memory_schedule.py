@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analyses.memory import is_selected
-from xtrace.arrays import Ints, ints
-from xtrace.buffers.contents import Buffer
-from xtrace.buffers.footprint import Footprint
-from xtrace.buffers.kinds import KINDS
-from xtrace.errors import XtraceError
-from xtrace.merge.selection import Selection
+from xtrace.analysis.memory import is_selected
+from xtrace.base.arrays import Ints, ints
+from xtrace.base.errors import XtraceError
+from xtrace.hlo.buffers.contents import Buffer
+from xtrace.hlo.buffers.footprint import Footprint
+from xtrace.hlo.buffers.kinds import KINDS
+from xtrace.store.merge.selection import Selection
 
 OTHER_MODULES = "(other modules)"
 _MOST_POINTS = 600

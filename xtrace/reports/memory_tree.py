@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from xtrace.analyses.memory import kind_column
-from xtrace.buffers.kinds import KINDS
+from xtrace.analysis.memory import kind_column
+from xtrace.base.rows import Rows
+from xtrace.hlo.buffers.kinds import KINDS
 from xtrace.reports.siblings import alike_siblings, starred
-from xtrace.rows import Rows
 
 _MOST_ROWS = 16
 _LEAST_SHARE = 0.005

@@ -7,23 +7,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from xtrace.analyses import lookup, ops
-from xtrace.analyses.members import members_of
-from xtrace.analyses.neighbours import Brief, Neighbourhood
-from xtrace.arrays import PS_PER_US, ints
-from xtrace.checks.notes import notes
-from xtrace.merge.programs import programs_of
-from xtrace.merge.view import View
-from xtrace.notes import Note
-from xtrace.programs.frames import Frame, Stack, parse_stack
-from xtrace.programs.instruction import WRAPPER_OPCODES, Instruction
-from xtrace.programs.kinds import main_member
+from xtrace.analysis import lookup, ops
+from xtrace.analysis.members import members_of
+from xtrace.analysis.neighbours import Brief, Neighbourhood
+from xtrace.base.arrays import PS_PER_US, ints
+from xtrace.base.notes import Note
+from xtrace.base.rows import Rows
+from xtrace.base.tables import OP_PARTS, TABLES
+from xtrace.base.wording import clipped, count, duration, percent, some
+from xtrace.diagnosis.checks.notes import notes
+from xtrace.hlo.frames import Frame, Stack, parse_stack
+from xtrace.hlo.instruction import WRAPPER_OPCODES, Instruction
+from xtrace.hlo.kinds import main_member
+from xtrace.hlo.scopes.model import OTHER, UNSCOPED
 from xtrace.reports.heading import JSON_SCHEMA, Fact, Filter, TimeBasis
 from xtrace.reports.utilization import amount
-from xtrace.rows import Rows
-from xtrace.scopes.model import OTHER, UNSCOPED
-from xtrace.tables import OP_PARTS, TABLES
-from xtrace.wording import clipped, count, duration, percent, some
+from xtrace.store.merge.programs import programs_of
+from xtrace.store.merge.view import View
 
 _SUMMED = ("count", "self_us", "total_us", "per_step_us", "share", "per_step_share")
 _LONGEST_SHAPE = 300

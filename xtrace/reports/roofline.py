@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analyses import efficiency
-from xtrace.analyses.hierarchy import hierarchy
-from xtrace.arrays import PS_PER_US, Floats, ratio
-from xtrace.merge.view import View
+from xtrace.analysis import efficiency
+from xtrace.analysis.hierarchy import hierarchy
+from xtrace.base.arrays import PS_PER_US, Floats, ratio
+from xtrace.base.wording import duration, percent
 from xtrace.reports.utilization import amount
-from xtrace.wording import duration, percent
+from xtrace.store.merge.view import View
 
 _MOST_POINTS = 300
 _LEAST_TYPE_SHARE = 0.05  # of the FLOPs, for a type to have its own roof

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xtrace.analyses import noise
-from xtrace.analyses.diff import ROUNDING
-from xtrace.analyses.steps import periods
-from xtrace.arrays import PS_PER_US, Floats
-from xtrace.merge.view import View
+from xtrace.analysis import noise
+from xtrace.analysis.diff import ROUNDING
+from xtrace.analysis.steps import periods
+from xtrace.base.arrays import PS_PER_US, Floats
+from xtrace.base.wording import duration, percent
 from xtrace.reports.heading import known
 from xtrace.reports.steps import Step
-from xtrace.wording import duration, percent
+from xtrace.store.merge.view import View
 
 _WIDE_NOISE = 1.25  # a factor; a change within such noise may be chance or a large regression
 

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from xtrace.analyses import idle
-from xtrace.analyses.split import parts
-from xtrace.analyses.steps import step_time
-from xtrace.arrays import PS_PER_US
-from xtrace.merge.view import View
-from xtrace.reduce.idle import UNEXPLAINED
-from xtrace.reduce.model import Cause, FoundBy, Series
+from xtrace.analysis import idle
+from xtrace.analysis.split import parts
+from xtrace.analysis.steps import step_time
+from xtrace.base.arrays import PS_PER_US
+from xtrace.base.wording import count, duration, numbered
 from xtrace.reports.heading import Fact, known
-from xtrace.wording import count, duration, numbered
+from xtrace.store.merge.view import View
+from xtrace.store.reduce.idle import UNEXPLAINED
+from xtrace.store.reduce.model import Cause, FoundBy, Series
 
 _MOST_PAUSES = 3
 _CAUSE_WORDS = {

@@ -6,15 +6,16 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from xtrace import checks
-from xtrace.analyses import steps, untimed
-from xtrace.analyses.modules import modules
-from xtrace.analyses.peaks import ProgramPeak, largest_peak
-from xtrace.arrays import PS_PER_US
-from xtrace.checks.finding import Finding
-from xtrace.checks.notes import notes
-from xtrace.merge.view import View
-from xtrace.notes import Note
+from xtrace.analysis import steps, untimed
+from xtrace.analysis.modules import modules
+from xtrace.analysis.peaks import ProgramPeak, largest_peak
+from xtrace.base.arrays import PS_PER_US
+from xtrace.base.notes import Note
+from xtrace.base.rows import Rows
+from xtrace.base.wording import duration, percent
+from xtrace.diagnosis import checks
+from xtrace.diagnosis.checks.finding import Finding
+from xtrace.diagnosis.checks.notes import notes
 from xtrace.reports import tree, utilization
 from xtrace.reports.advice import Piece, pieces, unread_notes
 from xtrace.reports.budget import Item, budget, condensed
@@ -29,8 +30,7 @@ from xtrace.reports.heading import (
 )
 from xtrace.reports.steps import Pause, Split, Step, describe_steps, pauses
 from xtrace.reports.utilization import Limit, Utilization
-from xtrace.rows import Rows
-from xtrace.wording import duration, percent
+from xtrace.store.merge.view import View
 
 SERIES_HEAD = ("Series", "steps", "median", "p99", "device time", "share")
 _MOST_ADVICE = 3

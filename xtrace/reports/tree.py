@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xtrace.analyses.efficiency import module_work
-from xtrace.analyses.hierarchy import TOP, hierarchy
-from xtrace.analyses.modules import by_phase, module_rows
-from xtrace.analyses.ops import time_by
-from xtrace.arrays import PS_PER_US, Floats
-from xtrace.merge.view import View
+from xtrace.analysis.efficiency import module_work
+from xtrace.analysis.hierarchy import TOP, hierarchy
+from xtrace.analysis.modules import by_phase, module_rows
+from xtrace.analysis.ops import time_by
+from xtrace.base.arrays import PS_PER_US, Floats
+from xtrace.base.wording import KERNEL_LABEL, count, duration, module_labels, natural_key, percent
+from xtrace.hlo.scopes import PHASES, UNSCOPED
 from xtrace.reports.siblings import LEAST_SIBLINGS, alike_siblings, starred
-from xtrace.scopes import PHASES, UNSCOPED
-from xtrace.wording import KERNEL_LABEL, count, duration, module_labels, natural_key, percent
+from xtrace.store.merge.view import View
 
 MOST_ROWS = 22
 _LEAST_OWN_SHARE = 0.05

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xtrace.analyses import efficiency
-from xtrace.analyses.census import devices_per_core
-from xtrace.arrays import PS_PER_US, Floats, ratio
-from xtrace.merge.view import View
-from xtrace.notes import Note
+from xtrace.analysis import efficiency
+from xtrace.analysis.census import devices_per_core
+from xtrace.base.arrays import PS_PER_US, Floats, ratio
+from xtrace.base.notes import Note
+from xtrace.base.wording import count, percent
+from xtrace.hlo.scopes.model import RECOMPUTE
 from xtrace.reports.heading import Fact, known
 from xtrace.reports.steps import Split
-from xtrace.scopes.model import RECOMPUTE
-from xtrace.wording import count, percent
+from xtrace.store.merge.view import View
 
 _NEARLY_ALL = 0.95
 _LEAST_COVERAGE = 0.25  # a share of less of a row's time says nothing about the row

@@ -6,9 +6,9 @@ from typing import Any
 
 from dash import html
 
+from xtrace.base.wording import clipped, count, printable
 from xtrace.reports import AdviceReport, Piece
 from xtrace.reports.advice import NO_ADVICE, TITLE
-from xtrace.wording import clipped, count, printable
 from xtrace_dash import timeline_links, widgets
 
 _MOST_OPS = 3

@@ -10,13 +10,13 @@ from dash import html
 
 import xtrace
 from xtrace import XtraceError
+from xtrace.base.rows import Rows
+from xtrace.base.wording import count, duration, printable
 from xtrace.plots import colours, diff_figure
 from xtrace.reports import PHASES, Comparison
 from xtrace.reports.comparison import PROGRAM_TITLE
 from xtrace.reports.memory_change import MEMORY_HEAD, MEMORY_TITLE
 from xtrace.reports.step_change import Change
-from xtrace.rows import Rows
-from xtrace.wording import count, duration, printable
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Library, Run

@@ -7,8 +7,8 @@ from typing import Any
 
 from dash import html
 
+from xtrace.base.wording import count, numbered, percent, printable
 from xtrace.reports import Capture, Slot
-from xtrace.wording import count, numbered, percent, printable
 from xtrace_dash import widgets
 
 _MOST_CELLS = 2048

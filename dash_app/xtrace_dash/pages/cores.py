@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from dash import html
 
-from xtrace import tables
+from xtrace.base import tables
+from xtrace.base.rows import Rows
+from xtrace.base.wording import printable
 from xtrace.plots import core_figures
 from xtrace.reports import Breakdown
-from xtrace.rows import Rows
-from xtrace.wording import printable
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Library

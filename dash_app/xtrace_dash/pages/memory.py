@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from dash import html
 
-from xtrace import tables
-from xtrace.byte_sizes import size_text
+from xtrace.base import tables
+from xtrace.base.byte_sizes import size_text
+from xtrace.base.wording import percent, printable
 from xtrace.plots import colours, memory_figure
 from xtrace.reports import Memory, Moment
-from xtrace.wording import percent, printable
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Library

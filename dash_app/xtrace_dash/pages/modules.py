@@ -7,9 +7,9 @@ from typing import Any
 
 from dash import dcc, html
 
+from xtrace.base.wording import count, duration, percent, printable, shorten
 from xtrace.plots import colours, module_figures
 from xtrace.reports import PHASES, Breakdown, subtree_pattern
-from xtrace.wording import count, duration, percent, printable, shorten
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Library, Run

@@ -7,12 +7,12 @@ from typing import Any
 
 from dash import html
 
+from xtrace.base.rows import Rows
+from xtrace.base.wording import count, duration, percent, printable
 from xtrace.plots import colours, core_figures, roofline_figure
 from xtrace.plots.style import distinct_names
 from xtrace.reports import Breakdown, Summary
 from xtrace.reports.summary import SERIES_HEAD
-from xtrace.rows import Rows
-from xtrace.wording import count, duration, percent, printable
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Library

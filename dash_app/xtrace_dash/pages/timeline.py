@@ -8,9 +8,9 @@ from typing import Any
 
 from dash import html
 
-from xtrace.arrays import PS_PER_US
-from xtrace.timeline import SAME_LENGTH, Group
-from xtrace.wording import printable
+from xtrace.api.timelines import SAME_LENGTH, Group
+from xtrace.base.arrays import PS_PER_US
+from xtrace.base.wording import printable
 from xtrace_dash import widgets
 from xtrace_dash.library import Library
 from xtrace_dash.pages.nothing import why_no_ops

@@ -6,7 +6,7 @@ from typing import Any
 
 from dash import html
 
-from xtrace.wording import count, printable
+from xtrace.base.wording import count, printable
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Run

@@ -17,8 +17,8 @@ from flax import nnx
 from jax_models import DEPTH, WIDTH, apply, each, scanned, stack
 
 import xtrace
+from xtrace.hlo.scopes import jax as jax_names
 from xtrace.recording import RecordingWarning
-from xtrace.scopes import jax as jax_names
 
 X = jax.numpy.linspace(-1, 1, 2 * WIDTH).reshape(2, WIDTH)
 NUMBERED = [f"blocks.{number}" for number in range(DEPTH)]

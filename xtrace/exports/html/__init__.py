@@ -8,6 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from xtrace import Trace
+from xtrace.base.wording import percent
 from xtrace.exports.about import About
 from xtrace.exports.html import markup, memory, roofline, steps, tables
 from xtrace.exports.html.folders import Folders
@@ -16,7 +17,6 @@ from xtrace.exports.html.modules import ModuleTree
 from xtrace.plots import colours
 from xtrace.reports import Finding, Piece, Summary, advice
 from xtrace.reports.summary import SERIES_HEAD
-from xtrace.wording import percent
 
 _PAGE = """\
 <!doctype html>

@@ -5,8 +5,8 @@ from __future__ import annotations
 import html
 from collections.abc import Iterable, Mapping, Sequence
 
+from xtrace.base.wording import duration, percent, printable, shorten
 from xtrace.plots import colours
-from xtrace.wording import duration, percent, printable, shorten
 
 _LONGEST_PATH = 38
 

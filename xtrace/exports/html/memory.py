@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from xtrace import Trace
-from xtrace.byte_sizes import size_text
+from xtrace.base.byte_sizes import size_text
 from xtrace.exports.html import markup
 from xtrace.exports.html.markup import share, text
 from xtrace.plots import colours

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from xtrace.base.rows import Rows
+from xtrace.base.wording import count
 from xtrace.exports.html import markup
 from xtrace.exports.html.markup import share, text, time
 from xtrace.plots import colours
 from xtrace.reports import Node
-from xtrace.rows import Rows
-from xtrace.wording import count
 
 _ABOUT_FLOORS = (
     "The floor is the least time that FLOPs and bytes allow. "

@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from xtrace.base.wording import clipped, count
 from xtrace.exports.html import markup
 from xtrace.exports.html.markup import bar, module, name, share, tail, text, time
 from xtrace.plots import colours
 from xtrace.plots.style import telling_cores
 from xtrace.reports import Breakdown
-from xtrace.wording import clipped, count
 
 _MOST_OPS, _MOST_COLLECTIVES, _MOST_CAUSES, _MOST_CORES = 25, 15, 15, 64
 _LONGEST_WHAT = 60

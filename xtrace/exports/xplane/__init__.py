@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from xtrace import manifest
 from xtrace.exports.about import About
 from xtrace.exports.xplane.host_file import HostFile
-from xtrace.merge.model import Merged
+from xtrace.inputs import manifest
+from xtrace.store.merge.model import Merged
 from xtrace.trace import Trace, view_of
 
 _LONGEST_FILE_NAME = 100

@@ -4,23 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from xtrace import intervals
-from xtrace.analyses.hierarchy import hierarchy
-from xtrace.arrays import ints
-from xtrace.backends.model import Timeline
+from xtrace.analysis.hierarchy import hierarchy
+from xtrace.analysis.timeline.packing import pack
+from xtrace.base import intervals
+from xtrace.base.arrays import ints
 from xtrace.exports.protobuf_fields import Part
 from xtrace.exports.scope_spans import scope_spans
 from xtrace.exports.xplane import names
-from xtrace.exports.xplane.draft import (
-    SIGNED,
-    PlaneDraft,
-    StatColumn,
-    encoded_line,
-)
-from xtrace.merge.model import Core
-from xtrace.merge.view import View
-from xtrace.readers.model import DERIVED_MARK
-from xtrace.timeline.packing import pack
+from xtrace.exports.xplane.draft import SIGNED, PlaneDraft, StatColumn, encoded_line
+from xtrace.inputs.readers.model import DERIVED_MARK
+from xtrace.store.backends.model import Timeline
+from xtrace.store.merge.model import Core
+from xtrace.store.merge.view import View
 
 _SCOPE_LINE = "Framework Name Scope"
 _SCOPE_LINE_ID = 0xDEADBEEF + 2 - 2**32  # XProf counts no time on a line with this id

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xtrace.arrays import MISSING, Array, Ints
+from xtrace.base.arrays import MISSING, Array, Ints
 from xtrace.exports.protobuf_fields import (
     UNUSED,
     Cells,
@@ -18,8 +18,8 @@ from xtrace.exports.protobuf_fields import (
     number_column,
     utf8,
 )
-from xtrace.readers.messages import message_class, text
-from xtrace.readers.model import Value
+from xtrace.inputs.readers.messages import message_class, text
+from xtrace.inputs.readers.model import Value
 
 SIGNED, REFERENCE = 4, 7  # fields of XStat
 PLANE, WARNING, HOSTNAME = 1, 3, 4  # of XSpace

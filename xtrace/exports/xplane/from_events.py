@@ -7,20 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from xtrace.arrays import MISSING, Ints, distinct, ints
-from xtrace.backends import lines, tpu
-from xtrace.exports.xplane.draft import (
-    REFERENCE,
-    SIGNED,
-    PlaneDraft,
-    StatColumn,
-    encoded_line,
-)
-from xtrace.intervals import Spans
-from xtrace.programs.identity import ProgramKey
-from xtrace.programs.store import PROTO_STATS
-from xtrace.readers.event_list import FIELDS
-from xtrace.readers.model import LABEL, NAME, Capture, Events, Plane, as_int, as_text
+from xtrace.base.arrays import MISSING, Ints, distinct, ints
+from xtrace.base.intervals import Spans
+from xtrace.exports.xplane.draft import REFERENCE, SIGNED, PlaneDraft, StatColumn, encoded_line
+from xtrace.hlo.identity import ProgramKey
+from xtrace.hlo.store import PROTO_STATS
+from xtrace.inputs.readers.event_list import FIELDS
+from xtrace.inputs.readers.model import LABEL, NAME, Capture, Events, Plane, as_int, as_text
+from xtrace.store.backends import lines, tpu
 
 _NUMBERS = (
     *("program_id", "flops", "model_flops", "bytes_accessed", "device_offset_ps"),

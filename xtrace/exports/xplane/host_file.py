@@ -6,26 +6,22 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import IO
 
-from xtrace import limits
-from xtrace.backends.model import Timeline
-from xtrace.errors import XtraceError
+from xtrace.base import limits
+from xtrace.base.errors import XtraceError
+from xtrace.base.wording import count, some
 from xtrace.exports.cores import each_core
 from xtrace.exports.protobuf_fields import Part, nested, utf8
 from xtrace.exports.xplane import derived, names
-from xtrace.exports.xplane.draft import (
-    HOSTNAME,
-    WARNING,
-    PlaneDraft,
-)
+from xtrace.exports.xplane.draft import HOSTNAME, WARNING, PlaneDraft
 from xtrace.exports.xplane.processes import DEVICE, Process, Programs
 from xtrace.exports.xplane.source import Source
-from xtrace.merge.model import Core
-from xtrace.merge.view import View
-from xtrace.programs.identity import ProgramKey
-from xtrace.readers.messages import BrokenBytes
-from xtrace.readers.model import CARRIED_PREFIX, DERIVED_MARK
-from xtrace.readers.xplane import ENVIRONMENT
-from xtrace.wording import count, some
+from xtrace.hlo.identity import ProgramKey
+from xtrace.inputs.readers.messages import BrokenBytes
+from xtrace.inputs.readers.model import CARRIED_PREFIX, DERIVED_MARK
+from xtrace.inputs.readers.xplane import ENVIRONMENT
+from xtrace.store.backends.model import Timeline
+from xtrace.store.merge.model import Core
+from xtrace.store.merge.view import View
 
 MOST_BYTES = 2**31 - 1  # of one protobuf message
 _COPY_BYTES = 8 << 20

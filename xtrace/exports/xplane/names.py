@@ -9,16 +9,14 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from xtrace import scopes
-from xtrace.backends.model import Op
-from xtrace.exports.xplane.draft import (
-    PlaneDraft,
-)
-from xtrace.programs.from_text import name_in
-from xtrace.programs.identity import NO_PROGRAM
-from xtrace.readers.messages import text
-from xtrace.readers.model import as_int, as_text
-from xtrace.scopes.model import BACKWARD, FORWARD, OTHER, RECOMPUTE, UNSCOPED, split
+from xtrace.exports.xplane.draft import PlaneDraft
+from xtrace.hlo import scopes
+from xtrace.hlo.from_text import name_in
+from xtrace.hlo.identity import NO_PROGRAM
+from xtrace.hlo.scopes.model import BACKWARD, FORWARD, OTHER, RECOMPUTE, UNSCOPED, split
+from xtrace.inputs.readers.messages import text
+from xtrace.inputs.readers.model import as_int, as_text
+from xtrace.store.backends.model import Op
 
 ORIGINAL = "original_tf_op"
 _COLON = "\N{MODIFIER LETTER COLON}"

@@ -8,14 +8,12 @@ from itertools import islice
 from typing import Any
 
 from xtrace.exports.protobuf_fields import Part, nested, utf8
-from xtrace.exports.xplane.draft import (
-    PlaneDraft,
-)
-from xtrace.programs.identity import ProgramKey
-from xtrace.readers import wire
-from xtrace.readers.messages import decode, text
-from xtrace.readers.model import as_int
-from xtrace.reduce.model import CaptureSummary
+from xtrace.exports.xplane.draft import PlaneDraft
+from xtrace.hlo.identity import ProgramKey
+from xtrace.inputs.readers import wire
+from xtrace.inputs.readers.messages import decode, text
+from xtrace.inputs.readers.model import as_int
+from xtrace.store.reduce.model import CaptureSummary
 
 DEVICE = re.compile(r"(/device:(?!CUSTOM:)\w+:)(\d{1,9})(.*)", re.DOTALL)
 _CHUNK_EVENTS = 50_000

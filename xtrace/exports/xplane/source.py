@@ -5,20 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from xtrace import limits, readers
+from xtrace.base import limits
 from xtrace.exports.protobuf_fields import Part, nested
-from xtrace.exports.xplane.draft import (
-    EVENT,
-    HOSTNAME,
-    LINE,
-    PLANE,
-    PlaneDraft,
-)
+from xtrace.exports.xplane.draft import EVENT, HOSTNAME, LINE, PLANE, PlaneDraft
 from xtrace.exports.xplane.from_events import planes_of
-from xtrace.merge.rescan import changed
-from xtrace.readers import wire
-from xtrace.readers.messages import BrokenBytes, decode, text
-from xtrace.reduce.model import CaptureSummary
+from xtrace.inputs import readers
+from xtrace.inputs.readers import wire
+from xtrace.inputs.readers.messages import BrokenBytes, decode, text
+from xtrace.store.merge.rescan import changed
+from xtrace.store.reduce.model import CaptureSummary
 
 
 class Source:

@@ -1,0 +1,98 @@
+"""Downloads and archives are gone through once, however often their captures are read."""
+
+import gc
+import http.server
+import pickle
+import shutil
+import tarfile
+import tempfile
+import threading
+import zipfile
+from functools import partial
+
+import pytest
+
+import xtrace
+from builders import job
+from xtrace.inputs.sources import remote
+
+
+@pytest.fixture
+def pod(tmp_path):
+    for host in range(3):
+        space = job([host], f"h{host}", steps=40)
+        space.write(tmp_path / f"logs/plugins/profile/run/h{host}.xplane.pb")
+    return tmp_path / "logs"
+
+
+@pytest.fixture
+def temporary(tmp_path, monkeypatch):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    return tmp_path / "temporary"
+
+
+@pytest.fixture
+def served(tmp_path):
+    """The address of a web server for `tmp_path`, and the files that it has sent."""
+    pytest.importorskip("aiohttp")
+    sent = []
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            sent.append(self.path)
+            super().do_GET()
+
+        def log_message(self, *_):
+            pass
+
+    handler = partial(Handler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", sent
+        server.shutdown()
+
+
+@pytest.mark.parametrize("path", ["logs", "logs/", "logs/plugins/profile/run/h0.xplane.pb"])
+def test_a_web_server_sends_each_capture_once(pod, served, temporary, monkeypatch, path):
+    monkeypatch.setattr(remote, "BLOCK_BYTES", 100)
+    address, sent = served
+    trace = xtrace.load(f"{address}/{path}")
+    hosts = 1 if path.endswith(".pb") else 3
+    assert len(trace.events()) == len(trace.select(step=range(40)).events()) == 80 * hosts
+    captures = [name for name in sent if name.endswith(".pb")]
+    assert len(captures) == len(set(captures)) == hosts
+    del trace
+    gc.collect()
+    assert list(temporary.iterdir()) == []
+
+
+def test_a_web_page_is_called_one(tmp_path, served):
+    (tmp_path / "login.html").write_text("<!DOCTYPE html><p>Sign in")
+    with pytest.raises(xtrace.XtraceError, match="it is a web page"):
+        xtrace.load(f"{served[0]}/login.html")
+
+
+@pytest.mark.parametrize(
+    ("kind", "owner", "opener"), [("gztar", tarfile, "open"), ("zip", zipfile, "ZipFile")]
+)
+def test_an_archive_is_gone_through_once(pod, tmp_path, monkeypatch, kind, owner, opener):
+    archive = shutil.make_archive(str(tmp_path / "packed"), kind, pod)
+    calls, original = [], getattr(owner, opener)
+    monkeypatch.setattr(owner, opener, lambda *a, **k: calls.append(a) or original(*a, **k))
+    assert (len(xtrace.load(archive).events()), len(calls)) == (240, 1)
+
+
+def test_a_worker_without_the_copy_reads_the_archive(pod, tmp_path, temporary):
+    from xtrace.inputs.sources.listing import list_source
+
+    blobs = list_source(shutil.make_archive(str(tmp_path / "packed"), "gztar", pod)).blobs
+    sent = pickle.dumps(blobs[0])
+    returned = pickle.loads(sent)
+    del blobs
+    gc.collect()
+    assert returned.copy.is_filled
+    del returned
+    gc.collect()
+    assert list(temporary.iterdir()) == []
+    assert pickle.loads(sent).open().data == (pod / "plugins/profile/run/h0.xplane.pb").read_bytes()

@@ -1,0 +1,35 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+import xtrace
+from xtrace.store.merge.programs import programs_of
+from xtrace.trace import view_of
+
+SAMPLES = Path(__file__).parents[2] / "sample_traces"
+
+
+def merged_of(path):
+    return view_of(xtrace.load(path)).merged
+
+
+def test_every_op_that_ran_is_in_its_program():
+    merged = merged_of(SAMPLES / "jax-transformer")
+    programs = programs_of(merged)
+    assert set(programs) == set(merged.ops.program.values)
+    for key, op in zip(merged.ops.program.tolist(), merged.ops.op.tolist(), strict=True):
+        assert programs[key].instruction(op).name == op
+    assert programs_of(merged) is programs
+
+
+def test_a_capture_without_hlo_has_no_programs():
+    assert dict(programs_of(merged_of(SAMPLES / "built-tpu-8core"))) == {}
+
+
+def test_a_file_that_has_gone_is_named(tmp_path):
+    shutil.copytree(SAMPLES / "torch-manual", tmp_path / "run")
+    merged = merged_of(tmp_path / "run")
+    shutil.rmtree(tmp_path / "run")
+    with pytest.raises(xtrace.XtraceError, match="changed or gone"):
+        dict(programs_of(merged))

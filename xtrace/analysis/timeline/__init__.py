@@ -1,0 +1,1 @@
+"""Single events on lanes, for drawing: what a window shows, one span's facts, and search."""

@@ -1,0 +1,1 @@
+"""Columns, intervals, table schemas, units, errors and the native scanner."""

@@ -1,0 +1,35 @@
+"""Every public table and column, declared once. `docs/tables.md` is generated from this."""
+
+from __future__ import annotations
+
+from xtrace.base.tables import memory, ops, remarks, timeline
+from xtrace.base.tables.columns import Column, Table
+from xtrace.base.tables.comparisons import CHANGES, DIFF, MEMORY_DIFF
+from xtrace.base.tables.ops import OP_PARTS
+
+__all__ = ["CHANGES", "DIFF", "MEMORY_DIFF", "OP_PARTS", "TABLES", "Column", "Table"]
+
+TABLES = {
+    "modules": ops.MODULES,
+    "ops": ops.OPS,
+    "members": ops.MEMBERS,
+    "lines": ops.LINES,
+    "programs": ops.PROGRAMS,
+    "cores": timeline.CORES,
+    "series": timeline.KINDS_OF_STEP,
+    "steps": timeline.STEPS,
+    "collectives": ops.COLLECTIVES,
+    "idle": timeline.IDLE,
+    "memory": memory.MEMORY,
+    "buffers": memory.BUFFERS,
+    "device_memory": memory.DEVICE_MEMORY,
+    "findings": remarks.FINDINGS,
+    "advice": remarks.ADVICE,
+    "core_modules": ops.CORE_MODULES,
+    "step_modules": ops.STEP_MODULES,
+    "sparse_ops": ops.SPARSE_OPS,
+    "threads": timeline.THREADS,
+    "events": timeline.EVENTS,
+    "tracks": timeline.TRACKS,
+    "annotations": timeline.ANNOTATIONS,
+}

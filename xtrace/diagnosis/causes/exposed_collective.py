@@ -1,0 +1,92 @@
+"""Communication with nothing beside it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from xtrace.analysis.collectives import waiting_share
+from xtrace.base.arrays import Ints, group_rows
+from xtrace.base.wording import duration, percent
+from xtrace.diagnosis.causes.advice import Advice
+from xtrace.diagnosis.causes.subject import Subject
+from xtrace.hlo.collectives import Collective
+from xtrace.hlo.scopes.model import BACKWARD, FORWARD
+
+_LEAST_SHARE = 0.05
+_NOTEWORTHY_WAIT = 0.1
+_MOST_WAIT = 2 / 3  # then the late core is the matter, which `straggler` reports
+_ACROSS_SLICES = " across slices"
+_TPU_FLAGS = {
+    "all-gather": "--xla_enable_async_all_gather=true",
+    "all-reduce": "--xla_tpu_enable_data_parallel_all_reduce_opt=true",
+    "collective-permute": "--xla_enable_async_collective_permute=true",
+}
+
+
+def exposed_collective(subject: Subject) -> Iterator[Advice]:
+    step, view = subject.step, subject.view
+    if step is None or step.communication_us < _LEAST_SHARE * step.length_us:
+        return
+    exposed_us = subject.op_us
+    # Time spent waiting for a late core is that core's doing, and no overlap wins it back.
+    moving_us = exposed_us * (1 - waiting_share(view))
+    rows = np.flatnonzero(subject.ops.is_collective & subject.unclaimed & (exposed_us > 0))
+    kinds = subject.ops.collective.take(rows).map(_kind)
+    found = [
+        (subject.group(rows[own], moving_us), kinds[own[0]]) for own in group_rows(kinds.codes)
+    ]
+    cover_us = step.compute_us  # no more can be hidden than there is compute to hide it behind
+    for group, kind in sorted(found, key=lambda each: -each[0].weight):
+        saving_us, alone_us = min(group.weight, cover_us), float(exposed_us[group.rows].sum())
+        waited = 1 - group.weight / alone_us
+        if saving_us < _LEAST_SHARE * step.length_us or waited > _MOST_WAIT:
+            continue
+        cover_us -= saving_us
+        message = f"Cores spend {duration(alone_us)} in {kind} with no compute beside it"
+        if waited >= _NOTEWORTHY_WAIT:
+            message += f", {percent(waited)} of it waiting for a late core"
+        if saving_us < group.weight:
+            message += f"; only {duration(saving_us)} of compute is left to hide it"
+        yield Advice(
+            "exposed-collective",
+            f"{message}.",
+            _remedy(subject, kind, np.array(group.rows)),
+            group.module,
+            group.source if group.module else "",
+            saving_us,
+            is_upper_bound=True,
+            evidence={"exposed_us": alone_us, "wait_us": alone_us - group.weight},
+            ops=group.ops,
+        )
+
+
+def _kind(collective: Collective | None) -> str:
+    if collective is None:
+        return ""
+    return collective.kind + _ACROSS_SLICES if collective.crosses_slices else collective.kind
+
+
+def _remedy(subject: Subject, kind: str, rows: Ints) -> str:
+    if kind.endswith(_ACROSS_SLICES):
+        return "Keep only data parallelism across slices, and accumulate gradients before the sum."
+    ops = subject.ops.take(rows)
+    is_sum = kind in ("all-reduce", "reduce-scatter")
+    is_forward = set(ops.phase.values) == {FORWARD}
+    # PyTorch names no backward pass unless it is annotated, so there a training step can lack one.
+    may_train = subject.is_pytorch or BACKWARD in subject.ops.phase.values
+    may_sum_gradients = is_sum and may_train and not is_forward
+    if may_sum_gradients:
+        less = "If it sums gradients, use a larger batch per device. If not, shard the model less."
+    elif is_sum:
+        less = "Shard the layers whose results it sums over fewer devices."
+    else:
+        less = "Give each device a larger batch, or shard over fewer devices."
+    if subject.device == "gpu":
+        return f"Try XLA_FLAGS=--xla_gpu_enable_latency_hiding_scheduler=true. {less}"
+    is_async = any(ops.start_op.values)
+    has_flag = kind in _TPU_FLAGS and (may_sum_gradients or not is_sum)
+    if subject.device == "tpu" and has_flag and not is_async:
+        return f"It runs synchronously: try LIBTPU_INIT_ARGS={_TPU_FLAGS[kind]}. {less}"
+    return less

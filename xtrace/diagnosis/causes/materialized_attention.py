@@ -1,0 +1,189 @@
+"""Attention whose scores, of length x length, are written to memory."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from xtrace.analysis import efficiency
+from xtrace.base.arrays import PS_PER_US, Floats
+from xtrace.base.byte_sizes import size_text
+from xtrace.base.wording import count
+from xtrace.diagnosis.causes.advice import Advice
+from xtrace.diagnosis.causes.peak import bytes_saved
+from xtrace.diagnosis.causes.reading import (
+    Listing,
+    chosen,
+    device_of,
+    inputs,
+    listings,
+    per_op,
+    rows_of,
+    time_saved,
+    weight_behind,
+)
+from xtrace.diagnosis.causes.subject import Subject
+from xtrace.hlo.cost.model import is_in_hbm
+from xtrace.hlo.instruction import Instruction
+from xtrace.hlo.kinds import MATMUL, kind_of
+from xtrace.hlo.scopes.model import BACKWARD
+from xtrace.hlo.shapes import Shape
+
+LEAST_LENGTH = 256
+LEAST_GROWTH = 4  # from the result of attention to its scores: the length over the head's size
+_SOFTMAX_AND_MATMUL = "online-softmax"  # one op of the TPU's compiler
+_JAX_REMEDIES = {
+    "gpu": 'Use a fused kernel: jax.nn.dot_product_attention(..., implementation="cudnn"), on '
+    "bfloat16 or float16 values.",
+    "tpu": "Use a fused kernel: splash_attention or flash_attention, in "
+    "jax.experimental.pallas.ops.tpu.",
+}
+_PYTORCH_REMEDIES = {
+    "tpu": "Use a fused kernel, such as flash_attention in torch_xla.experimental.custom_kernel.",
+}
+_IN_BLOCKS = "Take the queries in blocks, in a loop whose body is checkpointed for training."
+
+
+class _Square(NamedTuple):
+    length: int
+    size: int  # of the whole array, with batch and heads
+
+
+def materialized_attention(subject: Subject) -> Iterator[Advice]:
+    for listing in listings(subject.view):
+        users: dict[_Square, dict[int, Instruction]] = defaultdict(dict)
+        for row, op in listing.ops.items():
+            for square in filter(None, map(_square, listing.arrays[row])):
+                users[square][row] = op
+        for square, ops in users.items():
+            are_scores = _are_scores(subject, listing, square, ops)
+            if are_scores and (piece := _advice(subject, listing, square, ops)):
+                yield piece
+
+
+@lru_cache(maxsize=4096)
+def _square(array: Shape) -> _Square | None:
+    sizes = array.dimensions
+    length = max((size for size in sizes if sizes.count(size) > 1), default=0)
+    return _Square(length, array.size) if length >= LEAST_LENGTH and is_in_hbm(array) else None
+
+
+def _are_scores(
+    subject: Subject, listing: Listing, square: _Square, ops: dict[int, Instruction]
+) -> bool:
+    """The forward pass takes a softmax of them, and then a matmul that makes them far smaller.
+
+    Square weights and hidden layers have no softmax, and logits feed only a backward matmul.
+    """
+    forward = {row: op for row, op in ops.items() if subject.ops.phase[row] != BACKWARD}
+    writers = {row: op for row, op in forward.items() if square in map(_square, op.shape.arrays())}
+    shrinking = {
+        row: op
+        for row, op in ops.items()
+        if square in map(_square, inputs(op))
+        and _first_array(op).size * LEAST_GROWTH <= square.size
+    }
+    if not writers or not shrinking:
+        return False
+    if any(op.name.startswith(_SOFTMAX_AND_MATMUL) for op in shrinking.values()):
+        return True
+    matmuls = {row for row, op in shrinking.items() if _is_matmul(subject, row, op)}
+    if not matmuls or not _has_softmax(square, list(forward.values())):
+        return False
+    # A TPU may fuse the forward pass, and write the scores only for the backward pass.
+    return not matmuls.isdisjoint(forward) or any(
+        _is_matmul(subject, row, op) and _is_of_heads(listing, square, op)
+        for row, op in writers.items()
+    )
+
+
+def _is_of_heads(listing: Listing, square: _Square, matmul: Instruction) -> bool:
+    """Logits come from a weight, and those of a contrastive loss are one matrix."""
+    program = listing.program
+    if program is None or square.size == square.length**2:
+        return False
+    return not any(weight_behind(program, operand) for operand in matmul.operands)
+
+
+def _first_array(op: Instruction) -> Shape:
+    """Others may be a library's workspace, or a collective that the op carries along."""
+    return next(op.shape.arrays(), Shape())
+
+
+def _is_matmul(subject: Subject, row: int, op: Instruction) -> bool:
+    return kind_of(op, subject.ops.category[row], subject.ops.name[row]) == MATMUL
+
+
+def _has_softmax(square: _Square, ops: list[Instruction]) -> bool:
+    if not any(op.computation for op in ops):  # text shows only that each row is reduced
+        return any(
+            square in map(_square, inputs(op))
+            and any(array.size * square.length == square.size for array in op.shape.arrays())
+            for op in ops
+        )
+    applied = {
+        member.opcode
+        for op in ops
+        for member in (op, *op.members())
+        if any(array.size == square.size for array in inputs(member))
+    }
+    return "exponential" in applied and not applied.isdisjoint({"reduce", "reduce-window"})
+
+
+def _above_arithmetic(subject: Subject, ops: dict[int, Instruction]) -> Floats:
+    """A fused kernel still does the matmuls. One whose least time is unknown counts in full."""
+    view = subject.view
+    least = efficiency.op_costs(view).compute * view.op_executions / PS_PER_US
+    matmuls = (row for row, op in ops.items() if _is_matmul(subject, row, op))
+    unknown = np.where(chosen(subject, matmuls), subject.op_us, 0)
+    above = subject.op_us - np.where(np.isnan(least), unknown, least)
+    return np.where(chosen(subject, ops) & subject.ops.is_compute, np.maximum(above, 0), 0)
+
+
+def _advice(
+    subject: Subject, listing: Listing, square: _Square, ops: dict[int, Instruction]
+) -> Advice | None:
+    device = device_of(subject, listing)
+    written = {
+        row: own
+        for row, op in ops.items()
+        if (own := [array for array in op.shape.arrays() if _square(array) == square])
+    }
+    largest = max((array for own in written.values() for array in own), key=lambda a: a.bytes)
+    saving_us = math.nan
+    if device != "cpu":  # which has no fused kernel
+        saving_us = time_saved(subject, _above_arithmetic(subject, ops))
+
+    def share(array: Shape) -> float:
+        """A scan keeps the scores of all its layers in one stack."""
+        layer = array._replace(dimensions=array.dimensions[1:])
+        return 1 if square in (_square(array), _square(layer)) else 0
+
+    saving_bytes = bytes_saved(subject.view, listing.program, share)
+    if math.isnan(saving_us) and not saving_bytes:
+        return None
+    weight = subject.op_us if subject.has_times else per_op(subject, dict.fromkeys(written, 1))
+    group = subject.group(rows_of(ops), weight)
+    message = (
+        f"Attention writes its {square.length:,} x {square.length:,} scores to memory: "
+        f"{largest.text()}, {size_text(largest.bytes)}. {count(len(group.ops), 'op')} write or "
+        "read them."
+    )
+    remedies = _PYTORCH_REMEDIES if subject.is_pytorch else _JAX_REMEDIES
+    return Advice(
+        "materialized-attention",
+        message,
+        remedies.get(device, _IN_BLOCKS),
+        group.module,
+        group.source,
+        saving_us,
+        saving_bytes,
+        is_upper_bound=True,
+        evidence={"length": square.length, "score_bytes": largest.bytes},
+        ops=group.ops,
+    )

@@ -1,0 +1,186 @@
+"""Arrays that leave much of their tiles empty. Only a TPU tiles its arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from xtrace.base.arrays import Floats
+from xtrace.base.wording import count, percent
+from xtrace.diagnosis.causes.advice import Advice
+from xtrace.diagnosis.causes.peak import LEAST_BYTES, bytes_saved
+from xtrace.diagnosis.causes.reading import Listing, listings, per_op, rows_of, time_saved
+from xtrace.diagnosis.causes.subject import Subject
+from xtrace.hlo.cost import loops
+from xtrace.hlo.instruction import CONTROL_FLOW_OPCODES
+from xtrace.hlo.kinds import MATMUL, kind_of, main_member
+from xtrace.hlo.program import Computation
+from xtrace.hlo.shapes import Shape
+
+LEAST_EMPTY_SHARE = 1 / 8
+LEAST_WORK_SHARE = 0.05  # of a program without times
+_LEAST_STATED_SHARE = 0.45  # each core of a megacore chip states half of an op's bytes
+_MATRIX_UNIT = 128  # its width on all TPUs, or a divisor of that
+_FLOPS_PER_BYTE = 160  # the least that a TPU computes while it moves a byte
+_MOST_TURNS = 10**9
+
+
+class _Misfit(NamedTuple):
+    """An axis, and the tile's length along it."""
+
+    size: int
+    tile: int
+
+    @property
+    def padded(self) -> int:
+        return math.ceil(self.size / self.tile) * self.tile
+
+    @property
+    def empty_share(self) -> float:
+        return 1 - self.size / self.padded
+
+
+class _Waste(NamedTuple):
+    share: float  # of one op's time
+    array: Shape
+    misfit: _Misfit
+    is_in_matmul: bool = False
+
+
+def padding(subject: Subject) -> Iterator[Advice]:
+    if subject.device not in ("tpu", ""):
+        return
+    for listing in listings(subject.view):
+        wastes = {}
+        for row in listing.ops:
+            found = (_in_memory(subject, listing, row), _in_matmul(subject, listing, row))
+            if any(found):
+                wastes[row] = max(filter(None, found), key=lambda waste: waste.share)
+        if wastes and (piece := _advice(subject, listing, wastes)):
+            yield piece
+
+
+@lru_cache(maxsize=4096)
+def _misfit(array: Shape) -> _Misfit | None:
+    """The axis that wastes most."""
+    if not array.tiles or sorted(array.minor_to_major) != list(range(len(array.dimensions))):
+        return None
+    sizes = (array.dimensions[axis] for axis in array.minor_to_major)
+    axes = [axis for axis in map(_Misfit, sizes, array.tiles[0][::-1]) if min(axis) > 0]
+    worst = max(axes, key=lambda axis: axis.empty_share, default=None)
+    return worst if worst and worst.empty_share >= LEAST_EMPTY_SHARE else None
+
+
+@lru_cache(maxsize=4096)
+def _empty_bytes(array: Shape) -> int:
+    return max(array.padded_bytes - array.bytes, 0) if _misfit(array) else 0
+
+
+def _empty_share(array: Shape) -> float:
+    return _empty_bytes(array) / max(array.padded_bytes, 1)
+
+
+def _touches_all(subject: Subject, listing: Listing, row: int) -> bool:
+    """A slice or a kernel may touch only a part of its arrays, and a copy's ends none."""
+    ops, size = subject.ops, sum(array.bytes for array in listing.arrays[row])
+    is_plain = ops.is_compute[row] and listing.ops[row].opcode != "custom-call"
+    return bool(is_plain and ops.bytes[row] >= _LEAST_STATED_SHARE * size)
+
+
+def _in_memory(subject: Subject, listing: Listing, row: int) -> _Waste | None:
+    arrays = listing.arrays[row]
+    worst = max(arrays, key=_empty_bytes, default=Shape())
+    misfit = _misfit(worst)
+    if misfit is None or not _touches_all(subject, listing, row):
+        return None
+    whole = sum(array.padded_bytes for array in arrays)
+    return _Waste(sum(map(_empty_bytes, arrays)) / max(whole, 1), worst, misfit)
+
+
+def _in_matmul(subject: Subject, listing: Listing, row: int) -> _Waste | None:
+    """A layout can hide an odd axis from the memory, but not from the matrix unit."""
+    op, flops = listing.ops[row], subject.ops.flops[row]
+    is_bound_by_flops = flops >= _FLOPS_PER_BYTE * subject.ops.hbm_bytes[row]
+    if not flops > 0 or not is_bound_by_flops or not any(map(_has_odd_axis, listing.arrays[row])):
+        return None
+    matmul = main_member(op) or op
+    if matmul.convolution is None or kind_of(matmul) != MATMUL or len(matmul.operands) < 2:
+        return None
+    kernel, axis = matmul.operands[1].shape, matmul.convolution.kernel_input_feature
+    if not 0 <= axis < len(kernel.dimensions) or not _is_odd(size := kernel.dimensions[axis]):
+        return None
+    misfit = _Misfit(size, _MATRIX_UNIT)
+    return _Waste(misfit.empty_share, kernel, misfit, is_in_matmul=True)
+
+
+def _is_odd(size: int) -> bool:
+    """The compiler may pack several shorter axes into one pass."""
+    return size > _MATRIX_UNIT and _Misfit(size, _MATRIX_UNIT).empty_share >= LEAST_EMPTY_SHARE
+
+
+def _has_odd_axis(array: Shape) -> bool:
+    return bool(array.tiles) and any(map(_is_odd, array.dimensions))
+
+
+def _advice(subject: Subject, listing: Listing, wastes: dict[int, _Waste]) -> Advice | None:
+    shares = per_op(subject, {row: waste.share for row, waste in wastes.items()})
+    work = subject.op_us if subject.has_times else _work(subject, listing)
+    saving_us = time_saved(subject, subject.op_us * shares)
+    saving_bytes = bytes_saved(subject.view, listing.program, _empty_share)
+    is_much_work = (work * shares).sum() >= max(LEAST_WORK_SHARE * work.sum(), LEAST_BYTES)
+    if not (saving_us > 0 or saving_bytes or (is_much_work and not subject.has_times)):
+        return None
+    group = subject.group(rows_of(wastes), work * shares)
+    _, array, misfit, is_in_matmul = wastes[group.ops[0]]
+    done = "multiplied" if is_in_matmul else "stored"
+    message = (
+        f"Shapes do not fill their tiles in {count(len(wastes), 'op')}. In {array.text()}, an "
+        f"axis of {misfit.size:,} is {done} as {misfit.padded:,}, which wastes "
+        f"{percent(misfit.empty_share)}."
+    )
+    return Advice(
+        "padding",
+        message,
+        _remedy(misfit),
+        group.module,
+        group.source,
+        saving_us,
+        saving_bytes,
+        evidence={"size": misfit.size, "padded_size": misfit.padded},
+        ops=group.ops,
+    )
+
+
+def _work(subject: Subject, listing: Listing) -> Floats:
+    """What stands in for each op's time: the bytes that could be moved meanwhile."""
+    each = np.fmax(subject.ops.bytes, subject.ops.flops / _FLOPS_PER_BYTE)
+    work: Floats = np.nan_to_num(each) * per_op(subject, _turns(listing))
+    return work
+
+
+def _turns(listing: Listing) -> dict[int, int]:
+    """How often each op runs in one launch. A loop of unknown length counts once."""
+    turns: dict[Computation | None, int] = {}
+    for computation in listing.program.running() if listing.program else ():
+        for op in computation.instructions:
+            if op.opcode in CONTROL_FLOW_OPCODES:
+                own = loops.trip_count(op) if op.opcode == "while" else 1
+                total = min(turns.get(computation, 1) * (own or 1), _MOST_TURNS)
+                turns.update(dict.fromkeys(op.called, total))
+    return {row: turns.get(op.computation, 1) for row, op in listing.ops.items()}
+
+
+def _remedy(misfit: _Misfit) -> str:
+    if misfit.size < misfit.tile:
+        return (
+            f"Merge this axis with another one, or make it {misfit.tile} on each device, which "
+            "costs no more."
+        )
+    return (
+        f"Make this axis a multiple of {misfit.tile} on each device: {misfit.padded - misfit.tile:,} "
+        f"needs no padding, and {misfit.padded:,} costs no more."
+    )

@@ -1,0 +1,171 @@
+"""What the patterns that read the program have in common."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from xtrace.base.arrays import Flags, Floats, Ints
+from xtrace.base.memo import remembered
+from xtrace.base.wording import count, duration
+from xtrace.diagnosis.causes.subject import Subject
+from xtrace.hlo.buffers.arguments import Arguments
+from xtrace.hlo.buffers.flow import Value, flow_of
+from xtrace.hlo.buffers.kinds import INPUT
+from xtrace.hlo.cost.opcodes import BOOKKEEPING, REARRANGING
+from xtrace.hlo.identity import ProgramKey
+from xtrace.hlo.instruction import WRAPPER_OPCODES, Instruction
+from xtrace.hlo.naming import ProgramNames
+from xtrace.hlo.program import Program
+from xtrace.hlo.shapes import Shape
+from xtrace.store.merge.programs import programs_of
+from xtrace.store.merge.view import View
+
+SLICE_OPCODES = frozenset({"dynamic-slice", "dynamic-update-slice"})
+_MOVING = (REARRANGING - {"bitcast"}) | SLICE_OPCODES | {"concatenate", "copy-done", "pad", "slice"}
+_FILLING = BOOKKEEPING | {"broadcast", "fusion", "call"}
+MOST_OPS = 5000  # of a capture are read, the longest ones, so that a summary stays quick
+_MOST_INDEX_VALUES = 16
+
+
+class Listing(NamedTuple):
+    """The selected ops of one program, without its loops and branches."""
+
+    key: ProgramKey
+    program: Program | None  # None where the capture has only each op's text
+    ops: Mapping[int, Instruction]  # by row
+    arrays: Mapping[int, list[Shape]]  # that each op writes or reads
+
+
+@remembered
+def listings(view: View) -> list[Listing]:
+    ops, programs = view.merged.ops, programs_of(view.merged)
+    found: dict[ProgramKey, dict[int, Instruction]] = {}
+    rows = np.sort(_by_time(view)[:MOST_OPS] if view.merged.has_times else _by_time(view))
+    keys, names = ops.program.take(rows).tolist(), ops.op.take(rows).tolist()
+    for row, key, name in zip(rows.tolist(), keys, names, strict=True):
+        if instruction := programs.instruction(key, name):
+            found.setdefault(key, {})[row] = instruction
+    return [
+        Listing(key, programs.get(key), own, {row: touched(op) for row, op in own.items()})
+        for key, own in found.items()
+    ]
+
+
+def unread_share(view: View) -> float:
+    """Of the time of the selected ops, that which `listings` leaves out."""
+    times = view.op_time[_by_time(view)]
+    return float(times[MOST_OPS:].sum() / times.sum()) if times.any() else 0
+
+
+def _by_time(view: View) -> Ints:
+    ops = view.merged.ops
+    is_container = ops.is_control_flow & ~ops.has_computed_cost
+    rows = np.flatnonzero(view.is_listed & view.op_mask & ~is_container)
+    return rows[np.argsort(-view.op_time[rows], kind="stable")]
+
+
+@remembered
+def arguments_of(program: Program) -> Arguments:
+    return Arguments(program, flow_of(program), cache(ProgramNames.shared(program).of))
+
+
+def weight_behind(program: Program, value: Instruction) -> Instruction | None:
+    """The argument that the value is a copy of, unless that is the batch."""
+    flow = flow_of(program)
+    origin = flow.origin(Value(value))
+    if flow.is_argument(origin.instruction) and arguments_of(program).of(origin).kind != INPUT:
+        return origin.instruction
+    return None
+
+
+def device_of(subject: Subject, listing: Listing) -> str:
+    """A dump has no cores, but only a TPU tiles its arrays, and only a GPU has queues."""
+    if subject.device:
+        return subject.device
+    if any(array.tiles for arrays in listing.arrays.values() for array in arrays):
+        return "tpu"
+    ops = listing.ops.values()
+    return "gpu" if any("operation_queue_id" in op.backend_config for op in ops) else "cpu"
+
+
+def inputs(op: Instruction) -> list[Shape]:
+    return [array for operand in op.operands for array in operand.shape.arrays()]
+
+
+def touched(op: Instruction) -> list[Shape]:
+    return [*op.shape.arrays(), *inputs(op)]
+
+
+def may_hold(op: Instruction, opcodes: frozenset[str]) -> bool:
+    """False for a fusion with no such member, which is known without reading its members."""
+    wanted = opcodes | WRAPPER_OPCODES
+    return not op.called or any(not wanted.isdisjoint(body.opcodes()) for body in op.called)
+
+
+def work_of(op: Instruction) -> set[str]:
+    """The opcodes that it applies to arrays, which leaves out arithmetic on indices.
+
+    Text does not list a fusion's members, but the compiler names a fusion after them.
+    """
+    if op.opcode not in ("fusion", "call"):
+        return {op.opcode}
+    if not op.called:
+        return set(op.name.partition(".")[0].split("_")) - _FILLING - {"wrapped"}
+    return {
+        member.opcode
+        for member in op.members()
+        if member.opcode not in _FILLING
+        and any(array.size > _MOST_INDEX_VALUES for array in touched(member))
+    }
+
+
+def only_moving(subject: Subject) -> dict[int, tuple[Instruction, set[str]]]:
+    """The unclaimed ops that take time and do no arithmetic, each with its opcodes."""
+    found = _moving(subject.view) if subject.step else {}
+    return {row: each for row, each in found.items() if subject.unclaimed[row]}
+
+
+@remembered
+def _moving(view: View) -> dict[int, tuple[Instruction, set[str]]]:
+    ops, found = view.merged.ops, {}
+    has_arithmetic = ops.flops > ops.bytes / 100
+    is_candidate = ops.is_compute & (view.op_time > 0) & ~has_arithmetic
+    for listing in listings(view):
+        for row, op in listing.ops.items():
+            work = work_of(op) if is_candidate[row] and may_hold(op, _MOVING) else None
+            if work and work <= _MOVING:
+                found[row] = op, work
+    return found
+
+
+def rows_of(rows: Iterable[int]) -> Ints:
+    return np.fromiter(rows, np.int64)
+
+
+def chosen(subject: Subject, rows: Iterable[int]) -> Flags:
+    flags = np.zeros(len(subject.ops), bool)
+    flags[rows_of(rows)] = True
+    return flags
+
+
+def per_op(subject: Subject, values: Mapping[int, float]) -> Floats:
+    column = np.zeros(len(subject.ops))
+    column[rows_of(values)] = list(values.values())
+    return column
+
+
+def time_saved(subject: Subject, savings: Floats) -> float:
+    """The sum over unclaimed ops. NaN if it is too small to tell, or if there are no times."""
+    total = float(savings[subject.unclaimed].sum())
+    return total if total >= subject.least_us else math.nan
+
+
+def taking(subject: Subject, rows: Ints, noun: str = "op") -> str:
+    """Such as `3 ops take 17 ms`."""
+    verb = "takes" if len(rows) == 1 else "take"
+    return f"{count(len(rows), noun)} {verb} {duration(float(subject.op_us[rows].sum()))}"

@@ -1,0 +1,127 @@
+"""Activations that the partitioner gathers or exchanges, because two ops disagree on sharding."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+
+from xtrace.base.byte_sizes import size_text
+from xtrace.base.wording import count
+from xtrace.diagnosis.causes.advice import Advice
+from xtrace.diagnosis.causes.peak import least_bytes
+from xtrace.diagnosis.causes.reading import chosen, inputs, listings, per_op, taking, weight_behind
+from xtrace.diagnosis.causes.subject import Group, Subject
+from xtrace.hlo.buffers.flow import Value, flow_of
+from xtrace.hlo.instruction import Instruction
+from xtrace.hlo.kinds import CONVOLUTION, ELEMENTWISE, MATMUL, kind_of
+from xtrace.hlo.program import Program
+from xtrace.hlo.scopes.model import BACKWARD, OTHER
+
+_MOST_STEPS = 16
+_KINDS = ("all-gather", "all-to-all")
+# The user's own collectives, and the ops that a sharded model is meant to communicate for.
+_INTENDED = re.compile(
+    r"all_gather|all_to_all|dot_general|einsum|mm|matmul|conv(?!ert)|gather|scatter|embedding"
+)
+
+
+def resharding(subject: Subject) -> Iterator[Advice]:
+    ops = subject.ops
+    is_candidate = ops.collective.where(lambda own: own and own.kind in _KINDS) & subject.unclaimed
+    if not is_candidate.any():
+        return
+    for listing in listings(subject.view):
+        if listing.program is None:  # text does not tell an activation from a weight
+            continue
+        trains = any(ops.phase[row] == BACKWARD for row in listing.ops)
+        moved = {}
+        for row, op in listing.ops.items():
+            is_optimizer = trains and ops.phase[row] == OTHER
+            if not is_candidate[row] or is_optimizer or _is_intended(ops.name[row]):
+                continue
+            if not _is_start(op) and _is_mismatch(listing.program, op):
+                moved[row] = op
+        sizes = per_op(subject, {row: op.shape.bytes for row, op in moved.items()})
+        weight = subject.op_us if subject.has_times else sizes
+        for group in subject.groups(chosen(subject, moved), weight):
+            if subject.has_times or group.weight >= least_bytes(subject.view):
+                yield _advice(subject, group, moved)
+
+
+def _is_start(op: Instruction) -> bool:
+    """Its done holds the result and the wait."""
+    return op.opcode.endswith("-start") or op.name.startswith("async-collective-start")
+
+
+def _is_intended(name: str) -> bool:
+    return not name or "shard_map" in name or bool(_INTENDED.search(name.rpartition("/")[2]))
+
+
+def _is_mismatch(program: Program, op: Instruction) -> bool:
+    """It moves an activation, and not as a step of tensor, sequence or expert parallelism."""
+    if not op.operands or weight_behind(program, op.operands[0]):
+        return False
+    size = sum(array.size for array in op.shape.arrays())
+    pending = [op]
+    for value in pending:
+        for reader in flow_of(program).readers(Value(value), in_fusions=True):
+            # The partitioner may put the gather a few cheap ops ahead of the one that needs it.
+            if kind_of(reader) == ELEMENTWISE and reader.shape.size == size:
+                if reader not in pending and len(pending) < _MOST_STEPS:
+                    pending.append(reader)
+            elif not _needs_all(program, reader, size):
+                return True
+    return False
+
+
+def _needs_all(program: Program, reader: Instruction, size: int) -> bool:
+    """It is a matmul or a kernel that reads all of the value, and no weight that is whole."""
+    if kind_of(reader) not in (MATMUL, CONVOLUTION, "kernel"):
+        return False
+    if all(array.size != size for array in inputs(reader)):
+        return False
+    weights = ((operand, weight_behind(program, operand)) for operand in reader.operands)
+    return all(_is_split(program, weight, operand) for operand, weight in weights if weight)
+
+
+def _is_split(program: Program, weight: Instruction, as_read: Instruction) -> bool:
+    number, shardings = weight.parameter_number or 0, program.parameter_shardings
+    sharding = shardings[number] if number < len(shardings) else weight.sharding
+    if sharding is None:  # nothing shows that it is whole
+        return True
+    axes = zip(sharding.shards, weight.shape.dimensions, strict=False)
+    return any(shards > 1 and size in as_read.shape.dimensions for shards, size in axes)
+
+
+def _advice(subject: Subject, group: Group, moved: dict[int, Instruction]) -> Advice:
+    largest = max((moved[row] for row in group.ops), key=lambda op: op.shape.bytes)
+    size = sum(moved[row].shape.bytes for row in group.ops)
+    kinds = {own.kind for own in subject.ops.collective.take(group.rows).values if own}
+    noun = kinds.pop() if len(kinds) == 1 else "collective"
+    lead = taking(subject, group.rows, noun) if subject.has_times else count(len(group.ops), noun)
+    message = (
+        f"The compiler reshards activations here: {lead}. The largest gives each device "
+        f"{next(largest.shape.arrays(), largest.shape).text()}, {size_text(largest.shape.bytes)}."
+    )
+    call = "xs.mark_sharding" if subject.is_pytorch else "jax.lax.with_sharding_constraint"
+    remedy = (
+        f"Give this value the sharding of the ops before and after it: correct or add {call}. "
+        "If the op itself needs a whole axis, shard along another one."
+    )
+    if subject.ops.name[group.ops[0]].endswith(("/split", "/concatenate")):
+        remedy = (
+            "A sharded axis is split or joined here. Give the parts an axis of their own, as in "
+            "[..., 3, heads, size] for q, k and v, or compute them apart."
+        )
+    return Advice(
+        "resharding",
+        message,
+        remedy,
+        group.module,
+        group.source,
+        saving_us=group.weight if subject.has_times else math.nan,
+        is_upper_bound=True,
+        evidence={"resharded_bytes": size},
+        ops=group.ops,
+    )

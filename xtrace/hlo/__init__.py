@@ -1,0 +1,1 @@
+"""Compiled programs: instructions, names, cost, buffers and differences."""

@@ -1,0 +1,173 @@
+"""Replica groups, in all their spellings, as lists of ids."""
+
+from __future__ import annotations
+
+import math
+import re
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xtrace.base import limits
+from xtrace.hlo.shapes import Numbers, numbers
+
+_LISTED = re.compile(r"(replica_groups|source_target_pairs)=\"?\{([\d,{} ]*)\}")
+_TRANSFORM = r"\[([\d,]{1,200})\](?:T\(([\d,]{1,200})\))?"
+_IOTA = re.compile(r"replica_groups=\[(\d{1,9}),(\d{1,9})\]<=" + _TRANSFORM)
+_MESH = re.compile(
+    r"replica_groups=mesh\[([^\]]{0,2000})\]([^{_]*(?:_ids[^{_]*)?)\{([^}]{0,2000})\}"
+)
+_MESH_ORDER = re.compile(_TRANSFORM)
+_MESH_AXIS = re.compile(r"'([^']*)'=(\d{1,9})")
+_USED_AXIS = re.compile(r"'([^']*)'(?::\((\d{1,9})\)(\d{1,9}))?")
+_SLICES_BY_DEVICES = re.compile(r"\{([\d,:]+)\}x\{([\d,:]+)\}")
+_MOST_AXES = 64
+
+
+class Groups(NamedTuple):
+    size: int | None  # of one group; None for pairs of source and target
+    device_count: int
+    members: tuple[Numbers, ...] | None  # None if only the sizes are known
+
+
+class _Mesh(NamedTuple):
+    sizes: Numbers
+    device_ids: Numbers = ()  # if empty, the ids count up, reshaped and transposed by the next two
+    reshape: Numbers = ()
+    transpose: Numbers = ()
+
+
+class _Axis(NamedTuple):
+    """A mesh axis, or the factor of one that follows a factor of `pre_size`."""
+
+    number: int
+    pre_size: int
+    size: int  # zero for the whole axis
+
+
+def from_text(text: str) -> Groups | None:
+    if found := _IOTA.search(text):
+        return _iota(int(found[1]), int(found[2]), numbers(found[3]), numbers(found[4] or ""))
+    if found := _MESH.search(text):
+        return _mesh_text(*found.groups())
+    if found := _LISTED.search(text):
+        return _listed_text(found[2], found[1] == "source_target_pairs")
+    return None
+
+
+def from_proto(instruction: Any) -> Groups | None:
+    for holder in (instruction, instruction.device_list):
+        if holder.replica_groups:
+            return _listed(tuple(tuple(g.replica_ids) for g in holder.replica_groups), False)
+        if holder.HasField("iota_groups"):
+            iota = holder.iota_groups
+            layout = tuple(iota.reshape_dims), tuple(iota.transpose_perm)
+            return _iota(iota.num_replica_groups, iota.num_devices_per_group, *layout)
+    if (mesh := instruction.mesh_groups.mesh).axes:
+        sizes, iota = tuple(axis.size for axis in mesh.axes), mesh.iota_transform
+        layout = tuple(iota.reshape_dims), tuple(iota.transpose_perm)
+        used = tuple(
+            _Axis(axis.mesh_axis_index, axis.sub_axis.pre_size or 1, axis.sub_axis.size)
+            for axis in instruction.mesh_groups.axes
+        )
+        return _mesh(_Mesh(sizes, tuple(mesh.device_ids), *layout), used)
+    return _listed(tuple((p.source, p.target) for p in instruction.source_target_pairs), True)
+
+
+def across_slices(target: str) -> Groups | None:
+    """In `{1,2}x{0:3}`, each of four devices is grouped with its like in the other slice.
+
+    The members are positions among the devices of these slices, slice by slice.
+    """
+    if found := _SLICES_BY_DEVICES.fullmatch(target):
+        slices, devices = map(_count_ids, found.groups())
+        return _iota(devices, slices, (slices, devices), (1, 0))
+    if "x" in target:
+        return None
+    return _listed_text(target.replace("->", ","), "->" in target)
+
+
+def _count_ids(ranges: str) -> int:
+    bounds = filter(None, map(numbers, ranges.split(",")))
+    return sum(ends[-1] - ends[0] + 1 for ends in bounds)
+
+
+@lru_cache(maxsize=64)
+def _listed_text(text: str, are_pairs: bool) -> Groups | None:
+    return _listed(tuple(filter(None, map(numbers, text.split("}")))), are_pairs)
+
+
+@lru_cache(maxsize=64)
+def _listed(members: tuple[Numbers, ...], are_pairs: bool) -> Groups | None:
+    devices = {device for group in members for device in group}
+    if not devices:
+        return None
+    if are_pairs:
+        return Groups(None, len(devices), None)
+    return Groups(max(map(len, members)), len(devices), members)
+
+
+@lru_cache(maxsize=64)
+def _iota(count: int, size: int, dims: Numbers, order: Numbers) -> Groups | None:
+    if count < 1 or size < 1 or count * size > limits.MAX_DEVICES:
+        return None
+    if count * size > limits.MAX_LISTED_DEVICES:
+        return Groups(size, count * size, None)
+    try:
+        ids = np.arange(count * size).reshape(dims).transpose(order or range(len(dims)))
+    except (ValueError, OverflowError):
+        return Groups(size, count * size, None)
+    return Groups(size, count * size, tuple(map(tuple, ids.reshape(count, size).tolist())))
+
+
+@lru_cache(maxsize=64)
+def _mesh_text(axes: str, devices: str, used: str) -> Groups | None:
+    sizes = {name: int(size) for name, size in _MESH_AXIS.findall(axes)}
+    positions = {name: position for position, name in enumerate(sizes)}
+    if order := _MESH_ORDER.search(devices):
+        mesh = _Mesh(tuple(sizes.values()), (), numbers(order[1]), numbers(order[2] or ""))
+    else:
+        mesh = _Mesh(tuple(sizes.values()), numbers(devices))
+    parts = (
+        _Axis(positions.get(name, -1), int(pre_size or 1), int(size or 0))
+        for name, pre_size, size in _USED_AXIS.findall(used)
+    )
+    return _mesh(mesh, tuple(parts))
+
+
+@lru_cache(maxsize=64)
+def _mesh(mesh: _Mesh, used: tuple[_Axis, ...]) -> Groups | None:
+    if max(len(mesh.sizes), len(used)) > _MOST_AXES:
+        return None
+    if not all(0 <= axis.number < len(mesh.sizes) for axis in used):
+        return None
+    axes = [axis._replace(size=axis.size or mesh.sizes[axis.number]) for axis in used]
+    devices, size = math.prod(mesh.sizes), math.prod(axis.size for axis in axes)
+    if not 0 < size <= devices <= limits.MAX_DEVICES:
+        return None
+    if devices > limits.MAX_LISTED_DEVICES:
+        return Groups(size, devices, None)
+    try:
+        return Groups(size, devices, _mesh_members(mesh, axes, size))
+    except (ValueError, OverflowError, ZeroDivisionError):
+        return Groups(size, devices, None)
+
+
+def _mesh_members(mesh: _Mesh, used: list[_Axis], size: int) -> tuple[Numbers, ...]:
+    """Devices share a group if they differ only along the used axes."""
+    ids = np.array(mesh.device_ids) if mesh.device_ids else np.arange(math.prod(mesh.sizes))
+    if mesh.reshape and not mesh.device_ids:
+        ids = ids.reshape(mesh.reshape).transpose(mesh.transpose or range(len(mesh.reshape)))
+    factors = []
+    for number, whole in enumerate(mesh.sizes):
+        cuts = {1, whole}
+        for axis in used:
+            if axis.number == number:
+                cuts |= {axis.pre_size, axis.pre_size * axis.size}
+        factors += [_Axis(number, low, high // low) for low, high in pairwise(sorted(cuts))]
+    inner = [factors.index(axis) for axis in used if axis.size > 1]
+    outer = [position for position in range(len(factors)) if position not in inner]
+    ids = ids.reshape([factor.size for factor in factors]).transpose(outer + inner)
+    return tuple(map(tuple, ids.reshape(-1, size).tolist()))

@@ -1,0 +1,145 @@
+"""The compiled programs of a capture. Each is decoded when an op that ran asks for it."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from xtrace.hlo.identity import ProgramKey, is_content_hash
+from xtrace.hlo.program import Program
+from xtrace.inputs.readers.messages import BrokenBytes
+from xtrace.inputs.readers.model import NAME, PROGRAM_FORMAT, Capture, Plane, as_int, as_text
+
+PROTO_STATS = ("Hlo Proto", "HLO Proto")
+_MOST_KEPT = 256
+_MOST_KEPT_BYTES = 64 << 20  # as encoded; the latest program is kept whatever its size
+
+
+class _Recent:
+    """The programs that were decoded last. The hosts of a pod hold the same ones."""
+
+    def __init__(self) -> None:
+        self.programs: dict[bytes, Program] = {}  # by their bytes, the latest last
+        self._size = 0
+        self._lock = threading.Lock()
+
+    def decoded(self, encoded: bytes) -> Program:
+        with self._lock:
+            known = self.programs.pop(encoded, None)
+            program = known or Program(encoded)
+            self.programs[program.encoded] = program
+            self._size += 0 if known else len(encoded)
+            while len(self.programs) > 1 and (
+                len(self.programs) > _MOST_KEPT or self._size > _MOST_KEPT_BYTES
+            ):
+                oldest = next(iter(self.programs))
+                self._size -= len(oldest)
+                del self.programs[oldest]
+        return program
+
+
+_recent = _Recent()
+
+
+def shared_program(encoded: bytes) -> Program:
+    """Equal bytes are decoded once."""
+    return _recent.decoded(encoded)
+
+
+class Programs:
+    """Program ids are private to a capture, so each capture has its own of these."""
+
+    def __init__(self, capture: Capture) -> None:
+        self._damage = capture.damage
+        self._places: dict[int, tuple[Plane, int]] = {}
+        self._decoded: dict[int, Program | None] = {}
+        self._reported: set[tuple[int, str]] = set()
+        self._fingerprints: dict[int, str] = {}
+        self._is_dump = capture.format == PROGRAM_FORMAT
+        self.names: dict[int, str] = {}
+        for plane in capture.planes:
+            if plane.name.startswith("/host:metadata"):
+                self._index(plane)
+        self._ids: dict[str, list[int]] = {}
+        for program_id, name in self.names.items():
+            self._ids.setdefault(name, []).append(program_id)
+
+    def _index(self, plane: Plane) -> None:
+        labels, stated = plane.kind_values([NAME, "program_id"], np.arange(plane.kind_count))
+        for kind, (label, stated_id) in enumerate(zip(labels, stated, strict=True)):
+            labelled = ProgramKey.parse(as_text(label))
+            name, program_id = labelled.name, labelled.id
+            for candidate in (as_int(stated_id), program_id, plane.kind_key(kind)):
+                if candidate is not None:
+                    # The bare key is a last resort, which must not displace a stated id.
+                    if (
+                        stated_id is not None
+                        or program_id is not None
+                        or candidate not in self.names
+                    ):
+                        self.names[candidate] = name
+                        self._places[candidate] = (plane, kind)
+                    break
+
+    def called(self, name: str) -> dict[int, Program]:
+        """The readable programs of this name, by id."""
+        return {i: program for i in self._ids.get(name, ()) if (program := self.get(i))}
+
+    def key(self, hlo_id: int, ran_as: ProgramKey | None = None) -> ProgramKey:
+        """`ran_as` has the name and id that the program's events state."""
+        stated = ran_as or ProgramKey(self.names[hlo_id], hlo_id)
+        if stated.id is not None and is_content_hash(stated.id):
+            return replace(stated, hlo_id=hlo_id)
+        return replace(stated, fingerprint=self._fingerprint(hlo_id), hlo_id=hlo_id)
+
+    def _fingerprint(self, hlo_id: int) -> str:
+        """A process that compiles one program again has two, so the copies are numbered."""
+        if hlo_id not in self._fingerprints:
+            copies: Counter[str] = Counter()
+            for number, program in sorted(self.called(self.names[hlo_id]).items()):
+                copies[program.fingerprint] += 1
+                # A dump has a file for each compile, so only the id tells its copies apart.
+                copy = number if self._is_dump else copies[program.fingerprint]
+                self._fingerprints[number] = f"{program.fingerprint}/{copy}"
+        return self._fingerprints.get(hlo_id, "")
+
+    def get(self, program_id: int | None) -> Program | None:
+        if program_id is None or program_id not in self._places:
+            return None
+        if program_id not in self._decoded:
+            self._decoded[program_id] = self._decode(program_id)
+        return self._decoded[program_id]
+
+    def encoded(self, program_id: int) -> bytes | None:
+        """A program's HloProto, which unlike a `Program` can be sent to another process."""
+        if program_id not in self._places:
+            return None
+        plane, kind = self._places[program_id]
+        try:
+            values = plane.kind_values(PROTO_STATS, np.array([kind]))
+            return next((value for (value,) in values if isinstance(value, bytes)), None)
+        finally:
+            plane.release()
+
+    def report_faults(self, program_id: int | None) -> None:
+        """Add to the capture's damage what reading this program has shown to be wrong."""
+        if program_id is not None and (program := self._decoded.get(program_id)):
+            for fault in tuple(program.faults):
+                self._report(program_id, fault)
+
+    def _decode(self, program_id: int) -> Program | None:
+        try:
+            encoded = self.encoded(program_id)
+            return None if encoded is None else shared_program(encoded)
+        except BrokenBytes:
+            self._report(program_id, "is broken")
+            return None
+
+    def _report(self, program_id: int, fault: str) -> None:
+        if (program_id, fault) not in self._reported:
+            self._reported.add((program_id, fault))
+            label = ProgramKey(self.names[program_id], program_id).label
+            self._damage.append(f"the HLO of {label} {fault}, so its ops may lack names")

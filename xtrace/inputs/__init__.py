@@ -1,0 +1,1 @@
+"""Paths, URLs and archives; each file format; which files may make a run."""

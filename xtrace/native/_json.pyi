@@ -1,5 +1,0 @@
-from xtrace.native._scan import Array, Ints
-
-def split_events(
-    data: bytes | memoryview, keys: Array, heads: Ints, numbers: Ints, times: Array
-) -> tuple[int, int] | None: ...

@@ -1,0 +1,1 @@
+"""One capture reduced to tables, and the merged run."""

@@ -1,0 +1,213 @@
+"""Reduces one core's timeline."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from xtrace.base import intervals
+from xtrace.base.arrays import MISSING, Array, Ints, flags, ints, sum_by
+from xtrace.base.intervals import Spans, Sweep, Tally
+from xtrace.base.notes import Note
+from xtrace.hlo.identity import NO_PROGRAM
+from xtrace.store.backends.host import Host
+from xtrace.store.backends.host_links import Linked
+from xtrace.store.backends.model import Timeline
+from xtrace.store.reduce.arrivals import find_arrivals, find_host_waits
+from xtrace.store.reduce.idle import BETWEEN_OPS, HostCauses, HostWaits
+from xtrace.store.reduce.model import Arrivals, CoreSummary, Idle, Steps
+from xtrace.store.reduce.origins import find_origins
+from xtrace.store.reduce.steps import completeness, find_steps, opening_times
+
+SHORTEST_GAP_PS = 1_000_000  # shorter ones are the device's own, and too many to list
+_LEAST_SKEW_PS = 50_000_000
+_NOTEWORTHY_IDLE_SHARE = 0.03
+_SUMMED_EVENTS = Note(
+    "summed-events",
+    "Some ops are in the capture only as sums. They count for ops and modules, "
+    "but not for steps, idle time or timelines.",
+)
+_CLOCKS_DISAGREE = Note(
+    "clock-skew",
+    "The device's clock and the host's disagree, so idle time is not charged to the host.",
+)
+_CLOCK_IS_BEHIND = Note(
+    "clock-skew",
+    "The device's clock is behind the host's: launches seem to run before they are issued. "
+    "Idle time is charged to host work after correcting for that, so its causes are approximate.",
+)
+
+
+def reduce_core(timeline: Timeline, host: Host, causes: HostCauses) -> CoreSummary:
+    launches, size = timeline.launches, len(timeline.start)
+    linked = _link(timeline, host)
+    origins = find_origins(host, launches, linked.origin)
+    steps = find_steps(timeline, host, origins)
+    arrivals, waits = find_arrivals(timeline, steps), find_host_waits(timeline)
+    bounds = np.unique(np.concatenate([[0, size], steps.first_event, steps.end_event]))
+    swept = intervals.sweep(timeline.start, timeline.span, bounds, SHORTEST_GAP_PS)
+    if len(steps):
+        opened = opening_times(timeline, steps, host, origins)
+        _time_steps(timeline, steps, opened, bounds, swept, arrivals, waits)
+
+    op_times, averaged = _tallies(timeline, steps)
+    first, last = (int(timeline.start[0]), int(swept.reach[-1])) if size else (0, 0)
+    lost_within = int(timeline.lost.overlap(*swept.gaps).sum())
+    occupied, window = int(swept.busy.sum()), last - first - lost_within
+    if timeline.serial_window is not None:
+        occupied = int(op_times.self_time.sum())
+        window = max(timeline.serial_window - lost_within, occupied)
+    busy = max(occupied - int(waits.time.sum()), 0)
+    if timeline.untimed is not None:
+        op_times = op_times.plus(timeline.untimed)
+        timeline.notes.append(_SUMMED_EVENTS)
+    launch_step = steps.of_events(np.searchsorted(timeline.start, launches.start))
+    return CoreSummary(
+        device=timeline.device,
+        op_times=op_times,
+        averaged_self_time={name: own.self_time for name, own in averaged.items()},
+        averaged_executions={
+            name: own.executions.astype(np.int32) for name, own in averaged.items()
+        },
+        launches=replace(launches, link=ints()),
+        launch_step=launch_step.astype(np.int32),
+        cut_launches=_cut_launches(timeline),
+        steps=steps,
+        arrivals=arrivals,
+        idle=_charge_idle(timeline, swept.gaps, waits, steps, linked.issued, causes),
+        launching_annotations=origins.launching,
+        busy=busy,
+        exposed=min(int(arrivals.exposed.sum()), busy),
+        window=window,
+        lost=int((timeline.lost.end - timeline.lost.start).sum()),
+        has_dropped=timeline.has_dropped,
+        first=first,
+        last=last,
+    )
+
+
+def charge_gaps(timeline: Timeline, host: Host, steps: Steps, gaps: Spans) -> Idle:
+    """The causes of some of a core's gaps, as the reduction charged them."""
+    issued, no_waits = _link(timeline, host).issued, HostWaits(ints(), ints(), ints())
+    unnoted = replace(timeline, notes=[])
+    return _charge_idle(unnoted, gaps, no_waits, steps, issued, HostCauses(host))
+
+
+def _link(timeline: Timeline, host: Host) -> Linked:
+    linked = host.links.link(timeline.launches, timeline.device.ordinal)
+    if timeline.device.kind != "cpu" or (is_linked := linked.origin != MISSING).all():
+        return linked
+    # Only a launch that ran on its caller's thread is linked by now, and one job has both kinds.
+    by_order = host.links.link_by_order(timeline.launches)
+    if not is_linked.any():
+        return by_order
+    is_kept = is_linked | (by_order.issued == MISSING)
+    return Linked(*(np.where(is_kept, *pair) for pair in zip(linked, by_order, strict=True)))
+
+
+def tally_events(timeline: Timeline, rows: Spans) -> Tally:
+    size = len(timeline.ops)
+    return intervals.tally(timeline.op, timeline.self_time, timeline.duration, size, rows)
+
+
+def _time_steps(
+    timeline: Timeline,
+    steps: Steps,
+    opened: Ints,
+    bounds: Ints,
+    swept: Sweep,
+    arrivals: Arrivals,
+    waits: HostWaits,
+) -> None:
+    """`swept` has a segment for each step, and for each stretch of events between steps."""
+
+    def by_step(step: Array, time: Ints) -> Ints:
+        return sum_by(step[step >= 0], time[step >= 0], len(steps))
+
+    segment = np.searchsorted(bounds, steps.first_event)
+    start = timeline.start[bounds[:-1]]
+    # A step can open before its first op, but only once the work before it is done.
+    earliest = np.append(start[0], swept.reach[:-1])[segment]
+    start[segment] = np.minimum(start[segment], np.maximum(opened, earliest))
+    steps.start, steps.end, following = start[segment], swept.reach[segment], start[1:]
+    steps.period = np.append(np.diff(start), MISSING)[segment]
+    steps.period[-1] = MISSING
+    # An op that is still running when the next step starts keeps the core busy in that step.
+    overhang = np.maximum(swept.reach[:-1] - following, 0)
+    occupied = (swept.busy - np.append(overhang, 0) + np.append(0, overhang))[segment]
+    wait_step = steps.of_events(waits.event)
+    steps.busy = np.maximum(occupied - by_step(wait_step, waits.time), 0)
+    steps.communication = np.minimum(by_step(arrivals.step, arrivals.exposed), steps.busy)
+    steps.compute_ops = (
+        np.add.reduceat(timeline.self_time, bounds[:-1])[segment]
+        - by_step(arrivals.step, arrivals.time)
+        - by_step(wait_step, timeline.self_time[waits.event])
+    )
+    steps.lost = timeline.lost.overlap(steps.start, steps.stop)
+    steps.complete = completeness(steps, _op_counts(timeline, steps))
+
+
+def _tallies(timeline: Timeline, steps: Steps) -> tuple[Tally, dict[str, Tally]]:
+    """Of all events, and by series of the steps that are averaged. Each event is visited once."""
+    names = steps.series.map(lambda series: series.name)
+    chosen = {name: steps.averaged(names.equals(name)) for name in names.values}
+    averaged = {name: tally_events(timeline, steps.events(own)) for name, own in chosen.items()}
+    inside = steps.events(reduce(np.logical_or, chosen.values(), np.zeros(len(steps), bool)))
+    outside = Spans(np.append(0, inside.end), np.append(inside.start, len(timeline.start)))
+    return reduce(Tally.plus, averaged.values(), tally_events(timeline, outside)), averaged
+
+
+def _cut_launches(timeline: Timeline) -> tuple[int, ...]:
+    """The first and the last, if they ran fewer ops than any other launch of their program."""
+    launches = timeline.launches
+    events = np.searchsorted(timeline.start, launches.end) - np.searchsorted(
+        timeline.start, launches.start
+    )
+    ends = sorted({0, len(launches) - 1}) if len(launches) else []
+
+    def is_cut(row: int) -> bool:
+        is_alike = launches.program == launches.program[row]
+        inner = events[1:-1][is_alike[1:-1]]
+        return bool(events[row] < (inner.min() if len(inner) else events[is_alike].max()))
+
+    return tuple(filter(is_cut, ends))
+
+
+def _op_counts(timeline: Timeline, steps: Steps) -> Ints:
+    """Without copies outside programs: a step's input arrives while the step before it counts."""
+    counts = steps.end_event - steps.first_event
+    if timeline.device.kind == "gpu":
+        is_input = flags(op.is_copy and op.program == NO_PROGRAM for op in timeline.ops)
+        inputs = np.flatnonzero(is_input[timeline.op])
+        counts -= np.searchsorted(inputs, steps.end_event)
+        counts += np.searchsorted(inputs, steps.first_event)
+    return counts
+
+
+def _charge_idle(
+    timeline: Timeline,
+    gaps: Spans,
+    waits: HostWaits,
+    steps: Steps,
+    issued: Ints,
+    causes: HostCauses,
+) -> Idle:
+    """No launch runs before the host issues it. If one seems to, the clocks differ by that much."""
+    launches, known = timeline.launches, issued != MISSING
+    has_own_clock = timeline.device.kind != "cpu"
+    skew = int((issued[known] - launches.start[known]).max(initial=0))
+    note = None
+    if has_own_clock and skew >= _LEAST_SKEW_PS:
+        note = _CLOCK_IS_BEHIND
+    else:
+        skew = 0
+        if has_own_clock and not known.any() and causes.contradicts(steps):
+            causes, note = HostCauses(Host()), _CLOCKS_DISAGREE
+    in_programs = Spans(launches.start, launches.end).union()
+    idle = causes.charge(gaps, in_programs, timeline.lost, waits, steps, skew)
+    on_host = idle.time[idle.cause != idle.causes.index(BETWEEN_OPS)].sum()
+    if note and on_host > _NOTEWORTHY_IDLE_SHARE * timeline.self_time.sum():
+        timeline.notes.append(note)
+    return idle

@@ -1,0 +1,1 @@
+"""Which captures make one run, by what they hold."""
