@@ -13,6 +13,7 @@ import numpy as np
 from xtrace.base import limits
 from xtrace.base.arrays import MISSING, Array, Codes, Flags, Ints, ints, join, sum_by
 from xtrace.base.intervals import Tally
+from xtrace.inputs.readers.observed import Observed
 
 Value: TypeAlias = int | float | str | bytes | None
 
@@ -207,3 +208,4 @@ class Capture:
     damage: list[str] = field(default_factory=list)
     event_cap: int | None = None  # set when the file holds exactly as many events as JSON may
     is_continuous: bool = False  # an XSpace that came as Riegeli records
+    observed: Observed | None = None  # only in a capture of `record()` or `start_server()`

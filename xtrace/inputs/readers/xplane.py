@@ -8,7 +8,7 @@ from itertools import islice
 
 from xtrace.base import limits, native
 from xtrace.base.errors import UnreadableError
-from xtrace.inputs.readers import wire
+from xtrace.inputs.readers import observed, wire
 from xtrace.inputs.readers.blocks import Blocks
 from xtrace.inputs.readers.messages import BrokenBytes, text
 from xtrace.inputs.readers.model import Capture, as_int
@@ -94,7 +94,21 @@ def read_space(content: Content, begin: int, end: int) -> Capture:
         capture.damage.append(f"after {len(planes)} whole planes {error}")
     capture.planes = list(planes)
     _set_clock(capture, planes)
+    _take_observations(capture)
     return capture
+
+
+def _take_observations(capture: Capture) -> None:
+    plane = next((p for p in capture.planes if p.name == observed.PLANE_NAME), None)
+    if plane is None or capture.start_ns is None:
+        return
+    capture.planes.remove(plane)
+    hosts = [p for p in capture.planes if p.name.startswith("/host:CPU")]
+    line_ids = {line.id for host in hosts for line in host.lines}
+    try:
+        capture.observed = observed.read(plane.stats, capture.start_ns, line_ids)
+    except BrokenBytes as error:
+        capture.damage.append(f"plane {plane.name} is left out: {error}")
 
 
 def _plane_reader() -> Callable[[Content, int, int], XPlane]:
