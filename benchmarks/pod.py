@@ -36,7 +36,7 @@ class Pod:
         import numpy as np
 
         if self.done in (0, self.hosts - 1):
-            self.reply = pickle.dumps(self.reduce(files, threads, names))
+            self.reply = pickle.dumps(self.reduce(files, threads, names)._replace(opened=None))
         outcome = pickle.loads(self.reply)
         summary, ops = outcome.summary, outcome.summary.ops
         summary.blob, summary.hostname = files.blobs[0], f"worker-{self.done}"
@@ -53,13 +53,13 @@ class Pod:
 
 def measure(capture: Path, hosts: int) -> None:
     import xtrace
-    from xtrace.api.loading import workers
+    from xtrace.store import reading
 
-    pod = Pod(hosts, workers._reduce_and_pack)
+    pod = Pod(hosts, reading._reduce_and_pack)
     with tempfile.TemporaryDirectory(dir=capture.parents[1]) as folder:
         for host in range(hosts):
             os.link(capture, Path(folder, f"worker-{host}.xplane.pb"))
-        with mock.patch.object(workers, "_reduce_and_pack", pod):
+        with mock.patch.object(reading, "_reduce_and_pack", pod):
             trace = xtrace.load(folder)
         began = time.process_time()
         str(trace.summary())

@@ -125,7 +125,7 @@ class Trace:
         return self.table("ops")
 
     def members(self) -> pd.DataFrame:
-        """The instructions inside each fusion. Reads the files again."""
+        """The instructions inside each fusion."""
         return self.table("members")
 
     def lines(self) -> pd.DataFrame:
@@ -157,15 +157,15 @@ class Trace:
         return self.table("idle")
 
     def memory(self) -> pd.DataFrame:
-        """Bytes per program and module, at the program's peak. Reads the files again."""
+        """Bytes per program and module, at the program's peak."""
         return self.table("memory")
 
     def buffers(self) -> pd.DataFrame:
-        """The buffers that are live at each program's peak. Reads the files again."""
+        """The buffers that are live at each program's peak."""
         return self.table("buffers")
 
     def device_memory(self) -> pd.DataFrame:
-        """The measured peak and the capacity per core. Reads the files again."""
+        """The measured peak and the capacity per core."""
         return self.table("device_memory")
 
     def findings(self) -> pd.DataFrame:
@@ -173,7 +173,7 @@ class Trace:
         return self.table("findings")
 
     def advice(self) -> pd.DataFrame:
-        """What could be better, the largest saving first. May read the files again."""
+        """What could be better, the largest saving first."""
         return self.table("advice")
 
     def core_modules(self) -> pd.DataFrame:

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -163,3 +165,13 @@ def test_distinct_rows_are_numbered_in_order_of_appearance(monkeypatch, is_compi
     codes, first = distinct(*columns)
     assert codes.tolist() == expected
     assert first.tolist() == np.unique(expected, return_index=True)[1].tolist()
+
+
+def test_a_rescan_refuses_a_file_that_changed_under_its_old_size_and_time(tmp_path):
+    path = job().write(tmp_path / "host.xplane.pb")
+    trace, before = xtrace.load(path), path.stat()
+    job(mlp=41).write(path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size
+    with pytest.raises(xtrace.XtraceError, match="the file has changed"):
+        trace.events()

@@ -13,8 +13,6 @@ import pytest
 
 import xtrace
 from builders import job
-from xtrace.hlo.store import Programs
-from xtrace.store.merge.programs import read_again
 from xtrace.trace import view_of
 
 LISTING = ("modules", "ops", "members", "lines", "programs", "collectives")
@@ -35,7 +33,7 @@ def captured(samples):
 @pytest.fixture(scope="module")
 def encoded(captured):
     (capture,) = view_of(captured).merged.captures
-    return Programs(read_again(capture)).encoded(capture.ops.program[0].id)
+    return capture.hlo[capture.ops.program[0]]
 
 
 @pytest.fixture

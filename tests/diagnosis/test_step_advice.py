@@ -192,12 +192,11 @@ def test_every_format_has_the_same_advice_and_check_ignores_it(cli, samples):
     assert cli("check", path, "--strict").exit_code == 0
 
 
-def test_a_summary_outlives_its_files_and_says_what_it_then_lacks(samples, tmp_path):
+def test_advice_outlives_its_files(samples, tmp_path):
     trace = xtrace.load(shutil.copytree(samples / "jax-transformer", tmp_path / "run"))
     shutil.rmtree(tmp_path / "run")
-    assert "advice-incomplete" in [note.code for note in trace.summary().notes]
-    with pytest.raises(xtrace.XtraceError, match="changed or gone"):
-        trace.advice()
+    assert len(trace.advice())
+    assert trace.advice().equals(xtrace.load(samples / "jax-transformer").advice())
 
 
 def test_only_a_capacity_promises_that_the_activations_fit(samples):

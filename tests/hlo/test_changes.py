@@ -215,13 +215,12 @@ def test_a_capture_of_the_host_alone_does_not_drop_every_op(wide):
     assert "of the new run names a program" in report.notes[0].message
 
 
-def test_times_are_compared_when_the_files_are_gone(wide, tmp_path):
+def test_times_and_programs_are_compared_when_the_files_are_gone(wide, tmp_path):
     old, new = xtrace.load(shutil.copytree(wide[0], tmp_path / "old")), xtrace.load(wide[1])
     shutil.rmtree(tmp_path / "old")
     record = xtrace.compare(old, new).record()
-    assert record["modules"] and record["program"]["verdict"] == "unknown"
-    with pytest.raises(xtrace.XtraceError, match="changed or gone"):
-        xtrace.changes(old, new)
+    assert record["modules"] and record["program"]["verdict"] == "changed"
+    assert xtrace.changes(old, new).equals(xtrace.changes(xtrace.load(wide[0]), new))
 
 
 def test_folded_names():

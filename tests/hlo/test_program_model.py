@@ -130,7 +130,7 @@ def test_padded_sizes_are_those_that_the_tpu_compiler_allocated(corpus):
 
 def test_hosts_with_the_same_program_decode_it_once(monkeypatch):
     decoded = []
-    monkeypatch.setattr(store, "_recent", {})
+    monkeypatch.setattr(store, "_recent", store._Recent())
     monkeypatch.setattr(store, "Program", lambda data: decoded.append(data) or Program(data))
     hosts = [Space(f"w{number}") for number in range(3)]
     for space in hosts:
@@ -141,12 +141,12 @@ def test_hosts_with_the_same_program_decode_it_once(monkeypatch):
 
 
 def test_only_so_many_programs_are_kept(monkeypatch):
-    monkeypatch.setattr(store, "_recent", {})
+    monkeypatch.setattr(store, "_recent", store._Recent())
     monkeypatch.setattr(store, "_MOST_KEPT_BYTES", 250)
     for name in (b"a", b"b", b"c"):
         proto = message_class("HloProto")(hlo_module={"name": name * 100})
         store.shared_program(proto.SerializeToString())
-    assert [program.name[0] for program, _ in store._recent.values()] == ["b", "c"]
+    assert [program.name[0] for program in store._recent.programs.values()] == ["b", "c"]
 
 
 @pytest.mark.parametrize("fault", ["calls without end", "a Python stack without end"])

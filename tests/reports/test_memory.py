@@ -146,15 +146,12 @@ def test_the_devices_peak_stands_beside_the_programs():
     assert "43% of its 1000 KiB" in facts["Peak"] and "172 KiB more" in facts["Device"]
 
 
-def test_the_summary_needs_no_file_and_the_report_survives_without_one(tmp_path):
+def test_memory_needs_no_file_after_loading(tmp_path):
     path = run_of(program()).write(tmp_path / "w.xplane.pb")
     trace = xtrace.load(path)
     path.unlink()
     assert trace.summary().peak.peak_bytes == trace.programs().peak_bytes[0] == PEAK
-    with pytest.raises(xtrace.XtraceError, match="changed or gone"):
-        trace.memory()
-    xtrace.export(trace, "html", tmp_path / "report.html")
-    assert "changed or gone" in (tmp_path / "report.html").read_text("utf-8")
+    assert trace.buffers()["bytes"].sum() == PEAK
 
 
 def test_diff_gives_the_change_of_the_peak_by_module(cli, tmp_path):

@@ -6,14 +6,15 @@ import io
 import json
 import shutil
 
+import numpy as np
 import pytest
-from xtrace.store.backends.tpu_text import op_lines
 
 import xtrace
 from xspace_builder import Space, instruction
-from xtrace.hlo.from_text import TextInstruction
+from xtrace.hlo.from_text import TextInstruction, name_in
 from xtrace.hlo.kinds import kind_of
 from xtrace.inputs import readers
+from xtrace.inputs.readers.model import NAME
 from xtrace.store.merge.programs import programs_of
 from xtrace.trace import view_of
 
@@ -67,11 +68,13 @@ def test_shapes_follow_from_the_model_and_its_sharding(compiled):
 
 def test_the_compilers_text_and_its_protobuf_tell_the_same(compiled):
     merged = view_of(compiled).merged
-    ((key, program),) = programs_of(merged).items()
-    wanted = {(key.id, op) for op in merged.ops.op.values}
-    lines = op_lines(readers.read(merged.captures[0].blob)[0], wanted)
-    assert set(lines) == wanted
-    for (_, name), line in lines.items():
+    (program,) = programs_of(merged).values()
+    capture = readers.read(merged.captures[0].blob).capture
+    plane = next(plane for plane in capture.planes if plane.name.startswith("/device:TPU"))
+    (texts,) = plane.kind_values([NAME], np.arange(plane.kind_count))
+    lines = {name_in(text): text for text in texts if " = " in text}
+    assert set(lines) == set(merged.ops.op.values)
+    for name, line in lines.items():
         text, proto = TextInstruction(line), program.instruction(name)
         assert text.shape == proto.shape
         assert [o.name for o in text.operands] == [o.name for o in proto.operands]
@@ -162,14 +165,13 @@ def test_a_filter_that_hides_the_op_gives_no_time(compiled):
     assert "passes the filter" in report.notes[0].message
 
 
-def test_times_outlive_the_file_but_shapes_do_not(samples, tmp_path):
+def test_times_and_shapes_outlive_the_file(samples, tmp_path):
     shutil.copytree(samples / "torch-manual", tmp_path / "run")
     trace = xtrace.load(tmp_path / "run")
     shutil.rmtree(tmp_path / "run")
     ops = trace.ops()
-    assert ops["shape"].isna().all() and ops.self_us.sum() > 0
-    with pytest.raises(xtrace.XtraceError, match="changed or gone"):
-        trace.op(ops.op[0])
+    assert ops["shape"].notna().all() and ops.self_us.sum() > 0
+    assert trace.op(ops.op[0], ops.program[0]).about.op == ops.op[0]
 
 
 def test_gpu_matmuls_are_told_whether_a_library_or_a_fusion_does_them(samples):

@@ -100,7 +100,7 @@ def test_a_worker_killed_midway_changes_nothing(pod, client, tmp_path_factory):
 
 def test_an_unreachable_scheduler_is_a_clear_error(pod, cli, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("xtrace.api.loading.cluster._CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("xtrace.store.workers._CONNECT_SECONDS", 0.5)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"

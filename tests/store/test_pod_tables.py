@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 import xtrace
 from builders import job
-from xtrace.api.loading import workers
 from xtrace.base.packed import PackedColumn
 from xtrace.hlo.identity import ProgramKey
 from xtrace.inputs import readers
+from xtrace.store import reading
 from xtrace.store.backends.model import Op
 from xtrace.store.merge.programs import programs_of
 from xtrace.store.reduce.op_table import OpsBeyond, OpTable
@@ -65,11 +65,11 @@ def test_no_table_depends_on_packing_or_on_which_host_is_read_first(tmp_path, mo
         space.tpu(0).op(f"only.{host}", 1, 1)
         space.write(tmp_path / f"worker-{host}.xplane.pb")
     with monkeypatch.context() as patch:
-        patch.setattr(workers, "_reduce_and_pack", workers.reduce_files)
-        patch.setattr(workers, "_sharing", iter)
+        patch.setattr(reading, "_reduce_and_pack", reading.reduce_files)
+        patch.setattr(reading, "_sharing", iter)
         plain = xtrace.load(tmp_path)
-    sharing = workers._sharing
-    monkeypatch.setattr(workers, "_sharing", lambda done: sharing(x for x in order(list(done))))
+    sharing = reading._sharing
+    monkeypatch.setattr(reading, "_sharing", lambda done: sharing(x for x in order(list(done))))
     monkeypatch.setattr("xtrace.base.packed._SHORTEST_COLUMN", 1)
     packed = xtrace.load(tmp_path)
     assert not packed._view.cores[0].summary.arrivals.time.flags.writeable

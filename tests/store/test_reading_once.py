@@ -1,5 +1,6 @@
-"""Downloads and archives are gone through once, however often their captures are read."""
+"""Files, downloads and archives are gone through once, however often their captures are read."""
 
+import builtins
 import gc
 import http.server
 import pickle
@@ -8,12 +9,15 @@ import tarfile
 import tempfile
 import threading
 import zipfile
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
 
 import xtrace
 from builders import job
+from xtrace.inputs import readers
 from xtrace.inputs.sources import remote
 
 
@@ -96,3 +100,43 @@ def test_a_worker_without_the_copy_reads_the_archive(pod, tmp_path, temporary):
     gc.collect()
     assert list(temporary.iterdir()) == []
     assert pickle.loads(sent).open().data == (pod / "plugins/profile/run/h0.xplane.pb").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "summarize jax-cuda",
+        "summarize built-tpu-8core --step 1",
+        "advise built-tpu-compiled",
+        "memory jax-cuda",
+        "diff jax-cuda jax-cuda-graphs",
+    ],
+)
+def test_a_command_opens_each_file_once(samples, cli, monkeypatch, command):
+    opened, original = Counter(), open
+
+    def counting(file, *arguments, **options):
+        if ".xplane.pb" in str(file):
+            opened[file] += 1
+        return original(file, *arguments, **options)
+
+    monkeypatch.chdir(samples)
+    monkeypatch.setattr(builtins, "open", counting)
+    assert cli(*command.split()).exit_code == 0
+    assert list(opened.values()) == [1] * (2 if command.startswith("diff") else 1)
+
+
+def test_whatever_goes_back_to_the_events_does_so_on_the_workers(pod, monkeypatch):
+    def tables(trace):
+        chosen = [trace.select(step=[3, 4]), trace.select(series=trace.series().series[0])]
+        return [*(t.modules() for t in chosen), trace.step_modules(), trace.events()]
+
+    expected, threads, read = tables(xtrace.load(pod)), [], readers.read
+    with ThreadPoolExecutor(1, "worker") as pool:
+        trace = xtrace.load(pod, executor=pool)
+        monkeypatch.setattr(
+            readers, "read", lambda b: threads.append(threading.current_thread().name) or read(b)
+        )
+        found = tables(trace)
+    assert set(threads) == {"worker_0"} and len(threads) == 3 * len(expected)
+    assert all(table.equals(other) for table, other in zip(found, expected, strict=True))

@@ -1,8 +1,6 @@
 import shutil
 from pathlib import Path
 
-import pytest
-
 import xtrace
 from xtrace.store.merge.programs import programs_of
 from xtrace.trace import view_of
@@ -27,9 +25,8 @@ def test_a_capture_without_hlo_has_no_programs():
     assert dict(programs_of(merged_of(SAMPLES / "built-tpu-8core"))) == {}
 
 
-def test_a_file_that_has_gone_is_named(tmp_path):
+def test_programs_outlive_their_file(tmp_path):
     shutil.copytree(SAMPLES / "torch-manual", tmp_path / "run")
     merged = merged_of(tmp_path / "run")
     shutil.rmtree(tmp_path / "run")
-    with pytest.raises(xtrace.XtraceError, match="changed or gone"):
-        dict(programs_of(merged))
+    assert set(dict(programs_of(merged))) == set(merged.ops.program.values)

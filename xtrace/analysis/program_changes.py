@@ -27,8 +27,6 @@ class Found(NamedTuple):
 
 
 class RunChanges:
-    """It reads the files again, and raises `XtraceError` if they have changed."""
-
     def __init__(self, old: View, new: View) -> None:
         self.old, self.new = RunPrograms(old), RunPrograms(new)
         self.all: list[Found] = []

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 def changes(old: Trace, new: Trace) -> pd.DataFrame:
     """What differs between the compiled programs, whatever their ops are called or fused into.
 
-    Either trace may be a dump or a lowered function. Reads the files again. Where programs are
-    missing, `attrs["notes"]` says what was not compared, as does a warning.
+    Either trace may be a dump or a lowered function. Where programs are missing,
+    `attrs["notes"]` says what was not compared, as does a warning.
     """
     report = program_changes(old, new)
     table = report.table.to_pandas()

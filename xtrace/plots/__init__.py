@@ -83,10 +83,7 @@ def step_heat_map(trace: Trace) -> Figure:
 
 
 def memory(trace: Trace, by: str = "module") -> Figure:
-    """Live bytes along the schedule of the program with the largest peak, by `module` or `kind`.
-
-    Reads the files again.
-    """
+    """Live bytes along the schedule of the program with the largest peak, by `module` or `kind`."""
     return _figure(memory_figure.live_bytes(_checked(trace).memory_report(), by), 360)
 
 

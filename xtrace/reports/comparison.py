@@ -12,7 +12,6 @@ import numpy as np
 
 from xtrace.analysis import diff
 from xtrace.analysis.program_changes import RunChanges
-from xtrace.base.errors import XtraceError
 from xtrace.base.notes import Note
 from xtrace.base.rows import Rows
 from xtrace.base.tables import DIFF
@@ -115,11 +114,6 @@ class Comparison:
         is_shown = np.ones(len(table), bool) if show_all else _noteworthy(table)
         per_step = diff.is_per_step(old, new)
         whose = basis.whose if basis.whose == TimeBasis.of(old).whose else "of all devices"
-        own_notes, memory = list(_notes(views, before, after)), None
-        try:
-            memory = MemoryChange.of(*views, show_all)
-        except XtraceError as error:
-            own_notes.append(Note("memory-left-out", f"Memory is not compared. {error}"))
         return cls(
             old=before,
             new=after,
@@ -138,27 +132,22 @@ class Comparison:
             statuses=dict(Counter(table["status"].tolist()).most_common()),
             shown=list(map(_module_change, table.take(is_shown).records())),
             left_out=_left_out(table.take(~is_shown)),
-            own_notes=own_notes,
+            own_notes=list(_notes(views, before, after)),
             has_times=has_times,
             _views=(old, new),
             _given=views,
             _wholes=wholes,
             _show_all=show_all,
             names_series=max(len(view.merged.series) for view in views) > 1,
-            memory=memory,
+            memory=MemoryChange.of(*views, show_all),
         )
 
     @cached_property
-    def _found(self) -> RunChanges | XtraceError:
-        try:
-            return RunChanges(*self._views)
-        except XtraceError as error:  # the files are gone, but the times are known without them
-            return error
+    def _found(self) -> RunChanges:
+        return RunChanges(*self._views)
 
     @cached_property
     def programs(self) -> ProgramChanges:
-        if isinstance(self._found, XtraceError):
-            return ProgramChanges.unreadable(str(self._found))
         moved = [change.module for change in self.shown]
         times = self.modules if self.has_times else None
         return ProgramChanges.of(self._found, times, moved, self._show_all)
@@ -167,14 +156,14 @@ class Comparison:
     def flops(self) -> FlopsChange | None:
         if diff.is_per_step(*self._views):
             return FlopsChange.per_step(*self._views)
-        if self.has_times or self.hides_ops or isinstance(self._found, XtraceError):
+        if self.has_times or self.hides_ops:
             return None
         return FlopsChange.per_call(self._found)
 
     @cached_property
     def advice(self) -> AdviceChange | None:
         """None where it could come or go only because one run lacks its programs."""
-        if isinstance(self._found, XtraceError) or self._found.is_one_sided:
+        if self._found.is_one_sided:
             return None
         step = self.step
         is_as_fast = not step.median.is_known or (step.median.is_noise and step.mean.is_noise)

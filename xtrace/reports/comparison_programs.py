@@ -80,16 +80,11 @@ class ProgramChanges:
 
     @classmethod
     def between(cls, old: View, new: View) -> ProgramChanges:
-        """Unlike a whole diff, this needs no times, and raises if the files cannot be read again."""
+        """Unlike a whole diff, this needs no times."""
         if not (old.merged.cores and new.merged.cores):
             return cls.of(RunChanges(old, new), None, [], show_all=False)
         old, new = diff.like_with_like(old, new)
         return cls.of(RunChanges(old, new), diff.diff(old, new), [], show_all=False)
-
-    @classmethod
-    def unreadable(cls, why: str) -> ProgramChanges:
-        note = Note("programs-not-compared", f"The programs are not compared. {why}")
-        return cls(UNKNOWN, "", notes=[note])
 
     @property
     def facts(self) -> list[Fact]:

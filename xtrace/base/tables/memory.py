@@ -23,7 +23,6 @@ MEMORY = Table(
         _PADDING,
         *(integer(f"{kind.replace('-', '_')}_bytes", f"Bytes of kind `{kind}`") for kind in _KINDS),
     ),
-    rescans=True,
 )
 
 BUFFERS = Table(
@@ -42,7 +41,6 @@ BUFFERS = Table(
         text("path", "The pytree path of the argument that it is, copies or replaces"),
         flag("inferred", "The module was not taken from its instruction's own name"),
     ),
-    rescans=True,
 )
 
 DEVICE_MEMORY = Table(
@@ -56,5 +54,4 @@ DEVICE_MEMORY = Table(
         integer("program_bytes", "That program's peak", optional=True),
         integer("other_bytes", "`peak_bytes` minus `program_bytes`", optional=True),
     ),
-    rescans=True,
 )

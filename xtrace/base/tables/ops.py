@@ -66,7 +66,6 @@ MEMBERS = Table(
         text("member", "Its own instruction name"),
         *(common.OPCODE, common.SHAPE, common.MODULE, common.PHASE, common.SOURCE),
     ),
-    rescans=True,
 )
 
 OP_PARTS = Table(

@@ -33,5 +33,4 @@ ADVICE = Table(
         text("program", "The program of `op`"),
         text("op", "The costliest of those ops"),
     ),
-    rescans=True,
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from importlib import import_module
+from typing import NamedTuple
 
 from xtrace.base.errors import NoCaptureError, UnreadableError
 from xtrace.inputs.readers import sniffing, xplane
@@ -27,6 +28,11 @@ _READERS = {
     PROGRAM_FORMAT: "hlo",
     "xplane": "xplane",
 }
+
+
+class Opened(NamedTuple):
+    capture: Capture
+    content: Content
 
 
 def format_of(blob: Blob) -> str:
@@ -69,7 +75,7 @@ def _tell_planes_apart(capture: Capture) -> None:
         names.add(plane.name)
 
 
-def read(blob: Blob) -> tuple[Capture, Content]:
+def read(blob: Blob) -> Opened:
     blob.download()
     with blob.unpacked() as stream:
         name = _format_of(blob, head_of(stream))
@@ -78,4 +84,4 @@ def read(blob: Blob) -> tuple[Capture, Content]:
     capture: Capture = reader.read(content)
     capture.damage[:0] = content.damage
     _tell_planes_apart(capture)
-    return capture, content
+    return Opened(capture, content)

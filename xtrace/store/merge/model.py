@@ -12,7 +12,8 @@ from xtrace.base.notes import Note
 from xtrace.hlo.cost import Peaks
 from xtrace.hlo.identity import RunLabels
 from xtrace.hlo.naming.named import AUTO
-from xtrace.inputs.readers.model import PROGRAM_FORMAT, Capture
+from xtrace.inputs.readers import Opened
+from xtrace.inputs.readers.model import PROGRAM_FORMAT
 from xtrace.store.backends.host import Host
 from xtrace.store.backends.model import SPARSE_CORE, Timeline
 from xtrace.store.reduce.model import CaptureSummary, CoreSummary, Series
@@ -67,7 +68,7 @@ class Merged:
     notes: list[Note] = field(default_factory=list)
     workers: Workers = field(default_factory=Workers)
     threads: int = 1  # of a scan in this process
-    opened: dict[int, Capture] = field(default_factory=dict)  # by position, those that stay open
+    opened: dict[int, Opened] = field(default_factory=dict)  # by position, those that stay open
     names: str = AUTO  # where modules come from
     scanned_by: str = AUTO  # the same, or WHOLE_PROGRAMS if each program counts as one op
     # What rescans found, if they are asked to keep it.

@@ -14,7 +14,6 @@ from xtrace.base.errors import UnreadableError, XtraceError
 from xtrace.hlo.identity import RunLabels
 from xtrace.inputs import readers
 from xtrace.inputs.readers.messages import BrokenBytes
-from xtrace.inputs.readers.model import Capture
 from xtrace.inputs.sources.blob import Blob
 from xtrace.store.backends import CaptureScan
 from xtrace.store.backends.host import Host
@@ -34,7 +33,7 @@ class _Source(NamedTuple):
     names: str
     labels: RunLabels
     threads: int
-    opened: Capture | None
+    opened: readers.Opened | None
 
 
 class _Job(NamedTuple):
@@ -185,11 +184,9 @@ def _scan(source: _Source, jobs: Mapping[Device, _Job]) -> dict[Device, Any]:
 
 def _open(source: _Source) -> CaptureScan:
     try:
-        capture = source.opened
-        if capture is None:
-            capture, content = readers.read(source.blob)
-            if content.digest() != source.digest:
-                raise changed(source.blob)
+        capture, content = source.opened or readers.read(source.blob)
+        if content.digest() != source.digest:
+            raise changed(source.blob)
         return CaptureScan(capture, source.threads, source.names, source.labels)
     except (UnreadableError, BrokenBytes) as error:
         raise changed(source.blob) from error

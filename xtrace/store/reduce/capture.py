@@ -39,7 +39,7 @@ _LEAST_SHARE_OF_CAP = 0.97  # its own overhead events count too
 class Outcome(NamedTuple):
     summary: CaptureSummary | None
     problems: list[UnreadableError]
-    opened: Capture | None = None  # to scan it again without unpacking it again; not for sending
+    opened: readers.Opened | None = None  # so that a rescan need not unpack it; not for sending
 
 
 def reduce_files(files: CaptureFiles, threads: int, names: str = AUTO) -> Outcome:
@@ -47,8 +47,8 @@ def reduce_files(files: CaptureFiles, threads: int, names: str = AUTO) -> Outcom
     problems: list[UnreadableError] = []
     for blob in files.blobs:
         try:
-            capture, content = readers.read(blob)
-            summary = reduce_capture(blob, capture, content, threads, names)
+            opened = readers.read(blob)
+            summary = reduce_capture(blob, opened.capture, opened.content, threads, names)
         except UnreadableError as error:
             problems.append(error)
             continue
@@ -64,7 +64,7 @@ def reduce_files(files: CaptureFiles, threads: int, names: str = AUTO) -> Outcom
             problems.append(UnreadableError(blob.name, "; ".join(summary.damage), COPY_AGAIN))
             continue
         summary.manifest = files.manifest
-        return Outcome(summary, problems, capture)
+        return Outcome(summary, problems, opened)
     return Outcome(None, problems)
 
 

@@ -11,7 +11,8 @@ from xtrace.base.wording import count, some
 from xtrace.inputs.discovery import places
 from xtrace.inputs.discovery.layout import Group
 from xtrace.inputs.discovery.survey import Survey, notes_on
-from xtrace.inputs.readers.model import PROGRAM_FORMAT, Capture
+from xtrace.inputs.readers import Opened
+from xtrace.inputs.readers.model import PROGRAM_FORMAT
 from xtrace.inputs.sources.blob import CaptureFiles
 from xtrace.store.reduce.capture import Outcome, reduce_files
 from xtrace.store.reduce.model import CaptureSummary
@@ -30,7 +31,7 @@ class Run:
     captures: list[CaptureSummary]
     problems: list[UnreadableError] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
-    opened: dict[str, Capture] = field(default_factory=dict)  # by the file's name
+    opened: dict[str, Opened] = field(default_factory=dict)  # by the file's name
 
 
 def list_runs(survey: Survey, reduce: Reducer) -> list[str]:
