@@ -80,7 +80,8 @@ def test_only_the_first_annotated_step_compiles(models, library):
 
 
 def test_cache_on_disk_keeps_no_names_for_later(models, library):
-    assert "GPT" not in modules(models.logdir(library) / "afterwards").index
+    afterwards = xtrace.load(models.logdir(library) / "afterwards", names="scopes")
+    assert not any("GPT" in module for module in afterwards.modules()["module"])
 
 
 def test_linen_model_keeps_its_own_names(models):
