@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from xtrace import reports
-from xtrace.analysis import collectives, cores, events, host, idle, modules, ops, steps, untimed
+from xtrace.analysis import collectives, cores, events, host, idle, modules, ops, steps
 from xtrace.analysis import diff as diffs
 from xtrace.analysis.census import census
 from xtrace.analysis.device_memory import device_memory
@@ -214,8 +214,6 @@ class Trace:
             raise XtraceError(f"There is no table {name!r}. Use one of {', '.join(TABLES)}.")
         if name == "findings":
             return findings_table(checks.findings(self._whole))
-        if not self._view.merged.has_times and name in untimed.BY_NAME:
-            return untimed.BY_NAME[name](self._view)
         return _TABLES[name](self._view)
 
     def summary(self, depth: int | None = None, fold: bool = True) -> reports.Summary:

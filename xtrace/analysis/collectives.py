@@ -22,7 +22,8 @@ def collectives(view: View) -> Rows:
     ops = view.merged.ops
     pair, waited = pair_rows(ops), waits(view)
     position = np.cumsum(ops.is_collective)  # among the collectives, from 1
-    sums: dict[str, Floats] = defaultdict(lambda: np.zeros(len(ops)))
+    never_ran = view.never_ran & ops.collective.where(lambda fact: fact and not fact.is_done)
+    sums: dict[str, Floats] = defaultdict(lambda: np.where(never_ran, np.nan, 0))
     on_device: dict[int, Ints] = {}  # executions, which the two cores of a megacore chip share
     for core in view.cores:
         arrivals = core.summary.arrivals
@@ -43,13 +44,14 @@ def collectives(view: View) -> Rows:
         on_device[core.device_id] = np.maximum(on_device.get(core.device_id, 0), own)
     sums["wait"] += np.bincount(pair, waited.time * view.op_mask, len(ops))
     sums["known_waits"] += np.bincount(pair, waited.is_known & view.op_mask, len(ops))
-    rows = heaviest_first(sums["exposed"], sums["arrivals"])
+    rows = heaviest_first(sums["exposed"], (sums["arrivals"] > 0) | never_ran)
     listed = ops.take(rows)
     facts = [fact for fact in listed.collective.tolist() if fact]
     wait = np.where(sums["known_waits"] > 0, sums["wait"], np.nan)[rows]
     sent = np.array(list(map(traffic.bus_bytes, facts)), np.float64)
     seconds = (sums["time"] + sums["in_flight"] - sums["wait"])[rows] / PS_PER_S
     executions = sum(own[position[rows]] for own in on_device.values())
+    traffic_bytes = np.where(_repeats_a_send(listed), 0, sent * executions)
     columns = {
         **labels(listed),
         **{name: sums[name][rows] for name in ("count", "exposed", "overlapped")},
@@ -61,7 +63,7 @@ def collectives(view: View) -> Rows:
         "bytes_per_s": ratio(sent, ratio(seconds, sums["count"][rows])),
         "groups": [traffic.pattern(fact.groups) for fact in facts],
         "link": list(map(traffic.link, facts)),
-        "traffic_bytes": np.where(_repeats_a_send(listed), 0, sent * executions),
+        "traffic_bytes": np.where(never_ran[rows], np.nan, traffic_bytes),
     }
     return Rows.of_columns(TABLES["collectives"], columns)
 

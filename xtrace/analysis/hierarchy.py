@@ -37,6 +37,9 @@ class Hierarchy:
         return list(map(self.paths.__getitem__, rows.tolist()))
 
     def own(self, per_op: Array) -> Array:
+        """Where no op's figure is known, neither is that of a module without ops of its own."""
+        if len(per_op) and np.isnan(per_op).all():
+            return np.full(len(self), np.nan)
         return sum_by(self.of_op, per_op, len(self))
 
     def with_submodules(self, own: Array) -> Array:

@@ -16,11 +16,18 @@ from xtrace.store.merge.view import CoreTimes, View
 
 
 @remembered
-def module_rows(view: View) -> Ints:
+def _listed_rows(view: View) -> Ints:
     """The rows of the hierarchy that have selected ops, in tree order by time on the basis."""
-    tree, times = hierarchy(view), view.times
-    present = np.flatnonzero(tree.total(times.executions))
-    return tree.tree_order(present, tree.total(view.op_time))
+    tree = hierarchy(view)
+    present = np.flatnonzero(tree.total(view.is_listed.astype(np.int64)))
+    return tree.tree_order(present, tree.total(view.weights(view.op_time)))
+
+
+@remembered
+def module_rows(view: View) -> Ints:
+    """The rows of the hierarchy whose selected ops ran, in the order of the table `modules`."""
+    rows = _listed_rows(view)
+    return rows[hierarchy(view).total(view.times.executions)[rows] > 0]
 
 
 def by_phase(view: View, per_op: Floats) -> dict[str, Floats]:
@@ -33,7 +40,6 @@ def by_phase(view: View, per_op: Floats) -> dict[str, Floats]:
 def modules(view: View) -> Rows:
     tree, times, ops = hierarchy(view), view.times, view.merged.ops
     total, per_step = tree.total(times.self_time), tree.total(times.per_step)
-    own_per_step = tree.own(times.per_step) if view.basis.is_per_step else per_step
     columns = {
         "module": np.array(tree.paths, object),
         "depth": tree.depth,
@@ -45,13 +51,13 @@ def modules(view: View) -> Rows:
         "communication": tree.total(times.self_time * ops.is_collective),
         "host_wait": tree.total(times.self_time * ops.waits_for_host),
         "per_step": per_step,
-        "self_per_step": own_per_step,
+        "self_per_step": tree.own(times.per_step),
         "per_step_share": ratio(per_step, times.all_per_step),
         **{f"{name}_per_step": time for name, time in by_phase(view, times.per_step).items()},
         "communication_per_step": tree.total(times.per_step * ops.is_collective),
         **efficiency.rates(view, efficiency.module_work(view)),
     }
-    return Rows.of_columns(TABLES["modules"], columns).take(module_rows(view))
+    return Rows.of_columns(TABLES["modules"], columns).take(_listed_rows(view))
 
 
 def own_time_on(view: View, core: Core, per_op: Array) -> Floats:

@@ -15,7 +15,7 @@ from xtrace.store.merge.view import View
 def op_parts_us(view: View) -> Floats:
     """Each selected op's part of the step's busy time. For a collective, its exposed time.
 
-    Compute ops that run side by side share the time that passes.
+    Compute ops that run side by side share the time that passes. One that never ran has no part.
     """
     computing, exposed = view.op_time * compute_scale(view), exposed_by_op(view) * view.op_mask
-    return np.where(view.merged.ops.is_compute, computing, exposed) / PS_PER_US
+    return np.nan_to_num(np.where(view.merged.ops.is_compute, computing, exposed) / PS_PER_US)

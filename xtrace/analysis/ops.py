@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from xtrace.analysis import efficiency, untimed
+from xtrace.analysis import efficiency
 from xtrace.analysis.members import forms
 from xtrace.analysis.peaks import peak_columns
 from xtrace.base.arrays import Array, Flags, Floats, Ints, distinct, group_rows, join, ratio
@@ -44,11 +44,10 @@ def ops(view: View) -> Rows:
 
 def ops_at(view: View, rows: Ints) -> Rows:
     """The table `ops` for these of the run's ops."""
-    if not view.merged.has_times:
-        return untimed.ops_at(view, rows)
     times, listed = view.times, view.merged.ops.take(rows)
     # One execution may be several kernels, of which a capture's end may cut some off.
     executions = np.ceil(times.executions[rows] / listed.kernels - _ROUNDING)
+    executions[view.never_ran[rows]] = np.nan
     columns = {
         **labels(listed),
         **forms(view.merged, listed),
@@ -72,10 +71,11 @@ def ops_at(view: View, rows: Ints) -> Rows:
 @remembered
 def lines(view: View) -> Rows:
     times, known = view.times, view.merged.ops
-    rows = np.flatnonzero((times.executions > 0) & known.source.where(bool))
+    rows = np.flatnonzero(view.is_listed & known.source.where(bool))
     line, first = distinct(known.source.codes[rows], known.function.codes[rows])
-    self_time, per_step = (
-        np.bincount(line, time[rows], len(first)) for time in (times.self_time, times.per_step)
+    self_time, per_step, weight = (
+        np.bincount(line, time[rows], len(first))
+        for time in (times.self_time, times.per_step, view.weights(times.self_time))
     )
     columns = {
         "source": known.source.take(rows[first]).tolist(),
@@ -86,7 +86,7 @@ def lines(view: View) -> Rows:
         "per_step_share": ratio(per_step, times.all_per_step),
         "ops": np.bincount(line, minlength=len(first)),
     }
-    return Rows.of_columns(TABLES["lines"], columns).take(np.argsort(-self_time, kind="stable"))
+    return Rows.of_columns(TABLES["lines"], columns).take(np.argsort(-weight, kind="stable"))
 
 
 def time_by(
@@ -117,6 +117,7 @@ def programs(view: View) -> Rows:
             lengths[program].append(length[rows])
             whole[program].append(length[rows[is_whole[rows]]])
     op_time = time_by(view, view.merged.ops.program, view.times.self_time)
+    never_ran = Counter(view.merged.ops.program.take(np.flatnonzero(view.never_ran)).tolist())
     listed: list[dict[str, Any]] = []
     for program in op_time if view.selection.filters_ops else {**op_time, **lengths}:
         times, uncut = join(lengths.get(program, [])), join(whole.get(program, []))
@@ -132,4 +133,8 @@ def programs(view: View) -> Rows:
                 **peak_columns(view, program),
             }
         )
-    return Rows.of_records(TABLES["programs"], sorted(listed, key=lambda row: -row["total"]))
+    listed.sort(key=lambda row: -row["total"])
+    unknown = dict.fromkeys(("count", "total", "p50", "p99", "op"), np.nan)
+    for program, _ in never_ran.most_common():
+        listed.append({"program": program.label, **unknown, **peak_columns(view, program)})
+    return Rows.of_records(TABLES["programs"], listed)

@@ -30,7 +30,7 @@ class RunPrograms:
             return dict(zip(keys.values, sums.tolist(), strict=True))
 
         listed = summed(view.is_listed)
-        size = summed(view.times.self_time) if view.merged.has_times else listed
+        size = summed(view.weights(view.times.self_time))
         whole = sum(size.values()) or 1
         self.share = {key: size[key] / whole for key in keys.values if listed[key]}
         self.keys = sorted(self.share.keys() - {NO_PROGRAM}, key=lambda k: (-size[k], k.label))

@@ -28,13 +28,17 @@ class Rows:
     def of_columns(cls, table: Table, given: Mapping[str, Any]) -> Rows:
         """`given` has times in picoseconds, under their names without `_us`. It may be empty.
 
-        Text that is `Interned` becomes a categorical.
+        Text that is `Interned` becomes a categorical. An integer that is NaN becomes missing.
         """
-        values = {
-            column.name: _stored(column, given[column.name.removesuffix("_us")] if given else [])
-            for column in table.columns
-        }
-        return cls(table.columns, values)
+        columns, values = [], {}
+        for column in table.columns:
+            own = given[column.name.removesuffix("_us")] if given else []
+            if column.unit == "integer" and _has_nan(own):
+                column = column._replace(optional=True)
+                own = np.where(np.isnan(own), MISSING, own)
+            columns.append(column)
+            values[column.name] = _stored(column, own)
+        return cls(columns, values)
 
     @classmethod
     def of_records(cls, table: Table, records: Iterable[Mapping[str, Any]]) -> Rows:
@@ -111,6 +115,11 @@ class Rows:
 
         series = {c.name: _series(c, self._values[c.name]) for c in self.columns}
         return pd.DataFrame(series, copy=False)
+
+
+def _has_nan(values: Any) -> bool:
+    numbers = np.asarray(values)
+    return numbers.dtype.kind == "f" and bool(np.isnan(numbers).any())
 
 
 def _stored(column: Column, values: Any) -> Any:

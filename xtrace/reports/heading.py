@@ -127,8 +127,6 @@ class Filter(NamedTuple):
         if not (text := view.selection.describe()):
             return None
         share = float(view.times.self_time.sum()) / (whole.times.all_self_time or 1)
-        if not view.merged.has_times:
-            share = math.nan
         return cls(text, share, view.selection.filters_ops)
 
     @property

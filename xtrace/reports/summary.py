@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
-from xtrace.analysis import steps, untimed
+from xtrace.analysis import steps
 from xtrace.analysis.modules import modules
 from xtrace.analysis.peaks import ProgramPeak, largest_peak
 from xtrace.base.arrays import PS_PER_US
@@ -65,9 +64,7 @@ class Summary:
 
     @classmethod
     def of(cls, view: View, whole: View, depth: int | None, is_folded: bool) -> Summary:
-        split, has_times = Split.of(view), view.merged.has_times
-        table = modules(view) if has_times else untimed.modules(view)
-        op_time = view.all_op_time / PS_PER_US if has_times else math.nan
+        split, table, op_time = Split.of(view), modules(view), view.all_op_time / PS_PER_US
         overlap = _overlap(view, split)
         use, advice, findings = Utilization.of(view, split), pieces(view), checks.findings(whole)
         above_the_tree = min(len(advice), _MOST_ADVICE) + len(findings)

@@ -167,7 +167,7 @@ def _advice(
     saving_bytes = bytes_saved(subject.view, listing.program, share)
     if math.isnan(saving_us) and not saving_bytes:
         return None
-    weight = subject.op_us if subject.has_times else per_op(subject, dict.fromkeys(written, 1))
+    weight = subject.weights(per_op(subject, dict.fromkeys(written, 1)))
     group = subject.group(rows_of(ops), weight)
     message = (
         f"Attention writes its {square.length:,} x {square.length:,} scores to memory: "

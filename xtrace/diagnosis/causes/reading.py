@@ -45,7 +45,8 @@ class Listing(NamedTuple):
 def listings(view: View) -> list[Listing]:
     ops, programs = view.merged.ops, programs_of(view.merged)
     found: dict[ProgramKey, dict[int, Instruction]] = {}
-    rows = np.sort(_by_time(view)[:MOST_OPS] if view.merged.has_times else _by_time(view))
+    rows = _by_time(view)
+    rows = np.sort(rows[(np.arange(len(rows)) < MOST_OPS) | view.never_ran[rows]])
     keys, names = ops.program.take(rows).tolist(), ops.op.take(rows).tolist()
     for row, key, name in zip(rows.tolist(), keys, names, strict=True):
         if instruction := programs.instruction(key, name):
@@ -59,7 +60,7 @@ def listings(view: View) -> list[Listing]:
 def unread_share(view: View) -> float:
     """Of the time of the selected ops, that which `listings` leaves out."""
     times = view.op_time[_by_time(view)]
-    return float(times[MOST_OPS:].sum() / times.sum()) if times.any() else 0
+    return float(times[MOST_OPS:].sum() / times.sum()) if times.sum() > 0 else 0
 
 
 def _by_time(view: View) -> Ints:

@@ -43,7 +43,7 @@ def resharding(subject: Subject) -> Iterator[Advice]:
             if not _is_start(op) and _is_mismatch(listing.program, op):
                 moved[row] = op
         sizes = per_op(subject, {row: op.shape.bytes for row, op in moved.items()})
-        weight = subject.op_us if subject.has_times else sizes
+        weight = subject.weights(sizes)
         for group in subject.groups(chosen(subject, moved), weight):
             if subject.has_times or group.weight >= least_bytes(subject.view):
                 yield _advice(subject, group, moved)

@@ -66,6 +66,10 @@ class Subject:
         """Each op's part of the step; for a collective, its exposed time."""
         return op_parts_us(self.view)
 
+    def weights(self, sizes: Array) -> Array:
+        """What to rank ops by: `op_us`, or these sizes if nothing ran."""
+        return self.op_us if self.has_times else sizes
+
     @property
     def floor_us(self) -> Floats:
         """A part of `op_us`; NaN where it is not known."""

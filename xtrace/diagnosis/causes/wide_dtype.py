@@ -76,7 +76,7 @@ def _float64(subject: Subject, listing: Listing) -> Iterator[Advice]:
     saving_bytes = bytes_saved(subject.view, listing.program, lambda a: _is_double(a) / 2)
     if math.isnan(saving_us) and not saving_bytes:
         return
-    weight = subject.op_us if subject.has_times else per_op(subject, sizes)
+    weight = subject.weights(per_op(subject, sizes))
     group = subject.group(rows_of(sizes), weight)
     largest = max(filter(_is_double, _all_arrays(listing)), key=lambda array: array.size)
     message = f"Arrays such as {largest.text()} are 64-bit floats, in {count(len(sizes), 'op')}."

@@ -30,7 +30,7 @@ class CoreTimes(NamedTuple):
 
 
 class RunTimes(NamedTuple):
-    """By the run's ops. Ops that the filters leave out have zeros.
+    """By the run's ops. Ops that the filters leave out have zeros. Times are NaN if nothing ran.
 
     Sums over cores are floats, because hours on hundreds of cores pass 64 bits of picoseconds.
     """
@@ -86,9 +86,18 @@ class View:
         return _run_times(self)
 
     @property
+    def never_ran(self) -> Flags:
+        """The selected ops that are known from their program alone, and so have no times."""
+        return self.op_mask & np.isnan(self.times.self_time)
+
+    @property
     def is_listed(self) -> Flags:
-        """The selected ops: those that ran, or all of programs without times."""
-        return self.times.executions > 0 if self.merged.has_times else self.op_mask
+        """The selected ops that tables list."""
+        return (self.times.executions > 0) | self.never_ran
+
+    def weights(self, time: Floats) -> Floats:
+        """What to rank ops by: their time, or where that is unknown one for each selected op."""
+        return np.where(np.isnan(time), self.op_mask, time)
 
     @property
     def op_time(self) -> Floats:
@@ -195,6 +204,9 @@ def _tallies(ranges: list[Spans], timeline: Timeline) -> list[Tally]:
 def _run_times(view: View) -> RunTimes:
     size, averaged = len(view.merged.ops), view.basis.averaged
     executions = np.zeros(size, np.int64)
+    if not view.merged.has_times:
+        unknown = np.full(size, np.nan)
+        return RunTimes(executions, unknown, unknown, unknown, unknown, np.nan, np.nan, np.nan)
     self_time, total, per_step, runs = np.zeros((4, size))
     for core, times in zip(view.cores, view.core_times, strict=True):
         np.add.at(executions, core.op_rows, times.op_times.executions)
