@@ -17,6 +17,7 @@ from xtrace.diagnosis.causes.padding import padding
 from xtrace.diagnosis.causes.recompute import recompute
 from xtrace.diagnosis.causes.resharding import resharding
 from xtrace.diagnosis.causes.subject import Subject
+from xtrace.diagnosis.causes.tiny_ops import tiny_ops
 from xtrace.diagnosis.causes.undonated import undonated
 from xtrace.diagnosis.causes.wide_dtype import wide_dtype
 from xtrace.store.merge.view import View
@@ -36,6 +37,7 @@ PATTERNS: tuple[Pattern, ...] = (
     exposed_collective,
     host_work,
     launch_bound,
+    tiny_ops,
     below_floor,
 )
 

@@ -1,4 +1,4 @@
-"""The device waits for dispatch, or runs very many tiny ops."""
+"""The device waits for dispatch."""
 
 from __future__ import annotations
 
@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from xtrace.base.arrays import PS_PER_US
-from xtrace.base.wording import count, duration
+from xtrace.base.wording import duration
 from xtrace.diagnosis.causes.advice import Advice
 from xtrace.diagnosis.causes.subject import Subject
 from xtrace.diagnosis.causes.waits import waits
@@ -15,9 +14,6 @@ from xtrace.store.merge.view import View
 
 _LEAST_DISPATCH_SHARE = 0.1
 _MANY_LAUNCHES = 10
-_MANY_OPS = 1000
-_TINY_US = 5
-_LEAST_TINY_SHARE = 0.25
 _NNX_REMEDY = (
     "nnx.jit walks the whole model at every call: nnx.split it once, and pass its state to "
     "jax.jit. Or wait for no result before the next step is launched."
@@ -27,7 +23,6 @@ _NNX_REMEDY = (
 def launch_bound(subject: Subject) -> Iterator[Advice]:
     if subject.step and subject.view.basis.has_period:
         yield from _dispatch(subject, subject.step.length_us)
-        yield from _tiny_ops(subject, subject.step.length_us)
 
 
 def _dispatch(subject: Subject, step_us: float) -> Iterator[Advice]:
@@ -61,33 +56,6 @@ def _blocking_remedy(subject: Subject) -> str:
         f"Launch the next step before waiting for this one (no {calls} in the loop), or give "
         "each launch more work: a larger batch, or several steps in one scan."
     )
-
-
-def _tiny_ops(subject: Subject, step_us: float) -> Iterator[Advice]:
-    view = subject.view
-    is_tiny = view.op_time / PS_PER_US < _TINY_US * view.op_executions
-    is_tiny &= subject.unclaimed & subject.ops.is_compute & ~subject.ops.is_control_flow
-    executions = float(view.op_executions[is_tiny].sum())
-    if executions < max(_MANY_OPS, view.op_executions.sum() / 2):
-        return
-    group = subject.group(np.flatnonzero(is_tiny), subject.op_us)
-    gaps_us = waits(view).between_ops
-    saving_us = group.weight + gaps_us - float(np.nansum(subject.floor_us[group.rows]))
-    if saving_us >= _LEAST_TINY_SHARE * step_us:
-        how = "one op on the stacked tensors" if subject.is_pytorch else "jax.vmap"
-        yield Advice(
-            "launch-bound",
-            f"A step has {executions:,.0f} executions of {count(len(group.ops), 'op')}, each under "
-            f"{_TINY_US} us. They take {duration(group.weight)}, and the gaps between ops {duration(gaps_us)}.",
-            f"Give each op more work: replace a loop over examples or small arrays with {how}, "
-            "or use a larger batch.",
-            group.module,
-            group.source,
-            saving_us,
-            is_upper_bound=True,
-            evidence={"executions": executions, "op_us": group.weight, "idle_us": gaps_us},
-            ops=group.ops,
-        )
 
 
 def _launches_per_step(view: View) -> float:
