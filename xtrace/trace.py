@@ -17,6 +17,7 @@ from xtrace.analysis.sparse_ops import sparse_ops
 from xtrace.analysis.step_modules import step_modules
 from xtrace.base.arrays import PS_PER_US
 from xtrace.base.errors import XtraceError
+from xtrace.base.python_wording import in_python
 from xtrace.base.rows import Rows
 from xtrace.base.tables import TABLES
 from xtrace.base.wording import some
@@ -114,7 +115,7 @@ class Trace:
     @property
     def notes(self) -> list[str]:
         """What was inferred, was left out or cannot be known."""
-        return [note.message for note in notes(self._whole)]
+        return [in_python(note.message) for note in notes(self._whole)]
 
     def modules(self) -> pd.DataFrame:
         """Time per part of the model."""
@@ -206,7 +207,10 @@ class Trace:
 
     def table(self, name: str) -> pd.DataFrame:
         """Any of the tables above, by name."""
-        return self.rows(name).to_pandas()
+        frame = self.rows(name).to_pandas()
+        for sentences in {"message", "remedy"}.intersection(frame.columns if len(frame) else ()):
+            frame[sentences] = frame[sentences].map(in_python, na_action="ignore")
+        return frame
 
     def rows(self, name: str) -> Rows:
         """The same as numpy columns, which needs no pandas. Do not change them."""
@@ -215,6 +219,22 @@ class Trace:
         if name == "findings":
             return findings_table(checks.findings(self._whole))
         return _TABLES[name](self._view)
+
+    def query(self, sql: str) -> pd.DataFrame:
+        """The result of SQL, in DuckDB's dialect, over the tables above."""
+        return self.query_rows(sql).to_pandas()
+
+    def query_rows(self, sql: str) -> Rows:
+        """The same as numpy columns, which needs no pandas."""
+        from xtrace.analysis.query import query
+
+        return query(sql, self._view, self.rows)
+
+    def metrics(self) -> dict[str, float]:
+        """The headline figures, flat and under stable keys, for a logger. Unknown ones are absent."""
+        from xtrace.reports.metrics import metrics
+
+        return metrics(self._view, self._whole)
 
     def summary(self, depth: int | None = None, fold: bool = True) -> reports.Summary:
         """What `xtrace summarize` prints, as data, with `depth` levels of modules."""
@@ -277,6 +297,6 @@ def require_traces(old: object, new: object) -> None:
 
 
 def require_times(old: Trace, new: Trace) -> None:
-    instead = "compare the programs with `diff --changes` or xtrace.changes"
+    instead = "compare the programs with `xtrace diff --changes` or xtrace.changes"
     for trace in (old, new):
         trace._whole.merged.require_times("times to compare", instead)

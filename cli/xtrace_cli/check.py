@@ -45,7 +45,7 @@ def check(
     with options.loading() as arguments:
         report = xtrace.check(paths or None, logs, cross_check=cross_check, **arguments)
     if report.error and report.findings:
-        note(str(report.error), "xtrace")
+        note(report.error.message, "xtrace")
     _print(report, output_format)
     if report.error and not report.findings:
         raise report.error

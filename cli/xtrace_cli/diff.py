@@ -71,9 +71,11 @@ def diff(
         _print_changes(xtrace.program_changes(before, after), output_format)
         return
     comparison = xtrace.compare(before, after, show_all)
+    # A refusal comes before any output for programs, but after the text that people read.
+    is_for_people = output_format in ("text", "markdown")
+    gate = None if fail_over is None or is_for_people else comparison.gate(fail_over)
     if output_format == "json" and report:
-        gate = None if fail_over is None else comparison.gate(fail_over)._asdict()
-        print_json({**comparison.record(), "gate": gate})
+        print_json({**comparison.record(), "gate": gate and gate._asdict()})
     else:
         _print(comparison, output_format, show_all)
     if fail_over is not None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import pairwise, takewhile
 from typing import NoReturn
 
 import click
@@ -23,8 +25,20 @@ _CLOSED_PIPE = 141
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
+def asks_for_json(arguments: Sequence[str]) -> bool:
+    """From the raw arguments, since an error may be that they cannot be parsed."""
+    words = takewhile(lambda word: word != "--", arguments)
+    parts = [part for word in words for part in word.split("=", word.startswith("--"))]
+    return [value for name, value in pairwise(parts) if name == "--format"][-1:] == ["json"]
+
+
 @contextmanager
-def clear_exits() -> Iterator[None]:
+def clear_exits(as_json: bool = False) -> Iterator[None]:
+    def fail(status: int, code: str, message: str) -> NoReturn:
+        if as_json:
+            _print_error(code, message)
+        _leave(status, message)
+
     try:
         try:
             yield
@@ -35,9 +49,11 @@ def clear_exits() -> Iterator[None]:
         raise
     except click.ClickException as error:  # it may quote a URL that was given in the wrong place
         error.message = without_secrets(error.message)  # type: ignore[misc, unused-ignore]
+        if as_json:
+            _print_error("usage", without_secrets(error.format_message()))
         raise
     except XtraceError as error:
-        _leave(_CANNOT, printable(str(error)))
+        fail(_CANNOT, "input", printable(error.message))
     except (KeyboardInterrupt, click.Abort):
         _leave(_SIGNALLED + signal.SIGINT, "interrupted")
     except BrokenPipeError:
@@ -45,13 +61,13 @@ def clear_exits() -> Iterator[None]:
     except OSError as error:
         subject = printable(str(error.filename or "the output"))
         cause = f"{subject} cannot be used ({error.strerror or error})"
-        _leave(_CANNOT, f"{cause}. Check the free space and the permissions.")
+        fail(_CANNOT, "system", f"{cause}. Check the free space and the permissions.")
     except MemoryError:
-        _leave(_CANNOT, "memory ran out. Use a machine with more, or a shorter capture.")
+        fail(_CANNOT, "system", "memory ran out. Use a machine with more, or a shorter capture.")
     except Exception:
         import traceback
 
-        _leave(_BUG, f"this is a bug in xtrace. Please report it:\n{traceback.format_exc()}")
+        fail(_BUG, "bug", f"this is a bug in xtrace. Please report it:\n{traceback.format_exc()}")
 
 
 @contextmanager
@@ -66,6 +82,12 @@ def unwinding_on_signals() -> Iterator[None]:
     finally:
         for number in caught:
             signal.signal(number, signal.SIG_DFL)
+
+
+def _print_error(code: str, message: str) -> None:
+    error = {"code": code, "message": without_secrets(message)}
+    with suppress(OSError):
+        click.echo(json.dumps({"schema": 1, "error": error}, indent=2))
 
 
 def _leave(status: int, message: str = "") -> NoReturn:

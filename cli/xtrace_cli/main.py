@@ -18,13 +18,16 @@ from xtrace_cli.advise import advise
 from xtrace_cli.capture import capture
 from xtrace_cli.check import check
 from xtrace_cli.diff import diff
-from xtrace_cli.exits import clear_exits, unwinding_on_signals
+from xtrace_cli.exits import asks_for_json, clear_exits, unwinding_on_signals
 from xtrace_cli.export import export
 from xtrace_cli.memory import memory
 from xtrace_cli.op import op
+from xtrace_cli.query import query
 from xtrace_cli.summarize import summarize
 from xtrace_cli.table import table
 from xtrace_cli.view import view
+
+_AS_JSON = "xtrace.as_json"
 
 
 class _Group(click.Group):
@@ -37,16 +40,17 @@ class _Group(click.Group):
         with unwinding_on_signals(), clear_exits():
             return super().main(*arguments, **options)
 
-    def make_context(self, *arguments: Any, **options: Any) -> click.Context:
-        with clear_exits():  # --help and --version print here
-            return super().make_context(*arguments, **options)
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[_AS_JSON] = asks_for_json(args)
+        with clear_exits(ctx.meta[_AS_JSON]):  # --help and --version print here
+            return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         # xtrace does no linear algebra, and starting BLAS's threads costs more than a small capture.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # Collecting every module on the way out would take a tenth of a second.
         atexit.register(gc.freeze)
-        with clear_exits(), warnings.catch_warnings():
+        with clear_exits(ctx.meta[_AS_JSON]), warnings.catch_warnings():
             warnings.simplefilter("ignore", IncompleteTraceWarning)  # commands print the findings
             return super().invoke(ctx)
 
@@ -56,7 +60,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[summarize, advise, memory, check, table, op, diff, view, export, capture],
+    commands=[summarize, advise, memory, check, table, query, op, diff, view, export, capture],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(xtrace.__version__, prog_name="xtrace")

@@ -105,7 +105,7 @@ def view(
 
         for name, error in library.unreadable.items():
             note(
-                f"Showing {library.first}, as {name} cannot be read. {for_the_page(str(error))}",
+                f"Showing {library.first}, as {name} cannot be read. {for_the_page(error.message)}",
                 "warning",
             )
         warn_of(library.run("").select(filters))

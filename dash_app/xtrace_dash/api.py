@@ -35,7 +35,7 @@ def blueprint(library: Library) -> Blueprint:
 
     @routes.errorhandler(XtraceError)
     def explain(error: XtraceError) -> tuple[Response, int]:
-        return _json({"error": str(error)}), 400
+        return _json({"error": error.message}), 400
 
     @routes.post("/prepare")
     def prepare() -> Response:

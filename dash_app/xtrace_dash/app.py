@@ -123,7 +123,7 @@ def _add_callbacks(app: Dash, library: Library) -> None:
         except XtraceError as error:
             shell.suggest(None)
             way_out, label = {"run": library.first}, f"Open {library.label(library.first)}"
-            return None, None, widgets.failure(str(error), way_out, label)
+            return None, None, widgets.failure(error.message, way_out, label)
         shell.suggest(run)
         if query.view not in ("compare", "memory") and run.summary(Filters()).capture.holdings:
             page = _explained(lambda: untimed.page(run, query.filters))
@@ -177,7 +177,7 @@ def _explained(
     try:
         return render()
     except XtraceError as error:
-        return widgets.failure(str(error), way_out, label)
+        return widgets.failure(error.message, way_out, label)
     except Exception as error:
         _log.exception("xtrace could not draw a view")
         return widgets.failure(

@@ -47,7 +47,7 @@ def strip(library: Library, run: Run, query: Query) -> list[Any]:
     line = html.Div([*_step(summary), *_cores(summary.capture), *pills], className="standing")
     is_first = library.resolve(query.run) == library.first
     damaged = [
-        _remark("Warning", f"The newer run {name} cannot be read. {error}", "warning")
+        _remark("Warning", f"The newer run {name} cannot be read. {error.message}", "warning")
         for name, error in library.unreadable.items()
         if is_first
     ]

@@ -110,7 +110,7 @@ def test_force_replaces_a_released_export(trace, tmp_path, to, name):
         return (path / INDEX if path.is_dir() else path).read_bytes()
 
     out = shutil.copytree(EXPORTED, tmp_path / "exports") / name
-    with pytest.raises(xtrace.XtraceError, match="--force to replace"):
+    with pytest.raises(xtrace.XtraceError, match="force=True to replace"):
         xtrace.export(trace, to, out)
     assert content(xtrace.export(trace, to, out, force=True)) != content(EXPORTED / name)
 

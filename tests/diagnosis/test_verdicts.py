@@ -53,7 +53,7 @@ def test_a_damaged_buffer_assignment_fails_the_check(cli, tmp_path, damaged):
 
 def test_a_lone_chip_without_collectives_may_be_the_whole_job(corpus):
     alone = finding(xtrace.load(corpus / "captures/tpu-torch-cnn"), "missing-cores")
-    assert "a job on one chip" in alone.message and "--expect-cores 1" in alone.remedy
+    assert "a job on one chip" in alone.message and "expect_cores=1" in alone.remedy
     waiting = finding(xtrace.load(corpus / "cases/v3-8-two-cores"), "missing-cores")
     assert "a job on one chip" not in waiting.message + waiting.remedy
 

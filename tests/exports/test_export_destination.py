@@ -29,7 +29,7 @@ def contents(folder):
 def test_only_force_replaces_an_earlier_export(trace, tmp_path, to, name):
     out = xtrace.export(trace, to, tmp_path / "new" / name)
     first = contents(tmp_path)
-    with pytest.raises(xtrace.XtraceError, match="--force"):
+    with pytest.raises(xtrace.XtraceError, match="force=True"):
         xtrace.export(load(job(mlp=50)), to, out)
     assert contents(tmp_path) == first
     xtrace.export(load(job(mlp=50, host="other")), to, out, force=True)
@@ -51,7 +51,7 @@ def test_force_spares_a_folder_that_xtrace_did_not_export(trace, tmp_path, to):
 def test_force_replaces_any_file_but_the_input(trace, tmp_path):
     out = tmp_path / "report.html"
     out.write_text("old")
-    with pytest.raises(xtrace.XtraceError, match="--force"):
+    with pytest.raises(xtrace.XtraceError, match="force=True"):
         xtrace.export(trace, "html", out)
     assert out.read_text() == "old"
     assert "Net" in xtrace.export(trace, "html", out, force=True).read_text()

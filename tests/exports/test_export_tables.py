@@ -11,7 +11,6 @@ from export_checks import HOSTILE
 import xtrace
 from builders import job, load
 from xspace_builder import Space
-from xtrace.exports import table_parts
 
 
 def plain(table):
@@ -21,7 +20,7 @@ def plain(table):
 @pytest.mark.parametrize("filters", [{}, {"module": "mlp", "core": [0, 2], "step": [1, 2]}])
 @pytest.mark.parametrize("to", ["parquet", "csv"])
 def test_every_table_reads_back(tmp_path, monkeypatch, to, filters):
-    monkeypatch.setattr(table_parts, "_PART_ROWS", 5)
+    monkeypatch.setattr("xtrace.analysis.events._PART_ROWS", 5)
     spaces = job((0, 1), groups="{{0,1,2}}"), job((2,), "worker-1", groups="{{0,1,2}}")
     spaces[0].host().span("next_batch", 81, 15)
     trace = load(*spaces).select(**filters)

@@ -66,7 +66,7 @@ def test_the_choice_reaches_workers_and_rescans(samples, cli):
 def test_scopes_alone_say_how_to_get_more(corpus):
     trace = xtrace.load(corpus / "captures/torchax-gpt2", names="scopes")
     remedy = finding(trace, "no-scopes").remedy
-    assert "Leave out --names scopes" in remedy
+    assert "Leave out names='scopes'" in remedy
     assert "In torchax" in remedy
 
 

@@ -101,7 +101,7 @@ def test_each_failure_is_named_later_and_the_rest_is_kept(serve, closed_address,
     for address, cause in causes.items():
         assert f"{address}: {cause}" in result.stderr
         assert f"{address}: {cause}" in missing.message
-    assert "--timeout" in missing.remedy
+    assert "timeout_s=" in missing.remedy
     assert "Only" not in missing.message  # a dead address proves no core
     assert len(trace.cores()) == 2
 

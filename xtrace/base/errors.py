@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from xtrace.base.python_wording import in_python
 from xtrace.base.urls import public_url, without_secrets
 
 
@@ -11,6 +12,14 @@ class XtraceError(Exception):
     def __init__(self, *texts: str) -> None:
         """Errors end up in logs and bug reports, so no URL in one keeps its secrets."""
         super().__init__(*map(without_secrets, texts))
+
+    @property
+    def message(self) -> str:
+        """As the command prints it. `str` names Python's arguments in place of its options."""
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return in_python(self.message)
 
 
 class UnreadableError(XtraceError):
@@ -26,7 +35,8 @@ class UnreadableError(XtraceError):
     def folder(self) -> str:
         return self.name.rpartition("/")[0]
 
-    def __str__(self) -> str:
+    @property
+    def message(self) -> str:
         return f"{self.name}: {self.cause}. {self.remedy}"
 
 

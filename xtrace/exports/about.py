@@ -22,10 +22,12 @@ class About:
 
     @classmethod
     def of(cls, trace: Trace, to: str) -> About:
-        summary = trace.summary(depth=1)
+        summary, check = trace.summary(depth=1), xtrace.check(trace)
         cores = summary.capture.cores_found, summary.capture.cores_expected
         filters = summary.filter.text if summary.filter else ""
-        return cls(to, trace.run, filters, *cores, summary.findings, list(trace.notes))
+        return cls(
+            to, trace.run, filters, *cores, summary.findings, [note.message for note in check.notes]
+        )
 
     def record(self) -> dict[str, Any]:
         return {

@@ -9,14 +9,15 @@ import pyarrow.csv
 
 from xtrace.base.tables import TABLES
 from xtrace.exports.about import About
-from xtrace.exports.table_parts import each_part, schema_of
+from xtrace.exports.table_parts import each_part
 from xtrace.reports.printers.tabular import inert
 from xtrace.trace import Trace
 
 
 def write(trace: Trace, about: About, folder: Path) -> None:
-    for name in TABLES:
-        (folder / f"{name}.csv").write_bytes(",".join(schema_of(name).names).encode() + b"\n")
+    for name, table in TABLES.items():
+        head = ",".join(column.name for column in table.columns)
+        (folder / f"{name}.csv").write_bytes(f"{head}\n".encode())
     options = pyarrow.csv.WriteOptions(include_header=False)
 
     def append(name: str, rows: Any) -> None:

@@ -15,13 +15,13 @@ from xtrace.base.arrays import Flags, flags, group_rows
 from xtrace.base.intervals import Spans
 from xtrace.exports.about import About
 from xtrace.exports.chrome_events import EventWriter
-from xtrace.exports.cores import each_core
 from xtrace.exports.perfetto_packets import PacketWriter
 from xtrace.exports.scope_spans import scope_spans
 from xtrace.exports.slices import PS_PER_NS, Label, Slices, Writer
 from xtrace.hlo.scopes import PHASES
 from xtrace.store.backends.model import Timeline
 from xtrace.store.merge import rescan
+from xtrace.store.merge.each_core import each_core
 from xtrace.store.merge.model import Core
 from xtrace.store.merge.view import View
 from xtrace.trace import Trace, view_of

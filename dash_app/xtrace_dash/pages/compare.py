@@ -39,7 +39,7 @@ def page(library: Library, query: Query) -> Any:
         base = library.resolve(base)
         old_run, new_run = library.run(base), library.run(name)
     except XtraceError as error:
-        reason = str(error).replace("--run chooses", "The Baseline list has")
+        reason = error.message.replace("--run chooses", "The Baseline list has")
         return widgets.blank("The baseline cannot be shown", reason, tone="failure")
     if base == name:
         return widgets.blank(

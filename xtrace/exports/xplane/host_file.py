@@ -9,7 +9,6 @@ from typing import IO
 from xtrace.base import limits
 from xtrace.base.errors import XtraceError
 from xtrace.base.wording import count, some
-from xtrace.exports.cores import each_core
 from xtrace.exports.protobuf_fields import Part, nested, utf8
 from xtrace.exports.xplane import derived, names
 from xtrace.exports.xplane.draft import HOSTNAME, WARNING, PlaneDraft
@@ -20,6 +19,7 @@ from xtrace.inputs.readers.messages import BrokenBytes
 from xtrace.inputs.readers.model import CARRIED_PREFIX, DERIVED_MARK
 from xtrace.inputs.readers.xplane import ENVIRONMENT
 from xtrace.store.backends.model import Timeline
+from xtrace.store.merge.each_core import each_core
 from xtrace.store.merge.model import Core
 from xtrace.store.merge.view import View
 

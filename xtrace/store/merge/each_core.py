@@ -1,10 +1,9 @@
-"""Visits the events of one core after another, so that an export holds one core at a time."""
+"""Visits the events of one core after another, so that only one core's are held at a time."""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import groupby
 
 from xtrace.store.backends.model import Timeline
@@ -21,10 +20,3 @@ def each_core(
     serial.threads, serial.keeps_events = 1, False
     for _, group in groupby(view.cores if cores is None else cores, lambda core: core.capture):
         rescan.map_timelines(serial, list(group), use)
-
-
-def view_of_core(view: View, core: Core, timeline: Timeline) -> View:
-    """`view` narrowed to a core whose events are at hand, so that analyses read no file."""
-    merged = copy.copy(view.merged)
-    merged.timelines = {core.id: timeline}
-    return View(merged, replace(view.selection, cores=frozenset({core.id})))

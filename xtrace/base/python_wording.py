@@ -1,0 +1,42 @@
+"""Messages are written with the command's options. Python's callers get its arguments instead."""
+
+from __future__ import annotations
+
+import re
+
+_ARGUMENTS = {
+    "--all": "fold=False",
+    "--core": "select(core=)",
+    "--expect-cores": "expect_cores=",
+    "--fail-memory-over": "gate(memory=)",
+    "--fail-over": "gate()",
+    "--force": "force=True",
+    "--jobs": "jobs=",
+    "--names": "names=",
+    "--old-run": "run=",
+    "--peak-bandwidth": "peak_bandwidth=",
+    "--peak-flops": "peak_flops=",
+    "--program": "program=",
+    "--run": "run=",
+    "--series": "select(series=)",
+    "--server-logdir": "server_logdir=",
+    "--timeout": "timeout_s=",
+    "--topology": "topology=",
+}
+_VALUE = r"(?P<number>\d+)|(?P<choice>auto|scopes|stack)|NAME|N"
+# A whole command in backticks is for a shell, wherever it is quoted.
+_OPTION = re.compile(
+    rf"`xtrace [^`]*`|(?<![^\s(`])(?P<option>{'|'.join(_ARGUMENTS)})(?![\w=/-])(?: (?:{_VALUE})\b)?"
+)
+
+
+def in_python(message: str) -> str:
+    """`pass expect_cores=2` for `pass --expect-cores 2`."""
+    return _OPTION.sub(_argument, message)
+
+
+def _argument(found: re.Match[str]) -> str:
+    if not found["option"]:
+        return found[0]
+    value = f"{found['choice']!r}" if found["choice"] else found["number"] or ""
+    return _ARGUMENTS[found["option"]] + value
