@@ -15,7 +15,6 @@ from xtrace.analysis.members import members
 from xtrace.analysis.memory import buffers, memory
 from xtrace.analysis.sparse_ops import sparse_ops
 from xtrace.analysis.step_modules import step_modules
-from xtrace.base.arrays import PS_PER_US
 from xtrace.base.errors import XtraceError
 from xtrace.base.python_wording import in_python
 from xtrace.base.rows import Rows
@@ -110,7 +109,7 @@ class Trace:
     def step_us(self) -> float | None:
         """The median period of the main series' complete steps."""
         time = steps.step_time(self._view)
-        return None if time is None or math.isnan(time.median) else time.median / PS_PER_US
+        return None if time is None or math.isnan(time.median_us) else time.median_us
 
     @property
     def notes(self) -> list[str]:
@@ -268,9 +267,7 @@ class Trace:
         return f"<xtrace.Trace: {one_line(self._view, self._whole)}>"
 
     def _repr_html_(self) -> str:
-        from xtrace.reports.printers import notebook
-
-        return notebook.to_html(self.summary())
+        return self.summary()._repr_html_()
 
 
 def diff(old: Trace, new: Trace) -> pd.DataFrame:

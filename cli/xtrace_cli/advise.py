@@ -5,7 +5,8 @@ from __future__ import annotations
 import click
 
 from xtrace_cli.options import TraceOptions, format_option, paths_argument, trace_options, warn
-from xtrace_cli.table import print_json, print_table
+from xtrace_cli.table import print_table
+from xtrace_cli.terminal import print_report
 
 
 @click.command()
@@ -18,16 +19,8 @@ def advise(paths: tuple[str, ...], options: TraceOptions, output_format: str) ->
     PATH can be a compiler dump, for the advice that needs no times.
     """
     report = options.load(paths).advice_report()
-    if output_format == "text":
-        from xtrace_cli.advice_output import print_text
-
-        print_text(report)
-    elif output_format == "markdown":
-        from xtrace.reports.printers import markdown
-
-        click.echo(markdown.advice(report))
-    elif output_format == "csv":
+    if output_format == "csv":
         warn(report.findings, report.notes)
         print_table(report.table, "csv")
     else:
-        print_json(report.record())
+        print_report(report, output_format)

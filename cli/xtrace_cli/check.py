@@ -8,7 +8,8 @@ import click
 
 import xtrace
 from xtrace_cli.options import PATH, TraceOptions, format_option, note, trace_options, warn
-from xtrace_cli.table import print_json, print_table
+from xtrace_cli.table import print_table
+from xtrace_cli.terminal import print_report
 
 if TYPE_CHECKING:
     from xtrace.reports import Check
@@ -54,21 +55,8 @@ def check(
 
 
 def _print(report: Check, output_format: str) -> None:
-    if output_format == "json":
-        print_json(report.record())
-    elif output_format == "csv":
+    if output_format == "csv":
         print_table(report.table, "csv")
         warn([], report.notes)
-    elif output_format == "markdown":
-        from xtrace.reports.printers import markdown
-
-        click.echo(markdown.check(report))
     else:
-        from xtrace_cli.terminal import Screen
-
-        screen = Screen()
-        screen.facts(report.facts)
-        screen.findings(report.findings)
-        if not report.findings:
-            screen.line(("No findings.", "green"))
-        screen.notes(report.notes)
+        print_report(report, output_format)

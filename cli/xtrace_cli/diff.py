@@ -11,6 +11,7 @@ import click
 import xtrace
 from xtrace_cli.options import PATH, TraceOptions, format_option, note, trace_options, warn
 from xtrace_cli.table import print_json, print_table
+from xtrace_cli.terminal import print_report
 
 if TYPE_CHECKING:
     from xtrace.reports import Comparison, ProgramChanges
@@ -77,20 +78,14 @@ def diff(
     if output_format == "json" and report:
         print_json({**comparison.record(), "gate": gate and gate._asdict()})
     else:
-        _print(comparison, output_format, show_all)
+        _print(comparison, output_format)
     if fail_over is not None:
         _apply_gate(comparison, fail_over)
 
 
-def _print(comparison: Comparison, output_format: str, show_all: bool) -> None:
-    if output_format == "text":
-        from xtrace_cli.diff_output import print_text
-
-        print_text(comparison, show_all)
-    elif output_format == "markdown":
-        from xtrace.reports.printers import markdown
-
-        click.echo(markdown.comparison(comparison))
+def _print(comparison: Comparison, output_format: str) -> None:
+    if output_format in ("text", "markdown"):
+        print_report(comparison, output_format)
     elif not comparison.has_times:
         _print_changes(comparison.programs, output_format)
     else:

@@ -15,7 +15,8 @@ from xtrace_cli.options import (
     warn,
     without_collector,
 )
-from xtrace_cli.table import print_json, print_table
+from xtrace_cli.table import print_table
+from xtrace_cli.terminal import print_report
 
 
 def _size(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
@@ -64,16 +65,8 @@ def memory(
     else:
         with options.loading() as arguments:
             report = xtrace.memory_report(paths, depth, not show_all, space, capacity, **arguments)
-    if output_format == "text":
-        from xtrace_cli.memory_output import print_text
-
-        print_text(report)
-    elif output_format == "markdown":
-        from xtrace.reports.printers import markdown
-
-        click.echo(markdown.memory(report))
-    elif output_format == "csv":
+    if output_format == "csv":
         warn(report.findings, report.notes)
         print_table(report.modules, "csv")
     else:
-        print_json(report.record())
+        print_report(report, output_format)

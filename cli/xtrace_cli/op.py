@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import click
 
 import xtrace
 from xtrace_cli.options import TraceOptions, format_option, paths_argument, trace_options, warn
-from xtrace_cli.table import print_json, print_table
+from xtrace_cli.table import print_table
+from xtrace_cli.terminal import print_report
 
 
 @click.command()
@@ -25,16 +28,8 @@ def op(
     trace = options.load(paths)
     report = trace.op(name)
     warn([finding for finding in xtrace.check(trace).findings if finding.severity == "error"], [])
-    if output_format == "text":
-        from xtrace_cli.op_output import print_text
-
-        print_text(report, show_all)
-    elif output_format == "markdown":
-        from xtrace.reports.printers import markdown
-
-        click.echo(markdown.op(report))
-    elif output_format == "csv":
+    if output_format == "csv":
         warn([], report.notes)
         print_table(report.table, "csv")
     else:
-        print_json(report.record())
+        print_report(replace(report, show_all=show_all), output_format)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from xtrace_cli.options import TraceOptions, format_option, paths_argument, trace_options, warn_of
-from xtrace_cli.table import print_json, print_table
+from xtrace_cli.table import print_table
+from xtrace_cli.terminal import print_report
 
 if TYPE_CHECKING:
     from xtrace import Trace
@@ -34,16 +35,8 @@ def print_summary(
     trace: Trace, output_format: str, depth: int | None = None, show_all: bool = False
 ) -> None:
     summary = trace.summary(depth, fold=not show_all)
-    if output_format == "text":
-        from xtrace_cli.summary_output import print_text
-
-        print_text(summary, show_all)
-    elif output_format == "markdown":
-        from xtrace.reports.printers import markdown
-
-        click.echo(markdown.summary(summary))
-    elif output_format == "csv":
+    if output_format == "csv":
         warn_of(trace)
         print_table(summary.modules, "csv")
     else:
-        print_json(summary.record())
+        print_report(summary, output_format)

@@ -10,7 +10,6 @@ from dash import html
 from xtrace.base.wording import clipped, count, duration, printable, shorten
 from xtrace.plots.colours import module_colour
 from xtrace.reports import UNSCOPED, Brief, OpReport
-from xtrace.reports.printers.op_parts import member_listing
 from xtrace_dash import widgets
 
 CLOSED = {"op": "", "op_program": ""}
@@ -100,9 +99,9 @@ def _node(brief: Brief) -> list[Any]:
 
 
 def _members(report: OpReport) -> list[Any]:
-    listing = member_listing(report)
-    title = count(len(listing.rows), "member")
-    if len(listing.rows) > _MOST_MEMBERS:
+    members = report.member_cells
+    title = count(len(members), "member")
+    if len(members) > _MOST_MEMBERS:
         title += f", the first {_MOST_MEMBERS} shown; the CSV has all"
     rows = [
         html.Tr(
@@ -112,9 +111,9 @@ def _members(report: OpReport) -> list[Any]:
                 *(html.Td(_tail(path), title=_text(path)) for path in paths),
             ]
         )
-        for name, opcode, shape, *paths in listing.rows[:_MOST_MEMBERS]
+        for name, opcode, shape, *paths in members[:_MOST_MEMBERS]
     ]
-    head = html.Tr([html.Th(word.title()) for word in ("name", *listing.head)])
+    head = html.Tr([html.Th(word) for word in ("Name", "Opcode", "Shape", "Module", "Line")])
     table = html.Table([html.Thead(head), html.Tbody(rows)], className="op-members")
     return [html.H3(title), table]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict
 
 from xtrace.base.arrays import PS_PER_US
-from xtrace.reports import Finding, PlacedFinding
+from xtrace.reports import Finding
 from xtrace_dash.query import Filters
 
 _MARGIN = 0.03  # of the window, on each side
@@ -25,7 +25,7 @@ def to_place(
 
 def to_finding(finding: Finding) -> dict[str, str] | None:
     """Without the filters, since a finding is of the whole run and they could hide its place."""
-    if not isinstance(finding, PlacedFinding):
+    if finding.spot is None:
         return None
     capture, core, times, text = finding.spot
     top = f"host-{capture}" if core is None else f"core-{core}"

@@ -138,7 +138,7 @@ def test_a_step_adds_up(cores, backend):
     step, split = summary.step, summary.split
     if step and step.has_period:
         assert step.compute_us + step.communication_us + step.idle_us == pytest.approx(step.mean_us)
-    busy = split.compute.time_us + split.communication.time_us
+    busy = split.compute_us + split.communication_us
     assert summary.op_time_us - summary.overlap_us == pytest.approx(busy, rel=0.01)
 
 

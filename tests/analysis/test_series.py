@@ -198,8 +198,8 @@ def test_real_jobs(corpus):
     training = xtrace.load(corpus / "captures/jax-train-eval").summary()
     assert column(training.series.to_pandas(), "series", "count") == {"train": 12, "eval": 8}
     assert training.op_time_us == pytest.approx(229_000, rel=0.02)
-    [pause] = training.pauses
-    assert (pause.cause, pause.time_us) == ("checkpoint", pytest.approx(846_000, rel=0.01))
+    [pause] = training.record()["pauses"]
+    assert (pause["cause"], pause["time_us"]) == ("checkpoint", pytest.approx(846_000, rel=0.01))
     serving = xtrace.load(corpus / "captures/jax-serving")
     assert column(serving.series(), "series", "count") == {"prefill": 6, "decode": 96}
     assert serving.select(series="decode").step_us == pytest.approx(12_300, rel=0.02)

@@ -16,5 +16,5 @@ def test_the_view_and_its_csv_have_the_changes(samples):
         drawn = page(dashboard, view="compare").replace("\\u002f", "/")
         rows = csv.DictReader(io.StringIO(get(dashboard, "/api/table/changes.csv").body.decode()))
     assert comparison.programs.text in drawn and comparison.flops.fact.text in drawn
-    assert comparison.explained[0].lines[0] in drawn
+    assert comparison.explained.rows[0].lines[0] in drawn
     assert [row["module"] for row in rows] == comparison.programs.table["module"].tolist()

@@ -142,4 +142,4 @@ def test_ops_that_overlap_have_one_floor_within_the_step(samples):
     trace = xtrace.load(samples / "jax-cuda", peak_flops=1e9, peak_bandwidth=1e6)
     first, *others = floors(trace.select(phase=["forward", "backward"]))
     assert others == pytest.approx([first, first])
-    assert floors(trace)[1] <= trace.summary().split.compute.time_us
+    assert floors(trace)[1] <= trace.summary().split.compute_us

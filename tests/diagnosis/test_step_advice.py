@@ -168,7 +168,7 @@ def test_repeated_layers_far_from_their_floor_give_one_piece_of_advice():
         )
 
     (piece,) = layers(10e8).advice_report().pieces
-    assert (piece.code, piece.module, piece.saving_kind) == (
+    assert (piece.code, piece.module, piece.record()["saving_kind"]) == (
         "below-floor",
         "Net/l_*/up",
         "upper bound",
@@ -207,10 +207,10 @@ def test_only_a_capacity_promises_that_the_activations_fit(samples):
     known, unknown = advice("jax-cuda"), advice("jax-transformer")
     assert "is free" in known.message and known.remedy.startswith("Remove")
     assert "capacity is unknown" in unknown.message and unknown.remedy.startswith("If they fit")
-    assert (known.saving_kind, unknown.saving_kind) == ("estimate", "upper bound")
+    assert (known.is_upper_bound, unknown.is_upper_bound) == (False, True)
 
 
 def test_a_message_counts_the_ops_that_its_advice_lists(samples):
     piece = xtrace.load(samples / "jax-cuda").advice_report().pieces[0]
-    assert (piece.code, piece.op_count) == ("materialized-attention", 36)
+    assert (piece.code, len(piece.ops)) == ("materialized-attention", 36)
     assert " 36 ops " in piece.message

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xtrace.analysis.cores import window
 from xtrace.analysis.steps import step_time
@@ -13,32 +13,63 @@ from xtrace.store.merge.model import Core
 from xtrace.store.merge.view import View
 
 
-class Parts(NamedTuple):
+class Part(NamedTuple):
+    name: str  # "compute", "communication" or "idle"
+    label: str
+    time_us: float
+    share: float
+
+
+class Split(NamedTuple):
+    is_per_step: bool
     compute_us: float
     communication_us: float  # exposed
-    idle_us: float  # NaN for a step without a period
+    idle_us: float  # NaN for a step without a period, whose length is then its busy time
 
     @property
     def length_us(self) -> float:
         idle_us = 0 if math.isnan(self.idle_us) else self.idle_us
         return self.compute_us + self.communication_us + idle_us
 
+    @property
+    def parts(self) -> list[Part]:
+        named = (
+            ("compute", "Compute", self.compute_us),
+            ("communication", "Exposed communication", self.communication_us),
+            ("idle", "Idle", self.idle_us),
+        )
+        return [Part(name, label, time, time / self.length_us) for name, label, time in named]
+
+    @property
+    def whole(self) -> str:
+        """What the shares are of, in words."""
+        if not self.is_per_step:
+            return "the cores' time"
+        return "the step's busy time" if math.isnan(self.idle_us) else "the mean step"
+
+    def record(self) -> dict[str, Any]:
+        times = {f"{p.name}_us": None if math.isnan(p.time_us) else p.time_us for p in self.parts}
+        return {"per_step": self.is_per_step, "length_us": self.length_us, **times}
+
 
 @remembered
-def parts(view: View) -> Parts | None:
-    if view.basis.is_per_step and (step := step_time(view)):
-        found = Parts(*(time / PS_PER_US for time in (step.compute, step.communication, step.idle)))
+def step_split(view: View) -> Split | None:
+    """None if no time passes."""
+    is_per_step = view.basis.is_per_step
+    if is_per_step and (step := step_time(view)):
+        found = Split(is_per_step, step.compute_us, step.communication_us, step.idle_us)
     else:
         windows = [window(view, core) for core in working_cores(view)]
         communication = sum(own.exposed for own in windows) / PS_PER_US
         compute = sum(own.busy for own in windows) / PS_PER_US - communication
-        found = Parts(compute, communication, sum(own.idle for own in windows) / PS_PER_US)
+        idle = sum(own.idle for own in windows) / PS_PER_US
+        found = Split(is_per_step, compute, communication, idle)
     return found if found.length_us > 0 else None
 
 
 def compute_scale(view: View) -> float:
     """The time that passes for each unit of compute ops' time. Below 1 where they overlap."""
-    step, op_time = parts(view), view.times.all_compute
+    step, op_time = step_split(view), view.times.all_compute
     return step.compute_us * PS_PER_US / op_time if step and op_time else 1.0
 
 

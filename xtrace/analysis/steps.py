@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -24,22 +25,32 @@ from xtrace.base.rows import Rows
 from xtrace.base.tables import TABLES
 from xtrace.store.merge.model import Core
 from xtrace.store.merge.view import View
-from xtrace.store.reduce.model import Series
+from xtrace.store.reduce.model import FoundBy, Series
 
 
-class StepTime(NamedTuple):
-    """Of the series of the basis, in picoseconds. The three parts sum to `mean`."""
+@dataclass(frozen=True)
+class StepTime:
+    """The step of one series. Its three parts are means over the same steps, and sum to the mean."""
 
-    series: Series
-    steps: int
+    series: str
+    source: str  # how its steps were found, in words
+    count: int
     complete: int
-    averaged: int
-    mean: float  # NaN without a period, as are the next two and `idle`
-    median: float
-    p99: float
-    compute: float  # NaN without a complete step, as is the next
-    communication: float
-    idle: float
+    averaged: int  # the steps that the means are over
+    mean_us: float  # NaN without a period, as are the median, p99 and idle time
+    median_us: float
+    p99_us: float
+    compute_us: float  # NaN without a complete step, as is the communication
+    communication_us: float
+    idle_us: float
+
+    @property
+    def has_period(self) -> bool:
+        return not math.isnan(self.mean_us)
+
+    def record(self) -> dict[str, Any]:
+        pairs = vars(self).items()
+        return {k: None if isinstance(v, float) and math.isnan(v) else v for k, v in pairs}
 
 
 @remembered
@@ -135,18 +146,31 @@ def step_time(view: View) -> StepTime | None:
     own, lengths = table["series"] == basis.series, periods(view)
     median, p99 = np.percentile(lengths, [50, 99]).tolist() if len(lengths) else (math.nan,) * 2
     communication = mean_step(view, lambda core: core.summary.steps.communication)
+    kind = view.merged.series[basis.series]
+    busy = mean_step(view, lambda core: core.summary.steps.busy)
     return StepTime(
-        series=view.merged.series[basis.series],
-        steps=int(own.sum()),
+        series=kind.name,
+        source=_source(kind),
+        count=int(own.sum()),
         complete=int((own & table["complete"]).sum()),
         averaged=len(step_numbers(basis.averaged)),
-        mean=mean_step(view, lambda core: core.summary.steps.periods),
-        median=median,
-        p99=p99,
-        compute=mean_step(view, lambda core: core.summary.steps.busy) - communication,
-        communication=communication,
-        idle=mean_step(view, lambda core: core.summary.steps.idle),
+        mean_us=mean_step(view, lambda core: core.summary.steps.periods) / PS_PER_US,
+        median_us=median / PS_PER_US,
+        p99_us=p99 / PS_PER_US,
+        compute_us=(busy - communication) / PS_PER_US,
+        communication_us=communication / PS_PER_US,
+        idle_us=mean_step(view, lambda core: core.summary.steps.idle) / PS_PER_US,
     )
+
+
+def _source(kind: Series) -> str:
+    source = {
+        FoundBy.MARKERS: "from the host's step markers",
+        FoundBy.DEVICE_LINE: "from the device's step line",
+        FoundBy.ANNOTATION: f"from the annotation {kind.name}",
+        FoundBy.REPETITION: f"inferred from repeated launches of {kind.name}",
+    }[kind.found_by]
+    return f"{source}, {kind.repeats} to a step" if kind.repeats > 1 else source
 
 
 def series(view: View) -> Rows:
@@ -155,14 +179,14 @@ def series(view: View) -> Rows:
     records = [
         {
             "series": name,
-            "count": time.steps,
-            "mean": time.mean,
-            "p50": time.median,
-            "p99": time.p99,
-            "busy": time.compute + time.communication,
+            "count": time.count,
+            "mean": time.mean_us * PS_PER_US,
+            "p50": time.median_us * PS_PER_US,
+            "p99": time.p99_us * PS_PER_US,
+            "busy": mean_step(own, lambda core: core.summary.steps.busy),
             "share": float(ratio(busy[table["series"] == name].sum(), busy.sum())),
             "complete": time.complete,
-            "found_by": time.series.found_by.value,
+            "found_by": view.merged.series[name].found_by.value,
         }
         for name, own in view.by_series.items()
         if (time := step_time(own))

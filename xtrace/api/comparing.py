@@ -32,13 +32,6 @@ def program_changes(old: Trace, new: Trace) -> ProgramChanges:
     return ProgramChanges.between(view_of(old), view_of(new))
 
 
-class _ShownComparison(Comparison):
-    def _repr_html_(self) -> str:
-        from xtrace.reports.printers import notebook
-
-        return notebook.comparison(self)
-
-
 def compare(old: Trace, new: Trace, show_all: bool = False) -> Comparison:
     """All that `xtrace diff` prints, as data: the change of the step and the program, and the gate.
 
@@ -47,6 +40,4 @@ def compare(old: Trace, new: Trace, show_all: bool = False) -> Comparison:
     require_traces(old, new)
     if whole_of(old).merged.has_times or whole_of(new).merged.has_times:
         require_times(old, new)
-    return _ShownComparison.of(
-        (view_of(old), view_of(new)), (whole_of(old), whole_of(new)), show_all
-    )
+    return Comparison.of((view_of(old), view_of(new)), (whole_of(old), whole_of(new)), show_all)

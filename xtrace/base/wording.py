@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-PHASE_HEADS = {"forward": "fwd", "backward": "bwd", "recompute": "remat"}
 KERNEL_LABEL = "kernel"
 _LONGEST_KERNEL = 200
 # Its name is joined to the kernel's, as in `mha_fwd_block_q=512_block_kv=512`.

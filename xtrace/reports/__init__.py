@@ -1,19 +1,20 @@
-"""Reports as data: figures with their basis, the filter, what was left out, and coded notes.
+"""Reports: figures with their basis, the filter, what was left out, and coded notes.
 
-The terminal, JSON, Markdown, HTML, the notebook and the dashboard lay these out and derive nothing.
-`Trace.summary`, `Trace.breakdown`, `xtrace.check` and `xtrace.compare` return them.
+Each report lays itself out once, as a `document`, which the printers turn into text, Markdown or HTML.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from xtrace.base.notes import Note
-from xtrace.diagnosis.checks.finding import Finding, PlacedFinding
+from xtrace.diagnosis.causes.advice import Advice
+from xtrace.diagnosis.checks.finding import Finding
 from xtrace.hlo.scopes import PHASES, UNSCOPED
-from xtrace.reports.advice import AdviceReport, Piece
+from xtrace.reports.advice import AdviceReport
 from xtrace.reports.check import Check
-from xtrace.reports.heading import Capture, Fact, Filter, TimeBasis
-from xtrace.reports.steps import Part, Split, Step
+from xtrace.reports.document import Fact
+from xtrace.reports.heading import Capture, Filter, TimeBasis
+from xtrace.reports.report import Report
 from xtrace.reports.summary import Summary
 from xtrace.reports.tree import Node, Row
 
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 __all__ = [
     "PHASES",
     "UNSCOPED",
+    "Advice",
     "AdviceReport",
     "Breakdown",
     "Brief",
@@ -47,15 +49,11 @@ __all__ = [
     "Node",
     "Note",
     "OpReport",
-    "Part",
-    "Piece",
-    "PlacedFinding",
     "ProgramChanges",
+    "Report",
     "Row",
     "Schedule",
     "Slot",
-    "Split",
-    "Step",
     "Summary",
     "TimeBasis",
     "subtree_pattern",

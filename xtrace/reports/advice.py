@@ -2,127 +2,65 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from xtrace.analysis.split import parts
+from xtrace.analysis.split import step_split
 from xtrace.base.arrays import PS_PER_US
-from xtrace.base.byte_sizes import size_text
 from xtrace.base.notes import Note
 from xtrace.base.rows import Rows
 from xtrace.base.tables import TABLES
-from xtrace.base.wording import duration, file_and_line, percent
-from xtrace.diagnosis import causes as advising
+from xtrace.base.wording import clipped, count, duration, percent
 from xtrace.diagnosis import checks
+from xtrace.diagnosis.causes import advise
 from xtrace.diagnosis.causes.advice import Advice
+from xtrace.diagnosis.causes.op_profile import LEAST_SHARE
 from xtrace.diagnosis.causes.reading import MOST_OPS, unread_share
-from xtrace.diagnosis.causes.subject import LEAST_SHARE
 from xtrace.diagnosis.checks.finding import Finding
 from xtrace.diagnosis.checks.notes import notes
+from xtrace.reports.document import (
+    Document,
+    Fact,
+    Hint,
+    Paragraph,
+    Remark,
+    Remarks,
+    Section,
+    compose,
+)
 from xtrace.reports.heading import (
     JSON_SCHEMA,
     Capture,
-    Fact,
     Filter,
     TimeBasis,
-    known,
     remarks_record,
 )
-from xtrace.reports.steps import Split, describe_steps
+from xtrace.reports.report import (
+    Report,
+    errors_section,
+    facts_section,
+    notes_section,
+    warnings_section,
+)
+from xtrace.reports.steps import describe_steps, split_fact
 from xtrace.store.merge.view import View
 
 TITLE = "What to fix first"
 NO_ADVICE = "No advice: no known pattern would save a noteworthy part of the step or the memory."
-_MOST_OPS = 10
+_MOST_OPS = 4
+_LONGEST_OP = 56
 
 
-class AdvisedOp(NamedTuple):
-    program: str
-    op: str
-    time_us: float | None  # its self time, on the basis
-
-
-@dataclass(frozen=True)
-class Piece:
-    code: str
-    module: str
-    source: str
-    saving_us: float | None
-    saving_share: float | None  # of the step
-    saving_bytes: int | None
-    saving_kind: str  # "estimate" or "upper bound"
-    message: str
-    remedy: str
-    evidence: Mapping[str, float]
-    op_count: int
-    ops: list[AdvisedOp]  # the costliest of them
-    host_span: str  # the annotation that it is about, if any
-
-    @classmethod
-    def of(cls, view: View, found: Advice) -> Piece:
-        ops, step = view.merged.ops, parts(view)
-        saving_us = float(found.saving_us) if found.saves_time else None
-        op_us = view.op_time / PS_PER_US if step else np.full(len(ops), np.nan)
-        return cls(
-            code=found.code,
-            module=found.module,
-            source=found.source,
-            saving_us=saving_us,
-            saving_share=saving_us and step and saving_us / step.length_us,
-            saving_bytes=int(found.saving_bytes) if found.saving_bytes else None,
-            saving_kind="upper bound" if found.is_upper_bound else "estimate",
-            message=found.message,
-            remedy=found.remedy,
-            evidence={k: float(v) for k, v in found.evidence.items() if math.isfinite(v)},
-            op_count=len(found.ops),
-            ops=[
-                AdvisedOp(ops.program[row].label, ops.op[row], known(float(op_us[row])))
-                for row in found.ops[:_MOST_OPS]
-            ],
-            host_span=found.host_span,
-        )
-
-    @property
-    def remedy_at_line(self) -> str:
-        """Where the place is not shown on its own."""
-        line = file_and_line(self.source)
-        return f"{self.remedy} ({line})" if line else self.remedy
-
-    @property
-    def saving(self) -> str:
-        """`saves up to 17.3 ms (14%) and 1.5 GiB`."""
-        amounts = [size_text(self.saving_bytes)] if self.saving_bytes else []
-        if self.saving_us:
-            amounts.insert(0, f"{duration(self.saving_us)} ({percent(self.saving_share)})")
-        if not amounts:
-            return "saves time; a capture would tell how much"
-        how = "about" if self.saving_kind == "estimate" else "up to"
-        return f"saves {how} {' and '.join(amounts)}"
-
-    @property
-    def place(self) -> str:
-        return ", ".join(filter(None, (self.module, self.source)))
-
-    @property
-    def other_ops(self) -> int:
-        return self.op_count - len(self.ops)
-
-    def record(self) -> dict[str, Any]:
-        texts = {name: getattr(self, name) or None for name in ("module", "source", "host_span")}
-        return {**vars(self), **texts, "ops": [op._asdict() for op in self.ops]}
-
-
-@dataclass(frozen=True)
-class AdviceReport:
+@dataclass(frozen=True, repr=False)
+class AdviceReport(Report):
     capture: Capture
     filter: Filter | None
     basis: TimeBasis
     facts: list[Fact]
-    pieces: list[Piece]
+    pieces: list[Advice]
     usual_step_us: tuple[float, float] | None  # where a step of median length begins and ends
     findings: list[Finding]
     own_notes: list[Note]  # on what was not looked for
@@ -130,16 +68,16 @@ class AdviceReport:
 
     @classmethod
     def of(cls, view: View, whole: View) -> AdviceReport:
-        capture, chosen, split = Capture.of(whole), Filter.of(view, whole), Split.of(view)
+        capture, chosen, split = Capture.of(whole), Filter.of(view, whole), step_split(view)
         facts = capture.facts
         if split:
-            facts += [Fact("Steps", describe_steps(view)), split.fact]
+            facts += [Fact("Steps", describe_steps(view)), split_fact(split)]
         return cls(
             capture=capture,
             filter=chosen,
             basis=TimeBasis.of(view),
             facts=[*facts, chosen.fact] if chosen else facts,
-            pieces=pieces(view),
+            pieces=advise(view),
             usual_step_us=_usual_step(view),
             findings=list(checks.findings(whole)),
             own_notes=[*unread_notes(view), *_scope_notes(view, capture)],
@@ -154,6 +92,15 @@ class AdviceReport:
     def table(self) -> Rows:
         return _table(self.pieces)
 
+    def document(self) -> Document:
+        return compose(
+            facts_section(self.facts),
+            errors_section(self.findings),
+            advice_section(self.pieces),
+            warnings_section(self.findings),
+            notes_section(self.notes),
+        )
+
     def record(self) -> dict[str, Any]:
         """As `xtrace advise --format json` prints it."""
         return {
@@ -166,12 +113,45 @@ class AdviceReport:
         }
 
 
-def pieces(view: View) -> list[Piece]:
-    return [Piece.of(view, found) for found in advising.advise(view)]
+def advice_section(pieces: Sequence[Advice]) -> Section:
+    """Each piece with its place and its ops."""
+    remarks = [
+        _remark(piece)._replace(place=piece.place, details=[Fact("Ops", _ops_text(piece))])
+        for piece in pieces
+    ]
+    ranked = Remarks(remarks, is_ranked=True)
+    return Section("advice", TITLE, [ranked if pieces else Paragraph(NO_ADVICE)])
+
+
+def brief_advice_section(pieces: Sequence[Advice], most: int) -> Section:
+    """The first pieces without their ops, and with each remedy spelled out once."""
+    first_with: dict[str, int] = {}
+    remarks = []
+    for number, piece in enumerate(pieces[:most], 1):
+        first = first_with.setdefault(piece.remedy, number)
+        said = piece if first == number else replace(piece, remedy=f"The same as for {first}.")
+        remarks.append(_remark(piece)._replace(remedy=said.remedy_at_line, place=piece.module))
+    more = f"has {len(pieces) - most} more"
+    hint = Hint(f"`xtrace advise` {more}, and the ops of each.", f"advice() {more}.")
+    ranked = Remarks(remarks, is_ranked=True, is_compact=True)
+    return Section("advice", TITLE, [ranked, hint] if len(pieces) > most else [ranked])
+
+
+def _remark(piece: Advice) -> Remark:
+    return Remark(piece.code, "accent", piece.saving, piece.message, piece.remedy, subject=piece)
+
+
+def _ops_text(piece: Advice) -> str:
+    shown = [
+        clipped(op.op, _LONGEST_OP) + (f" ({duration(op.time_us)})" if op.time_us else "")
+        for op in piece.costliest[:_MOST_OPS]
+    ]
+    rest = len(piece.ops) - len(shown)
+    return ", ".join(shown) + (f" and {count(rest, 'other')}" if rest else "")
 
 
 def advice_table(view: View) -> Rows:
-    return _table(pieces(view))
+    return _table(advise(view))
 
 
 def unread_notes(view: View) -> list[Note]:
@@ -196,14 +176,14 @@ def _scope_notes(view: View, capture: Capture) -> list[Note]:
     return [Note("advice-incomplete", text)]
 
 
-def _table(listed: list[Piece]) -> Rows:
+def _table(listed: list[Advice]) -> Rows:
     records = [
         {
             **piece.record(),
-            "saving": piece.saving_us * PS_PER_US if piece.saving_us else np.nan,
+            "saving": piece.saving_us * PS_PER_US if piece.saves_time else np.nan,
             "saving_share": piece.saving_share or np.nan,
-            "program": piece.ops[0].program if piece.ops else None,
-            "op": piece.ops[0].op if piece.ops else None,
+            "program": piece.costliest[0].program if piece.ops else None,
+            "op": piece.costliest[0].op if piece.ops else None,
         }
         for piece in listed
     ]

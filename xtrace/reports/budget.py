@@ -14,12 +14,12 @@ from xtrace.analysis.hierarchy import hierarchy
 from xtrace.analysis.idle import idle_in_all, idle_per_step
 from xtrace.analysis.op_parts import op_parts_us
 from xtrace.analysis.ops import time_by
-from xtrace.analysis.split import working_cores
+from xtrace.analysis.split import Split, working_cores
 from xtrace.analysis.stragglers import straggler
 from xtrace.base.arrays import PS_PER_US, Floats
 from xtrace.base.wording import any_layer, duration, numbered, path_label, percent, shorten
 from xtrace.hlo.scopes.model import RECOMPUTE, UNSCOPED
-from xtrace.reports.steps import Split, cause_words
+from xtrace.reports.steps import cause_words
 from xtrace.store.merge.view import View
 
 _ROUNDING = 1e-9
@@ -41,10 +41,10 @@ class Item(NamedTuple):
 
 def budget(view: View, split: Split, is_folded: bool) -> list[Item]:
     """Without the parts that take no time. If `is_folded`, numbered layers are named together."""
-    computing = _compute(view, split.compute.time_us, is_folded)
+    computing = _compute(view, split.compute_us, is_folded)
     parts = [(code, "compute", time_us, text) for code, time_us, text in computing]
-    parts.append(("communication", "communication", split.communication.time_us, _exposed(view)))
-    parts.append(("idle", "idle", split.idle.time_us, _idle(view)))
+    parts.append(("communication", "communication", split.communication_us, _exposed(view)))
+    parts.append(("idle", "idle", split.idle_us, _idle(view)))
     return [
         Item(code, activity, time_us, time_us / split.length_us, text)
         for code, activity, time_us, text in parts

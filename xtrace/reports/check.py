@@ -10,11 +10,24 @@ from xtrace.base.notes import Note
 from xtrace.base.rows import Rows
 from xtrace.base.tables import TABLES
 from xtrace.diagnosis.checks.finding import Finding
-from xtrace.reports.heading import JSON_SCHEMA, Fact, remarks_record
+from xtrace.reports.document import (
+    Document,
+    Fact,
+    Facts,
+    Paragraph,
+    Section,
+    compose,
+)
+from xtrace.reports.heading import JSON_SCHEMA, remarks_record
+from xtrace.reports.report import (
+    Report,
+    findings_section,
+    notes_section,
+)
 
 
-@dataclass(frozen=True)
-class Check:
+@dataclass(frozen=True, repr=False)
+class Check(Report):
     findings: list[Finding]
     facts: list[Fact] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
@@ -31,6 +44,14 @@ class Check:
     @property
     def table(self) -> Rows:
         return findings_table(self.findings)
+
+    def document(self) -> Document:
+        verdict = Paragraph("" if self.findings else "No findings.", "good")
+        return compose(
+            Section("facts", "", [Facts(self.facts), verdict]),
+            findings_section(self.findings),
+            notes_section(self.notes),
+        )
 
     def record(self) -> dict[str, Any]:
         """As `xtrace check --format json` prints it."""

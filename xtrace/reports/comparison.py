@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,6 +12,8 @@ import numpy as np
 
 from xtrace.analysis import diff
 from xtrace.analysis.program_changes import RunChanges
+from xtrace.analysis.split import Split, step_split
+from xtrace.analysis.steps import StepTime, step_time
 from xtrace.base.notes import Note
 from xtrace.base.rows import Rows
 from xtrace.base.tables import DIFF
@@ -24,16 +26,40 @@ from xtrace.hlo.scopes.model import OTHER
 from xtrace.reports.comparison_advice import AdviceChange
 from xtrace.reports.comparison_flops import FlopsChange
 from xtrace.reports.comparison_gate import require_comparable
-from xtrace.reports.comparison_programs import SAME, ProgramChanges
-from xtrace.reports.heading import JSON_SCHEMA, Capture, Fact, TimeBasis, known, remarks_record
+from xtrace.reports.comparison_programs import PROGRAM_TITLE, SAME, ProgramChanges
+from xtrace.reports.document import (
+    FILL,
+    Block,
+    Cell,
+    Document,
+    Fact,
+    Hint,
+    Paragraph,
+    Section,
+    TextColumn,
+    TextRow,
+    TextTable,
+    Tone,
+    compose,
+)
+from xtrace.reports.heading import JSON_SCHEMA, Capture, TimeBasis, known, remarks_record
 from xtrace.reports.memory_change import MemoryChange
+from xtrace.reports.report import (
+    Report,
+    facts_section,
+    findings_section,
+    notes_section,
+)
 from xtrace.reports.step_change import Gate, StepChange
-from xtrace.reports.steps import Split, Step
 from xtrace.store.merge.view import View
 
-CHANGES_HEAD = ("old", "new", "change", "self", "mostly in")
-NO_CHANGE = "No module changed noticeably."
-PROGRAM_TITLE = "Changes of the program"
+_MODULE = TextColumn("module", "name", FILL, kept_start=0)
+_COLUMNS = (
+    _MODULE,
+    *(TextColumn(head, width=10) for head in ("old", "new", "change", "self")),
+    TextColumn("mostly in", width=10, tone="aside"),
+)
+_TONES: dict[str, Tone] = {"slower": "bad", "added": "bad", "faster": "good", "removed": "good"}
 _MOST_ROWS = 15
 _LEAST_SHARE = 0.002  # of the old time of all modules
 _APART = 0.05  # between the changes of the median and the mean step
@@ -41,7 +67,7 @@ _APART = 0.05  # between the changes of the median and the mean step
 
 class Side(NamedTuple):
     capture: Capture
-    step: Step | None
+    step: StepTime | None
     split: Split | None
     findings: list[Finding]
     notes: list[Note]
@@ -49,7 +75,7 @@ class Side(NamedTuple):
     @classmethod
     def of(cls, view: View, whole: View) -> Side:
         found = list(checks.findings(whole))
-        return cls(Capture.of(whole), Step.of(view), Split.of(view), found, notes(whole))
+        return cls(Capture.of(whole), step_time(view), step_split(view), found, notes(whole))
 
     def record(self) -> dict[str, Any]:
         step = self.step and self.step.record()
@@ -69,17 +95,13 @@ class PartChange(NamedTuple):
 class ModuleChange(NamedTuple):
     module: str
     status: str
-    cells: tuple[str, ...]  # under CHANGES_HEAD
+    cells: tuple[
+        str, ...
+    ]  # the old and new time, the change with and without submodules, its phase
 
 
-class Explanation(NamedTuple):
-    title: str
-    time: str  # empty where there is none
-    lines: Sequence[str]
-
-
-@dataclass(frozen=True)
-class Comparison:
+@dataclass(frozen=True, repr=False)
+class Comparison(Report):
     """What needs the compiled programs is worked out when it is first asked for."""
 
     old: Side
@@ -171,27 +193,51 @@ class Comparison:
             return AdviceChange([], [], self._show_all)
         return AdviceChange.of(*self._views, self._found, self._show_all)
 
-    @property
-    def explained(self) -> list[Explanation]:
-        """For a layout that has no room under the rows of `shown`: their lines, then the others."""
-        under = self.programs.under
-        moved = [row for row in self.modules.records() if row["module"] in under]
-        own = [Explanation(r["module"], _time_remark([r]), under[r["module"]]) for r in moved]
-        return own + self.other_changes
+    def document(self) -> Document:
+        programs, others = self.programs, self._other_changes()
+        title = "Other changes of the program" if programs.under else PROGRAM_TITLE
+        left_out = Hint(programs.left_out)
+        times = [*self._times(), *([] if others else [left_out])]
+        return compose(
+            facts_section(self.facts),
+            Section("modules", self.title if self.shown else "", times),
+            Section("program", title, [_explained(others), left_out]) if others else None,
+            self.memory.section() if self.memory else None,
+            self.advice.section() if self.advice else None,
+            *(findings_section(side.findings, name) for name, side in self.sides.items()),
+            notes_section(self.notes, is_folded=not self._show_all),
+        )
+
+    def _times(self) -> list[Block]:
+        if not self.has_times:
+            return []
+        rows = []
+        for module, status, (old, new, *changes, where) in self.shown:
+            toned = (Cell(change, _TONES.get(status, "aside")) for change in changes)
+            lines = self.programs.under.get(module, ())
+            rows.append(TextRow([module, old, new, *toned, where], lines=lines, subject=module))
+        return [
+            TextTable(rows, _COLUMNS) if rows else Paragraph("No module changed noticeably."),
+            Paragraph(self.programs.same_ops_remark),
+            Hint(self.left_out),
+        ]
 
     @property
-    def other_changes(self) -> list[Explanation]:
+    def explained(self) -> TextTable:
+        """All the large changes of the program, for a page that has its own table of times."""
+        under = self.programs.under
+        moved = [row for row in self.modules.records() if row["module"] in under]
+        own = [TextRow([r["module"], _time_remark([r])], lines=under[r["module"]]) for r in moved]
+        return _explained(own + self._other_changes())
+
+    def _other_changes(self) -> list[TextRow]:
         """The large changes of the program that are under no module of `shown`."""
         rows = {row["module"]: row for row in self.modules.records()}
         listed = []
         for block in self.programs.others:
             own = [rows[m] for m in block.modules if m in rows and not block.program]
-            listed.append(Explanation(block.title, _time_remark(own), block.lines))
+            listed.append(TextRow([block.title, _time_remark(own)], lines=block.lines))
         return listed
-
-    @property
-    def other_changes_title(self) -> str:
-        return "Other changes of the program" if self.programs.under else PROGRAM_TITLE
 
     @property
     def sides(self) -> dict[str, Side]:
@@ -264,6 +310,10 @@ class Comparison:
             "coded_notes": [note.record() for note in self.notes],
             "modules": self.modules.records(),
         }
+
+
+def _explained(rows: list[TextRow]) -> TextTable:
+    return TextTable(rows, [_MODULE, TextColumn("self", tone="aside")], needs_heads=False)
 
 
 def mean_remark(step: StepChange) -> str:

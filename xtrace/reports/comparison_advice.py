@@ -9,14 +9,21 @@ import numpy as np
 
 from xtrace.analysis.op_parts import op_parts_us
 from xtrace.analysis.program_changes import RunChanges
-from xtrace.analysis.split import parts
+from xtrace.analysis.split import step_split
 from xtrace.base.arrays import Ints, flags
 from xtrace.base.wording import count
 from xtrace.diagnosis.causes import advise
 from xtrace.diagnosis.causes.advice import Advice
 from xtrace.hlo.differences.change import ARGUMENT, PROGRAM
-from xtrace.reports.advice import Piece, unread_notes
+from xtrace.reports.advice import unread_notes
 from xtrace.reports.comparison_blocks import pattern
+from xtrace.reports.document import (
+    Block,
+    Hint,
+    Remark,
+    Remarks,
+    Section,
+)
 from xtrace.store.merge.view import View
 
 _OF_IDLE_TIME = ("launch-bound", "host-work")
@@ -25,19 +32,11 @@ _MOST_SHOWN = 3
 _MOST_IN_JSON = 20
 
 
-class AdviceLine(NamedTuple):
-    is_new: bool
-    lead: str
-    title: str
-    message: str  # this and the remedy are empty for advice that is gone
-    remedy: str
-
-
 class AdviceChange(NamedTuple):
     """Each the largest saving first."""
 
-    new: list[Piece]
-    gone: list[Piece]
+    new: list[Advice]
+    gone: list[Advice]
     show_all: bool
 
     @classmethod
@@ -47,20 +46,19 @@ class AdviceChange(NamedTuple):
             return None
         return cls(_only_in(new, old, found), _only_in(old, new, found), show_all)
 
-    @property
-    def lines(self) -> list[AdviceLine]:
+    def section(self) -> Section:
         most = None if self.show_all else _MOST_SHOWN
-        new = [
-            AdviceLine(True, "New advice", f"{_title(p)}; {p.saving}", p.message, p.remedy_at_line)
+        remarks = [
+            Remark(
+                "New advice:", "warning", f"{_title(p)}; {p.saving}", p.message, p.remedy_at_line
+            )
             for p in self.new[:most]
         ]
-        return new + [AdviceLine(False, "Advice gone", _title(p), "", "") for p in self.gone[:most]]
-
-    @property
-    def left_out(self) -> str:
-        rest = len(self.new) + len(self.gone) - len(self.lines)
+        remarks += [Remark("Advice gone:", "good", _title(piece)) for piece in self.gone[:most]]
+        rest = len(self.new) + len(self.gone) - len(remarks)
         text = f"Not shown: {count(rest, 'piece')} of advice that came or went. --all shows them."
-        return text if rest else ""
+        blocks: list[Block] = [Remarks(remarks, is_compact=True), Hint(text if rest else "")]
+        return Section("advice", "Advice", blocks)
 
     def record(self) -> dict[str, Any]:
         sides = {"new": self.new, "gone": self.gone}
@@ -70,10 +68,10 @@ class AdviceChange(NamedTuple):
         }
 
 
-def _only_in(view: View, other: View, found: RunChanges) -> list[Piece]:
+def _only_in(view: View, other: View, found: RunChanges) -> list[Advice]:
     others = advise(other)
     return [
-        Piece.of(view, piece)
+        piece
         for piece in advise(view)
         if _can_change(piece, found)
         and not any(_is_same(piece, each) for each in others)
@@ -89,7 +87,7 @@ def _costs_as_much(piece: Advice, view: View, other: View) -> bool:
 
     def cost_us(run: View) -> float:
         is_alike = flags(kind in kinds for kind in _kinds(run, np.arange(len(run.merged.ops))))
-        step = parts(run)
+        step = step_split(run)
         idle_us = step.idle_us if step and piece.code in _OF_IDLE_TIME else 0
         return float(op_parts_us(run)[is_alike].sum()) + idle_us
 
@@ -113,7 +111,7 @@ def _can_change(piece: Advice, found: RunChanges) -> bool:
     return bool(kinds) or found.is_rearranged
 
 
-def _title(piece: Piece) -> str:
+def _title(piece: Advice) -> str:
     return f"{piece.code} in {piece.module}" if piece.module else piece.code
 
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from xtrace.analysis.program_changes import RunChanges
 from xtrace.analysis.program_pairs import RunPrograms
+from xtrace.analysis.split import step_split
 from xtrace.hlo.cost import Costs
 from xtrace.hlo.cost.model import total
-from xtrace.reports.heading import Fact
-from xtrace.reports.steps import Split
+from xtrace.reports.document import Fact
 from xtrace.reports.utilization import Utilization, amount
 from xtrace.store.merge.view import View
 
@@ -28,7 +28,7 @@ class FlopsChange(NamedTuple):
     @classmethod
     def per_step(cls, old: View, new: View) -> FlopsChange | None:
         """The figures of the two summaries."""
-        was, now = (Utilization.of(view, Split.of(view)) for view in (old, new))
+        was, now = (Utilization.of(view, step_split(view)) for view in (old, new))
         if was is None or now is None:
             return None
         is_partial = min(was.coverage, now.coverage) < _NEARLY_ALL

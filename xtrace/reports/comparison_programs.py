@@ -19,10 +19,24 @@ from xtrace.hlo.differences.variants import family
 from xtrace.hlo.naming.stack_paths import common_start
 from xtrace.reports.comparison_blocks import Block, blocks_of, folded, pattern, whole_lines
 from xtrace.reports.comparison_lines import Line, Themes, lines_of
-from xtrace.reports.heading import Fact
+from xtrace.reports.document import (
+    Document,
+    Fact,
+    Hint,
+    Section,
+    TextColumn,
+    TextRow,
+    TextTable,
+    compose,
+)
+from xtrace.reports.report import (
+    Report,
+    facts_section,
+)
 from xtrace.store.merge.view import View
 
 SAME, REARRANGED, CHANGED, UNKNOWN = "same", "rearranged", "changed", "unknown"
+PROGRAM_TITLE = "Changes of the program"
 _MOST_OTHERS = 6
 _MOST_BLOCKS_IN_JSON = 50
 _MOST_ROWS_IN_JSON = 200
@@ -33,8 +47,8 @@ _MOST_SKIPPED_SHARE = 0.01  # of the op time, for the rest to be called the same
 _MOST_OF_A_LINE = 0.9
 
 
-@dataclass(frozen=True)
-class ProgramChanges:
+@dataclass(frozen=True, repr=False)
+class ProgramChanges(Report):
     verdict: str
     text: str  # the verdict in a sentence, with the largest change
     table: Rows = field(default_factory=lambda: Rows.of_records(CHANGES, []))
@@ -102,6 +116,13 @@ class ProgramChanges:
             f"The ops of {some(self.same_ops, 2)} are the same, so that time changed with "
             f"{arguments}the machine, the input or the ops nearby."
         )
+
+    def document(self) -> Document:
+        rows = [TextRow([module], lines=lines) for module, lines in self.under.items()]
+        rows += [TextRow([block.title], lines=block.lines) for block in self.others]
+        table = TextTable(rows, [TextColumn("module", "name", kept_start=0)], needs_heads=False)
+        changes = Section("program", PROGRAM_TITLE, [table, Hint(self.left_out)])
+        return compose(facts_section(self.facts), changes)
 
     def record(self) -> dict[str, Any]:
         return {

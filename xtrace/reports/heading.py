@@ -12,15 +12,11 @@ from xtrace.base.notes import Note
 from xtrace.base.wording import count, percent
 from xtrace.diagnosis.checks import framework
 from xtrace.diagnosis.checks.finding import Finding
+from xtrace.reports.document import Fact
 from xtrace.reports.holdings import holdings
 from xtrace.store.merge.view import View
 
 JSON_SCHEMA = 1
-
-
-class Fact(NamedTuple):
-    label: str
-    text: str
 
 
 @dataclass(frozen=True)

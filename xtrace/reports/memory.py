@@ -14,7 +14,7 @@ from xtrace.base.errors import XtraceError
 from xtrace.base.notes import Note
 from xtrace.base.rows import Rows
 from xtrace.base.tables import TABLES
-from xtrace.base.wording import percent, printable, some
+from xtrace.base.wording import percent, some
 from xtrace.diagnosis.checks.finding import Finding
 from xtrace.diagnosis.checks.integrity import damaged_capture
 from xtrace.diagnosis.checks.out_of_memory import refused_program
@@ -22,9 +22,22 @@ from xtrace.hlo.buffers.footprint import Footprint
 from xtrace.hlo.buffers.replay import MAIN_MEMORY, ContradictionError, peak_of
 from xtrace.hlo.identity import ProgramKey
 from xtrace.reports import memory_notes
-from xtrace.reports.heading import JSON_SCHEMA, Capture, Fact, remarks_record
+from xtrace.reports.document import (
+    Document,
+    Fact,
+    compose,
+)
+from xtrace.reports.heading import JSON_SCHEMA, Capture, remarks_record
 from xtrace.reports.memory_moment import Moment
 from xtrace.reports.memory_schedule import Schedule, schedule_of
+from xtrace.reports.memory_sections import moment_sections
+from xtrace.reports.report import (
+    Report,
+    errors_section,
+    facts_section,
+    notes_section,
+    warnings_section,
+)
 from xtrace.store.merge.view import View
 
 _SPACE_NAMES = {5: "host memory"}
@@ -42,7 +55,7 @@ class Space(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Memory:
+class Memory(Report):
     """All bytes are those of one device. Without `peak`, the notes say why there is none."""
 
     run: str
@@ -226,14 +239,14 @@ class Memory:
             share = peak.padding_bytes / (peak.selected_bytes or 1)
             yield Fact("Tiles", f"{size_text(peak.padding_bytes)} ({percent(share)}) is padding")
 
-    def __repr__(self) -> str:
-        lines = [f"{label:<7}{text}" for label, text in self.facts]
-        if self.peak:
-            lines += filter(None, [self.peak.headline])
-            lines += (f"{size_text(k.bytes):>11}  {k.label}" for k in self.peak.main_kinds)
-        lines += (f"{found.severity}: {found.code}: {found.message}" for found in self.findings)
-        lines += (f"Note: {note.message}" for note in self.notes)
-        return "\n".join(map(printable, lines))
+    def document(self) -> Document:
+        return compose(
+            facts_section(self.facts),
+            errors_section(self.findings),
+            *(moment_sections(self.peak) if self.peak and self.peak.kinds else ()),
+            warnings_section(self.findings),
+            notes_section(self.notes),
+        )
 
     def record(self) -> dict[str, Any]:
         """As `xtrace memory --format json` prints it."""

@@ -11,10 +11,20 @@ from xtrace.base.byte_sizes import size_text
 from xtrace.base.rows import Rows
 from xtrace.base.tables import MEMORY_DIFF, TABLES
 from xtrace.base.wording import count
+from xtrace.reports.document import (
+    FILL,
+    Hint,
+    Section,
+    TextColumn,
+    TextRow,
+    TextTable,
+)
 from xtrace.store.merge.view import View
 
-MEMORY_HEAD = ("old", "new", "change", "self")
-MEMORY_TITLE = "Memory at the peak"
+_COLUMNS = (
+    TextColumn("module", "name", FILL, kept_start=0),
+    *(TextColumn(head, width=12) for head in ("old", "new", "change", "self")),
+)
 _MOST_ROWS = 8
 _LEAST_SHARE = 0.005  # of the old peak
 
@@ -24,7 +34,7 @@ class MemoryChange:
     old: ProgramPeak
     new: ProgramPeak
     modules: Rows
-    shown: list[tuple[str, ...]]  # a module, and its cells under MEMORY_HEAD
+    shown: list[tuple[str, ...]]  # the cells of each row that is printed
     left_out: str
 
     @classmethod
@@ -56,6 +66,10 @@ class MemoryChange:
         if not self.delta_bytes:
             return f"{new} at the peak of {names}, as before"
         return f"{old} to {new}, {size_text(self.delta_bytes, signed=True)} at the peak of {names}"
+
+    def section(self) -> Section:
+        table = TextTable([TextRow(cells, subject=cells[0]) for cells in self.shown], _COLUMNS)
+        return Section("memory", "Memory at the peak", [table, Hint(self.left_out)])
 
     def record(self) -> dict[str, Any]:
         return {

@@ -6,16 +6,17 @@ import math
 
 from xtrace.analysis.census import census
 from xtrace.analysis.peaks import largest_peak
+from xtrace.analysis.split import step_split
+from xtrace.analysis.steps import step_time
 from xtrace.base.arrays import PS_PER_US
 from xtrace.diagnosis import checks
-from xtrace.reports.steps import Split, Step
 from xtrace.reports.utilization import Utilization
 from xtrace.store.merge.view import View
 
 
 def metrics(view: View, whole: View) -> dict[str, float]:
     """What is unknown has no key, since a logger would plot a zero and refuse a None."""
-    step, split, peak, cores = Step.of(view), Split.of(view), largest_peak(view), census(whole)
+    step, split, peak, cores = step_time(view), step_split(view), largest_peak(view), census(whole)
     severities = [finding.severity for finding in checks.findings(whole)]
     figures: dict[str, float | None] = {}
     if step:

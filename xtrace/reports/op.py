@@ -20,7 +20,22 @@ from xtrace.hlo.frames import Frame, Stack, parse_stack
 from xtrace.hlo.instruction import WRAPPER_OPCODES, Instruction
 from xtrace.hlo.kinds import main_member
 from xtrace.hlo.scopes.model import OTHER, UNSCOPED
-from xtrace.reports.heading import JSON_SCHEMA, Fact, Filter, TimeBasis
+from xtrace.reports.document import (
+    Code,
+    Document,
+    Fact,
+    Section,
+    TextColumn,
+    TextRow,
+    TextTable,
+    compose,
+)
+from xtrace.reports.heading import JSON_SCHEMA, Filter, TimeBasis
+from xtrace.reports.report import (
+    Report,
+    facts_section,
+    notes_section,
+)
 from xtrace.reports.utilization import amount
 from xtrace.store.merge.programs import programs_of
 from xtrace.store.merge.view import View
@@ -29,10 +44,16 @@ _SUMMED = ("count", "self_us", "total_us", "per_step_us", "share", "per_step_sha
 _LONGEST_SHAPE = 300
 # Of the notes on the whole run, those that bear on how to read one op.
 _RUN_NOTES = ("newest-run", "no-times", "invented-times", "unoptimized")
+_MOST_ROWS, _MOST_HLO_LINES, _MOST_FRAMES = 24, 32, 16
+_MEMBER_HEADS = ("name", "opcode", "shape", "module", "line")
+_NEIGHBOUR_HEADS = ("name", "kind", "shape", "module", "time")
+# An op's name is never cut, since it is typed in again. Paths differ at their ends.
+_KEPT_STARTS = (None, 1.0, 1.0, 0.0, 0.0)
+_FRAME_COLUMNS = (TextColumn("function", "name"), TextColumn("line", "name", tone="aside"))
 
 
 @dataclass(frozen=True, repr=False)
-class OpReport:
+class OpReport(Report):
     about: Brief
     program: str
     figures: dict[str, Any]  # its row of the table `ops`; empty if it has none
@@ -45,6 +66,7 @@ class OpReport:
     hlo: str  # its line, and for a fusion the computations that it calls
     stack: Stack  # from the innermost frame outward
     notes: list[Note]
+    show_all: bool = False  # otherwise a terminal cuts long lists and names short
 
     @classmethod
     def of(cls, view: View, whole: View, name: str, program: str | None) -> OpReport:
@@ -175,8 +197,47 @@ class OpReport:
             "coded_notes": [note.record() for note in self.notes],
         }
 
-    def __repr__(self) -> str:
-        return f"<xtrace op: {'; '.join(fact.text for fact in self.facts[:4])}>"
+    @property
+    def member_cells(self) -> list[tuple[str, ...]]:
+        """The name, opcode, shape, module and line of each member."""
+        return [
+            (m["member"], m["opcode"], m["shape"] or "", _module_text(m["module"]), m["source"])
+            for m in self.members
+        ]
+
+    def document(self) -> Document:
+        lines, frames = (None, None) if self.show_all else (_MOST_HLO_LINES, _MOST_FRAMES)
+        rows = [TextRow([frame.function, frame.place]) for frame in self.stack]
+        stack = TextTable(rows, _FRAME_COLUMNS, needs_heads=False, most_rows=frames, noun="frame")
+        return compose(
+            facts_section(self.facts),
+            self._listed("member", _MEMBER_HEADS, self.member_cells),
+            self._listed("operand", _NEIGHBOUR_HEADS, list(map(_neighbour_cells, self.operands))),
+            self._listed("user", _NEIGHBOUR_HEADS, list(map(_neighbour_cells, self.users))),
+            Section("hlo", "HLO", [Code(self.hlo.split("\n") if self.hlo else [], lines)]),
+            Section("stack", "Python stack, the innermost frame first", [stack]),
+            notes_section(self.notes),
+        )
+
+    def _listed(self, noun: str, heads: Sequence[str], cells: list[tuple[str, ...]]) -> Section:
+        """Without the columns that are empty."""
+        used = [at for at in range(len(heads)) if any(row[at] for row in cells)]
+        columns = [
+            TextColumn(heads[at], "name", kept_start=None if self.show_all else _KEPT_STARTS[at])
+            for at in used
+        ]
+        rows = [TextRow([row[at] for at in used]) for row in cells]
+        table = TextTable(rows, columns, most_rows=None if self.show_all else _MOST_ROWS, noun=noun)
+        return Section(f"{noun}s", f"{noun.title()}s", [table])
+
+
+def _neighbour_cells(op: Brief) -> tuple[str, ...]:
+    time = "" if op.time_us is None else duration(op.time_us)
+    return op.op, op.kind or op.opcode or "", op.shape or "", _module_text(op.module), time
+
+
+def _module_text(path: str) -> str:
+    return "" if path == UNSCOPED else path
 
 
 def _figures(rows: list[dict[str, Any]]) -> dict[str, Any]:

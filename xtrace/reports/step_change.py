@@ -10,11 +10,10 @@ import numpy as np
 
 from xtrace.analysis import noise
 from xtrace.analysis.diff import ROUNDING
-from xtrace.analysis.steps import periods
+from xtrace.analysis.steps import periods, step_time
 from xtrace.base.arrays import PS_PER_US, Floats
 from xtrace.base.wording import duration, percent
 from xtrace.reports.heading import known
-from xtrace.reports.steps import Step
 from xtrace.store.merge.view import View
 
 _WIDE_NOISE = 1.25  # a factor; a change within such noise may be chance or a large regression
@@ -86,7 +85,7 @@ class StepChange(NamedTuple):
     def of(cls, old: View, new: View) -> StepChange:
         change = cls.of_periods(periods(old) / PS_PER_US, periods(new) / PS_PER_US)
         # Where cores have different steps, the mean of the summary weighs each core alike.
-        was, now = (step.mean_us if step else math.nan for step in (Step.of(old), Step.of(new)))
+        was, now = (step.mean_us if step else math.nan for step in (step_time(old), step_time(new)))
         return cls(new.basis.series, change.median, change.mean._replace(old_us=was, new_us=now))
 
     @classmethod

@@ -6,45 +6,63 @@ from dataclasses import dataclass
 from typing import Any
 
 from xtrace.analysis import steps
+from xtrace.analysis.idle import Pause, pauses
 from xtrace.analysis.modules import modules
 from xtrace.analysis.peaks import ProgramPeak, largest_peak
+from xtrace.analysis.split import Split, step_split
+from xtrace.analysis.steps import StepTime, step_time
 from xtrace.base.arrays import PS_PER_US
 from xtrace.base.notes import Note
 from xtrace.base.rows import Rows
-from xtrace.base.wording import duration, percent
+from xtrace.base.wording import duration
 from xtrace.diagnosis import checks
+from xtrace.diagnosis.causes import advise
+from xtrace.diagnosis.causes.advice import Advice
 from xtrace.diagnosis.checks.finding import Finding
 from xtrace.diagnosis.checks.notes import notes
 from xtrace.reports import tree, utilization
-from xtrace.reports.advice import Piece, pieces, unread_notes
+from xtrace.reports.advice import advice_section, brief_advice_section, unread_notes
 from xtrace.reports.budget import Item, budget, condensed
+from xtrace.reports.document import (
+    Document,
+    Fact,
+    Section,
+    compose,
+)
 from xtrace.reports.heading import (
     JSON_SCHEMA,
     Capture,
-    Fact,
     Filter,
     TimeBasis,
     known,
     remarks_record,
 )
-from xtrace.reports.steps import Pause, Split, Step, describe_steps, pauses
+from xtrace.reports.report import (
+    Report,
+    errors_section,
+    facts_section,
+    findings_section,
+    notes_section,
+    warnings_section,
+)
+from xtrace.reports.steps import describe_steps, pause_record, pause_text, split_fact
+from xtrace.reports.summary_sections import budget_section, series_section, tree_section
 from xtrace.reports.utilization import Limit, Utilization
 from xtrace.store.merge.view import View
 
-SERIES_HEAD = ("Series", "steps", "median", "p99", "device time", "share")
-_MOST_ADVICE = 3
+_MOST_ADVICE = _MOST_PAUSES = 3
 # The tree makes room for advice and findings, so that all fit one screen.
 _LINES_OF_A_REMARK = 5
 _LEAST_TREE_ROWS = 10
 _NOTEWORTHY_OVERLAP = 0.01  # of the busy time
 
 
-@dataclass(frozen=True)
-class Summary:
+@dataclass(frozen=True, repr=False)
+class Summary(Report):
     capture: Capture
     filter: Filter | None
     basis: TimeBasis
-    step: Step | None
+    step: StepTime | None
     steps_text: str
     steps_detail: str  # the same without the median
     split: Split | None
@@ -52,7 +70,7 @@ class Summary:
     series: Rows
     pauses: list[Pause]
     budget: list[Item]
-    advice: list[Piece]
+    advice: list[Advice]
     op_time_us: float  # of all ops, on the basis
     overlap_us: float  # by how much that passes the time in which ops ran
     modules: Rows
@@ -61,12 +79,13 @@ class Summary:
     findings: list[Finding]
     notes: list[Note]
     peak: ProgramPeak | None  # the largest of the selected programs
+    is_folded: bool
 
     @classmethod
     def of(cls, view: View, whole: View, depth: int | None, is_folded: bool) -> Summary:
-        split, table, op_time = Split.of(view), modules(view), view.all_op_time / PS_PER_US
+        split, table, op_time = step_split(view), modules(view), view.all_op_time / PS_PER_US
         overlap = _overlap(view, split)
-        use, advice, findings = Utilization.of(view, split), pieces(view), checks.findings(whole)
+        use, advice, findings = Utilization.of(view, split), advise(view), checks.findings(whole)
         above_the_tree = min(len(advice), _MOST_ADVICE) + len(findings)
         rows = max(tree.MOST_ROWS - _LINES_OF_A_REMARK * above_the_tree, _LEAST_TREE_ROWS)
         folded = tree.fold(view, depth, is_folded, rows)
@@ -74,13 +93,13 @@ class Summary:
             capture=Capture.of(whole),
             filter=Filter.of(view, whole),
             basis=TimeBasis.of(view),
-            step=Step.of(view),
+            step=step_time(view),
             steps_text=describe_steps(view),
             steps_detail=describe_steps(view, with_median=False),
             split=split,
             utilization=use,
             series=steps.series(view),
-            pauses=list(pauses(view)),
+            pauses=pauses(view)[:_MOST_PAUSES],
             budget=budget(view, split, is_folded and depth is None) if split else [],
             advice=advice,
             op_time_us=op_time,
@@ -96,6 +115,7 @@ class Summary:
                 *notes(whole),
             ],
             peak=largest_peak(view),
+            is_folded=is_folded,
         )
 
     @property
@@ -104,11 +124,11 @@ class Summary:
         if self.capture.has_ops:
             facts.append(Fact("Steps", self.steps_text))
         if self.split:
-            label, text = self.split.fact
+            label, text = split_fact(self.split)
             facts.append(Fact(label, f"{text}, of all ops" if self.hides_ops else text))
         if self.utilization:
             facts.append(self.utilization.fact)
-        facts += [Fact("Pause", pause.text) for pause in self.pauses]
+        facts += [Fact("Pause", pause_text(pause)) for pause in self.pauses]
         if self.peak:
             whose = ", the largest of all series" if len(self.series) > 1 else ""
             facts.append(Fact("Memory", self.peak.text + whose))
@@ -118,47 +138,35 @@ class Summary:
     def hides_ops(self) -> bool:
         return self.filter is not None and self.filter.hides_ops
 
-    @property
-    def has_limits(self) -> bool:
-        return any(limit.resource for limit in self.limits)
+    def document(self) -> Document:
+        """About one screen. The budget is condensed, and only the first advice is given."""
+        return compose(
+            facts_section(self.facts),
+            errors_section(self.findings),
+            series_section(self.series, self.basis),
+            self.split and budget_section(condensed(self.budget), self.split),
+            *self._further_sections(),
+            brief_advice_section(self.advice, _MOST_ADVICE),
+            warnings_section(self.findings),
+            tree_section(self.tree, self.limits, self.basis),
+            notes_section(self.notes, self.is_folded),
+        )
 
-    @property
-    def limits_hint(self) -> str:
-        return utilization.limits_hint(self.limits)
+    def page(self) -> Document:
+        """For the HTML export and the dashboard, which have room for all, and trees of their own."""
+        return compose(
+            facts_section(self.facts),
+            findings_section(self.findings),
+            series_section(self.series, self.basis),
+            self.split and budget_section(self.budget, self.split),
+            *self._further_sections(),
+            advice_section(self.advice) if self.advice else None,
+            notes_section(self.notes),
+        )
 
-    @property
-    def budget_title(self) -> str:
-        return f"Where {self.split.whole} goes" if self.split else ""
-
-    @property
-    def shown_budget(self) -> list[Item]:
-        return condensed(self.budget)
-
-    @property
-    def series_cells(self) -> list[tuple[str, ...]]:
-        """Under SERIES_HEAD, where there is more than one series."""
-        return [
-            (
-                row["series"],
-                f"{row['count']:,}",
-                *(duration(row[time]) for time in ("p50_us", "p99_us", "busy_us")),
-                percent(row["share"]),
-            )
-            for row in (self.series.records() if len(self.series) > 1 else ())
-        ]
-
-    @property
-    def series_hint(self) -> str:
-        return f"The other figures are for {self.basis.series}. --series NAME shows another kind of step."
-
-    @property
-    def top_advice(self) -> list[Piece]:
-        return self.advice[:_MOST_ADVICE]
-
-    @property
-    def advice_hint(self) -> str:
-        rest = len(self.advice) - len(self.top_advice)
-        return f"`xtrace advise` has {rest} more, and the ops of each." if rest else ""
+    def _further_sections(self) -> list[Section | None]:
+        """Those that follow the budget on every surface."""
+        return []
 
     def record(self) -> dict[str, Any]:
         """As `xtrace summarize --format json` prints it."""
@@ -173,7 +181,7 @@ class Summary:
             "split": self.split and self.split.record(),
             **utilization.record(self.utilization),
             "series": self.series.records(),
-            "pauses": [pause._asdict() for pause in self.pauses],
+            "pauses": [pause_record(pause) for pause in self.pauses],
             "budget": [item._asdict() for item in self.budget],
             "advice": [piece.record() for piece in self.advice],
             "op_time_us": known(self.op_time_us),
@@ -200,7 +208,7 @@ def one_line(view: View, whole: View) -> str:
 def _overlap(view: View, split: Split | None) -> float:
     if split is None or all(core.summary.device.kind == "tpu" for core in view.cores):
         return 0.0  # a TPU core runs one op at a time
-    busy = split.compute.time_us + split.communication.time_us
+    busy = split.compute_us + split.communication_us
     overlap = view.all_op_time / PS_PER_US - busy
     return overlap if overlap > _NOTEWORTHY_OVERLAP * busy else 0.0
 

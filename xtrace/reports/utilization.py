@@ -11,12 +11,13 @@ import numpy as np
 
 from xtrace.analysis import efficiency
 from xtrace.analysis.census import devices_per_core
+from xtrace.analysis.split import Split
 from xtrace.base.arrays import PS_PER_US, Floats, ratio
 from xtrace.base.notes import Note
 from xtrace.base.wording import count, percent
 from xtrace.hlo.scopes.model import RECOMPUTE
-from xtrace.reports.heading import Fact, known
-from xtrace.reports.steps import Split
+from xtrace.reports.document import Fact
+from xtrace.reports.heading import known
 from xtrace.store.merge.view import View
 
 _NEARLY_ALL = 0.95
@@ -25,7 +26,6 @@ _NOTEWORTHY_SHARE = 0.01
 _US_PER_S = 1e6
 _PREFIXES = ("", "k", "M", "G", "T", "P", "E")
 _RESOURCES = {"compute": "FLOPs", "memory": "HBM"}
-PEAK_HEAD = "of peak"
 
 
 def amount(value: float, unit: str) -> str:
@@ -161,16 +161,10 @@ class Limit(NamedTuple):
     is_partial: bool = False  # the share is of only some of the row's time
 
     @property
-    def figure(self) -> str:
-        return percent(self.share) if self.resource else ""
-
-    @property
-    def mark(self) -> str:
-        return "*" if self.is_partial else " "
-
-    @property
     def text(self) -> str:
-        return f"{self.figure}{self.mark.strip()} {self.resource}".strip()
+        """Padded, so that the figures of a column line up. A star marks a partial share."""
+        mark = "*" if self.is_partial else " "
+        return f"{percent(self.share)}{mark}{self.resource:<5}" if self.resource else ""
 
     def record(self) -> dict[str, Any]:
         return {"peak_share": known(self.share), "peak_of": self.resource or None}
@@ -194,9 +188,3 @@ def _limits(view: View, done: efficiency.Work) -> Iterator[Limit]:
             yield Limit(float(shares[peak][row]), _RESOURCES[peak], coverage < _NEARLY_ALL)
         else:
             yield Limit()
-
-
-def limits_hint(shown: Sequence[Limit]) -> str:
-    if not any(own.is_partial for own in shown):
-        return ""
-    return "* Counts only the ops whose cost is known."

@@ -14,10 +14,10 @@ from xtrace.base.rows import Rows
 from xtrace.base.wording import count, duration, printable
 from xtrace.plots import colours, diff_figure
 from xtrace.reports import PHASES, Comparison
-from xtrace.reports.comparison import PROGRAM_TITLE
-from xtrace.reports.memory_change import MEMORY_HEAD, MEMORY_TITLE
+from xtrace.reports.comparison_programs import PROGRAM_TITLE
+from xtrace.reports.document import Facts, Hint, Notes
 from xtrace.reports.step_change import Change
-from xtrace_dash import grids, widgets
+from xtrace_dash import cards, grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Library, Run
 from xtrace_dash.pages.nothing import why_no_ops
@@ -135,37 +135,16 @@ def _remarks(comparison: Comparison) -> list[html.Div]:
         *comparison.flops_facts,
         *comparison.memory_facts,
     ]
-    remarks = [
-        *facts,
-        *(("Note", note.message) for note in comparison.notes if note.code != "newest-run"),
-    ]
-    lines = [
-        html.P([html.B(f"{lead} "), widgets.for_the_page(text)], className="aside")
-        for lead, text in remarks
-    ]
+    notes = [note for note in comparison.notes if note.code != "newest-run"]
+    lines = cards.body([Facts(facts), Notes(notes)])
     return [html.Div(lines, className="remarks")] if lines else []
 
 
 def _program(comparison: Comparison) -> list[html.Section]:
     """What changed in each module, and the advice that came or went with it."""
     programs, advice = comparison.programs, comparison.advice
-    rows = [
-        html.Tr(
-            [
-                html.Td(printable(title)),
-                html.Td(time, className="aside"),
-                html.Td([html.Div(printable(line)) for line in lines]),
-            ]
-        )
-        for title, time, lines in comparison.explained
-    ]
-    body: list[Any] = [html.Table(html.Tbody(rows), className="explained")] if rows else []
-    for line in advice.lines if advice else ():
-        details: list[Any] = [printable(f". {line.message} "), html.I(printable(line.remedy))]
-        lead: list[Any] = [html.B(f"{line.lead}: "), printable(line.title)]
-        body.append(html.P([*lead, *details] if line.is_new else lead))
-    if programs.same_ops:
-        body.append(html.P(printable(programs.same_ops_remark), className="aside"))
+    came_or_went = advice.section().blocks if advice else ()
+    body = cards.body([comparison.explained, *came_or_went, Hint(programs.same_ops_remark)])
     if not body and not len(programs.table):
         return []
     hint = f"the largest of {count(len(programs.table), 'change')}"
@@ -176,11 +155,8 @@ def _program(comparison: Comparison) -> list[html.Section]:
 def _memory(comparison: Comparison) -> list[html.Section]:
     if not comparison.memory or not comparison.memory.shown:
         return []
-    head = html.Tr([html.Th(text.title()) for text in ("module", *MEMORY_HEAD)])
-    rows = [html.Tr([html.Td(printable(cell)) for cell in row]) for row in comparison.memory.shown]
-    table = html.Table([html.Thead(head), html.Tbody(rows)], className="plain")
     hint, csv = "the largest changes, on one device", widgets.csv("memory_diff")
-    return [widgets.card(MEMORY_TITLE, table, hint, csv, area="memory-change")]
+    return [cards.card(comparison.memory.section()._replace(key="memory-change"), hint, csv)]
 
 
 def _table(table: Rows, basis: str) -> html.Section:

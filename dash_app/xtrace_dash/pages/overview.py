@@ -12,8 +12,8 @@ from xtrace.base.wording import count, duration, percent, printable
 from xtrace.plots import colours, core_figures, roofline_figure
 from xtrace.plots.style import distinct_names
 from xtrace.reports import Breakdown, Summary
-from xtrace.reports.summary import SERIES_HEAD
-from xtrace_dash import grids, widgets
+from xtrace.reports.document import Facts, Notes, Section
+from xtrace_dash import cards, grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Library
 from xtrace_dash.pages import advice
@@ -22,6 +22,8 @@ from xtrace_dash.pages.nothing import why_no_ops
 from xtrace_dash.query import Query
 from xtrace_dash.standing import notes_of
 
+# Any other section of the summary becomes a card under the advice.
+_PLACED = ("facts", "findings", "series", "budget", "advice", "notes")
 _MOST_MODULES = 9
 _MOST_KINDS = 5
 _MOST_ROWS = 200
@@ -52,7 +54,8 @@ _IDLE = (
 def page(library: Library, query: Query) -> Any:
     run = library.run(query.run)
     trace, summary = run.select(query.filters), run.summary(query.filters)
-    breakdown, findings = trace.breakdown(), _findings(summary)
+    sections = {section.key: section for section in summary.page()}
+    breakdown, findings = trace.breakdown(), _findings(summary, sections.get("findings"))
     if not summary.capture.has_ops:
         threads = trace.rows("threads").head(_MOST_ROWS)
         columns = [
@@ -105,9 +108,10 @@ def page(library: Library, query: Query) -> Any:
     return html.Div(
         [
             html.Div(_tiles(summary), className="tiles"),
-            *_series(summary),
+            *_series(summary, sections.get("series")),
             html.Div([findings, cores], className="row halves"),
             advice.card(trace.advice_report()),
+            *(cards.card(own) for key, own in sections.items() if key not in _PLACED),
             html.Div(
                 [time, _budget(summary, breakdown), _heaviest(breakdown)],
                 className="row charts",
@@ -153,47 +157,29 @@ def _rooflines(breakdown: Breakdown) -> list[html.Div]:
     return [html.Div(cards, className="row halves rooflines", style=style)] if cards else []
 
 
-def _series(summary: Summary) -> list[html.Section]:
-    if not summary.series_cells:
+def _series(summary: Summary, section: Section | None) -> list[html.Section]:
+    def link(name: str) -> list[Any]:
+        return [widgets.action(printable(name), {"series": name}, className="link")]
+
+    if section is None:
         return []
-    head = html.Tr([html.Th(heading.capitalize()) for heading in SERIES_HEAD])
-    rows = [
-        html.Tr(
-            [
-                html.Td(widgets.action(printable(name), {"series": name}, className="link")),
-                *map(html.Td, cells),
-            ]
-        )
-        for name, *cells in summary.series_cells
-    ]
-    table = html.Table([html.Thead(head), html.Tbody(rows)], className="plain")
     hint = widgets.hint(
         f"times are of {summary.basis.series}; click another to see its own",
         widgets.ALL_OPS if summary.hides_ops else "",
     )
-    return [widgets.card("Kinds of step", table, hint, widgets.csv("series"), area="series")]
-
-
-def _findings(summary: Summary) -> html.Section:
-    found = summary.findings
-    items: list[Any] = [
-        html.Div(
-            [
-                html.Div([widgets.badge(finding), " ", printable(finding.message)]),
-                html.P([html.B("Remedy "), printable(finding.remedy)]),
-                widgets.finding_link(finding),
-            ],
-            className=f"finding {finding.severity}",
-        )
-        for finding in found
+    return [
+        cards.card(section._replace(title="Kinds of step"), hint, widgets.csv("series"), links=link)
     ]
-    if not found:
-        items = [
-            html.Div("No check found anything wrong with this run.", className="finding clean")
-        ]
-    remarks = [("Pause ", pause.text) for pause in summary.pauses]
-    remarks += [("Note ", note.message) for note in notes_of(summary)]
-    items += [html.P([html.B(lead), printable(text)], className="aside") for lead, text in remarks]
+
+
+def _findings(summary: Summary, found: Section | None) -> html.Section:
+    items: list[Any] = [
+        html.Div("No check found anything wrong with this run.", className="finding clean")
+    ]
+    if found:
+        items = cards.body(found.blocks, lambda finding: [widgets.finding_link(finding)])
+    pauses = [fact for fact in summary.facts if fact.label == "Pause"]
+    items += cards.body([Facts(pauses), Notes(notes_of(summary))])
     hint = f"of the whole run: {printable(summary.capture.title)}"
     return widgets.card("Findings", items, hint, widgets.csv("findings") if found else None)
 
@@ -214,7 +200,7 @@ def _budget(summary: Summary, breakdown: Breakdown) -> html.Section:
         )
         for item in summary.budget
     ]
-    title = summary.budget_title
+    title = f"Where {summary.split.whole} goes" if summary.split else ""
     kinds = [
         html.Div(
             [

@@ -8,7 +8,7 @@ from xtrace.analysis.efficiency import op_costs
 from xtrace.base.arrays import PS_PER_US
 from xtrace.base.wording import clipped, count, duration, percent
 from xtrace.diagnosis.causes.advice import Advice
-from xtrace.diagnosis.causes.subject import Subject
+from xtrace.diagnosis.causes.op_profile import OpProfile
 
 _MOST_OF_PEAK = 0.25
 _LEAST_OP_US = 50  # a shorter op is far from its floor because starting it takes time
@@ -17,19 +17,19 @@ _MOST_PIECES = 3
 _LONGEST_NAME = 48
 
 
-def below_floor(subject: Subject) -> Iterator[Advice]:
-    if subject.step is None:
+def below_floor(profile: OpProfile) -> Iterator[Advice]:
+    if profile.step is None:
         return
-    view, ops, floor_us = subject.view, subject.ops, subject.floor_us
+    view, ops, floor_us = profile.view, profile.ops, profile.floor_us
     is_long = view.op_time / PS_PER_US >= _LEAST_OP_US * view.op_executions
     # An op that neither computes nor touches main memory has no floor to speak of.
-    is_slow = (floor_us > 0) & (floor_us < _MOST_OF_PEAK * subject.op_us)
-    chosen = is_slow & is_long & subject.unclaimed & ops.is_compute & ~ops.is_copy
-    for group in list(subject.groups(chosen, subject.op_us - floor_us))[:_MOST_PIECES]:
-        if group.weight < _LEAST_SHARE * subject.step.length_us:
+    is_slow = (floor_us > 0) & (floor_us < _MOST_OF_PEAK * profile.op_us)
+    chosen = is_slow & is_long & profile.unclaimed & ops.is_compute & ~ops.is_copy
+    for group in list(profile.groups(chosen, profile.op_us - floor_us))[:_MOST_PIECES]:
+        if group.weight < _LEAST_SHARE * profile.step.length_us:
             return
         first = group.ops[0]
-        time_us, least_us = (float(us[group.rows].sum()) for us in (subject.op_us, floor_us))
+        time_us, least_us = (float(us[group.rows].sum()) for us in (profile.op_us, floor_us))
         which = name = clipped(ops.op[first], _LONGEST_NAME)
         verb = "takes"
         if others := len(group.ops) - 1:
@@ -38,7 +38,7 @@ def below_floor(subject: Subject) -> Iterator[Advice]:
             "below-floor",
             f"{which} {verb} {duration(time_us)}, where FLOPs and bytes need {duration(least_us)}: "
             f"{percent(least_us / time_us)} of peak.",
-            f"{_what_to_try(subject, first)} `xtrace op {name}` shows its shapes.",
+            f"{_what_to_try(profile, first)} `xtrace op {name}` shows its shapes.",
             group.module,
             group.source,
             group.weight,
@@ -48,9 +48,9 @@ def below_floor(subject: Subject) -> Iterator[Advice]:
         )
 
 
-def _what_to_try(subject: Subject, row: int) -> str:
-    costs = op_costs(subject.view)
-    if subject.ops.category[row] == "custom-call":
+def _what_to_try(profile: OpProfile, row: int) -> str:
+    costs = op_costs(profile.view)
+    if profile.ops.category[row] == "custom-call":
         return "It is a kernel: tune its block sizes, or try another implementation."
     if costs.compute[row] >= costs.floor[row]:
         return "Try larger matrices with sizes in multiples of 128, at default precision."

@@ -10,7 +10,7 @@ from xtrace.analysis.collectives import waiting_share
 from xtrace.base.arrays import Ints, group_rows
 from xtrace.base.wording import duration, percent
 from xtrace.diagnosis.causes.advice import Advice
-from xtrace.diagnosis.causes.subject import Subject
+from xtrace.diagnosis.causes.op_profile import OpProfile
 from xtrace.hlo.collectives import Collective
 from xtrace.hlo.scopes.model import BACKWARD, FORWARD
 
@@ -25,17 +25,17 @@ _TPU_FLAGS = {
 }
 
 
-def exposed_collective(subject: Subject) -> Iterator[Advice]:
-    step, view = subject.step, subject.view
+def exposed_collective(profile: OpProfile) -> Iterator[Advice]:
+    step, view = profile.step, profile.view
     if step is None or step.communication_us < _LEAST_SHARE * step.length_us:
         return
-    exposed_us = subject.op_us
+    exposed_us = profile.op_us
     # Time spent waiting for a late core is that core's doing, and no overlap wins it back.
     moving_us = exposed_us * (1 - waiting_share(view))
-    rows = np.flatnonzero(subject.ops.is_collective & subject.unclaimed & (exposed_us > 0))
-    kinds = subject.ops.collective.take(rows).map(_kind)
+    rows = np.flatnonzero(profile.ops.is_collective & profile.unclaimed & (exposed_us > 0))
+    kinds = profile.ops.collective.take(rows).map(_kind)
     found = [
-        (subject.group(rows[own], moving_us), kinds[own[0]]) for own in group_rows(kinds.codes)
+        (profile.group(rows[own], moving_us), kinds[own[0]]) for own in group_rows(kinds.codes)
     ]
     cover_us = step.compute_us  # no more can be hidden than there is compute to hide it behind
     for group, kind in sorted(found, key=lambda each: -each[0].weight):
@@ -52,7 +52,7 @@ def exposed_collective(subject: Subject) -> Iterator[Advice]:
         yield Advice(
             "exposed-collective",
             f"{message}.",
-            _remedy(subject, kind, np.array(group.rows)),
+            _remedy(profile, kind, np.array(group.rows)),
             group.module,
             group.source if group.module else "",
             saving_us,
@@ -68,14 +68,14 @@ def _kind(collective: Collective | None) -> str:
     return collective.kind + _ACROSS_SLICES if collective.crosses_slices else collective.kind
 
 
-def _remedy(subject: Subject, kind: str, rows: Ints) -> str:
+def _remedy(profile: OpProfile, kind: str, rows: Ints) -> str:
     if kind.endswith(_ACROSS_SLICES):
         return "Keep only data parallelism across slices, and accumulate gradients before the sum."
-    ops = subject.ops.take(rows)
+    ops = profile.ops.take(rows)
     is_sum = kind in ("all-reduce", "reduce-scatter")
     is_forward = set(ops.phase.values) == {FORWARD}
     # PyTorch names no backward pass unless it is annotated, so there a training step can lack one.
-    may_train = subject.is_pytorch or BACKWARD in subject.ops.phase.values
+    may_train = profile.is_pytorch or BACKWARD in profile.ops.phase.values
     may_sum_gradients = is_sum and may_train and not is_forward
     if may_sum_gradients:
         less = "If it sums gradients, use a larger batch per device. If not, shard the model less."
@@ -83,10 +83,10 @@ def _remedy(subject: Subject, kind: str, rows: Ints) -> str:
         less = "Shard the layers whose results it sums over fewer devices."
     else:
         less = "Give each device a larger batch, or shard over fewer devices."
-    if subject.device == "gpu":
+    if profile.device == "gpu":
         return f"Try XLA_FLAGS=--xla_gpu_enable_latency_hiding_scheduler=true. {less}"
     is_async = any(ops.start_op.values)
     has_flag = kind in _TPU_FLAGS and (may_sum_gradients or not is_sum)
-    if subject.device == "tpu" and has_flag and not is_async:
+    if profile.device == "tpu" and has_flag and not is_async:
         return f"It runs synchronously: try LIBTPU_INIT_ARGS={_TPU_FLAGS[kind]}. {less}"
     return less

@@ -8,7 +8,7 @@ from dataclasses import replace
 from xtrace.analysis.idle import pauses
 from xtrace.base.wording import clipped, count, duration
 from xtrace.diagnosis.causes.advice import Advice
-from xtrace.diagnosis.causes.subject import Subject
+from xtrace.diagnosis.causes.op_profile import OpProfile
 from xtrace.diagnosis.causes.waits import waits
 from xtrace.store.reduce.idle import ANNOTATION, HOST_WAIT, PYTHON
 from xtrace.store.reduce.model import Cause
@@ -23,11 +23,11 @@ _TRACING_REMEDY = (
 )
 
 
-def host_work(subject: Subject) -> Iterator[Advice]:
-    if (step := subject.step) is None:
+def host_work(profile: OpProfile) -> Iterator[Advice]:
+    if (step := profile.step) is None:
         return
-    waited, busy_us = waits(subject.view), step.compute_us + step.communication_us
-    paused = {pause.cause: len(pause.after_steps) for pause in pauses(subject.view)}
+    waited, busy_us = waits(profile.view), step.compute_us + step.communication_us
+    paused = {pause.cause: len(pause.after_steps) for pause in pauses(profile.view)}
     for cause, idle_us in waited.named.items():
         least = _LEAST_PYTHON_SHARE if cause.kind == PYTHON else _LEAST_SHARE
         if idle_us >= least * step.length_us:
@@ -36,7 +36,7 @@ def host_work(subject: Subject) -> Iterator[Advice]:
                 message += f", all in {count(paused[cause], 'long pause')}"
             elif idle_us > busy_us:
                 message += f", longer than the {duration(busy_us)} that it works"
-            found = _advice(f"{message}.", _remedy(subject, cause), idle_us, busy_us)
+            found = _advice(f"{message}.", _remedy(profile, cause), idle_us, busy_us)
             yield replace(found, host_span=cause.name) if cause.kind == ANNOTATION else found
     if waited.tracing >= _LEAST_PYTHON_SHARE * step.length_us:
         message = f"The device idles {duration(waited.tracing)} per step while Python traces it."
@@ -58,16 +58,16 @@ def _where(cause: Cause) -> str:
     return f"while the host is in {clipped(cause.name, _LONGEST_NAME)}"
 
 
-def _remedy(subject: Subject, cause: Cause) -> str:
+def _remedy(profile: OpProfile, cause: Cause) -> str:
     if cause.kind == "transfer":
-        how = "xm.add_step_closure" if subject.is_pytorch else "x.copy_to_host_async()"
+        how = "xm.add_step_closure" if profile.is_pytorch else "x.copy_to_host_async()"
         return f"Read values less often, or one step late ({how})."
     if any(word in cause.name.lower() for word in _SAVING_WORDS):
-        how = "CheckpointManager.save_async" if subject.is_pytorch else "Orbax's AsyncCheckpointer"
+        how = "CheckpointManager.save_async" if profile.is_pytorch else "Orbax's AsyncCheckpointer"
         return f"Save in the background ({how}), or less often."
     if cause.kind == PYTHON and "sleep" in cause.name:
         return "If the job is waiting for requests, nothing is lost. If not, remove the sleep."
-    how = "MpDeviceLoader" if subject.is_pytorch else "a thread that calls jax.device_put"
+    how = "MpDeviceLoader" if profile.is_pytorch else "a thread that calls jax.device_put"
     return (
         f"Do that work while the device runs: prefetch with {how}, and wait for no result "
         "before the next step is launched."

@@ -8,7 +8,7 @@ import numpy as np
 
 from xtrace.base.wording import duration
 from xtrace.diagnosis.causes.advice import Advice
-from xtrace.diagnosis.causes.subject import Subject
+from xtrace.diagnosis.causes.op_profile import OpProfile
 from xtrace.diagnosis.causes.waits import waits
 from xtrace.store.merge.view import View
 
@@ -20,20 +20,20 @@ _NNX_REMEDY = (
 )
 
 
-def launch_bound(subject: Subject) -> Iterator[Advice]:
-    if subject.step and subject.view.basis.has_period:
-        yield from _dispatch(subject, subject.step.length_us)
+def launch_bound(profile: OpProfile) -> Iterator[Advice]:
+    if profile.step and profile.view.basis.has_period:
+        yield from _dispatch(profile, profile.step.length_us)
 
 
-def _dispatch(subject: Subject, step_us: float) -> Iterator[Advice]:
-    waited, launches = waits(subject.view), _launches_per_step(subject.view)
+def _dispatch(profile: OpProfile, step_us: float) -> Iterator[Advice]:
+    waited, launches = waits(profile.view), _launches_per_step(profile.view)
     is_eager = launches >= _MANY_LAUNCHES
     # Between so many launches, what has no name is the Python that leads to the next one.
     idle_us = waited.dispatch + waited.nnx + (waited.unnamed if is_eager else 0)
     if idle_us < _LEAST_DISPATCH_SHARE * step_us:
         return
     programs = f"{launches:,.0f} programs" if launches >= 1.5 else "the next program"
-    remedy = _eager_remedy(subject) if is_eager else _blocking_remedy(subject)
+    remedy = _eager_remedy(profile) if is_eager else _blocking_remedy(profile)
     yield Advice(
         "launch-bound",
         f"The device idles {duration(idle_us)} per step while the host launches {programs}.",
@@ -44,14 +44,14 @@ def _dispatch(subject: Subject, step_us: float) -> Iterator[Advice]:
     )
 
 
-def _eager_remedy(subject: Subject) -> str:
-    if subject.is_pytorch:
+def _eager_remedy(profile: OpProfile) -> str:
+    if profile.is_pytorch:
         return "Make the step one graph: call torch_xla.sync() once, and read no value before it."
     return "Put the whole step under one jax.jit, the optimizer's update included."
 
 
-def _blocking_remedy(subject: Subject) -> str:
-    calls = ".item() or wait=True" if subject.is_pytorch else "block_until_ready or float()"
+def _blocking_remedy(profile: OpProfile) -> str:
+    calls = ".item() or wait=True" if profile.is_pytorch else "block_until_ready or float()"
     return (
         f"Launch the next step before waiting for this one (no {calls} in the loop), or give "
         "each launch more work: a larger batch, or several steps in one scan."

@@ -10,8 +10,8 @@ import numpy as np
 from xtrace.base.arrays import ratio
 from xtrace.base.wording import percent
 from xtrace.diagnosis.causes.advice import Advice
+from xtrace.diagnosis.causes.op_profile import OpGroup, OpProfile
 from xtrace.diagnosis.causes.reading import SLICE_OPCODES, chosen, only_moving, taking, touched
-from xtrace.diagnosis.causes.subject import Group, Subject
 from xtrace.hlo.instruction import Instruction
 from xtrace.hlo.shapes import Shape, dtype_bits
 
@@ -20,28 +20,28 @@ LEAST_US_EACH = 10  # a shorter op is bound by latency, whatever its layout
 _CACHE_LINE_BYTES = 64
 
 
-def loop_stacking(subject: Subject) -> Iterator[Advice]:
-    is_long = ratio(subject.op_us, subject.view.op_executions) >= LEAST_US_EACH
-    is_slow = subject.floor_us <= MOST_BANDWIDTH_SHARE * subject.op_us
-    has_no_floor = np.isnan(subject.floor_us)
+def loop_stacking(profile: OpProfile) -> Iterator[Advice]:
+    is_long = ratio(profile.op_us, profile.view.op_executions) >= LEAST_US_EACH
+    is_slow = profile.floor_us <= MOST_BANDWIDTH_SHARE * profile.op_us
+    has_no_floor = np.isnan(profile.floor_us)
     slicing = {
         row: op
-        for row, (op, work) in only_moving(subject).items()
-        if work & SLICE_OPCODES and is_long[row] and _is_in_loop(subject, row, op)
+        for row, (op, work) in only_moving(profile).items()
+        if work & SLICE_OPCODES and is_long[row] and _is_in_loop(profile, row, op)
     }
-    is_strided = chosen(subject, (row for row, op in slicing.items() if _strided_axis(op)))
-    savings = subject.op_us - np.nan_to_num(subject.floor_us)
+    is_strided = chosen(profile, (row for row, op in slicing.items() if _strided_axis(op)))
+    savings = profile.op_us - np.nan_to_num(profile.floor_us)
     # Without a floor, only the layout shows that the op is slow.
-    for group in subject.groups(is_strided & (is_slow | has_no_floor), savings):
-        yield _advice(subject, group, slicing[group.ops[0]])
-    for group in subject.groups(chosen(subject, slicing) & ~is_strided & is_slow, savings):
-        yield _advice(subject, group, slicing[group.ops[0]])
+    for group in profile.groups(is_strided & (is_slow | has_no_floor), savings):
+        yield _advice(profile, group, slicing[group.ops[0]])
+    for group in profile.groups(chosen(profile, slicing) & ~is_strided & is_slow, savings):
+        yield _advice(profile, group, slicing[group.ops[0]])
 
 
-def _is_in_loop(subject: Subject, row: int, op: Instruction) -> bool:
+def _is_in_loop(profile: OpProfile, row: int, op: Instruction) -> bool:
     if op.computation:
         return not op.computation.program.runs_once(op)
-    return "while/body" in subject.ops.name[row]
+    return "while/body" in profile.ops.name[row]
 
 
 def _strided_axis(op: Instruction) -> tuple[Shape, int] | None:
@@ -63,12 +63,12 @@ def _strided_axis(op: Instruction) -> tuple[Shape, int] | None:
     return None
 
 
-def _advice(subject: Subject, group: Group, op: Instruction) -> Advice:
-    time_us = float(subject.op_us[group.rows].sum())
-    share = float(subject.floor_us[group.rows].sum()) / time_us
+def _advice(profile: OpProfile, group: OpGroup, op: Instruction) -> Advice:
+    time_us = float(profile.op_us[group.rows].sum())
+    share = float(profile.floor_us[group.rows].sum()) / time_us
     is_update = op.shape.size >= max((array.size for array in touched(op)), default=0)
     noun = "dynamic-update-slice op" if is_update else "dynamic-slice op"
-    message = f"In a loop, {taking(subject, group.rows, noun)}"
+    message = f"In a loop, {taking(profile, group.rows, noun)}"
     evidence = {"time_us": time_us}
     if not math.isnan(share):
         message += f" at {percent(share)} of the bandwidth"
@@ -80,12 +80,12 @@ def _advice(subject: Subject, group: Group, op: Instruction) -> Advice:
         remedy = (
             "Put the axis that the loop steps through first, also in the arguments and results."
         )
-        if not subject.is_pytorch:
+        if not profile.is_pytorch:
             remedy += (
                 " For scanned layers that is axis 0 in nn.scan's variable_axes or nnx.scan's "
                 "in_axes, and param_scan_axis=0 in MaxText."
             )
-    elif subject.is_pytorch:
+    elif profile.is_pytorch:
         remedy = "Run the layers in a Python loop instead of a scan, so that nothing is stacked."
     else:
         remedy = "Unroll the loop, as with lax.scan(..., unroll=True), or stack fewer values."

@@ -15,9 +15,10 @@ from xtrace.base.arrays import PS_PER_US, Floats
 from xtrace.base.byte_sizes import size_text
 from xtrace.base.wording import count
 from xtrace.diagnosis.causes.advice import Advice
+from xtrace.diagnosis.causes.op_profile import OpProfile
 from xtrace.diagnosis.causes.peak import bytes_saved
 from xtrace.diagnosis.causes.reading import (
-    Listing,
+    ProgramOps,
     chosen,
     device_of,
     inputs,
@@ -27,7 +28,6 @@ from xtrace.diagnosis.causes.reading import (
     time_saved,
     weight_behind,
 )
-from xtrace.diagnosis.causes.subject import Subject
 from xtrace.hlo.cost.model import is_in_hbm
 from xtrace.hlo.instruction import Instruction
 from xtrace.hlo.kinds import MATMUL, kind_of
@@ -54,15 +54,15 @@ class _Square(NamedTuple):
     size: int  # of the whole array, with batch and heads
 
 
-def materialized_attention(subject: Subject) -> Iterator[Advice]:
-    for listing in listings(subject.view):
+def materialized_attention(profile: OpProfile) -> Iterator[Advice]:
+    for listing in listings(profile.view):
         users: dict[_Square, dict[int, Instruction]] = defaultdict(dict)
         for row, op in listing.ops.items():
             for square in filter(None, map(_square, listing.arrays[row])):
                 users[square][row] = op
         for square, ops in users.items():
-            are_scores = _are_scores(subject, listing, square, ops)
-            if are_scores and (piece := _advice(subject, listing, square, ops)):
+            are_scores = _are_scores(profile, listing, square, ops)
+            if are_scores and (piece := _advice(profile, listing, square, ops)):
                 yield piece
 
 
@@ -74,13 +74,13 @@ def _square(array: Shape) -> _Square | None:
 
 
 def _are_scores(
-    subject: Subject, listing: Listing, square: _Square, ops: dict[int, Instruction]
+    profile: OpProfile, listing: ProgramOps, square: _Square, ops: dict[int, Instruction]
 ) -> bool:
     """The forward pass takes a softmax of them, and then a matmul that makes them far smaller.
 
     Square weights and hidden layers have no softmax, and logits feed only a backward matmul.
     """
-    forward = {row: op for row, op in ops.items() if subject.ops.phase[row] != BACKWARD}
+    forward = {row: op for row, op in ops.items() if profile.ops.phase[row] != BACKWARD}
     writers = {row: op for row, op in forward.items() if square in map(_square, op.shape.arrays())}
     shrinking = {
         row: op
@@ -92,17 +92,17 @@ def _are_scores(
         return False
     if any(op.name.startswith(_SOFTMAX_AND_MATMUL) for op in shrinking.values()):
         return True
-    matmuls = {row for row, op in shrinking.items() if _is_matmul(subject, row, op)}
+    matmuls = {row for row, op in shrinking.items() if _is_matmul(profile, row, op)}
     if not matmuls or not _has_softmax(square, list(forward.values())):
         return False
     # A TPU may fuse the forward pass, and write the scores only for the backward pass.
     return not matmuls.isdisjoint(forward) or any(
-        _is_matmul(subject, row, op) and _is_of_heads(listing, square, op)
+        _is_matmul(profile, row, op) and _is_of_heads(listing, square, op)
         for row, op in writers.items()
     )
 
 
-def _is_of_heads(listing: Listing, square: _Square, matmul: Instruction) -> bool:
+def _is_of_heads(listing: ProgramOps, square: _Square, matmul: Instruction) -> bool:
     """Logits come from a weight, and those of a contrastive loss are one matrix."""
     program = listing.program
     if program is None or square.size == square.length**2:
@@ -115,8 +115,8 @@ def _first_array(op: Instruction) -> Shape:
     return next(op.shape.arrays(), Shape())
 
 
-def _is_matmul(subject: Subject, row: int, op: Instruction) -> bool:
-    return kind_of(op, subject.ops.category[row], subject.ops.name[row]) == MATMUL
+def _is_matmul(profile: OpProfile, row: int, op: Instruction) -> bool:
+    return kind_of(op, profile.ops.category[row], profile.ops.name[row]) == MATMUL
 
 
 def _has_softmax(square: _Square, ops: list[Instruction]) -> bool:
@@ -135,20 +135,20 @@ def _has_softmax(square: _Square, ops: list[Instruction]) -> bool:
     return "exponential" in applied and not applied.isdisjoint({"reduce", "reduce-window"})
 
 
-def _above_arithmetic(subject: Subject, ops: dict[int, Instruction]) -> Floats:
+def _above_arithmetic(profile: OpProfile, ops: dict[int, Instruction]) -> Floats:
     """A fused kernel still does the matmuls. One whose least time is unknown counts in full."""
-    view = subject.view
+    view = profile.view
     least = efficiency.op_costs(view).compute * view.op_executions / PS_PER_US
-    matmuls = (row for row, op in ops.items() if _is_matmul(subject, row, op))
-    unknown = np.where(chosen(subject, matmuls), subject.op_us, 0)
-    above = subject.op_us - np.where(np.isnan(least), unknown, least)
-    return np.where(chosen(subject, ops) & subject.ops.is_compute, np.maximum(above, 0), 0)
+    matmuls = (row for row, op in ops.items() if _is_matmul(profile, row, op))
+    unknown = np.where(chosen(profile, matmuls), profile.op_us, 0)
+    above = profile.op_us - np.where(np.isnan(least), unknown, least)
+    return np.where(chosen(profile, ops) & profile.ops.is_compute, np.maximum(above, 0), 0)
 
 
 def _advice(
-    subject: Subject, listing: Listing, square: _Square, ops: dict[int, Instruction]
+    profile: OpProfile, listing: ProgramOps, square: _Square, ops: dict[int, Instruction]
 ) -> Advice | None:
-    device = device_of(subject, listing)
+    device = device_of(profile, listing)
     written = {
         row: own
         for row, op in ops.items()
@@ -157,24 +157,24 @@ def _advice(
     largest = max((array for own in written.values() for array in own), key=lambda a: a.bytes)
     saving_us = math.nan
     if device != "cpu":  # which has no fused kernel
-        saving_us = time_saved(subject, _above_arithmetic(subject, ops))
+        saving_us = time_saved(profile, _above_arithmetic(profile, ops))
 
     def share(array: Shape) -> float:
         """A scan keeps the scores of all its layers in one stack."""
         layer = array._replace(dimensions=array.dimensions[1:])
         return 1 if square in (_square(array), _square(layer)) else 0
 
-    saving_bytes = bytes_saved(subject.view, listing.program, share)
+    saving_bytes = bytes_saved(profile.view, listing.program, share)
     if math.isnan(saving_us) and not saving_bytes:
         return None
-    weight = subject.weights(per_op(subject, dict.fromkeys(written, 1)))
-    group = subject.group(rows_of(ops), weight)
+    weight = profile.weights(per_op(profile, dict.fromkeys(written, 1)))
+    group = profile.group(rows_of(ops), weight)
     message = (
         f"Attention writes its {square.length:,} x {square.length:,} scores to memory: "
         f"{largest.text()}, {size_text(largest.bytes)}. {count(len(group.ops), 'op')} write or "
         "read them."
     )
-    remedies = _PYTORCH_REMEDIES if subject.is_pytorch else _JAX_REMEDIES
+    remedies = _PYTORCH_REMEDIES if profile.is_pytorch else _JAX_REMEDIES
     return Advice(
         "materialized-attention",
         message,

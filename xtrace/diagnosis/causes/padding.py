@@ -12,9 +12,9 @@ import numpy as np
 from xtrace.base.arrays import Floats
 from xtrace.base.wording import count, percent
 from xtrace.diagnosis.causes.advice import Advice
+from xtrace.diagnosis.causes.op_profile import OpProfile
 from xtrace.diagnosis.causes.peak import LEAST_BYTES, bytes_saved
-from xtrace.diagnosis.causes.reading import Listing, listings, per_op, rows_of, time_saved
-from xtrace.diagnosis.causes.subject import Subject
+from xtrace.diagnosis.causes.reading import ProgramOps, listings, per_op, rows_of, time_saved
 from xtrace.hlo.cost import loops
 from xtrace.hlo.instruction import CONTROL_FLOW_OPCODES
 from xtrace.hlo.kinds import MATMUL, kind_of, main_member
@@ -51,16 +51,16 @@ class _Waste(NamedTuple):
     is_in_matmul: bool = False
 
 
-def padding(subject: Subject) -> Iterator[Advice]:
-    if subject.device not in ("tpu", ""):
+def padding(profile: OpProfile) -> Iterator[Advice]:
+    if profile.device not in ("tpu", ""):
         return
-    for listing in listings(subject.view):
+    for listing in listings(profile.view):
         wastes = {}
         for row in listing.ops:
-            found = (_in_memory(subject, listing, row), _in_matmul(subject, listing, row))
+            found = (_in_memory(profile, listing, row), _in_matmul(profile, listing, row))
             if any(found):
                 wastes[row] = max(filter(None, found), key=lambda waste: waste.share)
-        if wastes and (piece := _advice(subject, listing, wastes)):
+        if wastes and (piece := _advice(profile, listing, wastes)):
             yield piece
 
 
@@ -84,27 +84,27 @@ def _empty_share(array: Shape) -> float:
     return _empty_bytes(array) / max(array.padded_bytes, 1)
 
 
-def _touches_all(subject: Subject, listing: Listing, row: int) -> bool:
+def _touches_all(profile: OpProfile, listing: ProgramOps, row: int) -> bool:
     """A slice or a kernel may touch only a part of its arrays, and a copy's ends none."""
-    ops, size = subject.ops, sum(array.bytes for array in listing.arrays[row])
+    ops, size = profile.ops, sum(array.bytes for array in listing.arrays[row])
     is_plain = ops.is_compute[row] and listing.ops[row].opcode != "custom-call"
     return bool(is_plain and ops.bytes[row] >= _LEAST_STATED_SHARE * size)
 
 
-def _in_memory(subject: Subject, listing: Listing, row: int) -> _Waste | None:
+def _in_memory(profile: OpProfile, listing: ProgramOps, row: int) -> _Waste | None:
     arrays = listing.arrays[row]
     worst = max(arrays, key=_empty_bytes, default=Shape())
     misfit = _misfit(worst)
-    if misfit is None or not _touches_all(subject, listing, row):
+    if misfit is None or not _touches_all(profile, listing, row):
         return None
     whole = sum(array.padded_bytes for array in arrays)
     return _Waste(sum(map(_empty_bytes, arrays)) / max(whole, 1), worst, misfit)
 
 
-def _in_matmul(subject: Subject, listing: Listing, row: int) -> _Waste | None:
+def _in_matmul(profile: OpProfile, listing: ProgramOps, row: int) -> _Waste | None:
     """A layout can hide an odd axis from the memory, but not from the matrix unit."""
-    op, flops = listing.ops[row], subject.ops.flops[row]
-    is_bound_by_flops = flops >= _FLOPS_PER_BYTE * subject.ops.hbm_bytes[row]
+    op, flops = listing.ops[row], profile.ops.flops[row]
+    is_bound_by_flops = flops >= _FLOPS_PER_BYTE * profile.ops.hbm_bytes[row]
     if not flops > 0 or not is_bound_by_flops or not any(map(_has_odd_axis, listing.arrays[row])):
         return None
     matmul = main_member(op) or op
@@ -126,15 +126,15 @@ def _has_odd_axis(array: Shape) -> bool:
     return bool(array.tiles) and any(map(_is_odd, array.dimensions))
 
 
-def _advice(subject: Subject, listing: Listing, wastes: dict[int, _Waste]) -> Advice | None:
-    shares = per_op(subject, {row: waste.share for row, waste in wastes.items()})
-    work = subject.op_us if subject.has_times else _work(subject, listing)
-    saving_us = time_saved(subject, subject.op_us * shares)
-    saving_bytes = bytes_saved(subject.view, listing.program, _empty_share)
+def _advice(profile: OpProfile, listing: ProgramOps, wastes: dict[int, _Waste]) -> Advice | None:
+    shares = per_op(profile, {row: waste.share for row, waste in wastes.items()})
+    work = profile.op_us if profile.has_times else _work(profile, listing)
+    saving_us = time_saved(profile, profile.op_us * shares)
+    saving_bytes = bytes_saved(profile.view, listing.program, _empty_share)
     is_much_work = (work * shares).sum() >= max(LEAST_WORK_SHARE * work.sum(), LEAST_BYTES)
-    if not (saving_us > 0 or saving_bytes or (is_much_work and not subject.has_times)):
+    if not (saving_us > 0 or saving_bytes or (is_much_work and not profile.has_times)):
         return None
-    group = subject.group(rows_of(wastes), work * shares)
+    group = profile.group(rows_of(wastes), work * shares)
     _, array, misfit, is_in_matmul = wastes[group.ops[0]]
     done = "multiplied" if is_in_matmul else "stored"
     message = (
@@ -155,14 +155,14 @@ def _advice(subject: Subject, listing: Listing, wastes: dict[int, _Waste]) -> Ad
     )
 
 
-def _work(subject: Subject, listing: Listing) -> Floats:
+def _work(profile: OpProfile, listing: ProgramOps) -> Floats:
     """What stands in for each op's time: the bytes that could be moved meanwhile."""
-    each = np.fmax(subject.ops.bytes, subject.ops.flops / _FLOPS_PER_BYTE)
-    work: Floats = np.nan_to_num(each) * per_op(subject, _turns(listing))
+    each = np.fmax(profile.ops.bytes, profile.ops.flops / _FLOPS_PER_BYTE)
+    work: Floats = np.nan_to_num(each) * per_op(profile, _turns(listing))
     return work
 
 
-def _turns(listing: Listing) -> dict[int, int]:
+def _turns(listing: ProgramOps) -> dict[int, int]:
     """How often each op runs in one launch. A loop of unknown length counts once."""
     turns: dict[Computation | None, int] = {}
     for computation in listing.program.running() if listing.program else ():

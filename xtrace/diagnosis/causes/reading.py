@@ -12,7 +12,7 @@ import numpy as np
 from xtrace.base.arrays import Flags, Floats, Ints
 from xtrace.base.memo import remembered
 from xtrace.base.wording import count, duration
-from xtrace.diagnosis.causes.subject import Subject
+from xtrace.diagnosis.causes.op_profile import OpProfile
 from xtrace.hlo.buffers.arguments import Arguments
 from xtrace.hlo.buffers.flow import Value, flow_of
 from xtrace.hlo.buffers.kinds import INPUT
@@ -32,7 +32,7 @@ MOST_OPS = 5000  # of a capture are read, the longest ones, so that a summary st
 _MOST_INDEX_VALUES = 16
 
 
-class Listing(NamedTuple):
+class ProgramOps(NamedTuple):
     """The selected ops of one program, without its loops and branches."""
 
     key: ProgramKey
@@ -42,7 +42,7 @@ class Listing(NamedTuple):
 
 
 @remembered
-def listings(view: View) -> list[Listing]:
+def listings(view: View) -> list[ProgramOps]:
     ops, programs = view.merged.ops, programs_of(view.merged)
     found: dict[ProgramKey, dict[int, Instruction]] = {}
     rows = _by_time(view)
@@ -52,7 +52,7 @@ def listings(view: View) -> list[Listing]:
         if instruction := programs.instruction(key, name):
             found.setdefault(key, {})[row] = instruction
     return [
-        Listing(key, programs.get(key), own, {row: touched(op) for row, op in own.items()})
+        ProgramOps(key, programs.get(key), own, {row: touched(op) for row, op in own.items()})
         for key, own in found.items()
     ]
 
@@ -84,10 +84,10 @@ def weight_behind(program: Program, value: Instruction) -> Instruction | None:
     return None
 
 
-def device_of(subject: Subject, listing: Listing) -> str:
+def device_of(profile: OpProfile, listing: ProgramOps) -> str:
     """A dump has no cores, but only a TPU tiles its arrays, and only a GPU has queues."""
-    if subject.device:
-        return subject.device
+    if profile.device:
+        return profile.device
     if any(array.tiles for arrays in listing.arrays.values() for array in arrays):
         return "tpu"
     ops = listing.ops.values()
@@ -125,10 +125,10 @@ def work_of(op: Instruction) -> set[str]:
     }
 
 
-def only_moving(subject: Subject) -> dict[int, tuple[Instruction, set[str]]]:
+def only_moving(profile: OpProfile) -> dict[int, tuple[Instruction, set[str]]]:
     """The unclaimed ops that take time and do no arithmetic, each with its opcodes."""
-    found = _moving(subject.view) if subject.step else {}
-    return {row: each for row, each in found.items() if subject.unclaimed[row]}
+    found = _moving(profile.view) if profile.step else {}
+    return {row: each for row, each in found.items() if profile.unclaimed[row]}
 
 
 @remembered
@@ -148,25 +148,25 @@ def rows_of(rows: Iterable[int]) -> Ints:
     return np.fromiter(rows, np.int64)
 
 
-def chosen(subject: Subject, rows: Iterable[int]) -> Flags:
-    flags = np.zeros(len(subject.ops), bool)
+def chosen(profile: OpProfile, rows: Iterable[int]) -> Flags:
+    flags = np.zeros(len(profile.ops), bool)
     flags[rows_of(rows)] = True
     return flags
 
 
-def per_op(subject: Subject, values: Mapping[int, float]) -> Floats:
-    column = np.zeros(len(subject.ops))
+def per_op(profile: OpProfile, values: Mapping[int, float]) -> Floats:
+    column = np.zeros(len(profile.ops))
     column[rows_of(values)] = list(values.values())
     return column
 
 
-def time_saved(subject: Subject, savings: Floats) -> float:
+def time_saved(profile: OpProfile, savings: Floats) -> float:
     """The sum over unclaimed ops. NaN if it is too small to tell, or if there are no times."""
-    total = float(savings[subject.unclaimed].sum())
-    return total if total >= subject.least_us else math.nan
+    total = float(savings[profile.unclaimed].sum())
+    return total if total >= profile.least_us else math.nan
 
 
-def taking(subject: Subject, rows: Ints, noun: str = "op") -> str:
+def taking(profile: OpProfile, rows: Ints, noun: str = "op") -> str:
     """Such as `3 ops take 17 ms`."""
     verb = "takes" if len(rows) == 1 else "take"
-    return f"{count(len(rows), noun)} {verb} {duration(float(subject.op_us[rows].sum()))}"
+    return f"{count(len(rows), noun)} {verb} {duration(float(profile.op_us[rows].sum()))}"

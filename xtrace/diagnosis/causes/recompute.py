@@ -11,7 +11,7 @@ from xtrace.analysis.peaks import largest_peak
 from xtrace.base.byte_sizes import size_text
 from xtrace.base.wording import duration
 from xtrace.diagnosis.causes.advice import Advice
-from xtrace.diagnosis.causes.subject import Subject
+from xtrace.diagnosis.causes.op_profile import OpProfile
 from xtrace.hlo.scopes.model import RECOMPUTE
 from xtrace.store.merge.view import View
 
@@ -26,21 +26,21 @@ _JAX_REMEDY = (
 _PYTORCH_REMEDY = "Turn gradient checkpointing off there, or apply it to only some of the layers."
 
 
-def recompute(subject: Subject) -> Iterator[Advice]:
-    if subject.step is None or not subject.view.basis.is_per_step:
+def recompute(profile: OpProfile) -> Iterator[Advice]:
+    if profile.step is None or not profile.view.basis.is_per_step:
         return
-    ops = subject.ops
+    ops = profile.ops
     # The compiler makes its own clones only when the program would not fit without them.
     is_asked_for = ops.phase.equals(RECOMPUTE) & ops.op.where(lambda name: ".remat" not in name)
-    chosen = is_asked_for & ops.is_compute & subject.unclaimed & (subject.op_us > 0)
-    group = subject.group(np.flatnonzero(chosen), subject.op_us)
-    if group.weight < _LEAST_SHARE * subject.step.length_us:
+    chosen = is_asked_for & ops.is_compute & profile.unclaimed & (profile.op_us > 0)
+    group = profile.group(np.flatnonzero(chosen), profile.op_us)
+    if group.weight < _LEAST_SHARE * profile.step.length_us:
         return
-    free = _free_bytes(subject.view)
-    needed = _results_bytes(subject, group.ops, _MOST_UNCHECKED_BYTES if free is None else free)
+    free = _free_bytes(profile.view)
+    needed = _results_bytes(profile, group.ops, _MOST_UNCHECKED_BYTES if free is None else free)
     if needed is None:
         return
-    remedy = _PYTORCH_REMEDY if subject.is_pytorch else _JAX_REMEDY
+    remedy = _PYTORCH_REMEDY if profile.is_pytorch else _JAX_REMEDY
     evidence = {"recompute_us": group.weight, "needed_bytes": needed}
     if free is None:
         room = ", and the capacity is unknown"
@@ -61,12 +61,12 @@ def recompute(subject: Subject) -> Iterator[Advice]:
     )
 
 
-def _results_bytes(subject: Subject, rows: Sequence[int], most: int) -> int | None:
+def _results_bytes(profile: OpProfile, rows: Sequence[int], most: int) -> int | None:
     """Of all that these ops give in a step. None if that is unknown, or more than `most`."""
-    executions = subject.view.op_executions / subject.ops.kernels
+    executions = profile.view.op_executions / profile.ops.kernels
     size = 0
     for row in rows:
-        if (instruction := subject.instruction(row)) is None:
+        if (instruction := profile.instruction(row)) is None:
             return None
         size += round(instruction.shape.padded_bytes * executions[row])
         if size > most:

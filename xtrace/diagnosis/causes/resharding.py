@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from xtrace.base.byte_sizes import size_text
 from xtrace.base.wording import count
 from xtrace.diagnosis.causes.advice import Advice
+from xtrace.diagnosis.causes.op_profile import OpGroup, OpProfile
 from xtrace.diagnosis.causes.peak import least_bytes
 from xtrace.diagnosis.causes.reading import chosen, inputs, listings, per_op, taking, weight_behind
-from xtrace.diagnosis.causes.subject import Group, Subject
 from xtrace.hlo.buffers.flow import Value, flow_of
 from xtrace.hlo.instruction import Instruction
 from xtrace.hlo.kinds import CONVOLUTION, ELEMENTWISE, MATMUL, kind_of
@@ -26,12 +26,12 @@ _INTENDED = re.compile(
 )
 
 
-def resharding(subject: Subject) -> Iterator[Advice]:
-    ops = subject.ops
-    is_candidate = ops.collective.where(lambda own: own and own.kind in _KINDS) & subject.unclaimed
+def resharding(profile: OpProfile) -> Iterator[Advice]:
+    ops = profile.ops
+    is_candidate = ops.collective.where(lambda own: own and own.kind in _KINDS) & profile.unclaimed
     if not is_candidate.any():
         return
-    for listing in listings(subject.view):
+    for listing in listings(profile.view):
         if listing.program is None:  # text does not tell an activation from a weight
             continue
         trains = any(ops.phase[row] == BACKWARD for row in listing.ops)
@@ -42,11 +42,11 @@ def resharding(subject: Subject) -> Iterator[Advice]:
                 continue
             if not _is_start(op) and _is_mismatch(listing.program, op):
                 moved[row] = op
-        sizes = per_op(subject, {row: op.shape.bytes for row, op in moved.items()})
-        weight = subject.weights(sizes)
-        for group in subject.groups(chosen(subject, moved), weight):
-            if subject.has_times or group.weight >= least_bytes(subject.view):
-                yield _advice(subject, group, moved)
+        sizes = per_op(profile, {row: op.shape.bytes for row, op in moved.items()})
+        weight = profile.weights(sizes)
+        for group in profile.groups(chosen(profile, moved), weight):
+            if profile.has_times or group.weight >= least_bytes(profile.view):
+                yield _advice(profile, group, moved)
 
 
 def _is_start(op: Instruction) -> bool:
@@ -94,22 +94,22 @@ def _is_split(program: Program, weight: Instruction, as_read: Instruction) -> bo
     return any(shards > 1 and size in as_read.shape.dimensions for shards, size in axes)
 
 
-def _advice(subject: Subject, group: Group, moved: dict[int, Instruction]) -> Advice:
+def _advice(profile: OpProfile, group: OpGroup, moved: dict[int, Instruction]) -> Advice:
     largest = max((moved[row] for row in group.ops), key=lambda op: op.shape.bytes)
     size = sum(moved[row].shape.bytes for row in group.ops)
-    kinds = {own.kind for own in subject.ops.collective.take(group.rows).values if own}
+    kinds = {own.kind for own in profile.ops.collective.take(group.rows).values if own}
     noun = kinds.pop() if len(kinds) == 1 else "collective"
-    lead = taking(subject, group.rows, noun) if subject.has_times else count(len(group.ops), noun)
+    lead = taking(profile, group.rows, noun) if profile.has_times else count(len(group.ops), noun)
     message = (
         f"The compiler reshards activations here: {lead}. The largest gives each device "
         f"{next(largest.shape.arrays(), largest.shape).text()}, {size_text(largest.shape.bytes)}."
     )
-    call = "xs.mark_sharding" if subject.is_pytorch else "jax.lax.with_sharding_constraint"
+    call = "xs.mark_sharding" if profile.is_pytorch else "jax.lax.with_sharding_constraint"
     remedy = (
         f"Give this value the sharding of the ops before and after it: correct or add {call}. "
         "If the op itself needs a whole axis, shard along another one."
     )
-    if subject.ops.name[group.ops[0]].endswith(("/split", "/concatenate")):
+    if profile.ops.name[group.ops[0]].endswith(("/split", "/concatenate")):
         remedy = (
             "A sharded axis is split or joined here. Give the parts an axis of their own, as in "
             "[..., 3, heads, size] for q, k and v, or compute them apart."
@@ -120,7 +120,7 @@ def _advice(subject: Subject, group: Group, moved: dict[int, Instruction]) -> Ad
         remedy,
         group.module,
         group.source,
-        saving_us=group.weight if subject.has_times else math.nan,
+        saving_us=group.weight if profile.has_times else math.nan,
         is_upper_bound=True,
         evidence={"resharded_bytes": size},
         ops=group.ops,

@@ -9,7 +9,7 @@ import numpy as np
 from xtrace.base.arrays import PS_PER_US
 from xtrace.base.wording import count, duration
 from xtrace.diagnosis.causes.advice import Advice
-from xtrace.diagnosis.causes.subject import Subject
+from xtrace.diagnosis.causes.op_profile import OpProfile
 from xtrace.diagnosis.causes.waits import waits
 
 _MANY_OPS = 1000
@@ -17,20 +17,20 @@ _TINY_US = 5
 _LEAST_TINY_SHARE = 0.25
 
 
-def tiny_ops(subject: Subject) -> Iterator[Advice]:
-    if not subject.step or not subject.view.basis.has_period:
+def tiny_ops(profile: OpProfile) -> Iterator[Advice]:
+    if not profile.step or not profile.view.basis.has_period:
         return
-    view, step_us = subject.view, subject.step.length_us
+    view, step_us = profile.view, profile.step.length_us
     is_tiny = view.op_time / PS_PER_US < _TINY_US * view.op_executions
-    is_tiny &= subject.unclaimed & subject.ops.is_compute & ~subject.ops.is_control_flow
+    is_tiny &= profile.unclaimed & profile.ops.is_compute & ~profile.ops.is_control_flow
     executions = float(view.op_executions[is_tiny].sum())
     if executions < max(_MANY_OPS, view.op_executions.sum() / 2):
         return
-    group = subject.group(np.flatnonzero(is_tiny), subject.op_us)
+    group = profile.group(np.flatnonzero(is_tiny), profile.op_us)
     gaps_us = waits(view).between_ops
-    saving_us = group.weight + gaps_us - float(np.nansum(subject.floor_us[group.rows]))
+    saving_us = group.weight + gaps_us - float(np.nansum(profile.floor_us[group.rows]))
     if saving_us >= _LEAST_TINY_SHARE * step_us:
-        how = "one op on the stacked tensors" if subject.is_pytorch else "jax.vmap"
+        how = "one op on the stacked tensors" if profile.is_pytorch else "jax.vmap"
         yield Advice(
             "launch-bound",
             f"A step has {executions:,.0f} executions of {count(len(group.ops), 'op')}, each under "

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from xtrace.base.byte_sizes import size_text
 from xtrace.base.wording import count, root_of, some
 from xtrace.diagnosis.causes.advice import Advice
+from xtrace.diagnosis.causes.op_profile import OpProfile, common_module
 from xtrace.diagnosis.causes.peak import least_bytes
 from xtrace.diagnosis.causes.reading import (
-    Listing,
+    ProgramOps,
     arguments_of,
     chosen,
     listings,
@@ -18,7 +19,6 @@ from xtrace.diagnosis.causes.reading import (
     time_saved,
     work_of,
 )
-from xtrace.diagnosis.causes.subject import Subject, common_module
 from xtrace.hlo.buffers.flow import Value, flow_of
 from xtrace.hlo.buffers.kinds import INPUT, OPTIMIZER_STATE, PARAMETER
 from xtrace.hlo.cost.opcodes import ELEMENTWISE, TRANSCENDENTAL
@@ -50,15 +50,15 @@ class _Update(NamedTuple):
         return next(iter(in_place or working), self.output.instruction)
 
 
-def undonated(subject: Subject) -> Iterator[Advice]:
-    least = least_bytes(subject.view)
-    for listing in listings(subject.view):
+def undonated(profile: OpProfile) -> Iterator[Advice]:
+    least = least_bytes(profile.view)
+    for listing in listings(profile.view):
         program = listing.program
         if program is None or sum(s.padded_bytes for s in _new_outputs(program).values()) < least:
             continue
-        updates = _of_state(subject, listing, program, list(_updates(program)))
+        updates = _of_state(profile, listing, program, list(_updates(program)))
         size = sum(update.shape.padded_bytes for update in updates)
-        if size >= least and (piece := _advice(subject, listing, program, updates, size)):
+        if size >= least and (piece := _advice(profile, listing, program, updates, size)):
             yield piece
 
 
@@ -95,10 +95,10 @@ def _fits(argument: Shape, output: Shape) -> bool:
 
 
 def _of_state(
-    subject: Subject, listing: Listing, program: Program, updates: list[_Update]
+    profile: OpProfile, listing: ProgramOps, program: Program, updates: list[_Update]
 ) -> list[_Update]:
     """`x + f(x)` and an eager `x + y` have the same form, but their callers may keep `x`."""
-    trains = any(subject.ops.phase[row] == BACKWARD for row in listing.ops)
+    trains = any(profile.ops.phase[row] == BACKWARD for row in listing.ops)
     is_tree = len(updates) >= _LEAST_OUTPUTS_OF_A_STATE
 
     def is_state(update: _Update) -> bool:
@@ -118,15 +118,15 @@ def _of_state(
 
 
 def _advice(
-    subject: Subject, listing: Listing, program: Program, updates: list[_Update], size: int
+    profile: OpProfile, listing: ProgramOps, program: Program, updates: list[_Update], size: int
 ) -> Advice | None:
     steps = {step for update in updates for step in update.steps}
     rows = {row: op for row, op in listing.ops.items() if op in steps}
-    if not rows and not subject.view.op_mask.all():  # a filter leaves them out
+    if not rows and not profile.view.op_mask.all():  # a filter leaves them out
         return None
     whole = {update.shape.size for update in updates}
     copies = [row for row, op in rows.items() if op.shape.size in whole and work_of(op) == {"copy"}]
-    saving_us = time_saved(subject, subject.op_us * chosen(subject, copies))
+    saving_us = time_saved(profile, profile.op_us * chosen(profile, copies))
     updates = sorted(updates, key=lambda update: -update.shape.bytes)
     places = [ProgramNames.shared(program).of(update.writer) for update in updates]
     paths = (arguments_of(program).of(update.argument).path for update in updates)
@@ -139,7 +139,7 @@ def _advice(
     if saving_us > 0:
         message += " It first copies them whole."
     remedy = "Donate them, with donate_argnums in jax.jit, unless the old values are used again."
-    if subject.is_pytorch:
+    if profile.is_pytorch:
         remedy = (
             "Update them in place, as with add_, copy_ or index_copy_, and end the step with "
             "torch_xla.sync()."
@@ -154,5 +154,5 @@ def _advice(
         size,
         is_upper_bound=not saving_us > 0,
         evidence={"arrays": len(updates), "undonated_bytes": size},
-        ops=subject.group(rows_of(copies if saving_us > 0 else rows), subject.op_us).ops,
+        ops=profile.group(rows_of(copies if saving_us > 0 else rows), profile.op_us).ops,
     )

@@ -25,7 +25,7 @@ _NNX_FRAME = re.compile(
 )
 
 
-class Waits(NamedTuple):
+class HostWaits(NamedTuple):
     """In microseconds per step. Compiles are in none of these, since they have a finding."""
 
     dispatch: float
@@ -37,7 +37,7 @@ class Waits(NamedTuple):
 
 
 @remembered
-def waits(view: View) -> Waits:
+def waits(view: View) -> HostWaits:
     spanning = {name for core in view.cores for name in core.summary.launching_annotations}
     traced = tracing_annotations(view)
     dispatch = nnx = between_ops = unnamed = tracing = 0.0
@@ -60,4 +60,4 @@ def waits(view: View) -> Waits:
             tracing += time
         elif cause.kind != "compile" and time > 0:
             named[cause] = time
-    return Waits(dispatch, nnx, between_ops, unnamed, tracing, named)
+    return HostWaits(dispatch, nnx, between_ops, unnamed, tracing, named)

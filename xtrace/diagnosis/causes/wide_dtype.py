@@ -12,9 +12,10 @@ from xtrace.analysis import efficiency
 from xtrace.base.arrays import Floats, ratio
 from xtrace.base.wording import count, percent
 from xtrace.diagnosis.causes.advice import Advice
+from xtrace.diagnosis.causes.op_profile import OpGroup, OpProfile
 from xtrace.diagnosis.causes.peak import bytes_saved
 from xtrace.diagnosis.causes.reading import (
-    Listing,
+    ProgramOps,
     chosen,
     device_of,
     inputs,
@@ -24,7 +25,6 @@ from xtrace.diagnosis.causes.reading import (
     rows_of,
     time_saved,
 )
-from xtrace.diagnosis.causes.subject import Group, Subject
 from xtrace.hlo.buffers.flow import Value, flow_of
 from xtrace.hlo.cost import Costs
 from xtrace.hlo.instruction import Instruction
@@ -49,14 +49,14 @@ class _Matmul(NamedTuple):
     is_wide: bool
 
 
-def wide_dtype(subject: Subject) -> Iterator[Advice]:
-    for listing in listings(subject.view):
-        yield from _float64(subject, listing)
+def wide_dtype(profile: OpProfile) -> Iterator[Advice]:
+    for listing in listings(profile.view):
+        yield from _float64(profile, listing)
         if listing.program and any(a.dtype in _HALF for a in _all_arrays(listing)):
-            yield from _float32(subject, listing, listing.program)
+            yield from _float32(profile, listing, listing.program)
 
 
-def _all_arrays(listing: Listing) -> Iterator[Shape]:
+def _all_arrays(listing: ProgramOps) -> Iterator[Shape]:
     return (array for arrays in listing.arrays.values() for array in arrays)
 
 
@@ -64,7 +64,7 @@ def _is_double(array: Shape) -> bool:
     return array.dtype in _DOUBLE and array.size >= _LEAST_VALUES
 
 
-def _float64(subject: Subject, listing: Listing) -> Iterator[Advice]:
+def _float64(profile: OpProfile, listing: ProgramOps) -> Iterator[Advice]:
     sizes = {
         row: size
         for row, arrays in listing.arrays.items()
@@ -72,12 +72,12 @@ def _float64(subject: Subject, listing: Listing) -> Iterator[Advice]:
     }
     if not sizes:
         return
-    saving_us = time_saved(subject, subject.op_us * chosen(subject, sizes) / 2)
-    saving_bytes = bytes_saved(subject.view, listing.program, lambda a: _is_double(a) / 2)
+    saving_us = time_saved(profile, profile.op_us * chosen(profile, sizes) / 2)
+    saving_bytes = bytes_saved(profile.view, listing.program, lambda a: _is_double(a) / 2)
     if math.isnan(saving_us) and not saving_bytes:
         return
-    weight = subject.weights(per_op(subject, sizes))
-    group = subject.group(rows_of(sizes), weight)
+    weight = profile.weights(per_op(profile, sizes))
+    group = profile.group(rows_of(sizes), weight)
     largest = max(filter(_is_double, _all_arrays(listing)), key=lambda array: array.size)
     message = f"Arrays such as {largest.text()} are 64-bit floats, in {count(len(sizes), 'op')}."
     module, source = group.module, group.source
@@ -90,7 +90,7 @@ def _float64(subject: Subject, listing: Listing) -> Iterator[Advice]:
         )
     else:
         remedy = "Unless the result needs that precision, create these arrays as float32"
-        remedy += "." if subject.is_pytorch else ", or turn jax_enable_x64 off."
+        remedy += "." if profile.is_pytorch else ", or turn jax_enable_x64 off."
     yield Advice(
         "wide-dtype",
         message,
@@ -104,7 +104,7 @@ def _float64(subject: Subject, listing: Listing) -> Iterator[Advice]:
     )
 
 
-def _first_promotion(listing: Listing, rows: Iterable[int]) -> Named | None:
+def _first_promotion(listing: ProgramOps, rows: Iterable[int]) -> Named | None:
     """Where a narrower array first becomes float64, unless most arguments are float64 already."""
     program = listing.program
     if program is None or _outnumber(program, _DOUBLE, ("f32", *_HALF)):
@@ -128,9 +128,9 @@ def _outnumber(program: Program, dtypes: tuple[str, ...], others: tuple[str, ...
     return own > theirs
 
 
-def _float32(subject: Subject, listing: Listing, program: Program) -> Iterator[Advice]:
-    device, phases, costs = device_of(subject, listing), subject.ops.phase, Costs()
-    if device == "cpu" and subject.has_times:  # it multiplies 16-bit values in float32 too
+def _float32(profile: OpProfile, listing: ProgramOps, program: Program) -> Iterator[Advice]:
+    device, phases, costs = device_of(profile, listing), profile.ops.phase, Costs()
+    if device == "cpu" and profile.has_times:  # it multiplies 16-bit values in float32 too
         return
     trains = any(phases[row] == BACKWARD for row in listing.ops)
     matmuls: dict[int, _Matmul] = {}
@@ -141,21 +141,21 @@ def _float32(subject: Subject, listing: Listing, program: Program) -> Iterator[A
             is_wide = _is_wide(program, op, inner, device)
             matmuls[row] = _Matmul(inner, cost.matmul_flops if cost else 0, is_wide)
     # A float32 result of 16-bit operands has a float32 gradient, which is no fault.
-    modules = subject.ops.module
+    modules = profile.ops.module
     forward = {modules[row] for row in matmuls if matmuls[row].is_wide and phases[row] != BACKWARD}
     wide = {row: each for row, each in matmuls.items() if each.is_wide and modules[row] in forward}
     if not wide or not _is_16_bit(program, 1 - len(wide) / len(matmuls)):
         return
-    flops = per_op(subject, {row: matmul.flops for row, matmul in wide.items()})
+    flops = per_op(profile, {row: matmul.flops for row, matmul in wide.items()})
     share = flops.sum() / max(sum(matmul.flops for matmul in matmuls.values()), 1)
-    saving_us = time_saved(subject, _narrowing(subject, wide, device))
-    if saving_us > 0 or (not subject.has_times and share >= LEAST_FLOPS_SHARE):
-        group = subject.group(rows_of(wide), flops)
+    saving_us = time_saved(profile, _narrowing(profile, wide, device))
+    if saving_us > 0 or (not profile.has_times and share >= LEAST_FLOPS_SHARE):
+        group = profile.group(rows_of(wide), flops)
         arrays = {a for row in wide for a in listing.arrays[row] if a.dtype == "f32"}
         saving_bytes = None
         if device != "cpu":
-            saving_bytes = bytes_saved(subject.view, program, lambda a: (a in arrays) / 2)
-        yield _of_matmuls(subject, group, share, saving_us, saving_bytes)
+            saving_bytes = bytes_saved(profile.view, program, lambda a: (a in arrays) / 2)
+        yield _of_matmuls(profile, group, share, saving_us, saving_bytes)
 
 
 def _is_16_bit(program: Program, narrow_share: float) -> bool:
@@ -187,21 +187,21 @@ def _is_wide(program: Program, op: Instruction, matmul: Instruction, device: str
     return True
 
 
-def _narrowing(subject: Subject, wide: dict[int, _Matmul], device: str) -> Floats:
+def _narrowing(profile: OpProfile, wide: dict[int, _Matmul], device: str) -> Floats:
     """Each op's time falls as its floor does."""
-    costs, peaks = efficiency.op_costs(subject.view), efficiency.peaks(subject.view)
-    passes = np.ones(len(subject.ops))
+    costs, peaks = efficiency.op_costs(profile.view), efficiency.peaks(profile.view)
+    passes = np.ones(len(profile.ops))
     if device == "tpu":
         for row, matmul in wide.items():
             passes[row] = _TPU_PASSES.get(max(matmul.instruction.precisions, default=0), 1)
     in_16_bits = efficiency.PS_PER_S * costs.flops / (peaks.flops or np.nan)
     now = np.fmax(np.fmax(costs.compute, in_16_bits * passes), costs.memory)
     then = np.maximum(in_16_bits, costs.memory / 2)
-    return np.nan_to_num(subject.op_us * (1 - ratio(then, now))) * chosen(subject, wide)
+    return np.nan_to_num(profile.op_us * (1 - ratio(then, now))) * chosen(profile, wide)
 
 
 def _of_matmuls(
-    subject: Subject, group: Group, share: float, saving_us: float, saving_bytes: int | None
+    profile: OpProfile, group: OpGroup, share: float, saving_us: float, saving_bytes: int | None
 ) -> Advice:
     message = (
         f"The model is 16-bit, but {percent(share)} of its matmul FLOPs have float32 operands, "
@@ -211,7 +211,7 @@ def _of_matmuls(
         "Cast both operands to bfloat16; one float32 operand promotes the other. For a float32 "
         "result, pass preferred_element_type=jnp.float32."
     )
-    if subject.is_pytorch:
+    if profile.is_pytorch:
         remedy = 'Cast this layer to bfloat16, or run it under torch.autocast("xla").'
     return Advice(
         "wide-dtype",

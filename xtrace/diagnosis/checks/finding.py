@@ -22,10 +22,20 @@ SEVERITIES = {
 }
 
 
+class Spot(NamedTuple):
+    """Where on the timeline a finding can be seen."""
+
+    capture: int
+    core: int | None = None  # None for the host of that capture
+    times: tuple[int, int] | None = None  # in the run's clock
+    text: str = ""  # to search for there
+
+
 class Finding(NamedTuple):
     code: str
     message: str
     remedy: str
+    spot: Spot | None = None
 
     @property
     def severity(self) -> str:
@@ -40,25 +50,8 @@ class Finding(NamedTuple):
         }
 
 
-class Spot(NamedTuple):
-    """Where on the timeline a finding can be seen."""
-
-    capture: int
-    core: int | None = None  # None for the host of that capture
-    times: tuple[int, int] | None = None  # in the run's clock
-    text: str = ""  # to search for there
-
-
-class PlacedFinding(Finding):
-    """Its spot is no field, so that every finding unpacks and compares as three texts."""
-
-    spot: Spot
-
-
-def placed(finding: Finding, spot: Spot) -> PlacedFinding:
-    found = PlacedFinding(*finding)
-    found.spot = spot
-    return found
+def placed(finding: Finding, spot: Spot) -> Finding:
+    return finding._replace(spot=spot)
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:

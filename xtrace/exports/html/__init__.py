@@ -8,15 +8,15 @@ from importlib.resources import files
 from pathlib import Path
 
 from xtrace import Trace
-from xtrace.base.wording import percent
 from xtrace.exports.about import About
 from xtrace.exports.html import markup, memory, roofline, steps, tables
 from xtrace.exports.html.folders import Folders
 from xtrace.exports.html.markup import share, text, time
 from xtrace.exports.html.modules import ModuleTree
 from xtrace.plots import colours
-from xtrace.reports import Finding, Piece, Summary, advice
-from xtrace.reports.summary import SERIES_HEAD
+from xtrace.reports import Summary
+from xtrace.reports.document import Notes
+from xtrace.reports.printers import html
 
 _PAGE = """\
 <!doctype html>
@@ -31,7 +31,7 @@ _PAGE = """\
 {style}</style>
 </head>
 <body>
-<main>
+<main class="xtrace">
 <div class="masthead"><span class="brand">xtrace report</span><h1>{title}</h1></div>
 {body}
 <footer>Written by {generator}. Hover over a name or a bar for more.</footer>
@@ -47,7 +47,7 @@ def write(trace: Trace, about: About, path: Path) -> None:
     page = _PAGE.format(
         generator=about.record()["generator"],
         title=folders.hide(text(trace.run or summary.capture.run.rpartition("/")[2])),
-        style=files(__name__).joinpath("report.css").read_text("utf-8"),
+        style=files(__name__).joinpath("report.css").read_text("utf-8") + html.STYLE,
         body=folders.hide("\n".join(_sections(trace, summary))),
     )
     path.write_text(page, "utf-8")
@@ -55,25 +55,13 @@ def write(trace: Trace, about: About, path: Path) -> None:
 
 def _sections(trace: Trace, summary: Summary) -> Iterator[str]:
     breakdown, has_times = trace.breakdown(), not summary.capture.holdings
-    facts = "".join(f"<dt>{label}</dt><dd>{text(words)}</dd>" for label, words in summary.facts)
-    yield f'<dl class="facts">{facts}</dl>'
+    page = {section.key: section for section in summary.page()}
+    page.pop("notes", None)
+    yield html.blocks(page.pop("facts").blocks)
     if has_times:
         yield f'<div class="tiles">{"".join(_tiles(summary))}</div>'
-    if summary.findings:
-        yield markup.section("Findings", "".join(map(_finding, summary.findings)))
-    if summary.series_cells:
-        head = [SERIES_HEAD[0], *(f"{heading}>" for heading in SERIES_HEAD[1:])]
-        rows = (list(map(text, cells)) for cells in summary.series_cells)
-        yield markup.section("Series", markup.table(head, rows), text(summary.series_hint))
-    if summary.budget:
-        items = "".join(
-            f"<li><b>{text(percent(item.share))}</b><span>{time(item.time_us)}</span>"
-            f"<span>{text(item.text)}</span></li>"
-            for item in summary.budget
-        )
-        yield markup.section(summary.budget_title, f'<ul class="budget">{items}</ul>')
-    if summary.advice:
-        yield markup.section(advice.TITLE, "".join(map(_piece, summary.advice)))
+    for section in page.values():
+        yield markup.section(text(section.title), html.blocks(section.blocks), anchor=section.key)
     if has_times and breakdown.has_ops:
         tree = ModuleTree(breakdown.tree(), breakdown.modules)
         key, title = markup.legend(colours.PHASES, breakdown.totals.phases), summary.basis.title
@@ -90,12 +78,11 @@ def _sections(trace: Trace, summary: Summary) -> Iterator[str]:
         yield steps.section(breakdown, scope)
         yield tables.collectives(breakdown, summary.filter is not None)
         yield tables.idle(breakdown, scope)
-    notes = [note.message for note in summary.notes]
     if summary.hides_ops:
-        notes.append("Cores, steps and idle time follow only the filters on core, step and series.")
-    if notes:
-        listed = "".join(f"<li>{text(note)}</li>" for note in notes)
-        yield markup.section("Notes", f'<ul class="notes">{listed}</ul>')
+        words = "Cores, steps and idle time follow only the filters on core, step and series."
+        yield markup.remark(words)
+    if summary.notes:
+        yield markup.section("Notes", html.blocks([Notes(summary.notes)]))
 
 
 def _tiles(summary: Summary) -> Iterator[str]:
@@ -127,22 +114,3 @@ def _tiles(summary: Summary) -> Iterator[str]:
     worst = summary.findings[0].severity if summary.findings else "good"
     codes = ", ".join(dict.fromkeys(finding.code for finding in summary.findings))
     yield tile("Findings", str(len(summary.findings)), codes or "nothing found wrong", worst)
-
-
-def _finding(finding: Finding) -> str:
-    return (
-        f'<div class="finding {finding.severity}"><h3>{finding.severity}: {finding.code}</h3>'
-        f'<p>{text(finding.message)}</p><p class="remedy">{text(finding.remedy)}</p></div>'
-    )
-
-
-def _piece(piece: Piece) -> str:
-    where = [f"In {piece.place}."] if piece.place else []
-    if piece.ops:
-        rest = f" and {piece.other_ops} more" if piece.other_ops else ""
-        where.append(f"Ops: {', '.join(op.op for op in piece.ops)}{rest}.")
-    return (
-        f'<div class="finding advice"><h3>{piece.code} {text(piece.saving)}</h3>'
-        f'<p>{text(piece.message)}</p><p class="remedy">{text(piece.remedy)}</p>'
-        f'<p class="remedy">{text(" ".join(where))}</p></div>'
-    )

@@ -58,9 +58,9 @@ def legend(palette: Mapping[str, str], keys: Iterable[str] | None = None) -> str
     return f'<span class="legend">{"".join(items)}</span>'
 
 
-def section(title: str, body: str, about: str = "", aside: str = "") -> str:
-    """All but `title` is markup already."""
-    anchor = title.lower().replace(" ", "-")
+def section(title: str, body: str, about: str = "", aside: str = "", anchor: str = "") -> str:
+    """All its arguments are markup already."""
+    anchor = anchor or title.lower().replace(" ", "-")
     head = f'<header><h2>{title}</h2><span class="about">{about}</span>{aside}</header>'
     return f'<section id="{anchor}">{head}{body}</section>'
 

@@ -7,10 +7,17 @@ import numpy as np
 from xtrace import Trace
 from xtrace.base.byte_sizes import size_text
 from xtrace.exports.html import markup
-from xtrace.exports.html.markup import share, text
+from xtrace.exports.html.markup import text
 from xtrace.plots import colours
 from xtrace.plots.memory_figure import KIND_COLOURS, layer_colour
 from xtrace.reports import Moment, Schedule
+from xtrace.reports.document import (
+    Fact,
+    Facts,
+    TextTable,
+)
+from xtrace.reports.memory_sections import moment_sections
+from xtrace.reports.printers import html
 
 _HEIGHT, _TOP = 170, 18  # pixels
 _MARGIN = 7.5  # percent of the width
@@ -21,11 +28,10 @@ def section(trace: Trace, series: str) -> str:
     report = trace.memory_report()
     if report.peak is None:
         return markup.section("Memory", markup.remark(report.why_empty))
-    listed = [(label, words) for label, words in report.facts if label != "Trace"]
+    facts = [fact for fact in report.facts if fact.label != "Trace"]
     if series:
-        listed.insert(1, ("Series", f"The largest peak of all series, not only of {series}"))
-    facts = "".join(f"<dt>{label}</dt><dd>{text(words)}</dd>" for label, words in listed)
-    parts = [f'<dl class="facts">{facts}</dl>']
+        facts.insert(1, Fact("Series", f"The largest peak of all series, not only of {series}"))
+    parts = [html.blocks([Facts(facts)])]
     if report.peak.kinds:
         parts += [_chart(report.schedule(), report.peak), _tables(report.peak)]
     parts += [markup.remark(note.message) for note in report.own_notes]
@@ -79,33 +85,12 @@ def _grid_line(top: int, part: float) -> str:
 
 
 def _tables(peak: Moment) -> str:
-    def amount(size: int, part: float, label: str, colour: str) -> list[str]:
-        bar = markup.bar({label: size}, {label: colour}, peak.live_bytes)
-        return [size_text(size), share(part), bar]
-
-    kinds = (
-        [kind.label, *amount(kind.bytes, kind.share, kind.label, KIND_COLOURS[kind.kind])]
-        for kind in peak.kinds
+    colourings: dict[str, html.Colouring] = {
+        "kinds": KIND_COLOURS.__getitem__,
+        "modules": colours.module_colour,
+    }
+    return "".join(
+        f"<h4>{text(own.title)}</h4>{html.blocks(tables, colourings.get(own.key))}"
+        for own in moment_sections(peak)
+        if (tables := [block for block in own.blocks if isinstance(block, TextTable)])
     )
-    modules = (
-        [
-            f'<span style="display:flex;padding-left:{len(row.is_last)}em">'
-            f"{markup.name(row.label, row.module)}</span>",
-            row.mostly,
-            *amount(row.bytes, row.share, "module", colours.module_colour(row.module)),
-        ]
-        for row in peak.tree
-    )
-    buffers = (
-        [
-            *(markup.name(alike.shape), size_text(alike.bytes), alike.first.kind),
-            *(markup.module(alike.first.module), markup.name(alike.detail)),
-        ]
-        for alike in peak.largest
-    )
-    tables = (
-        markup.table(["Kind", "At the peak>", "Share>", ""], kinds),
-        markup.table(["Module", "Mostly", "At the peak>", "Share>", ""], modules),
-        markup.table(["Largest buffers", "Size>", "Kind", "Module", "From"], buffers),
-    )
-    return "".join(f'<div style="margin-top:16px">{table}</div>' for table in tables)

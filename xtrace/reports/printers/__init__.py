@@ -1,1 +1,1 @@
-"""Lays out reports as text that several front ends share: CSV, Markdown and a notebook's HTML."""
+"""Prints any document as text, Markdown or HTML, and any table as CSV."""

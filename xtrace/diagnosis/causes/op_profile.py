@@ -10,7 +10,7 @@ import numpy as np
 
 from xtrace.analysis.efficiency import op_floor
 from xtrace.analysis.op_parts import op_parts_us
-from xtrace.analysis.split import Parts, parts
+from xtrace.analysis.split import Split, step_split
 from xtrace.base.arrays import PS_PER_US, Array, Flags, Floats, Ints, group_rows
 from xtrace.base.interned import Interned
 from xtrace.base.wording import any_layer
@@ -23,7 +23,7 @@ from xtrace.store.merge.view import View
 LEAST_SHARE = 0.02  # of the step; a smaller saving is left out
 
 
-class Group(NamedTuple):
+class OpGroup(NamedTuple):
     """Ops that one piece of advice is about."""
 
     module: str  # empty if they have none in common
@@ -36,7 +36,7 @@ class Group(NamedTuple):
         return np.array(self.ops, np.int64)
 
 
-class Subject:
+class OpProfile:
     def __init__(self, view: View) -> None:
         self.view, self.ops = view, view.merged.ops
         self.has_times = view.merged.has_times
@@ -52,9 +52,9 @@ class Subject:
         return next((core.summary.device.kind for core in self.view.cores), "")
 
     @cached_property
-    def step(self) -> Parts | None:
+    def step(self) -> Split | None:
         """The mean step, or without steps the time of all cores."""
-        return parts(self.view)
+        return step_split(self.view)
 
     @property
     def least_us(self) -> float:
@@ -78,19 +78,19 @@ class Subject:
     def instruction(self, row: int) -> Instruction | None:
         return programs_of(self.view.merged).instruction(self.ops.program[row], self.ops.op[row])
 
-    def groups(self, chosen: Flags, weight: Array) -> Iterator[Group]:
+    def groups(self, chosen: Flags, weight: Array) -> Iterator[OpGroup]:
         """The chosen ops by module, with repeated layers as one, the heaviest group first."""
         rows = np.flatnonzero(chosen)
         layers = self.ops.module.take(rows).map(any_layer)
         found = [self.group(rows[own], weight) for own in group_rows(layers.codes)]
         return iter(sorted(found, key=lambda group: -group.weight))
 
-    def group(self, rows: Ints, weight: Array) -> Group:
+    def group(self, rows: Ints, weight: Array) -> OpGroup:
         """`weight` has a value for each of the run's ops."""
         rows = rows[np.argsort(-weight[rows], kind="stable")]
         module = common_module(self.ops.module.take(rows).values)
         source = _heaviest(self.ops.source.take(rows), weight[rows])
-        return Group(module, source, tuple(rows.tolist()), float(weight[rows].sum()))
+        return OpGroup(module, source, tuple(rows.tolist()), float(weight[rows].sum()))
 
 
 def common_module(paths: Sequence[str]) -> str:

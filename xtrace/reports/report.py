@@ -1,0 +1,65 @@
+"""What all reports have in common, and the sections that most of them have."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from xtrace.base.notes import Note
+from xtrace.diagnosis.checks.finding import Finding
+from xtrace.reports.document import Document, Fact, Facts, Notes, Remark, Remarks, Section, Tone
+
+
+class Report(ABC):
+    """A report gives its figures twice: as a record for programs, and as a document for people.
+
+    A dataclass that derives from it passes `repr=False`, so that a prompt shows its text.
+    """
+
+    @abstractmethod
+    def record(self) -> dict[str, Any]:
+        """What its command prints with `--format json`."""
+
+    @abstractmethod
+    def document(self) -> Document:
+        """What every printer lays out."""
+
+    def __repr__(self) -> str:
+        from xtrace.reports.printers.text import text
+
+        return text(self.document())
+
+    def _repr_html_(self) -> str:
+        from xtrace.reports.printers.html import for_notebook
+
+        return for_notebook(self.document())
+
+
+def facts_section(facts: Sequence[Fact]) -> Section:
+    return Section("facts", "", [Facts(facts)])
+
+
+def findings_section(findings: Iterable[Finding], side: str = "") -> Section:
+    """`side` says which of two runs they are of."""
+    suffix, remarks = f" ({side})" if side else "", []
+    for found in findings:
+        tone: Tone = "error" if found.severity == "error" else "warning"
+        label = f"{found.severity}: {found.code}{suffix}"
+        remarks.append(Remark(label, tone, "", found.message, found.remedy, subject=found))
+    return Section("findings", f"Findings{suffix}", [Remarks(remarks)])
+
+
+def errors_section(findings: Iterable[Finding]) -> Section:
+    """It goes above the figures, because it says how far they can be trusted."""
+    errors = (finding for finding in findings if finding.severity == "error")
+    return findings_section(errors)._replace(key="errors", title="Errors")
+
+
+def warnings_section(findings: Iterable[Finding]) -> Section:
+    warnings = (finding for finding in findings if finding.severity != "error")
+    return findings_section(warnings)._replace(key="warnings", title="Warnings")
+
+
+def notes_section(notes: Sequence[Note], is_folded: bool = False) -> Section:
+    return Section("notes", "Notes", [Notes(notes, is_folded)])

@@ -1,0 +1,83 @@
+"""The tables of the summary: the kinds of step, the budget and the module tree."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xtrace.analysis.split import Split
+from xtrace.base.rows import Rows
+from xtrace.base.wording import duration, percent
+from xtrace.reports.budget import Item
+from xtrace.reports.document import Hint, Section, TextColumn, TextRow, TextTable
+from xtrace.reports.heading import TimeBasis
+from xtrace.reports.tree import Tree
+from xtrace.reports.utilization import Limit
+
+_SERIES_COLUMNS = (
+    TextColumn("series", "name", kept_start=1),
+    TextColumn("steps"),
+    TextColumn("median", width=10),
+    TextColumn("p99", width=10),
+    TextColumn("device time", width=13),
+    TextColumn("share", width=7),
+)
+_BUDGET_COLUMNS = (
+    TextColumn("share", width=5),
+    TextColumn("time", width=9),
+    TextColumn("part", "prose"),
+)
+_TREE_COLUMNS = (
+    TextColumn("module", "name", 34, kept_start=0.45),
+    TextColumn("time", width=9),
+    TextColumn("share", width=7),
+    TextColumn("", "bar"),
+)
+_PHASE_HEADS = {"forward": "fwd", "backward": "bwd", "recompute": "remat"}
+
+
+def series_section(series: Rows, basis: TimeBasis) -> Section | None:
+    """None unless the run has several kinds of step."""
+    if len(series) < 2:
+        return None
+    rows = []
+    for row in series.records():
+        times = (duration(row[time]) for time in ("p50_us", "p99_us", "busy_us"))
+        cells = [row["series"], f"{row['count']:,}", *times, percent(row["share"])]
+        rows.append(TextRow(cells, subject=row["series"]))
+    options = (
+        f"The other figures are for {basis.series}. {option} shows another kind of step."
+        for option in ("--series NAME", "select(series=)")
+    )
+    return Section("series", "Series", [TextTable(rows, _SERIES_COLUMNS), Hint(*options)])
+
+
+def budget_section(items: Sequence[Item], split: Split) -> Section:
+    rows = [TextRow([percent(item.share), duration(item.time_us), item.text]) for item in items]
+    table = TextTable(rows, _BUDGET_COLUMNS, needs_heads=False)
+    return Section("budget", f"Where {split.whole} goes", [table])
+
+
+def tree_section(tree: Tree, limits: Sequence[Limit], basis: TimeBasis) -> Section:
+    """`limits` has one for each row."""
+    phases, has_limits = tree.phases, any(limit.resource for limit in limits)
+    columns = [
+        *_TREE_COLUMNS,
+        *(TextColumn(_PHASE_HEADS[p], width=6, tone="aside") for p in phases),
+    ]
+    if has_limits:
+        columns.append(TextColumn("of peak ", width=11))
+    rows = []
+    for row, limit in zip(tree.rows, limits, strict=True):
+        node = row.node
+        cells: list[str | float] = [row.label, duration(node.time_us), percent(node.share, 1)]
+        cells.append(node.share)
+        cells += (percent(share) if share else "" for share in map(row.phase_share, phases))
+        if has_limits:
+            cells.append(limit.text)
+        aside = not node.is_module
+        rows.append(
+            TextRow(cells, row.is_last, "aside" if aside else "", row.spread, subject=node.path)
+        )
+    is_partial = any(limit.is_partial for limit in limits)
+    hints = Hint("* Counts only the ops whose cost is known." * is_partial), Hint(tree.left_out)
+    return Section("modules", basis.title, [TextTable(rows, columns), *hints])
