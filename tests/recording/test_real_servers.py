@@ -6,6 +6,7 @@ import pytest
 
 import xtrace
 from builders import codes, finding
+from xtrace.inputs.readers import read
 from xtrace.inputs.readers.glance import glance
 from xtrace.inputs.sources.listing import local_blob
 
@@ -36,6 +37,11 @@ def test_a_job_of_two_processes_is_captured_from_outside(framework, needs, run_i
     assert max(first.start_ns, second.start_ns) < min(first.stop_ns, second.stop_ns)
     headers = [glance(local_blob(str(file))) for file in tmp_path.rglob("*.pb")]
     assert all(header.stop_ns - header.start_ns < 200e9 for header in headers)
+
+    for file in tmp_path.glob("sent/**/*.pb"):
+        observed = read(local_blob(str(file)))[0].observed
+        sampled = {observed.frames[observed.stacks[row][1]][0] for row in observed.samples.stack}
+        assert "work" in sampled
 
     with_options = [file.read_bytes() for file in tmp_path.glob("options/**/*.pb")]
     if framework == "jax":

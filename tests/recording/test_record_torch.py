@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 import pytest
+from observations import annotation, assert_is_collected, capture_in, time_in
 
 pytestmark = pytest.mark.torch_xla
 
@@ -158,3 +159,10 @@ def test_threads_of_one_process_share_a_capture(launch):
     assert "replica0/1" not in modules.index
     for layer in ("replica0/0", "replica1/0", "replica1/1"):
         assert modules.loc[layer, "backward_us"] > 0
+
+
+def test_stacks_and_collections_are_observed(alone):
+    capture = capture_in(alone.logdir("slow_host"))
+    thread, end, _ = annotation(capture, "collect")
+    assert time_in(capture.observed, "fetch_rows", thread, 0, end) > 0.15e12
+    assert_is_collected(capture, "collect")

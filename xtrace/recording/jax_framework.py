@@ -12,6 +12,8 @@ from typing import Any
 from xtrace.recording import pgle
 from xtrace.recording.errors import RecordingError
 from xtrace.recording.framework import Board, Process
+from xtrace.recording.observing import observed
+from xtrace.recording.observing.jax_compiles import compile_reasons
 from xtrace.recording.options import DEFAULTS, Options, checked, split
 
 _READ_TIMEOUT_MS = 10_000
@@ -77,16 +79,17 @@ class Jax:
     def start(self, folder: str) -> None:
         with contextlib.ExitStack() as undo:
             undo.enter_context(pgle.postponed(lambda: setattr(self, "held_up_pgle", True)))
+            compiles = undo.enter_context(compile_reasons())
             if self._options is None:
                 self._jax.profiler.start_trace(folder)
             else:
                 self._jax.profiler.start_trace(folder, profiler_options=self._options)
+            undo.enter_context(observed(folder, self._jax.profiler.stop_trace, compiles))
             self._while_profiling = undo.pop_all()
 
     def stop(self) -> None:
         self._tokens = {}
-        with self._while_profiling:
-            self._jax.profiler.stop_trace()
+        self._while_profiling.close()
 
     def _profile_options(self, given: Options) -> Any:
         """None for a JAX that is too old to take any."""

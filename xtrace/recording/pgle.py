@@ -19,7 +19,7 @@ from xtrace.recording.pytorch.runtime import wrapped
 def postponed(note_program: Callable[[], None]) -> Iterator[None]:
     """Inside, PGLE profiles no run. `note_program` is called for each that it would have."""
 
-    def trace(profiler: Any) -> contextlib.nullcontext[None]:
+    def trace(profiler: Any, *_: Any, **__: Any) -> contextlib.nullcontext[None]:
         if profiler is not None and profiler.is_enabled() and not profiler.is_fdo_consumed():
             note_program()
         return contextlib.nullcontext()

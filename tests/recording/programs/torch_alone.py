@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
+import gc
 import os
 import re
 import threading
+import time
 
 import torch
 import torch.utils.checkpoint
@@ -260,6 +262,20 @@ def refusals(logdir):
     facts["names_off"] = refusal(xtrace.record(logdir, model=model).start)
     XLAC._set_ir_debug = switch
     return {**facts, "restored": process_state() == before, "wrote": logdir.exists()}
+
+
+def fetch_rows():
+    time.sleep(0.1)
+
+
+@scenario
+def slow_host(logdir):
+    with xtrace.record(logdir):
+        for _ in range(3):
+            fetch_rows()
+            (X + 1).cpu()
+        with xp.Trace("collect"):
+            gc.collect()
 
 
 run_all()

@@ -32,6 +32,10 @@ class _Salt(int):
 _salts: dict[Hashable, _Salt] = {}
 
 
+def is_salt(setting: object) -> bool:
+    return isinstance(setting, _Salt)
+
+
 @contextlib.contextmanager
 def programs_for(names: Hashable) -> Iterator[None]:
     """Inside, all threads use only the programs that were compiled for these names."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from typing import Any
 
 from xtrace.recording.errors import RecordingError
 from xtrace.recording.framework import Board, Process
+from xtrace.recording.observing import observed
 from xtrace.recording.pytorch.runtime import drives_several_devices, module, xlac
 
 
@@ -15,6 +17,7 @@ class TorchXla:
 
     def __init__(self) -> None:
         self._profiler = module("torch_xla.debug.profiler")
+        self._while_profiling = contextlib.ExitStack()
         if not hasattr(self._profiler, "start_trace"):
             raise RecordingError(
                 f"torch-xla {module('torch_xla').__version__} cannot start its own profiler."
@@ -52,9 +55,10 @@ class TorchXla:
 
     def start(self, folder: str) -> None:
         self._profiler.start_trace(folder)
+        self._while_profiling.enter_context(observed(folder, self._profiler.stop_trace))
 
     def stop(self) -> None:
-        self._profiler.stop_trace()
+        self._while_profiling.close()
 
 
 def _is_distributed() -> bool:

@@ -1,0 +1,172 @@
+"""Reads the stack of every Python thread, from a thread of its own.
+
+A reading needs the GIL. A call into C that holds it makes the reading late, but Python hands the
+GIL over as that call returns, with its caller still on the stack. So a reading stands for all the
+time by which it is late.
+"""
+
+from __future__ import annotations
+
+import dis
+import functools
+import gc
+import operator
+import os
+import random
+import statistics
+import sys
+import threading
+import time
+from array import array
+from collections import deque
+from types import CodeType, FrameType
+from typing import NamedTuple, TypeAlias
+
+from xtrace.inputs.readers.observed import Frame
+from xtrace.recording.observing.switching import Switching
+
+_PAUSE_NS = 5_000_000  # on average, and at least
+_PAUSE_PER_READING = 200  # so that reading costs half a percent, however many stacks there are
+_COSTS_KEPT = 5
+_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+# The ids of code objects and their running instructions, in turns, innermost first. Frames
+# themselves are never kept, since they would keep the program's arrays alive.
+_RawStack: TypeAlias = tuple[int, ...]
+
+
+class Thread(NamedTuple):
+    ident: int
+    native_id: int | None
+
+
+class Stacks(NamedTuple):
+    frames: list[Frame]
+    stacks: list[tuple[int, ...]]
+    threads: list[Thread]
+    samples: array[int]  # rows of start, end, stack and thread
+    ticks: array[int]
+
+
+class _Stretch(NamedTuple):
+    start: int
+    stack: _RawStack
+    thread: Thread
+
+
+class Sampler:
+    def __init__(self) -> None:
+        self._codes: dict[int, CodeType] = {}  # by id, which stays theirs while they are here
+        self._stacks: dict[_RawStack, int] = {}
+        self._threads: dict[Thread, int] = {}
+        self._open: dict[int, _Stretch] = {}  # by the thread's ident
+        self._samples, self._ticks = array("q"), array("q")
+        self._switching = Switching()
+        self._going = threading.Lock()  # a timed wait on a lock costs less than on an event
+        self._going.acquire()
+        self._thread = threading.Thread(
+            target=self._run, args=(time.time_ns(),), name="xtrace-sampler", daemon=True
+        )
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._going.release()
+        self._thread.join()
+        self._switching.restore()
+
+    def stacks(self) -> Stacks:
+        """After `stop()`."""
+        frames: dict[Frame, int] = {}
+
+        @functools.cache
+        def row(code_id: int, instruction: int) -> int:
+            return frames.setdefault(_frame(self._codes[code_id], instruction), len(frames))
+
+        stacks = [tuple(row(*call) for call in self._calls(raw)) for raw in self._stacks]
+        return Stacks(list(frames), stacks, list(self._threads), self._samples, self._ticks)
+
+    def _run(self, started: int) -> None:
+        sys.setprofile(None)  # the profiler's Python tracer follows new threads
+        jitter = random.Random()  # a fixed pause could keep time with the steps
+        last, since = started, started
+        costs_ns = deque([0] * _COSTS_KEPT, _COSTS_KEPT)
+        while True:
+            affordable = statistics.median(costs_ns) * _PAUSE_PER_READING
+            pause = max(_PAUSE_NS, affordable) * (0.5 + jitter.random())
+            if self._ticks:
+                since = last + int(pause / 2)
+            if self._going.acquire(timeout=pause / 1e9):
+                break
+            last, used_ns = time.time_ns(), time.thread_time_ns()
+            self._read_stacks(since)
+            self._ticks.append(last)
+            costs_ns.append(time.thread_time_ns() - used_ns)
+            self._switching.adapt(stretch.thread.native_id for stretch in self._open.values())
+        for ident in list(self._open):
+            self._close(ident, min(since, time.time_ns()))
+
+    def _read_stacks(self, since: int) -> None:
+        tops = _current_frames()
+        del tops[threading.get_ident()]
+        for ident in self._open.keys() - tops.keys():
+            self._close(ident, since)
+        for ident, top in tops.items():
+            stack = self._raw_stack(top)
+            before = self._open.get(ident)
+            if before is None:
+                self._open[ident] = _Stretch(since, stack, _thread_of(ident))
+            elif before.stack != stack:
+                self._close(ident, since)
+                self._open[ident] = _Stretch(since, stack, before.thread)
+
+    def _raw_stack(self, frame: FrameType | None) -> _RawStack:
+        codes, stack = self._codes, []
+        while frame is not None:
+            code = frame.f_code
+            codes[code_id := id(code)] = code
+            stack += [code_id, frame.f_lasti]
+            frame = frame.f_back
+        return tuple(stack)
+
+    def _close(self, ident: int, end: int) -> None:
+        stretch = self._open.pop(ident)
+        stack = self._stacks.setdefault(stretch.stack, len(self._stacks))
+        thread = self._threads.setdefault(stretch.thread, len(self._threads))
+        self._samples.extend((stretch.start, end, stack, thread))
+
+    def _calls(self, raw: _RawStack) -> list[tuple[int, int]]:
+        """Outermost first, without xtrace's own."""
+        calls = [
+            (code_id, instruction)
+            for code_id, instruction in zip(raw[-2::-2], raw[::-2], strict=True)
+            if not self._codes[code_id].co_filename.startswith(_OUR_FOLDER)
+        ]
+        # The GIL also changes hands as a function begins. The time before was not spent in it.
+        if len(calls) > 1 and _is_beginning(self._codes[calls[-1][0]], calls[-1][1]):
+            calls.pop()
+        return calls
+
+
+def _current_frames() -> dict[int, FrameType]:
+    if sys.version_info >= (3, 11) and sys.version_info < (3, 12) and gc.isenabled():
+        # Python 3.11 can deadlock if a collection starts inside this call. `map` runs no bytecode
+        # between the three, so no other thread finds the collector off.
+        steps = (gc.disable, sys._current_frames, gc.enable)
+        return list(map(operator.call, steps))[1]  # type: ignore[return-value]
+    return sys._current_frames()
+
+
+def _thread_of(ident: int) -> Thread:
+    known = (thread.native_id for thread in threading.enumerate() if thread.ident == ident)
+    return Thread(ident, next(known, None))
+
+
+def _is_beginning(code: CodeType, instruction: int) -> bool:
+    return instruction < 0 or dis.opname[code.co_code[instruction]] == "RESUME"
+
+
+def _frame(code: CodeType, instruction: int) -> Frame:
+    name = getattr(code, "co_qualname", code.co_name).rpartition("<locals>.")[2]
+    # A jump back to the top of a loop may have no line, and then counts for the one before it.
+    lines = [line for start, _, line in code.co_lines() if start <= instruction and line]
+    return Frame(name, code.co_filename, lines[-1] if lines else code.co_firstlineno)
