@@ -13,6 +13,7 @@ from __future__ import annotations
 import argparse
 import gzip
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -177,6 +178,7 @@ def requests(url: str) -> None:
 
 
 def main() -> None:
+    os.environ["XTRACE_CACHE"] = "0"
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", nargs="?")
     parser.add_argument("--against", metavar="XTRACE")

@@ -8,6 +8,7 @@ To add a case, write a function that builds its input and returns the work to ti
 
 from __future__ import annotations
 
+import os
 import shutil
 import sys
 import tempfile
@@ -112,6 +113,7 @@ def seconds(build: Builder, size: int) -> float:
 
 
 def main(words: list[str]) -> None:
+    os.environ["XTRACE_CACHE"] = "0"
     print("| Input | Usual size | Ten times that | Ratio |\n|---|---|---|---|")
     for title, usual, build in CASES:
         if not words or any(word.lower() in title.lower() for word in words):

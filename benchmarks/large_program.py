@@ -15,6 +15,8 @@ from pathlib import Path
 from shutil import copy
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "sample_traces"))
+import os
+
 from xspace_builder import Space
 from xtrace.inputs.readers.messages import message_class
 
@@ -91,7 +93,8 @@ def seconds(arguments: list[str], path: Path) -> float:
     with tempfile.TemporaryDirectory() as folder:  # XProf caches its results beside the capture
         command = [sys.executable, *arguments, str(copy(path, folder))]
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        subprocess.run(command, check=True, capture_output=True)
+        cold = os.environ | {"XDG_CACHE_HOME": f"{folder}/cache"}
+        subprocess.run(command, env=cold, check=True, capture_output=True)
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 

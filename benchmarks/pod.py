@@ -57,8 +57,10 @@ def measure(capture: Path, hosts: int) -> None:
 
     pod = Pod(hosts, reading._reduce_and_pack)
     with tempfile.TemporaryDirectory(dir=capture.parents[1]) as folder:
+        os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"
         for host in range(hosts):
             os.link(capture, Path(folder, f"worker-{host}.xplane.pb"))
+        time.sleep(0.1)  # a file that has only just changed is not cached
         with mock.patch.object(reading, "_reduce_and_pack", pod):
             trace = xtrace.load(folder)
         began = time.process_time()

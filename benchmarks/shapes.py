@@ -5,7 +5,7 @@
 `tpu` has 8 cores with 700 distinct ops each; in `tpu-uneven` no two steps have the same times.
 `tpu-wide` has 50,000 ops with long HLO text; `tpu-experts` has those in 25,000 modules, on cores
 that lag each other as in a pipeline. `gpu` and `cpu` name the op in each event's stats. `json` is a
-Chrome trace, sized in thousands of events.
+Chrome trace, sized in thousands of events. `dump` is a compiler's dump, sized in programs, and needs JAX.
 Events are encoded with numpy, since protobuf would take minutes and stops at 2 GiB.
 """
 
@@ -14,6 +14,7 @@ from __future__ import annotations
 import gzip
 import json
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -262,9 +263,42 @@ def _write_json(path: Path, events: int, ops: int = 700) -> None:
     path.write_bytes(gzip.compress(json.dumps({"traceEvents": listed}).encode(), 1))
 
 
+def _write_dump(folder: Path, programs: int) -> None:
+    """The training steps of a few small networks, under many names."""
+    import jax
+
+    from xtrace.inputs.readers.messages import decode
+
+    def loss(weights, x):
+        for number, (matrix, bias) in enumerate(weights):
+            with jax.named_scope(f"layer_{number}"):
+                x = jax.nn.gelu(x @ matrix + bias)
+        return (x**2).mean()
+
+    def step(weights, x):
+        return jax.tree.map(lambda w, g: w - 0.1 * g, weights, jax.grad(loss)(weights, x))
+
+    with tempfile.TemporaryDirectory() as dumped:
+        for layers in (1, 2, 3):
+            matrix, bias = (jax.ShapeDtypeStruct(shape, "float32") for shape in ((32, 32), (32,)))
+            lowered = jax.jit(step).lower([(matrix, bias)] * layers, matrix)
+            lowered.compile({"xla_dump_to": dumped, "xla_dump_hlo_as_proto": True})
+        files = sorted(Path(dumped).glob("*after_optimizations.hlo.pb"))
+        compiled = [decode("HloProto", file.read_bytes()) for file in files]
+    for number in range(programs):
+        proto, name = compiled[number % len(compiled)], f"jit_step_{number}"
+        proto.hlo_module.id, proto.hlo_module.name = number, name.encode()
+        path = folder / f"module_{number:04}.{name}.cpu_after_optimizations.hlo.pb"
+        path.write_bytes(proto.SerializeToString())
+
+
 def write(shape: str, megabytes: float, folder: Path, hosts: int = 1) -> Path:
     """Write one capture per host, unless it is there already, and return their folder."""
     folder.mkdir(parents=True, exist_ok=True)
+    if shape == "dump":
+        if len(list(folder.glob("*.hlo.pb"))) < megabytes:
+            _write_dump(folder, int(megabytes))
+        return folder
     for host in range(hosts):
         path = folder / f"worker-{host}.{'trace.json.gz' if shape == 'json' else 'xplane.pb'}"
         partial = path.with_name("partial")

@@ -84,6 +84,7 @@ def measure(urls: dict[str, str]) -> dict[tuple[str, str], list[float]]:
 
 
 def main() -> int:
+    os.environ["XTRACE_CACHE"] = "0"
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--data", type=Path, default=Path(tempfile.gettempdir()) / "xtrace-zoom")
     parser.add_argument("--beside", metavar="PYTHON")

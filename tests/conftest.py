@@ -14,9 +14,12 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_state_folder(tmp_path_factory):
-    """Keeps the dashboard's key out of the home of whoever runs the tests."""
+def _own_folders(tmp_path_factory):
+    """Keeps the dashboard's key and the cache out of the home of whoever runs the tests."""
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    # What a test reads must not depend on the tests before it. Those of the cache turn it on.
+    os.environ["XTRACE_CACHE"] = "0"
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,6 @@
 
 import builtins
 import gc
-import http.server
 import pickle
 import shutil
 import tarfile
@@ -11,7 +10,6 @@ import threading
 import zipfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import pytest
 
@@ -34,27 +32,6 @@ def temporary(tmp_path, monkeypatch):
     (tmp_path / "temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
     return tmp_path / "temporary"
-
-
-@pytest.fixture
-def served(tmp_path):
-    """The address of a web server for `tmp_path`, and the files that it has sent."""
-    pytest.importorskip("aiohttp")
-    sent = []
-
-    class Handler(http.server.SimpleHTTPRequestHandler):
-        def do_GET(self):
-            sent.append(self.path)
-            super().do_GET()
-
-        def log_message(self, *_):
-            pass
-
-    handler = partial(Handler, directory=tmp_path)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", sent
-        server.shutdown()
 
 
 @pytest.mark.parametrize("path", ["logs", "logs/", "logs/plugins/profile/run/h0.xplane.pb"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
@@ -12,6 +13,7 @@ from xtrace.base.errors import UnreadableError
 from xtrace.base.packed import Planes
 from xtrace.hlo.naming.named import AUTO
 from xtrace.inputs.sources.blob import CaptureFiles
+from xtrace.store.cache import CachedRun
 from xtrace.store.reduce.capture import Outcome, reduce_files
 from xtrace.store.reduce.sharing import Common, Remainder
 from xtrace.store.workers import Workers, is_dask, result_of, submit
@@ -20,7 +22,7 @@ Progress = Callable[[int, int], None]
 _Reduce = Callable[[CaptureFiles], Outcome]
 # Of several captures, only so much stays open, since each may be an unpacked copy.
 _MOST_OPEN_BYTES = 64 << 20
-_MOST_OPEN_FILES = 16
+_MOST_OPEN = 16
 
 
 def reduce_all(
@@ -32,16 +34,26 @@ def reduce_all(
     """By default one capture at a time, so that memory follows the largest and not their sum."""
     progress = progress or (lambda *_: None)
     progress(0, len(captures))
-    outcomes, size = [], 0
-    with closing(_outcomes(captures, workers, names)) as completed:
-        for outcome in completed:
-            size += outcome.summary.digest[0] if outcome.summary else 0
-            is_small = size <= _MOST_OPEN_BYTES and len(captures) <= _MOST_OPEN_FILES
-            stays_open = is_small or len(captures) == 1
-            outcomes.append(outcome if stays_open else outcome._replace(opened=None))
-            progress(len(outcomes), len(captures))
-            del outcome  # or it would stay open while the next is read
-    return outcomes
+    cached = CachedRun(captures, names)
+    outcomes = cached.load()
+    if outcomes:
+        progress(len(outcomes), len(captures))
+    unread = [position for position in range(len(captures)) if position not in outcomes]
+    began, size = time.monotonic(), 0
+    if unread:
+        with closing(_outcomes([captures[i] for i in unread], workers, names)) as completed:
+            for position in unread:
+                outcomes[position] = outcome = next(completed)
+                size += outcome.summary.digest[0] if outcome.summary else 0
+                if len(captures) > 1 and (size > _MOST_OPEN_BYTES or len(captures) > _MOST_OPEN):
+                    outcomes[position] = outcome._replace(opened=None)
+                progress(len(outcomes), len(captures))
+                del outcome  # or it would stay open while the next is read
+            next(completed, None)  # so that the workers end of their own accord
+    in_order = [outcomes[position] for position in range(len(captures))]
+    if any(not outcomes[position].problems for position in unread):
+        cached.store(in_order, time.monotonic() - began)
+    return in_order
 
 
 def _outcomes(

@@ -12,13 +12,15 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import IO, Protocol, cast
 
-from xtrace.base import limits
+from xtrace.base import cache_folder, limits
+from xtrace.base.cache_folder import CacheFolder
 from xtrace.base.errors import UnreadableError
 from xtrace.inputs.manifest import Manifest
 from xtrace.inputs.sources import names, remote
 from xtrace.inputs.sources.content import Content
 from xtrace.inputs.sources.stash import Slot
 
+DOWNLOADS = CacheFolder("downloads", 8 << 30)
 HEAD_BYTES = 1 << 14
 GZIP_MAGIC = b"\x1f\x8b\x08"
 _COPY_BYTES = 1 << 16
@@ -40,6 +42,7 @@ class Blob:
     modified: float = 0.0
     # Absolute, or a URL with its password or signature. Only for reading: never show or store it.
     path: str = field(default="", repr=False)
+    version: str = field(default="", repr=False)  # of a remote file, if its store tells
     data: bytes | None = field(default=None, repr=False)
     archive: Blob | None = None
     member: Member | None = field(default=None, compare=False)
@@ -67,12 +70,56 @@ class Blob:
         """Records are appended to a Riegeli file, and those before them stay as they are."""
         return self.is_local_file and self.path.lower().endswith(".riegeli")
 
+    def identity(self) -> str | None:
+        """Text that differs after any change to the file; None if that cannot be promised.
+
+        It may hold a URL's secret.
+        """
+        file = self.outermost
+        listed = self.name, self.size, self.modified, file.path, file.size, file.modified
+        if not file.is_local_file:
+            return repr((listed, file.version)) if file.version else None
+        try:
+            status = os.stat(file.path)
+        except OSError:
+            return None
+        # Unlike the time of modification, this one cannot be set back.
+        if not cache_folder.is_settled(status.st_ctime_ns):
+            return None
+        return repr((listed, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
+
     def download(self) -> None:
         """Call before reading all of it, so that no later read goes to the network."""
         copy = self.copy
-        if copy and remote.is_url(self.path) and copy.is_reachable and not copy.is_filled:
+        if not remote.is_url(self.path) or (copy and copy.is_filled):
+            return
+        if cached := self._cached():
+            cached.close()
+            return
+        if self._cache_key and DOWNLOADS.keep(self._cache_key, self._fetch_to_keep, self.size):
+            return
+        if copy and copy.is_reachable:
             with self._failing_clearly(), copy.filling() as file:
                 remote.download(self.path, file)
+
+    @property
+    def _cache_key(self) -> str:
+        is_cacheable = self.version and cache_folder.is_enabled()
+        return repr((self.path, self.size, self.version)) if is_cacheable else ""
+
+    def _fetch_to_keep(self, file: IO[bytes]) -> None:
+        remote.download(self.path, file)
+        if file.tell() != self.size:
+            raise OSError("it has changed since it was listed")
+        file.flush()
+        os.fsync(file.fileno())  # or a crash could leave a file of the right size and no content
+
+    def _cached(self) -> IO[bytes] | None:
+        file = DOWNLOADS.open(self._cache_key) if self._cache_key else None
+        if file and os.fstat(file.fileno()).st_size != self.size:
+            file.close()
+            return None
+        return file
 
     @contextmanager
     def stored(self) -> Iterator[IO[bytes]]:
@@ -82,6 +129,8 @@ class Blob:
         with ExitStack() as stack:
             if self.copy and self.copy.is_filled:
                 yield stack.enter_context(open(self.copy.path, "rb"))
+            elif cached := self._cached():
+                yield stack.enter_context(cached)
             elif self.archive and self.member:
                 packed = stack.enter_context(self.archive.stored())
                 yield stack.enter_context(self.member.open(packed))

@@ -116,7 +116,14 @@ def _list_remote(url: str) -> Listing:
     except OSError as error:
         raise unreadable(url, error) from error
     blobs = [
-        Blob(names.as_text(file.name), file.size, file.modified, file.url, copy=stash.slot(number))
+        Blob(
+            names.as_text(file.name),
+            file.size,
+            file.modified,
+            file.url,
+            file.version,
+            copy=stash.slot(number),
+        )
         for number, file in enumerate(files)
     ]
     return Listing(names.as_text(public_url(url)), blobs, is_single_file)

@@ -9,6 +9,7 @@ from datetime import datetime
 from itertools import islice
 from typing import IO, Any, NamedTuple
 
+from xtrace.base import cache_folder
 from xtrace.base.errors import UnreadableError, XtraceError
 from xtrace.base.urls import public_url, without_secrets
 
@@ -18,6 +19,7 @@ _EXTRAS = {"gs": "gcsfs", "gcs": "gcsfs", "s3": "s3fs", "s3a": "s3fs"}
 BLOCK_BYTES = 256 << 10  # for a look into a file
 _DOWNLOAD_BYTES = 16 << 20
 _MOST_PAGES = 10_000
+_TAGS = ("ETag", "etag", "generation", "Content-MD5", "Digest")  # as the stores call them
 
 
 class RemoteFile(NamedTuple):
@@ -25,6 +27,7 @@ class RemoteFile(NamedTuple):
     url: str
     size: int
     modified: float
+    version: str  # differs after any change; empty if the store does not tell
 
 
 def is_url(path: str) -> bool:
@@ -119,7 +122,25 @@ def _linked_files(store: Any, root: str) -> Iterator[RemoteFile]:
 
 
 def _file(url: str, below: str, info: dict[str, Any]) -> RemoteFile:
-    return RemoteFile(public_url(url) + below, url + below, info.get("size") or 0, _modified(info))
+    name, size = public_url(url) + below, info.get("size") or 0
+    return RemoteFile(name, url + below, size, _modified(info), _version(info) if size else "")
+
+
+def _version(info: dict[str, Any]) -> str:
+    tags = [info[key] for key in _TAGS if info.get(key)]
+    changed = _modified(info) or _stated_time(info.get("Last-Modified"))
+    if not tags and not (changed and cache_folder.is_settled(round(changed * 1e3) * 10**6)):
+        return ""
+    return repr((tags, changed, info.get("created")))
+
+
+def _stated_time(header: str | None) -> float:
+    from email.utils import parsedate_to_datetime
+
+    try:
+        return parsedate_to_datetime(header or "").timestamp()
+    except ValueError:
+        return 0.0
 
 
 def _modified(info: dict[str, Any]) -> float:
