@@ -136,7 +136,7 @@ def act(page, rng, action):
         page.keyboard.press(action)
     elif action == "run":
         page.locator("#control-run").dispatch_event("click")
-        page.get_by_role("option", name=rng.choice([OLD, NEW])).click()
+        page.get_by_role("option", selected=False).click()  # the chosen one would not close it
     else:  # in one go, since a reply may redraw the page at any moment
         page.evaluate(
             """([selector, where]) => {
