@@ -72,12 +72,22 @@ class CachedRun:
 
     def _current_key(self) -> str | None:
         """None where a change could go unnoticed."""
-        identities = [blob.identity() for files in self._captures for blob in files.blobs]
+        identities = [blob.identity() for blob in _all_files(self._captures)]
         if None in identities or not (source := _source_stamp()):
             return None
         manifests = [zlib.crc32(repr(files.manifest).encode()) for files in self._captures]
         versions = source, sys.version, np.__version__, native.is_enabled()
         return repr((versions, self._names, identities, manifests))
+
+
+def _all_files(captures: Sequence[CaptureFiles]) -> Iterator[Blob]:
+    """With those that are read beside them, which the hosts may share."""
+    seen = set()
+    for blob in (blob for files in captures for blob in files.blobs):
+        yield blob
+        if id(beside := getattr(blob, "beside", ())) not in seen:
+            seen.add(id(beside))
+            yield from beside
 
 
 @cache
