@@ -7,6 +7,7 @@ cancels. A row gives the median ratio of their times per step, and a 90% interva
 from __future__ import annotations
 
 import contextlib
+import gc
 import sys
 import tempfile
 import threading
@@ -19,7 +20,7 @@ import numpy as np
 from xtrace.recording.observing import Observer
 from xtrace.recording.observing.jax_compiles import compile_reasons
 
-PAIRS, STRETCH_S = 40, 0.25
+PAIRS, STRETCH_S = 40, 0.5
 Step = Callable[[], Any]
 
 
@@ -97,6 +98,7 @@ def main(framework: str = "jax") -> None:
     print("| The host's work in a step | Time | Processor time |\n|---|---|---|")
     profiled = jax_launch if framework == "jax" else torch_launch
     with tempfile.TemporaryDirectory() as folder, profiled(folder) as launch:
+        gc.freeze()  # one full collection of the framework's objects would outweigh a stretch
         print(row("Python, 40 calls deep", compute, launch, framework), flush=True)
         with waiting_threads(32):
             print(

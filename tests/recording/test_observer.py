@@ -7,12 +7,13 @@ import sys
 import threading
 import time
 import weakref
+from unittest import mock
 
 import pytest
 
 from builders import job
 from xtrace.recording import RecordingWarning
-from xtrace.recording.observing import Observer, observed, switching
+from xtrace.recording.observing import Observer, observed, sampler, switching
 
 USUAL_S = sys.getswitchinterval()
 
@@ -78,3 +79,23 @@ def test_a_full_disk_leaves_the_capture_whole(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert path.read_bytes() == data
+
+
+def test_a_long_call_that_interrupts_a_reading_gets_the_next_at_once(monkeypatch):
+    waits, read_again = [], threading.Event()
+    read_stacks = sampler.Sampler._read_stacks
+
+    def interrupted(self, since):
+        read_stacks(self, since)
+        if len(self._ticks) == 0:
+            time.sleep(0.05)
+            self._going = mock.Mock(wraps=self._going)
+            waits.append(self._going.acquire)
+        else:
+            read_again.set()
+
+    monkeypatch.setattr(sampler.Sampler, "_read_stacks", interrupted)
+    observer = Observer()
+    assert read_again.wait(30)
+    observer.stop()
+    assert waits[0].call_args_list[0] == mock.call(timeout=0)

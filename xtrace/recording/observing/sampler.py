@@ -26,7 +26,7 @@ from xtrace.inputs.readers.observed import Frame
 from xtrace.recording.observing.switching import Switching
 
 _PAUSE_NS = 5_000_000  # on average, and at least
-_PAUSE_PER_READING = 200  # so that reading costs half a percent, however many stacks there are
+_PAUSE_PER_READING = 100  # times the processor time of one, which grows with the stacks
 _COSTS_KEPT = 5
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -88,20 +88,23 @@ class Sampler:
     def _run(self, started: int) -> None:
         sys.setprofile(None)  # the profiler's Python tracer follows new threads
         jitter = random.Random()  # a fixed pause could keep time with the steps
-        last, since = started, started
-        costs_ns = deque([0] * _COSTS_KEPT, _COSTS_KEPT)
+        last, since, used_ns = started, started, time.thread_time_ns()
+        costs_ns = deque([0], _COSTS_KEPT)  # which outvotes the first reading, a slow one
         while True:
-            affordable = statistics.median(costs_ns) * _PAUSE_PER_READING
-            pause = max(_PAUSE_NS, affordable) * (0.5 + jitter.random())
+            affordable = statistics.median_low(costs_ns) * _PAUSE_PER_READING
+            pause = int(max(_PAUSE_NS, affordable) * (0.5 + jitter.random()))
             if self._ticks:
-                since = last + int(pause / 2)
-            if self._going.acquire(timeout=pause / 1e9):
+                since = last + pause // 2
+            # No time is left if a long call took the GIL during the last reading, and is ending now.
+            left = min(max(last + pause - time.time_ns(), 0), pause)
+            if self._going.acquire(timeout=left / 1e9):
                 break
-            last, used_ns = time.time_ns(), time.thread_time_ns()
+            last = time.time_ns()
             self._read_stacks(since)
             self._ticks.append(last)
-            costs_ns.append(time.thread_time_ns() - used_ns)
             self._switching.adapt(stretch.thread.native_id for stretch in self._open.values())
+            costs_ns.append(time.thread_time_ns() - used_ns)
+            used_ns += costs_ns[-1]
         for ident in list(self._open):
             self._close(ident, min(since, time.time_ns()))
 
@@ -110,11 +113,12 @@ class Sampler:
         del tops[threading.get_ident()]
         for ident in self._open.keys() - tops.keys():
             self._close(ident, since)
+        native_ids = _native_ids() if tops.keys() - self._open.keys() else {}
         for ident, top in tops.items():
             stack = self._raw_stack(top)
             before = self._open.get(ident)
             if before is None:
-                self._open[ident] = _Stretch(since, stack, _thread_of(ident))
+                self._open[ident] = _Stretch(since, stack, Thread(ident, native_ids.get(ident)))
             elif before.stack != stack:
                 self._close(ident, since)
                 self._open[ident] = _Stretch(since, stack, before.thread)
@@ -156,9 +160,8 @@ def _current_frames() -> dict[int, FrameType]:
     return sys._current_frames()
 
 
-def _thread_of(ident: int) -> Thread:
-    known = (thread.native_id for thread in threading.enumerate() if thread.ident == ident)
-    return Thread(ident, next(known, None))
+def _native_ids() -> dict[int | None, int | None]:
+    return {thread.ident: thread.native_id for thread in threading.enumerate()}
 
 
 def _is_beginning(code: CodeType, instruction: int) -> bool:
