@@ -123,11 +123,21 @@ def rows_where(codes: Codes, is_wanted: Flags) -> Ints:
     return rows[: _sweep.rows_where(codes, is_wanted.view(np.uint8), rows)].copy()
 
 
+def stable_order(values: Array) -> Ints:
+    if (
+        values.dtype.kind == "i"
+        and len(values)
+        and -(2**15) <= values.min() <= values.max() < 2**15
+    ):
+        values = values.astype(np.int16)  # which numpy sorts in linear time
+    return np.argsort(values, kind="stable").astype(np.int64, copy=False)
+
+
 def group_rows(group: Array) -> list[Ints]:
     """The row numbers of each distinct value, in order of value."""
     if not len(group):
         return []
-    order = np.argsort(group, kind="stable").astype(np.int64, copy=False)
+    order = stable_order(group)
     ordered = group[order]
     return np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)
 

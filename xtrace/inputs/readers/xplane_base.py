@@ -158,16 +158,20 @@ class XPlane(Plane):
                 return values
             if not (types == DOUBLE).any():
                 return np.where(types == ABSENT, MISSING, values)
-        if types.min() == ABSENT:
+        is_whole = types.min() != ABSENT
+        if not is_whole:
             values = np.where(types == ABSENT, 0, values)
         if ((types == REFERENCE) | (types == ABSENT)).all():
             # Keys of the stat metadata are small, so a table finds them faster than hashing.
             size = 2 * len(self._stat_names) + 2
             if values.view(np.uint64).max() < size - 1:
-                code = np.where(types == ABSENT, size - 1, values).astype(np.int32)
+                code = (values if is_whole else np.where(types == ABSENT, size - 1, values)).astype(
+                    np.int32
+                )
                 keys = compact(code, size).tolist()
                 names = [None if key == size - 1 else self._stat_names.get(key) for key in keys]
-                return self._encode(names, is_text)[code]
+                # Over the raw values, since the system is slow to give out new memory.
+                return self._encode(names, is_text).take(code, out=values, mode="clip")
         code, first = distinct(values, types)
         return self._encode(self._values(values[first], types[first]), is_text)[code]
 

@@ -9,7 +9,9 @@ from operator import attrgetter, itemgetter
 
 import numpy as np
 
-from xtrace.base.arrays import Codes, distinct, flags
+from xtrace.base import intervals
+from xtrace.base.arrays import Codes, distinct, flags, ints, sum_by
+from xtrace.base.intervals import Spans
 from xtrace.base.memo import remembered
 from xtrace.hlo.collectives import ASYNC_ENDINGS
 from xtrace.hlo.cost import Cost, Costs
@@ -120,17 +122,19 @@ def count_kernels(timeline: Timeline, kernel: Codes) -> None:
     if not len(op):
         return
     pair, first = distinct(op, kernel)
-    by_time = np.argsort(np.bincount(pair, timeline.duration), kind="stable")
+    every = Spans(ints([0]), ints([len(op)]))
+    counts, _, time = intervals.tally(pair, timeline.duration, timeline.duration, len(first), every)
+    by_time = np.argsort(time, kind="stable")
     main = np.zeros(size, np.int64)
     np.maximum.at(main, op[first[by_time]], np.arange(len(by_time)))
-    executions = np.bincount(pair)[by_time[main]]
+    executions, events = counts[by_time[main]], sum_by(op[first], counts, size)
 
-    begins_row = np.append(True, op[1:] != op[:-1])
-    begins_row[np.searchsorted(timeline.start, timeline.launches.start)] = True
-    rows = np.bincount(op[begins_row], minlength=size)
     may_repeat = flags(own.category in ("custom-call", "sort") for own in timeline.ops)
-    executions = np.where(may_repeat, np.minimum(executions, rows), executions)
-    events = np.bincount(op, minlength=size)
+    if may_repeat.any():
+        begins_row = np.append(True, op[1:] != op[:-1])
+        begins_row[np.searchsorted(timeline.start, timeline.launches.start)] = True
+        rows = np.bincount(op[begins_row], minlength=size)
+        executions = np.where(may_repeat, np.minimum(executions, rows), executions)
     for row in np.flatnonzero(events > executions).tolist():
         kernels = float(events[row] / executions[row])
         timeline.ops[row] = timeline.ops[row]._replace(kernels=kernels)

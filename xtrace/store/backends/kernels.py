@@ -73,7 +73,7 @@ def fill(timeline: Timeline, plane: Plane, events: Events, catalog: OpCatalog) -
         if len(rows) > len(timeline.ops):
             timeline.ops.append(op)
     link_pairs(timeline.ops)
-    op_rows = ints(op_of_variant).astype(np.int32)[variant]
+    op_rows = ints(op_of_variant).astype(np.int32).take(variant)
     timeline.op, timeline.start = op_rows[: len(events)], events.start
     timeline.span = timeline.duration = timeline.self_time = events.duration
     if events.aggregates:
