@@ -136,7 +136,7 @@ def test_members_and_partners_lend_their_module_only_if_they_agree():
         "copy-start": ("Net/a", False, False),
         "copy-done.7": ("Net/a", True, False),
     }
-    assert any(note.startswith("62% of op time is in fusions") for note in trace.notes)
+    assert any(note.startswith("62% of op time is in ops that mix") for note in trace.notes)
 
 
 def test_efficiency_multiplies_by_executions_and_skips_containers():

@@ -14,6 +14,8 @@ from xtrace.base.arrays import Flags, Floats, Ints, distinct, ratio
 from xtrace.base.memo import remembered
 from xtrace.base.rows import Rows
 from xtrace.base.tables import TABLES
+from xtrace.hlo.mesh import axes_of
+from xtrace.store.merge.programs import programs_of
 from xtrace.store.merge.view import View
 from xtrace.store.reduce.op_table import OpTable
 
@@ -62,10 +64,19 @@ def collectives(view: View) -> Rows:
         "group_size": [fact.groups.size if fact.groups else None for fact in facts],
         "bytes_per_s": ratio(sent, ratio(seconds, sums["count"][rows])),
         "groups": [traffic.pattern(fact.groups) for fact in facts],
+        "axis": _axes(view, listed),
         "link": list(map(traffic.link, facts)),
         "traffic_bytes": np.where(never_ran[rows], np.nan, traffic_bytes),
     }
     return Rows.of_columns(TABLES["collectives"], columns)
+
+
+def _axes(view: View, listed: OpTable) -> list[str | None]:
+    found = map(programs_of(view.merged).instruction, listed.program.tolist(), listed.op.tolist())
+    return [
+        (", ".join(axes_of(instruction, fact.groups)) or None) if instruction and fact else None
+        for instruction, fact in zip(found, listed.collective.tolist(), strict=True)
+    ]
 
 
 def _repeats_a_send(listed: OpTable) -> Flags:

@@ -2,23 +2,41 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 
-from xtrace.base.arrays import Array, Ints, ints, sum_by
+from xtrace.base.arrays import Array, Floats, Ints, ints, sum_by
 from xtrace.base.interned import Interned
 from xtrace.base.memo import remembered
+from xtrace.hlo.naming.named import Parts
 from xtrace.store.merge.view import View
 
 TOP = -1  # the parent of the outermost modules
 
 
+class Division(NamedTuple):
+    """One entry for each part of each op whose time is divided among modules."""
+
+    op: Ints
+    module: Ints
+    share: Floats
+
+
 class Hierarchy:
     """Modules and all their ancestors. A parent comes before its children."""
 
-    def __init__(self, op_modules: Interned[str]) -> None:
+    def __init__(
+        self, op_modules: Interned[str], divided: Iterable[tuple[int, Parts]] = ()
+    ) -> None:
+        """`divided` gives the rows of the ops that count for several modules, and for which."""
         self.rows: dict[str, int] = {}
         self._parents: list[int] = []
         self.of_op = ints(map(self._add, op_modules.values))[op_modules.codes]
+        parts = [(op, self._add(path), share) for op, own in divided for path, share in own]
+        op, module, share = np.array(parts, np.float64).reshape(-1, 3).T
+        self.division = Division(op.astype(np.int64), module.astype(np.int64), share)
         self.paths = list(self.rows)
         self.parent = ints(self._parents)
         self.depth = ints(path.count("/") for path in self.paths)
@@ -40,7 +58,14 @@ class Hierarchy:
         """Where no op's figure is known, neither is that of a module without ops of its own."""
         if len(per_op) and np.isnan(per_op).all():
             return np.full(len(self), np.nan)
-        return sum_by(self.of_op, per_op, len(self))
+        op, module, share = self.division
+        if not len(op):
+            return sum_by(self.of_op, per_op, len(self))
+        whole = per_op.astype(np.float64)
+        whole[op] = 0
+        divided = sum_by(module, per_op[op] * share, len(self))
+        own: Floats = sum_by(self.of_op, whole, len(self)) + divided
+        return own
 
     def with_submodules(self, own: Array) -> Array:
         total = own.copy()
@@ -72,4 +97,15 @@ class Hierarchy:
 
 @remembered
 def hierarchy(view: View) -> Hierarchy:
-    return Hierarchy(view.merged.ops.module)
+    """Its rows are the same under every selection."""
+    ops = view.merged.ops
+
+    def selected(parts: Parts) -> Parts:
+        """A view's times hold only the parts that it selects, so those make up the whole."""
+        kept = [(path, share * view.selection.has_module(path)) for path, share in parts]
+        whole = sum(share for _, share in kept) or 1
+        return tuple((path, share / whole) for path, share in kept)
+
+    rows = np.flatnonzero(ops.parts.where(bool))
+    parts = ops.parts.take(rows).map(selected).tolist()
+    return Hierarchy(ops.module, zip(rows.tolist(), parts, strict=True))

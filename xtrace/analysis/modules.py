@@ -6,7 +6,7 @@ import numpy as np
 
 from xtrace.analysis import efficiency
 from xtrace.analysis.hierarchy import hierarchy
-from xtrace.base.arrays import Array, Floats, Ints, join, ratio, sum_by
+from xtrace.base.arrays import Array, Floats, Ints, join, ratio, weigh
 from xtrace.base.memo import remembered
 from xtrace.base.rows import Rows
 from xtrace.base.tables import TABLES
@@ -65,8 +65,7 @@ def own_time_on(view: View, core: Core, per_op: Array) -> Floats:
     tree = hierarchy(view)
     if np.isnan(per_op).any():
         return np.full(len(tree), np.nan)
-    selected = np.where(view.op_mask[core.op_rows], per_op, 0.0)
-    return sum_by(tree.of_op[core.op_rows], selected, len(tree))
+    return tree.own(weigh(core.op_rows, per_op, len(view.merged.ops)) * view.op_share)
 
 
 def core_modules(view: View) -> Rows:

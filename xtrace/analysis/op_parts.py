@@ -17,5 +17,5 @@ def op_parts_us(view: View) -> Floats:
 
     Compute ops that run side by side share the time that passes. One that never ran has no part.
     """
-    computing, exposed = view.op_time * compute_scale(view), exposed_by_op(view) * view.op_mask
+    computing, exposed = view.op_time * compute_scale(view), exposed_by_op(view) * view.op_share
     return np.nan_to_num(np.where(view.merged.ops.is_compute, computing, exposed) / PS_PER_US)

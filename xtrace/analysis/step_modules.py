@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analysis.hierarchy import TOP, hierarchy
+from xtrace.analysis.hierarchy import TOP, Division, hierarchy
 from xtrace.analysis.modules import module_rows
 from xtrace.base.arrays import Flags, Floats, Ints, distinct, ints, join, ranges_of, weigh
 from xtrace.base.interned import Interned
@@ -43,18 +43,21 @@ def time_by_step(view: View, chosen: Mapping[Core, Flags]) -> Cells:
     tree = hierarchy(view)
     sums = Cells(ints(), ints(), np.zeros(0), np.zeros(0))
     waiting: list[Cells] = []
+    # Until its time is divided, a combined collective stands as a module past the last one.
+    of_op = tree.of_op.copy()
+    of_op[tree.division.op] = len(tree) + tree.division.op
 
     def job(core: Core) -> Callable[[Timeline], Cells]:
         steps, own = core.summary.steps, chosen[core]
         events = Spans(steps.first_event[own], steps.end_event[own])
-        module = np.where(view.op_mask, tree.of_op, _LEFT_OUT)[core.op_rows]
+        module = np.where(view.op_mask, of_op, _LEFT_OUT)[core.op_rows]
         return partial(_of_core, core.step_numbers[own], events, module)
 
     for _, cells in rescan.each_timeline(view.merged, [c for c in chosen if chosen[c].any()], job):
         waiting.append(cells)
         if sum(len(part.step) for part in waiting) >= len(sums.step):
             sums, waiting = Cells.summed([sums, *waiting]), []
-    sums = Cells.summed([sums, *waiting])
+    sums = _divided(Cells.summed([sums, *waiting]), tree.division, view.op_share, len(tree))
     every = join([core.step_numbers[steps] for core, steps in chosen.items()])
     numbers, cores = np.unique(every, return_counts=True)
     own = sums.own / cores[np.searchsorted(numbers, sums.step)]
@@ -64,6 +67,17 @@ def time_by_step(view: View, chosen: Mapping[Core, Flags]) -> Cells:
         step, module, _, total = (column[inner] for column in levels[-1])
         levels.append(Cells.summed([Cells(step, tree.parent[module], np.zeros(len(step)), total)]))
     return Cells.summed(levels)
+
+
+def _divided(cells: Cells, division: Division, op_share: Floats, modules: int) -> Cells:
+    if not len(division.op):
+        return cells
+    op, module, share = (column[division.share > 0] for column in division)
+    first, end = (np.searchsorted(op, cells.module - modules, side) for side in ("left", "right"))
+    cell, part = np.repeat(np.arange(len(first)), end - first), ranges_of(first, end)
+    time = cells.own[cell] * (share * op_share[op])[part]
+    whole = Cells._make(column[cells.module < modules] for column in cells)
+    return Cells.summed([whole, Cells(cells.step[cell], module[part], time, time)])
 
 
 def _of_core(numbers: Ints, ranges: Spans, module_of_op: Ints, timeline: Timeline) -> Cells:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from xtrace.hlo.libraries import is_library
+from xtrace.hlo.libraries import is_driver, is_layer, is_library
 from xtrace.inputs.readers.messages import text
 
 MOST_FRAMES = 512
@@ -28,10 +28,24 @@ class Frame(NamedTuple):
 Stack = tuple[Frame, ...]  # from the innermost frame outward
 
 
+def below_driver(stack: Stack) -> Stack:
+    """Without the calls that only start a library's own loop, as that of `fit()` does."""
+    outermost = next((frame for frame in reversed(stack) if is_driver(frame.file)), None)
+    return stack[: stack.index(outermost) + 1] if outermost else stack  # a stack may repeat itself
+
+
 def users_frame(stack: Stack) -> Frame | None:
-    """The innermost frame outside libraries, else the innermost."""
-    own = (frame for frame in stack if not is_library(frame.file))
-    return next(own, stack[0]) if stack else None
+    """The innermost frame outside libraries, else the innermost.
+
+    In a library's own loop only one of its layers can stand in, since the rest is machinery.
+    """
+    stack = below_driver(stack)
+    own = next((frame for frame in stack if not is_library(frame.file)), None)
+    if own or not stack:
+        return own
+    if is_driver(stack[-1].file):
+        return next((frame for frame in stack if is_layer(frame.file)), None)
+    return stack[0]
 
 
 def parse_stack(text: str) -> Stack:
@@ -75,6 +89,8 @@ class Frames:
             frame, current = link
             if not is_library(frame.file):
                 return frame
+            if is_driver(frame.file):
+                break
         return users_frame(self.stack(frame_id))
 
     def _link(self, frame_id: int) -> tuple[Frame, int] | None:

@@ -74,6 +74,10 @@ class ProtoInstruction(Instruction):
         return groups.from_proto(self._message)
 
     @property
+    def group_axes(self) -> tuple[str, ...]:
+        return groups.axes_from_proto(self._message)
+
+    @property
     def frontend_attributes(self) -> Mapping[str, str]:
         return {text(e.key): text(e.value) for e in self._message.frontend_attributes.map}
 
@@ -177,8 +181,11 @@ class ProtoInstruction(Instruction):
     def source(self) -> str:
         metadata = self._message.metadata
         frame_id, file = metadata.stack_frame_id, metadata.source_file
-        if frame_id and (frame := self._computation.program.frames.users_frame(frame_id)):
+        frames = self._computation.program.frames
+        if frame_id and (frame := frames.users_frame(frame_id)):
             return frame.place
+        if frame_id and frames.stack(frame_id):
+            return ""  # all of it is a library's machinery
         return f"{text(file)}:{metadata.source_line}" if file else ""
 
     def members(self) -> Iterator[Instruction]:

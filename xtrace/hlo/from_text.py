@@ -98,6 +98,10 @@ class TextInstruction(Instruction):
         return groups.from_text(self._line)
 
     @property
+    def group_axes(self) -> tuple[str, ...]:
+        return groups.axes_from_text(self._line)
+
+    @property
     def frontend_attributes(self) -> Mapping[str, str]:
         return self._pairs("frontend_attributes")
 

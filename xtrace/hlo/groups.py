@@ -76,6 +76,17 @@ def from_proto(instruction: Any) -> Groups | None:
     return _listed(tuple((p.source, p.target) for p in instruction.source_target_pairs), True)
 
 
+def axes_from_text(text: str) -> tuple[str, ...]:
+    found = _MESH.search(text)
+    return tuple(name for name, _, _ in _USED_AXIS.findall(found[3])) if found else ()
+
+
+def axes_from_proto(instruction: Any) -> tuple[str, ...]:
+    names = dict(enumerate(axis.name for axis in instruction.mesh_groups.mesh.axes))
+    used = (names.get(axis.mesh_axis_index) for axis in instruction.mesh_groups.axes)
+    return tuple(name.decode(errors="replace") for name in used if name)
+
+
 def across_slices(target: str) -> Groups | None:
     """In `{1,2}x{0:3}`, each of four devices is grouped with its like in the other slice.
 

@@ -89,6 +89,11 @@ class Instruction(ABC):
 
     @property
     @abstractmethod
+    def group_axes(self) -> tuple[str, ...]:
+        """The names of the axes that its groups run along, where those are given by a mesh."""
+
+    @property
+    @abstractmethod
     def frontend_attributes(self) -> Mapping[str, str]: ...
 
     @property

@@ -12,6 +12,8 @@ _PACKAGES = (
     "jax|jaxlib|flax|optax|equinox|haiku|chex|orbax|keras|tensorflow|transformer_engine|qwix|aqt"
     "|torch|torch_xla2?|torchax|torch_tpu|functorch|xtrace|numpy|einops|opt_einsum|tree"
     "|jaxtyping|beartype|typeguard|absl|gin|hydra|fire|click|typer|_?pytest|pluggy"
+    "|numpyro|blackjax|distrax|tensorflow_probability|pytensor|diffrax|optimistix|lineax|jaxopt"
+    "|lightning|pytorch_lightning|lightning_fabric|accelerate|ray|tqdm"
     "|IPython|ipykernel|tornado|traitlets|transformers/utils"
 )
 _LIBRARY = re.compile(
@@ -21,12 +23,32 @@ _LIBRARY = re.compile(
     r"|/(jax/(_src|experimental)|flax/(linen|nnx|core|training)|(optax|haiku|chex)/_src"
     r"|optax/(transforms|losses|tree_utils|contrib|schedules)|equinox/(nn|internal)"
     r"|torch/(nn|autograd|optim)|torchax/ops|xtrace/recording)/"
-    r"|/equinox/_\w+\.py$"
+    r"|/equinox/_\w+\.py$|/transformers/trainer\w*\.py$|/(keras/src|numpyro/(infer|distributions))/"
     r"|(^|/)lib(64)?/python3[.\dt]*/(?!(site|dist)-packages/)"
     r"|^<(frozen|embedded) "
+)
+# These run a whole job from one call of the user's, such as `fit()`.
+_DRIVER = re.compile(
+    r"(^|/)(keras/src/backend/\w+/trainer|numpyro/infer/(mcmc|svi)|transformers/trainer"
+    r"|(lightning/pytorch|pytorch_lightning)/trainer/trainer)\.py$"
+)
+_LAYER = re.compile(
+    r"(flax/(nnx/nn|linen)|equinox/nn|torch/nn/modules|haiku/_src|keras/src/layers/\w+)/"
+    r"(?!_?(module|transforms?|container|combinators|sequential|stateful|base|spmd)\.py)\w+\.py$"
 )
 
 
 @lru_cache(maxsize=1 << 12)
 def is_library(file: str) -> bool:
     return bool(_LIBRARY.search(file.replace("\\", "/")))
+
+
+@lru_cache(maxsize=1 << 12)
+def is_driver(file: str) -> bool:
+    return bool(_DRIVER.search(file.replace("\\", "/")))
+
+
+@lru_cache(maxsize=1 << 12)
+def is_layer(file: str) -> bool:
+    """Whether the file holds a library's layers, which are part of the model."""
+    return bool(_LAYER.search(file.replace("\\", "/")))

@@ -19,6 +19,7 @@ from xtrace.diagnosis.checks.notes import notes
 from xtrace.hlo.frames import Frame, Stack, parse_stack
 from xtrace.hlo.instruction import WRAPPER_OPCODES, Instruction
 from xtrace.hlo.kinds import main_member
+from xtrace.hlo.naming.named import Parts
 from xtrace.hlo.scopes.model import OTHER, UNSCOPED
 from xtrace.reports.document import (
     Code,
@@ -42,6 +43,7 @@ from xtrace.store.merge.view import View
 
 _SUMMED = ("count", "self_us", "total_us", "per_step_us", "share", "per_step_share")
 _LONGEST_SHAPE = 300
+_MOST_PARTS = 4
 # Of the notes on the whole run, those that bear on how to read one op.
 _RUN_NOTES = ("newest-run", "no-times", "invented-times", "unoptimized")
 _MOST_ROWS, _MOST_HLO_LINES, _MOST_FRAMES = 24, 32, 16
@@ -66,6 +68,7 @@ class OpReport(Report):
     hlo: str  # its line, and for a fusion the computations that it calls
     stack: Stack  # from the innermost frame outward
     notes: list[Note]
+    parts: Parts  # the modules among which a combined collective is divided
     show_all: bool = False  # otherwise a terminal cuts long lists and names short
 
     @classmethod
@@ -96,6 +99,7 @@ class OpReport(Report):
             hlo="\n".join(_hlo_lines(instruction)) if instruction else "",
             stack=stack,
             notes=[*remarks, *(note for note in notes(whole) if note.code in _RUN_NOTES)],
+            parts=view.merged.ops.parts[rows[0]] if rows else (),
         )
 
     @property
@@ -107,6 +111,10 @@ class OpReport(Report):
         modules = dict.fromkeys(member["module"] for member in self.members)
         others = [module for module in modules if module not in (about.module, UNSCOPED)]
         place += [f"with members from {some(others)}"] if others else []
+        shares = [
+            f"{percent(share)} {path.removeprefix(f'{about.module}/')}"
+            for path, share in self.parts
+        ]
         facts = {
             "Op": f"{about.op} in {self.program}",
             "Kind": what,
@@ -116,6 +124,7 @@ class OpReport(Report):
             "Rate": self._rate_text,
             "Floor": self._floor_text,
             "Module": ", ".join(place),
+            "Serves": some(shares, len(shares) if self.show_all else _MOST_PARTS),
             "Line": " in ".join(filter(None, (about.source, about.function))),
             "Name": about.name,
         }
@@ -188,6 +197,7 @@ class OpReport(Report):
             "basis": self.basis.record(),
             "filter": self.filter and self.filter.text,
             "inside": self.inside and self.inside.op,
+            "parts": [{"module": module, "share": share} for module, share in self.parts],
             "hlo": self.hlo,
             "members": self.members,
             "operands": [brief._asdict() for brief in self.operands],

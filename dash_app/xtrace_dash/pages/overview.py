@@ -43,6 +43,7 @@ _COLLECTIVES = (
     Column("bytes", "Size", "bytes", 70, "That one device puts in"),
     Column("bytes_per_s", "Bus", "bandwidth", 78, "Bus bandwidth; at least this if async"),
     Column("groups", "Groups", "text", 104, "How many, of what size, and how far apart"),
+    Column("axis", "Axis", "text", 72, "The mesh axes that it runs along"),
 )
 _IDLE = (
     Column("cause", "Cause", "text", 140),

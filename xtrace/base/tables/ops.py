@@ -121,6 +121,7 @@ COLLECTIVES = Table(
         text("groups", "The pattern of the groups, such as `2 of 4, stride 2`"),
         text("link", "`slice`, or `cross-slice` for traffic between slices"),
         Column("traffic_bytes", "B", "Bytes sent by all selected devices in all executions"),
+        text("axis", "The mesh axes that it runs along, where the program has their names"),
     ),
 )
 

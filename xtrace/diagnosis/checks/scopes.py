@@ -124,7 +124,7 @@ def scope_notes(view: View) -> Iterator[Note]:
     if (shared := _time(view, ops.shared) / everything) > _NOTEWORTHY_SHARED_SHARE:
         yield Note(
             "shared-fusions",
-            f"{percent(shared)} of op time is in fusions or combined collectives that mix several "
+            f"{percent(shared)} of op time is in ops that mix several "
             "modules. Each counts for one, so that share is uncertain.",
             f"{percent(shared)} of op time is in ops that mix several modules",
         )

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from xtrace.hlo.frames import Frame, Stack
-from xtrace.hlo.libraries import is_library
+from xtrace.hlo.frames import Frame, Stack, below_driver
+from xtrace.hlo.libraries import is_layer, is_library
 
 OPTIMIZER, LOSS = "optimizer", "loss"
 _CALL_METHODS = {"__call__", "forward", "call"}
@@ -16,14 +16,23 @@ _PLUMBING = re.compile(
     r"<.*|_*(f|g|fn|fun|func|inner|main|(\w+_)?(wrapper|wrapped(_\w+)?|decorat(or|ed))"
     r"|(\w+_)?body(_fn|_fun)?|(scan|cond|loop|remat)_(fn|fun|step))$"
 )
-_LOSS_FILE = re.compile(r"optax/(losses/|_src/loss\.py)|torch/nn/modules/loss\.py")
+_LOSS_FILE = re.compile(
+    r"optax/(losses/|_src/loss\.py)|torch/nn/modules/loss\.py|keras/src/losses/"
+)
 _OPTIMIZER_FILE = re.compile(
     r"optax/(?!tree|_src/(linear_algebra|utils|numerics))|torch/optim/|equinox/_update\.py"
-    r"|flax/(nnx/training/optimizer|training/train_state)\.py"
+    r"|flax/(nnx/training/optimizer|training/train_state)\.py|keras/src/optimizers/|numpyro/optim"
 )
-_LAYER_FILE = re.compile(
-    r"(flax/(nnx/nn|linen)|equinox/nn|torch/nn/modules|haiku/_src|keras/src/layers/\w+)/"
-    r"(?!_?(module|transforms?|container|combinators|sequential|stateful|base|spmd)\.py)\w+\.py$"
+# An algorithm's many functions are one level, for the work that has no better name.
+_MACHINERY = {
+    "sampler": re.compile(r"numpyro/infer/(mcmc|hmc)|blackjax/|tensorflow_probability/.*/mcmc/"),
+    "solver": re.compile(r"(^|/)(diffrax|optimistix|lineax|jaxopt)/"),
+    "metrics": re.compile(r"keras/src/metrics/|flax/nnx/training/metrics"),
+}
+# Files and folders whose names say nothing about a part of the model.
+_ANY_FILE = re.compile(
+    r"|(\w+_)?(utils?|helpers?)|common|base|core|init|lib|src|custom_op|ops|layers|modules?|nn"
+    r"|models?|(\w+_)?(main|run|train|trainer)(_\w+)?|[^a-zA-Z].*"
 )
 
 
@@ -50,16 +59,33 @@ class Calls(NamedTuple):
 def calls_of(stack: Stack, root: str) -> Calls:
     """`root` is the name of the jitted function."""
     own: list[Call] = []
-    below = ""
-    for frame in reversed(stack):
+    below = machinery = ""
+    for frame in reversed(below_driver(stack)):
         if is_library(frame.file):
             below = below or _library_level(frame.file, frame.function)
+            machinery = machinery or _machinery_level(frame.file)
             continue
         call = Call(frame, *_parts(frame.function))
         if call.name and (call.name == root or not _PLUMBING.match(call.name)):
             own.append(call)
-            below = ""
-    return _stated_once(own, below, root)
+            below = machinery = ""
+    return _stated_once(own, below or machinery, root)
+
+
+def level_by_file(stack: Stack) -> str:
+    """For a stack without functions: the library's part, else the innermost telling file."""
+    below = ""
+    for frame in below_driver(stack):
+        if is_library(frame.file):
+            below = _library_level(frame.file, "") or below
+            continue
+        *_, folder, _ = "", *re.split(r"[/\\]", frame.file)
+        stem = _stem(frame.file)
+        # `rotary_embedding/base.py` is one part in several files.
+        name = folder if stem in ("base", "common", "init") else stem
+        if below or not _ANY_FILE.fullmatch(name):
+            return below or name
+    return below
 
 
 def levels_of(calls: Sequence[Call], below: str) -> list[str]:
@@ -119,14 +145,20 @@ def _library_level(file: str, function: str) -> str:
         return LOSS
     if _OPTIMIZER_FILE.search(file):
         return OPTIMIZER
-    if not _LAYER_FILE.search(file):
-        return ""
     owner, name, _ = _parts(function)
+    if not is_layer(file):
+        return name if name == "log_prob" else ""
     if owner:
         return "" if owner.startswith("_") else owner
     if name in _CALL_METHODS:
         return _stem(file)
     return name if name.endswith("attention") else ""
+
+
+@lru_cache(maxsize=1 << 12)
+def _machinery_level(file: str) -> str:
+    file = file.replace("\\", "/")
+    return next((level for level, files in _MACHINERY.items() if files.search(file)), "")
 
 
 def _stem(file: str) -> str:

@@ -11,6 +11,7 @@ from xtrace.hlo import scopes
 from xtrace.hlo.frames import Frame, users_frame
 from xtrace.hlo.instruction import Instruction, Label, Origin
 from xtrace.hlo.naming import neighbours
+from xtrace.hlo.naming.collective_names import CollectiveNames
 from xtrace.hlo.naming.lines import Lines
 from xtrace.hlo.naming.named import AUTO, SCOPES, STACK, Named
 from xtrace.hlo.naming.recompute import ForwardWork, is_kernel, phase_of_clone
@@ -45,7 +46,9 @@ class ProgramNames:
         members = set(map(self._own, instruction.member_origins()))
         if len(members) > 1 and len({member.module for member in members} - {UNSCOPED}) > 1:
             named = named._replace(shared=True)
-        if not origin.label.op_name:
+        if carried := self._collectives.of(instruction, origin.label.op_name, named):
+            named = carried
+        elif not origin.label.op_name:
             named = self._inferred(instruction, named, members)
         elif self.uses_stack and not origin.frame_id and (agreed := _agreed(members)):
             named = agreed._replace(phase=named.phase, shared=named.shared)
@@ -64,9 +67,7 @@ class ProgramNames:
         """Decided from the program alone, so alike on every host and in every run."""
         if not self._has_frames or self._names != AUTO:
             return self._has_frames and self._names != SCOPES
-        running = {o for part in self._program.running() for o in part.origins if o.frame_id}
-        # PyTorch/XLA records neither classes nor the stacks of its backward pass.
-        ops = [origin for origin in running if scopes.dialect_of(*origin.label) == "jax"]
+        ops = self._traced
         # An optimizer has many ops and seldom a scope, which says nothing about the model.
         ops = [op for op in ops if self._scope(op).phase != OTHER] or ops
         scoped = [m for op in ops if not _says_nothing(m := self._scope(op).module)]
@@ -79,18 +80,35 @@ class ProgramNames:
         # One plain function around all the work is only another name for the program.
         return len(paths) > 1 or any(p.below or p.own[0][:1].isupper() for p in paths)
 
+    @cached_property
+    def _traced(self) -> list[Origin]:
+        running = {o for part in self._program.running() for o in part.origins if o.frame_id}
+        # PyTorch/XLA records neither classes nor the stacks of its backward pass.
+        return [origin for origin in running if scopes.dialect_of(*origin.label) == "jax"]
+
+    @cached_property
+    def _stack_fills_gaps(self) -> bool:
+        """Whether the ops outside a program's scopes take their modules from their stacks."""
+        return self._names == AUTO and any(
+            self._scope(op).module != UNSCOPED for op in self._traced
+        )
+
     def _own(self, origin: Origin) -> Named:
         """What an instruction's own name and stack say."""
         named = self._known.get(origin)
         if named is None:
             module, phase, shared = self._scope(origin)
+            is_traced, inferred = origin.frame_id and origin.label.op_name, False
             if self.uses_stack and self._names == STACK:
                 module = Scope.of(self._stacks.path(origin.frame_id).levels, phase).module
             elif self.uses_stack:
                 module = Scope.of(self._stacks.with_scopes(origin), phase).module
+            elif module == UNSCOPED and is_traced and self._stack_fills_gaps:
+                module = Scope.of(self._stacks.path(origin.frame_id).levels, phase).module
+                inferred = module != UNSCOPED
             frame = self._line(origin) if origin.frame_id else None
             source, function = (frame.place, frame.function) if frame else ("", "")
-            named = self._known[origin] = Named(module, phase, source, function, shared=shared)
+            named = self._known[origin] = Named(module, phase, source, function, inferred, shared)
         return named
 
     def _line(self, origin: Origin) -> Frame | None:
@@ -109,6 +127,11 @@ class ProgramNames:
     def _scope_levels(self, origin: Origin) -> list[str]:
         module = self._scope(origin).module
         return [] if module == UNSCOPED else module.split("/")
+
+    @cached_property
+    def _collectives(self) -> CollectiveNames:
+        # A combined name has the frame of its first value alone, so it serves only with scopes.
+        return CollectiveNames(self._program, self.of, trusts_names=not self.uses_stack)
 
     def _inferred(self, instruction: Instruction, own: Named, members: set[Named]) -> Named:
         if own.module != UNSCOPED or instruction.opcode in _NO_WORK:

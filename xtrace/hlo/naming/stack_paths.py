@@ -107,7 +107,7 @@ class StackPaths:
     @cached_property
     def _harness(self) -> frozenset[Call]:
         """The calls that lead to the jitted function, for the stacks that do not show it."""
-        stacks = {self._calls_of(origin.frame_id).own for origin in self._origins} - {()}
+        stacks = {self._calls_of(frame_id).own for frame_id in self._stacks} - {()}
         leads = [calls[:start] for calls in stacks if (start := self._start(calls)) is not None]
         if leads:
             return frozenset(call for calls in leads for call in calls)
@@ -126,10 +126,9 @@ class StackPaths:
     def _gaps(self) -> dict[_Gap, list[Call]]:
         """The calls that whole stacks always have between a call site, or the top, and a function."""
         between: dict[_Gap, dict[tuple[object, ...], Sequence[Call]]] = defaultdict(dict)
-        stacks = {self._inside(origin.frame_id) for origin in self._origins}
-        checkpointed = {
-            self._inside(o.frame_id) for o in self._origins if "checkpoint/" in o.label.op_name
-        }
+        stacks = set(map(self._inside, self._stacks))
+        under = {o.frame_id for o in self._origins if "checkpoint/" in o.label.op_name}
+        checkpointed = set(map(self._inside, under))
         for root, calls in sorted(stack for stack in stacks if stack[0]):
             functions = tuple(call.function for call in calls)
             sites: list[tuple[int, Frame | None]] = [(0, None)]

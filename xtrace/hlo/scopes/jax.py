@@ -55,12 +55,20 @@ def parse(name: str, op_type: str) -> Scope:
     return (scoped or scopes)[0]
 
 
-def _parse_one(name: str) -> Scope:
+def combined_names(name: str) -> list[str]:
+    """The names of the collectives that the compiler has made one, `prefix/(a:b)`."""
+    if not name.endswith(")") or ":" not in name:
+        return []
     *path, last = split(name, "/")
-    if last.startswith("(") and last.endswith(")") and ":" in last:
-        members = split(last[1:-1], ":")[: limits.MAX_NAME_DEPTH]
-        return _common([_of_path(_without_primitive([*path, *split(m, "/")])) for m in members])
-    return _of_path(_without_primitive([*path, last]))
+    if not (last.startswith("(") and ":" in last):
+        return []
+    return ["/".join([*path, member]) for member in split(last[1:-1], ":")]
+
+
+def _parse_one(name: str) -> Scope:
+    members = combined_names(name)[: limits.MAX_NAME_DEPTH] or [name]
+    scopes = [_of_path(_without_primitive(split(member, "/"))) for member in members]
+    return _common(scopes) if len(scopes) > 1 else scopes[0]
 
 
 def _without_primitive(path: list[str]) -> tuple[str, ...]:
@@ -141,6 +149,8 @@ def _is_plumbing(before: str, level: _Level, after: str) -> bool:
     name = level.name
     if level.is_function:
         return name in _GENERATED_FUNCTIONS or name in HELPERS
+    if before.lstrip("_").startswith("threefry"):
+        return True  # its loop is named after whichever function first drew a random number
     if name.partition("[")[0] == "scan":
         return name != "scan" or after in ("body", "while")
     if name in ("body", "cond"):  # these may also be parts of the model

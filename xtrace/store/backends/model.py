@@ -14,6 +14,7 @@ from xtrace.base.packed import Packable
 from xtrace.hlo.collectives import Collective
 from xtrace.hlo.cost import Peaks
 from xtrace.hlo.identity import ProgramKey
+from xtrace.hlo.naming.named import Parts
 from xtrace.hlo.scopes.model import OTHER, UNSCOPED
 
 SPARSE_CORE = "sparsecore"
@@ -35,6 +36,7 @@ class Op(NamedTuple):
     stack: str = ""  # as the capture states it, for an op whose HLO has none
     inferred: bool = False  # the module is not from the op's own name
     shared: bool = False  # its members come from several modules
+    parts: Parts = ()  # where its time is divided among several modules
     is_copy: bool = False
     is_control_flow: bool = False
     waits_for_host: bool = False  # an infeed, an outfeed or a transfer: its time is idle time

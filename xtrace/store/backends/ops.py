@@ -151,6 +151,7 @@ class OpCatalog:
             function=place.function,
             inferred=place.inferred,
             shared=place.shared,
+            parts=place.parts,
             is_copy=opcode in COPY_OPCODES,
             is_control_flow=opcode in CONTROL_FLOW_OPCODES,
             runs_once=program.runs_once(instruction),
@@ -218,5 +219,7 @@ def link_pairs(ops: list[Op]) -> list[Op]:
         for target, taker, giver in ((row, done, start), (start_row, start, done)):
             knows_better = giver.name or taker.module == UNSCOPED
             if not taker.name and knows_better and giver.module != UNSCOPED:
-                ops[target] = taker._replace(module=giver.module, phase=giver.phase, inferred=True)
+                ops[target] = taker._replace(
+                    module=giver.module, phase=giver.phase, parts=giver.parts, inferred=True
+                )
     return ops

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import cast
 
@@ -12,6 +13,8 @@ from xtrace.hlo.frames import parse_stack, users_frame
 from xtrace.hlo.from_text import TextInstruction, name_in, opcode_in
 from xtrace.hlo.identity import ProgramKey
 from xtrace.hlo.instruction import CONTROL_FLOW_OPCODES
+from xtrace.hlo.naming.calls import level_by_file
+from xtrace.hlo.naming.named import AUTO
 from xtrace.hlo.naming.recompute import phase_of_clone
 from xtrace.inputs.readers.messages import BrokenBytes, decode
 from xtrace.inputs.readers.model import LABEL, NAME, Plane, Value, as_int, as_text
@@ -24,6 +27,7 @@ _FACTS = (
     *("model_flops", "flops", "bytes_accessed", "memory_access_breakdown"),
 )
 _HBM = 1
+_LEAST_SCOPED_SHARE = 0.2
 
 
 def describe(
@@ -58,7 +62,28 @@ def describe(
             op = described[row]
             if op.category == "after-all" and (op.program, op.op) in catalog.host_tokens:
                 described[row] = catalog.known[keys[row]] = op._replace(waits_for_host=True)
+        for row, module in _by_file(described, new) if catalog.names == AUTO else ():
+            op = described[row]._replace(module=module, inferred=True)
+            described[row] = catalog.known[keys[row]] = op
     return described
+
+
+def _by_file(ops: list[Op], rows: list[int]) -> Iterator[tuple[int, str]]:
+    """Modules for the ops outside a program's scopes, from the stacks that the capture states."""
+    bare = [row for row in rows if ops[row].stack and ops[row].module == scopes.UNSCOPED]
+    traced = Counter(op.program for op in ops if op.stack) if bare else Counter()
+    unscoped = Counter(ops[row].program for row in bare)
+    for row in bare:
+        op = ops[row]
+        has_scopes = unscoped[op.program] <= (1 - _LEAST_SCOPED_SHARE) * traced[op.program]
+        # PyTorch/XLA's backward ops all stem from one line.
+        if has_scopes and "jit(" in op.name and (module := _level(op.stack)):
+            yield row, module
+
+
+@lru_cache(maxsize=1 << 12)
+def _level(stack: str) -> str:
+    return level_by_file(parse_stack(stack))
 
 
 def _from_facts(program: ProgramKey, op: str, facts: list[Value], is_megacore: bool) -> Op:

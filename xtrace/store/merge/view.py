@@ -11,6 +11,7 @@ import numpy as np
 from xtrace.base.arrays import Array, Codes, Flags, Floats, Ints, ints, ranges_of
 from xtrace.base.intervals import Spans, Tally
 from xtrace.base.memo import remembered
+from xtrace.hlo.naming.named import Parts
 from xtrace.store.backends.model import Timeline
 from xtrace.store.merge import rescan
 from xtrace.store.merge.basis import Basis, choose_basis, ranked_series
@@ -64,6 +65,11 @@ class View:
     @property
     def op_mask(self) -> Flags:
         return _op_mask(self)
+
+    @property
+    def op_share(self) -> Floats:
+        """How much of each op the filters keep. That is all or nothing, unless it is divided."""
+        return _op_share(self)
 
     @property
     def core_times(self) -> Iterable[CoreTimes]:
@@ -167,12 +173,19 @@ def _by_series(view: View) -> dict[str, View]:
 
 @remembered
 def _op_mask(view: View) -> Flags:
+    return view.op_share > 0
+
+
+@remembered
+def _op_share(view: View) -> Floats:
     ops, selection = view.merged.ops, view.selection
-    return (
-        ops.module.where(selection.has_module)
-        & ops.phase.where(selection.has_phase)
-        & ops.program.where(selection.has_program)
-    )
+
+    def kept(parts: Parts) -> float:
+        return 1 - sum(share for module, share in parts if not selection.has_module(module))
+
+    of_parts = np.array(list(map(kept, ops.parts.values))).round(12)[ops.parts.codes]
+    share = np.where(ops.parts.where(bool), of_parts, ops.module.where(selection.has_module))
+    return share * (ops.phase.where(selection.has_phase) & ops.program.where(selection.has_program))
 
 
 def _without_mean(core: Core, op_times: Tally) -> CoreTimes:
@@ -221,10 +234,10 @@ def _run_times(view: View) -> RunTimes:
     runs = runs / len(averaged) if averaged else np.full(size, np.nan)
     all_self_time, all_per_step = float(self_time.sum()), float(per_step.sum())
     all_compute = float((per_step if averaged else self_time)[view.merged.ops.is_compute].sum())
-    for column in (executions, self_time, total):
-        column[~view.op_mask] = 0
-    if averaged:
-        per_step[~view.op_mask] = runs[~view.op_mask] = 0
+    executions[~view.op_mask] = 0
+    for column in (self_time, total, per_step):
+        column *= view.op_share
+    runs *= view.op_mask
     return RunTimes(
         executions, self_time, total, per_step, runs, all_self_time, all_per_step, all_compute
     )

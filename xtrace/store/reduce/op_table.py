@@ -14,6 +14,7 @@ from xtrace.base.arrays import Array, Codes, Flags, Floats, distinct, flags
 from xtrace.base.interned import Interned
 from xtrace.hlo.collectives import Collective
 from xtrace.hlo.identity import ProgramKey
+from xtrace.hlo.naming.named import Parts
 from xtrace.hlo.scopes import PHASES
 from xtrace.store.backends.model import Op
 
@@ -34,6 +35,7 @@ class OpTable:
     stack: Interned[str]
     start_op: Interned[str]
     collective: Interned[Collective | None]
+    parts: Interned[Parts]
     inferred: Flags
     shared: Flags
     is_copy: Flags
