@@ -72,7 +72,7 @@ def time_by_step(view: View, chosen: Mapping[Core, Flags]) -> Cells:
 def _divided(cells: Cells, division: Division, op_share: Floats, modules: int) -> Cells:
     if not len(division.op):
         return cells
-    op, module, share = (column[division.share > 0] for column in division)
+    op, module, share = Division._make(column[division.share > 0] for column in division)
     first, end = (np.searchsorted(op, cells.module - modules, side) for side in ("left", "right"))
     cell, part = np.repeat(np.arange(len(first)), end - first), ranges_of(first, end)
     time = cells.own[cell] * (share * op_share[op])[part]

@@ -29,7 +29,7 @@ _ONLY_MOVES = re.compile(
 
 class _Value(NamedTuple):
     instruction: Instruction
-    index: Numbers = ()  # within its tuple
+    element: Numbers = ()  # the index within its tuple
 
 
 class Carried(NamedTuple):
@@ -145,7 +145,7 @@ class Carriers:
 
     def _caller(self, member: Instruction) -> Instruction | None:
         body = member.computation
-        return body and (self._fusions.get(body) or self._callers.get(body))
+        return (self._fusions.get(body) or self._callers.get(body)) if body else None
 
     @cached_property
     def _callers(self) -> dict[Computation, Instruction]:
