@@ -13,6 +13,7 @@ import pytest
 
 import xtrace
 from builders import job
+from xtrace.inputs.readers.messages import decode
 from xtrace.trace import view_of
 
 LISTING = ("modules", "ops", "members", "lines", "programs", "collectives")
@@ -137,6 +138,22 @@ def test_folders_are_runs_and_namesakes_are_not_mixed(dump, encoded, tmp_path):
     for program, is_renamed in ((first, False), (second, True)):
         modules = trace.select(program=program).modules().module
         assert modules.str.contains("attenshun").any() == is_renamed
+
+
+def test_many_programs_list_what_each_does_alone(jax_dump, tmp_path):
+    (path,) = jax_dump.glob("*after_optimizations.hlo.pb")
+    proto, alone = decode("HloProto", path.read_bytes()), xtrace.load(path).ops()
+    for number in range(70):
+        proto.hlo_module.id = number
+        (tmp_path / f"module_{number:04}.f.hlo.pb").write_bytes(proto.SerializeToString())
+    trace = xtrace.load(tmp_path)
+    ops = trace.ops()
+    assert ops.program.nunique() == 70
+    for column in ("op", "module", "flops", "shape"):
+        assert ops[column].tolist() == alone[column].tolist() * 70
+    (note,) = (note for note in trace.summary().notes if note.code == "advice-incomplete")
+    assert "in 6 programs" in note.message
+    assert "advice-incomplete" not in codes(trace.select(program=ops.program[0]))
 
 
 def test_every_command_answers_or_refuses_clearly(dump, cli, tmp_path, samples):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, chain
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -59,10 +60,12 @@ class Interned(Generic[Value]):
         changed = Interned.of(map(change, self.values))
         return Interned(changed.codes[self.codes], changed.values)
 
-    def followed_by(self, other: Interned[Value]) -> Interned[Value]:
-        both = Interned.of([*self.values, *other.values])
-        codes = np.concatenate([self.codes, other.codes + np.int32(len(self.values))])
-        return Interned(both.codes[codes], both.values)
+    def followed_by(self, *others: Interned[Value]) -> Interned[Value]:
+        parts = self, *others
+        every = Interned.of(chain.from_iterable(part.values for part in parts))
+        offsets = accumulate((len(part.values) for part in parts), initial=0)
+        codes = [part.codes + np.int32(at) for part, at in zip(parts, offsets, strict=False)]
+        return Interned(every.codes[np.concatenate(codes)], every.values)
 
     def with_objects_of(self, other: Interned[Value]) -> Interned[Value]:
         """The same column, in which no value that `other` has takes memory a second time."""

@@ -25,12 +25,14 @@ def _shape(encoded: bytes) -> Shape:
 
 
 class ProtoInstruction(Instruction):
-    __slots__ = ("_called", "_computation", "_message")
+    __slots__ = ("_called", "_computation", "_message", "_operands", "_shape")
 
     def __init__(self, computation: Computation, message: Any) -> None:
         self._computation, self._message = computation, message
         self.name, self.opcode = text(message.name), text(message.opcode)
         self._called: list[Computation] | None = None
+        self._operands: Sequence[Instruction] | None = None
+        self._shape: Shape | None = None
 
     @property
     def id(self) -> int:
@@ -38,11 +40,15 @@ class ProtoInstruction(Instruction):
 
     @property
     def shape(self) -> Shape:
-        return _shape(self._message.shape.SerializeToString())
+        if self._shape is None:
+            self._shape = _shape(self._message.shape.SerializeToString())
+        return self._shape
 
     @property
     def operands(self) -> Sequence[Instruction]:
-        return self._computation.with_ids(self._message.operand_ids)
+        if self._operands is None:
+            self._operands = tuple(self._computation.with_ids(self._message.operand_ids[:]))
+        return self._operands
 
     @property
     def label(self) -> Label:

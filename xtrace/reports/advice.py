@@ -18,7 +18,7 @@ from xtrace.diagnosis import checks
 from xtrace.diagnosis.causes import advise
 from xtrace.diagnosis.causes.advice import Advice
 from xtrace.diagnosis.causes.op_profile import LEAST_SHARE
-from xtrace.diagnosis.causes.reading import MOST_OPS, unread_share
+from xtrace.diagnosis.causes.reading import MOST_OPS, unread_programs, unread_share
 from xtrace.diagnosis.checks.finding import Finding
 from xtrace.diagnosis.checks.notes import notes
 from xtrace.reports.document import (
@@ -155,6 +155,12 @@ def advice_table(view: View) -> Rows:
 
 
 def unread_notes(view: View) -> list[Note]:
+    if small := unread_programs(view):
+        text = (
+            f"Patterns were not looked for in {count(len(small), 'program')} with very little "
+            "memory; a filter on a program reaches them."
+        )
+        return [Note("advice-incomplete", text)]
     if (share := unread_share(view)) < LEAST_SHARE:
         return []
     text = (

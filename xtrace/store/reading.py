@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -12,6 +13,7 @@ from typing import Any
 from xtrace.base.errors import UnreadableError
 from xtrace.base.packed import Planes
 from xtrace.hlo.naming.named import AUTO
+from xtrace.inputs.readers.model import PROGRAM_FORMAT
 from xtrace.inputs.sources.blob import CaptureFiles
 from xtrace.store.cache import CachedRun
 from xtrace.store.reduce.capture import Outcome, reduce_files
@@ -23,6 +25,8 @@ _Reduce = Callable[[CaptureFiles], Outcome]
 # Of several captures, only so much stays open, since each may be an unpacked copy.
 _MOST_OPEN_BYTES = 64 << 20
 _MOST_OPEN = 16
+# A decoded program is full of cycles, and the command turns the collector off while it reads.
+_CAPTURES_PER_COLLECTION = 32
 
 
 def reduce_all(
@@ -49,6 +53,8 @@ def reduce_all(
                     outcomes[position] = outcome._replace(opened=None)
                 progress(len(outcomes), len(captures))
                 del outcome  # or it would stay open while the next is read
+                if len(outcomes) % _CAPTURES_PER_COLLECTION == 0:
+                    gc.collect(0)
             next(completed, None)  # so that the workers end of their own accord
     in_order = [outcomes[position] for position in range(len(captures))]
     if any(not outcomes[position].problems for position in unread):
@@ -134,7 +140,9 @@ def _shared_on_workers(
 
 
 def _common(outcome: Outcome) -> Common | None:
-    return Common.of(outcome.summary) if outcome.summary else None
+    """The programs of a dump have nothing in common."""
+    summary = outcome.summary
+    return Common.of(summary) if summary and summary.format != PROGRAM_FORMAT else None
 
 
 def _remainder(outcome: Outcome, common: Common) -> tuple[Remainder | None, list[UnreadableError]]:

@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from xtrace.analysis.peaks import peaks
 from xtrace.base.arrays import Flags, Floats, Ints
 from xtrace.base.memo import remembered
 from xtrace.base.wording import count, duration
 from xtrace.diagnosis.causes.op_profile import OpProfile
+from xtrace.diagnosis.causes.peak import least_bytes
 from xtrace.hlo.buffers.arguments import Arguments
 from xtrace.hlo.buffers.flow import Value, flow_of
 from xtrace.hlo.buffers.kinds import INPUT
@@ -29,6 +31,7 @@ SLICE_OPCODES = frozenset({"dynamic-slice", "dynamic-update-slice"})
 _MOVING = (REARRANGING - {"bitcast"}) | SLICE_OPCODES | {"concatenate", "copy-done", "pad", "slice"}
 _FILLING = BOOKKEEPING | {"broadcast", "fusion", "call"}
 MOST_OPS = 5000  # of a capture are read, the longest ones, so that a summary stays quick
+_LEAST_PROGRAMS = 64  # of a dump are read, however small
 _MOST_INDEX_VALUES = 16
 
 
@@ -46,7 +49,10 @@ def listings(view: View) -> list[ProgramOps]:
     ops, programs = view.merged.ops, programs_of(view.merged)
     found: dict[ProgramKey, dict[int, Instruction]] = {}
     rows = _by_time(view)
-    rows = np.sort(rows[(np.arange(len(rows)) < MOST_OPS) | view.never_ran[rows]])
+    if view.merged.has_times:
+        rows = np.sort(rows[:MOST_OPS])
+    else:
+        rows = rows[~ops.program.where(unread_programs(view).__contains__)[rows]]
     keys, names = ops.program.take(rows).tolist(), ops.op.take(rows).tolist()
     for row, key, name in zip(rows.tolist(), keys, names, strict=True):
         if instruction := programs.instruction(key, name):
@@ -61,6 +67,15 @@ def unread_share(view: View) -> float:
     """Of the time of the selected ops, that which `listings` leaves out."""
     times = view.op_time[_by_time(view)]
     return float(times[MOST_OPS:].sum() / times.sum()) if times.sum() > 0 else 0
+
+
+@remembered
+def unread_programs(view: View) -> set[ProgramKey]:
+    """Of a dump's many programs, those too small to save memory that is worth telling."""
+    if view.merged.has_times:
+        return set()
+    least = least_bytes(view)
+    return {peak.program for peak in peaks(view)[_LEAST_PROGRAMS:] if peak.peak_bytes < least}
 
 
 def _by_time(view: View) -> Ints:

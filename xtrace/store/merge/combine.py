@@ -85,13 +85,18 @@ def _all_ops(captures: list[CaptureSummary]) -> tuple[OpTable, list[Codes]]:
     """The run's ops, and where each capture's are among them."""
     ops = captures[0].ops
     found = [np.arange(len(ops), dtype=np.int32)]
+    waiting: list[OpTable] = []
+    places, size = [0], 0
     for before, capture in pairwise(captures):
-        if capture.has_ops_of(before):
-            found.append(found[-1])
-        else:
-            ops, rows = ops.union(capture.ops)
-            found.append(rows)
-    return ops, found
+        if not capture.has_ops_of(before):
+            waiting.append(capture.ops)
+            size += len(waiting[-1])
+        places.append(len(found) + len(waiting) - 1)
+        # A union goes through all the ops so far, so the small tables of a dump wait for others.
+        if waiting and (2 * size >= len(ops) or capture is captures[-1]):
+            ops, rows = ops.union(waiting)
+            found, waiting, size = found + rows, [], 0
+    return ops, [found[place] for place in places]
 
 
 def _place(capture: CaptureSummary) -> tuple[object, ...]:

@@ -80,19 +80,21 @@ class OpTable:
         columns = [getattr(self, name).take(rows).tolist() for name in names]
         return [Op(**dict(zip(names, row, strict=True))) for row in zip(*columns, strict=True)]
 
-    def union(self, other: OpTable) -> tuple[OpTable, Codes]:
-        """This table with the other's new ops at its end, and where the other's rows are in it."""
-        if other is self:
-            return self, np.arange(len(self), dtype=np.int32)
-        both = self.followed_by(other)
+    def union(self, others: Sequence[OpTable]) -> tuple[OpTable, list[Codes]]:
+        """This table with the others' new ops at its end, and where their rows are in it."""
+        every = self.followed_by(*others)
         row, first = distinct(
-            both.program.codes, both.op.codes, both.name.codes, both.is_collective
+            every.program.codes, every.op.codes, every.name.codes, every.is_collective
         )
-        return (self if len(first) == len(self) else both.take(first)), row[len(self) :].copy()
+        rows = np.split(row, np.cumsum([len(self), *map(len, others)]))[1:-1]
+        return (self if len(first) == len(self) else every.take(first)), list(map(np.copy, rows))
 
-    def followed_by(self, other: OpTable) -> OpTable:
-        pairs = self._columns().items()
-        return OpTable(**{name: _joined(own, getattr(other, name)) for name, own in pairs})
+    def followed_by(self, *others: OpTable) -> OpTable:
+        columns = {
+            name: _joined(own, [getattr(other, name) for other in others])
+            for name, own in self._columns().items()
+        }
+        return OpTable(**columns)
 
     def equals(self, other: OpTable) -> bool:
         return all(_are_equal(own, getattr(other, name)) for name, own in self._columns().items())
@@ -159,8 +161,10 @@ def _taken(column: Any, rows: Array) -> Any:
     return column.take(rows) if isinstance(column, Interned) else column[rows]
 
 
-def _joined(first: Any, second: Any) -> Any:
-    return first.followed_by(second) if isinstance(first, Interned) else np.append(first, second)
+def _joined(first: Any, others: list[Any]) -> Any:
+    if isinstance(first, Interned):
+        return first.followed_by(*others)
+    return np.concatenate([first, *others])
 
 
 def _as_integers(column: Any) -> Array:
