@@ -41,7 +41,7 @@ def check(
     if not paths and not logs:
         raise click.UsageError("Give a PATH, or a log with --log.")
 
-    if options.has_filters:
+    if options.filters:
         note("check always looks at the whole capture, so the filters are ignored.")
     with options.loading() as arguments:
         report = xtrace.check(paths or None, logs, cross_check=cross_check, **arguments)

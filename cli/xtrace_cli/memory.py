@@ -58,7 +58,7 @@ def memory(
 
     PATH can be a compiler dump, also of a program that failed to compile.
     """
-    if options.has_filters:
+    if options.filters:
         trace = options.load(paths)
         with without_collector():
             report = trace.memory_report(depth, not show_all, space, capacity)

@@ -13,8 +13,8 @@ import click
 
 import xtrace
 from xtrace.base.errors import XtraceError
-from xtrace.base.number_lists import parse_numbers
-from xtrace.base.wording import printable
+from xtrace.base.filters import Filters, parse_numbers
+from xtrace.base.wording import printable, ranges
 from xtrace_cli.progress import show_progress
 
 if TYPE_CHECKING:
@@ -24,11 +24,17 @@ if TYPE_CHECKING:
 Command = Callable[..., None]
 
 
-def _numbers(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[int] | None:
+def _listed(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> str:
+    return ",".join(texts)
+
+
+def _numbers(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> str:
+    """Checks the list before a capture is read."""
     try:
-        return parse_numbers(str(option.name), ",".join(texts))
+        numbers = parse_numbers(str(option.name), ",".join(texts))
     except XtraceError as error:
         raise click.BadParameter(str(error)) from error
+    return ranges(numbers or (), most=None).replace(" ", "")
 
 
 _OPTIONS = (
@@ -53,10 +59,13 @@ _OPTIONS = (
         "--phase",
         multiple=True,
         type=click.Choice(["forward", "backward", "recompute", "other"]),
+        callback=_listed,
         metavar="PHASE",
         help="Only forward, backward, recompute or other.",
     ),
-    click.option("--program", multiple=True, metavar="NAME", help="Only this program."),
+    click.option(
+        "--program", multiple=True, callback=_listed, metavar="NAME", help="Only this program."
+    ),
     click.option("--series", metavar="NAME", help="Only this kind of step, such as eval."),
     click.option(
         "--names",
@@ -89,12 +98,7 @@ class TraceOptions:
     topology: str | None
     peak_flops: float | None
     peak_bandwidth: float | None
-    module: str | None
-    core: list[int] | None
-    step: list[int] | None
-    phase: tuple[str, ...]
-    program: tuple[str, ...]
-    series: str | None
+    filters: Filters
     names: str
     jobs: int | None
     scheduler: str | None
@@ -115,22 +119,13 @@ class TraceOptions:
                 "progress": progress,
             }
 
-    @property
-    def has_filters(self) -> bool:
-        return any(value is not None for value in self._filters())
-
-    def _filters(self) -> tuple[Any, ...]:
-        """In the order of `Trace.select`."""
-        phase, program = self.phase or None, self.program or None
-        return self.module, self.core, self.step, phase, program, self.series
-
     def load(self, paths: Sequence[str]) -> Trace:
         """The trace at `paths`, with the filters applied."""
         with self.loading() as arguments:
             trace = xtrace.load(paths, **arguments)
-        if not self.has_filters:
+        if not self.filters:
             return trace
-        selected = trace.select(*self._filters())
+        selected = trace.select(**self.filters.arguments())
         if trace.breakdown().has_ops and not selected.breakdown().has_ops:
             note(f"No op passes the filter. {selected.breakdown().why_empty}")
         return selected
@@ -152,6 +147,7 @@ def trace_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def gathered(**given: Any) -> None:
+        given["filters"] = Filters(*(given.pop(name) or "" for name in Filters._fields))
         shared = {field.name: given.pop(field.name) for field in dataclasses.fields(TraceOptions)}
         command(options=TraceOptions(**shared), **given)
 

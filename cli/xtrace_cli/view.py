@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from xtrace.base.wording import ranges
+from xtrace.base.filters import Filters
 from xtrace_cli.options import (
     TraceOptions,
     note,
@@ -71,24 +71,11 @@ def view(
     click.get_current_context().with_resource(starting := ExitStack())
     starting.enter_context(_quick_start())
     from xtrace_dash.opening import open_library
-    from xtrace_dash.query import Filters
     from xtrace_dash.server import Dashboard, listen
 
-    unfiltered = dataclasses.replace(
-        options, module=None, core=None, step=None, phase=(), program=(), series=None
-    )
-
     def load(sources: Sequence[Any], run: str | None) -> Trace:
-        return dataclasses.replace(unfiltered, run=run).load(sources)
+        return dataclasses.replace(options, run=run, filters=Filters()).load(sources)
 
-    filters = Filters(
-        ranges(options.core or (), most=None).replace(" ", ""),
-        ranges(options.step or (), most=None).replace(" ", ""),
-        ",".join(options.phase),
-        options.module or "",
-        ",".join(options.program),
-        options.series or "",
-    )
     with listen(host, port) as listener:  # before the load, so that a busy port fails at once
         # Much of reading a capture needs no interpreter, which can import Dash meanwhile.
         importing = threading.Thread(target=import_module, args=("dash_ag_grid",), daemon=True)
@@ -108,8 +95,8 @@ def view(
                 f"Showing {library.first}, as {name} cannot be read. {for_the_page(error.message)}",
                 "warning",
             )
-        warn_of(library.run("").select(filters))
-        with Dashboard(library, listener, url_prefix, [host, *allow_host], filters) as app:
+        warn_of(library.run("").select(options.filters))
+        with Dashboard(library, listener, url_prefix, [host, *allow_host], options.filters) as app:
             click.echo(app.url)
             if not app.is_local:
                 note(f"Nothing sent to or from {host} is encrypted, the token included.", "warning")

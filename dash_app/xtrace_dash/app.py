@@ -13,10 +13,11 @@ from dash import Dash, Input, Output
 from flask import abort, request
 
 from xtrace.base.errors import XtraceError
+from xtrace.base.filters import Filters
 from xtrace_dash import api, guard, op_panel, shell, standing, widgets
 from xtrace_dash.library import Library
 from xtrace_dash.pages import PAGES, modules, untimed
-from xtrace_dash.query import Filters, Query
+from xtrace_dash.query import Query
 
 _log = logging.getLogger(__name__)
 _ICON = (

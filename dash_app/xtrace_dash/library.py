@@ -14,11 +14,10 @@ from itertools import takewhile
 import xtrace
 from xtrace import Source, Trace, XtraceError
 from xtrace.api.timelines import Focus, Timelines
-from xtrace.base.number_lists import parse_numbers
+from xtrace.base.filters import Filters
 from xtrace.base.urls import public_url
 from xtrace.base.wording import printable, some
 from xtrace.reports import Summary, subtree_pattern
-from xtrace_dash.query import Filters
 
 Loader = Callable[[Sequence[Source], str | None], Trace]
 _KEPT_RUNS = 3  # besides the first
@@ -44,14 +43,7 @@ class Run:
             return self.trace
         if filters.step or filters.series:
             self.timelines.read_events()
-        return self.trace.select(
-            filters.module or None,
-            parse_numbers("core", filters.core),
-            parse_numbers("step", filters.step),
-            filters.phase.split(",") if filters.phase else None,
-            filters.program.split(",") if filters.program else None,
-            filters.series or None,
-        )
+        return self.trace.select(**filters.arguments())
 
     def _summary(self, filters: Filters) -> Summary:
         return self.select(filters).summary()
@@ -64,7 +56,7 @@ class Library:
     def __init__(self, name: str, trace: Trace, place: str = "") -> None:
         self.first = printable(name)
         self.baseline = ""  # what Compare starts with
-        self.aliases: dict[str, str] = {}  # other names that an address may have for a run
+        self.aliases: dict[str, str] = {}  # the names of runs before a second logdir was added
         self.unreadable: dict[str, XtraceError] = {}  # the newer runs that `first` stands in for
         self._loaders: dict[str, Callable[[], Trace]] = {self.first: lambda: trace}
         self._labels: dict[str, str] = {}
@@ -138,7 +130,6 @@ class Library:
             if run == trace.run:
                 self.baseline = name
         self.baseline = self.baseline or self.add(_within(place, trace.run), lambda: trace)
-        self.aliases[printable(place or "bytes")] = self.baseline
 
 
 def place_of(sources: Sequence[Source]) -> str:

@@ -3,30 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, field
 from urllib.parse import urlencode
+
+from xtrace.base.filters import Filters
 
 VIEWS = ("overview", "modules", "timeline", "cores", "compare", "memory")
 
 
-@dataclass(frozen=True)
-class Filters:
-    """As typed. Lists are separated by commas."""
-
-    core: str = ""
-    step: str = ""
-    phase: str = ""
-    module: str = ""
-    program: str = ""
-    series: str = ""
-
-    def __bool__(self) -> bool:
-        return any(asdict(self).values())
-
-    def search(self) -> str:
-        """As the query part of a URL."""
-        given = {name: value for name, value in asdict(self).items() if value}
-        return urlencode(given, safe=",")
+def search_of(filters: Filters) -> str:
+    """The filters as the query part of a URL."""
+    return urlencode({name: text for name, text in filters._asdict().items() if text}, safe=",")
 
 
 @dataclass(frozen=True)
@@ -35,7 +22,7 @@ class Query:
     run: str = ""
     base: str = ""  # the run to compare with
     node: str = ""  # the chosen module
-    filters: Filters = Filters()
+    filters: Filters = field(default_factory=Filters)
     op: str = ""  # the opened one
     op_program: str = ""  # needed only where several programs have that name
     at: str = ""  # the chosen point of a program's schedule
@@ -47,7 +34,7 @@ class Query:
         def text(name: str) -> str:
             return str((given or {}).get(name) or "")
 
-        filters = Filters(*(text(field.name) for field in fields(Filters)))
+        filters = Filters(*map(text, Filters._fields))
         view = text("view") if text("view") in VIEWS else cls.view
         places = ("run", "base", "node", "op", "op_program", "at", "stack", "turn")
         return cls(view, filters=filters, **{name: text(name) for name in places})

@@ -15,8 +15,9 @@ from waitress import wasyncore
 from waitress.server import create_server
 
 from xtrace.base.errors import XtraceError
+from xtrace.base.filters import Filters
 from xtrace_dash.library import Library
-from xtrace_dash.query import Filters
+from xtrace_dash.query import search_of
 
 LOCAL = "127.0.0.1"
 FIRST_PORT = 6116
@@ -67,7 +68,7 @@ class Dashboard:
         self.is_local = guard.is_loopback(host)
         prefix = guard.normal_prefix(url_prefix.replace("{port}", str(self.port)))
         self._access = access = Access(self.port, prefix)
-        self._page = f"{prefix}?{f'{filters.search()}&' if filters else ''}token="
+        self._page = f"{prefix}?{f'{search_of(filters)}&' if filters else ''}token="
         self.path = self._page + (access.temporary_token() if is_url_saved else access.token)
         if host in _EVERYWHERE:
             host = "localhost"

@@ -7,12 +7,13 @@ from typing import Any
 from dash import html
 
 from xtrace import XtraceError
+from xtrace.base.filters import Filters
 from xtrace.base.wording import count, duration, percent, printable
 from xtrace.plots import colours
 from xtrace.reports import Capture, Note, Summary
 from xtrace_dash import widgets
 from xtrace_dash.library import Library, Run
-from xtrace_dash.query import Filters, Query
+from xtrace_dash.query import Query
 
 # These change how a figure reads, the first most of all. The others are a click away.
 _WEIGHTY_NOTES = (

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
-
 from xtrace.base.arrays import PS_PER_US
+from xtrace.base.filters import Filters
 from xtrace.reports import Finding
-from xtrace_dash.query import Filters
 
 _MARGIN = 0.03  # of the window, on each side
 
@@ -30,4 +28,4 @@ def to_finding(finding: Finding) -> dict[str, str] | None:
     capture, core, times, text = finding.spot
     top = f"host-{capture}" if core is None else f"core-{core}"
     times_us = (times[0] / PS_PER_US, times[1] / PS_PER_US) if times else None
-    return asdict(Filters()) | to_place(text, times_us, top)
+    return Filters()._asdict() | to_place(text, times_us, top)

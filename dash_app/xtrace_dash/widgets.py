@@ -6,20 +6,19 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 import msgspec
 from dash import dcc, html
 from dash_ag_grid import AgGrid
 
+from xtrace.base.filters import Filters
 from xtrace.base.wording import printable
 from xtrace.plots.style import Spec
 from xtrace.reports import Finding
 from xtrace_dash import grids, timeline_links
-from xtrace_dash.query import Filters
 
-NO_FILTERS = asdict(Filters())
+NO_FILTERS = Filters()._asdict()
 ALL_OPS = "all ops, whatever the filter"
 _CONTROLS = (
     (r"--run chooses another", "The Run list has another"),

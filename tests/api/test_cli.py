@@ -10,6 +10,7 @@ import pytest
 import xtrace
 from builders import job
 from xspace_builder import Space
+from xtrace.base.filters import Filters
 
 HOSTILE = "=cmd|[red]\x1b[31m<b>*x*"
 
@@ -219,6 +220,7 @@ def test_reports_load_neither_pandas_nor_pyarrow(samples, tmp_path):
     paths = [samples / name for name in ("built-tpu-8core", "jax-cuda-graphs", "torch-manual")]
     program = """
 import sys
+from xtrace.base.filters import Filters
 from xtrace_cli.main import main
 for path in sys.argv[1:]:
     for command in (["summarize", path], ["check", path], ["diff", path, path]):
@@ -228,3 +230,8 @@ sys.exit(" ".join({"pandas", "pyarrow"} & set(sys.modules)) or 0)
 """
     done = run("-c", program, *paths, trace_json)
     assert done.returncode == 0, done.stderr[-300:]
+
+
+def test_a_comma_separates_programs_but_not_within_a_pattern():
+    chosen = Filters(program="jit_a{1,2},jit_b(3)", core="0,2-3").arguments()
+    assert (chosen["program"], chosen["core"]) == (["jit_a{1,2}", "jit_b(3)"], [0, 2, 3])

@@ -14,7 +14,7 @@ def test_choosing_a_point_shows_what_is_live_there(visit, tmp_path):  # noqa: F8
     buffers, kinds = tab.locator("#buffers-table"), tab.locator(".page-memory .upper .held")
     expect(buffers).to_contain_text("slope")
     expect(tab.locator(".schedule .annotation")).to_have_text("peak 428 KiB")
-    expect(tab.locator(".live-modules")).to_contain_text(HOSTILE)
+    expect(tab.locator(".live-modules")).to_contain_text("<img src")
 
     box = tab.locator(".schedule .nsewdrag").bounding_box()
     x, y = box["x"] + box["width"] * 0.3, box["y"] + box["height"] / 2

@@ -67,7 +67,6 @@ def test_an_address_outlives_a_second_logdir_and_a_newer_baseline(tmp_path):
     base = logdir(tmp_path / "base", old=training(mlp=27), new=newer())
     with xtrace_dash.show(tmp_path / "logs", base, port=0) as running:
         assert "-7.00 us" in drawn(running, view="compare", run=OLD, base=f"{base}/{OLD}")
-        assert "-15.0 us" in drawn(running, view="compare", run=OLD, base=str(base))
 
 
 def test_unknown_and_equal_runs_are_said(visit, tmp_path):

@@ -10,6 +10,7 @@ import pytest
 import xtrace
 from builders import ALL_REDUCE, job, load
 from xspace_builder import Space
+from xtrace.reports.budget import condensed
 
 DOT = "jit(step)/jvp(Net)/{}/dot_general:"
 AGAIN = "jit(step)/transpose(jvp(Net))/checkpoint/rematted_computation/{}/dot_general:"
@@ -85,7 +86,7 @@ def test_parts_that_round_to_nothing_share_a_row():
         ops = [("fusion.1", 1000, DOT.format("mlp"), {}), ("copy-done.1", tiny, "", done)]
         summary = load(steps_of(*ops, period=1000 + 2 * tiny)).summary()
         assert len(summary.budget) == 3
-        return {item.code: item.time_us for item in summary.shown_budget}
+        return {item.code: item.time_us for item in condensed(summary.budget)}
 
     assert shown(2) == pytest.approx({"compute": 1000, "rest": 4})
     assert shown(0.01) == pytest.approx({"compute": 1000})

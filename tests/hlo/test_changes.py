@@ -16,7 +16,6 @@ from xspace_builder import Space
 from xtrace.hlo import differences
 from xtrace.hlo.differences import programs as comparing
 from xtrace.reports import comparison_programs
-from xtrace.reports.comparison_blocks import folded
 from xtrace.store.merge.programs import programs_of
 from xtrace.trace import view_of
 
@@ -80,7 +79,7 @@ def test_a_batch_size_leads_with_its_argument_and_folds_the_layers(pair):
     comparison = xtrace.compare(*pair("batch"))
     assert comparison.programs.arguments == ["x is f32[10,12,16], was f32[5,12,16]"]
     assert comparison.flops.relative == pytest.approx(1, abs=0.03)
-    assert comparison.other_changes[0].title == "layer_{1-2}/mlp, each of 2"
+    assert comparison.programs.others[0].title == "layer_{1-2}/mlp, each of 2"
     assert comparison.other_changes[0].lines[0].startswith("larger shapes in 6 matmuls")
 
 
@@ -110,7 +109,9 @@ def test_checkpointing_reads_as_recomputation_both_ways(pair):
 def test_a_renamed_scope_is_a_move_and_one_line(pair):
     comparison = xtrace.compare(*pair("renamed"))
     assert set(comparison.programs.table["change"]) == {"moved"}
-    assert all(line.endswith(" from mlp") for _, _, (line,) in comparison.other_changes)
+    assert all(
+        line.endswith(" from mlp") for block in comparison.programs.others for line in block.lines
+    )
 
 
 def test_donation_is_a_change_of_the_arguments(pair):
@@ -221,10 +222,6 @@ def test_times_and_programs_are_compared_when_the_files_are_gone(wide, tmp_path)
     record = xtrace.compare(old, new).record()
     assert record["modules"] and record["program"]["verdict"] == "changed"
     assert xtrace.changes(old, new).equals(xtrace.changes(xtrace.load(wide[0]), new))
-
-
-def test_folded_names():
-    assert folded([f"b2/layer_{n}/mlp" for n in (0, 1, 2, 7)]) == "b2/layer_{0-2,7}/mlp"
 
 
 def test_the_corpus(corpus):

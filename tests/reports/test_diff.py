@@ -74,8 +74,8 @@ def test_markdown_has_the_table_and_the_findings_of_both_sides(tmp_path, cli):
     )
     text = cli("diff", old, new, "--format", "markdown").stdout
     assert "| Net/mlp | 40.0 us | 50.0 us | +10.0 us | +10.0 us | backward |" in text
-    assert "missing-cores** (old)" in text
-    assert "missing-cores** (new)" in text
+    assert "missing-cores (old)**" in text
+    assert "missing-cores (new)**" in text
 
 
 def test_the_gate_notices_when_only_some_steps_are_slower(tmp_path, cli):

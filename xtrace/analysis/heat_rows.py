@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -12,9 +11,9 @@ from xtrace.analysis.hierarchy import TOP, Hierarchy
 from xtrace.analysis.stragglers import median_core
 from xtrace.base.arrays import Flags, Floats
 from xtrace.base.interned import Interned
+from xtrace.base.layers import any_layer
 from xtrace.base.wording import natural_key
 
-_NUMBER = re.compile(r"(?<!\d)\d+(?=\D*$)")
 _LEAST_SHARE_TO_DIVIDE = 0.02
 _LEAST_LOSS = 0.005  # of all compute
 _LEAST_OWN_LOSS = 0.1  # of the module's own time
@@ -80,7 +79,7 @@ def _folded(tree: Hierarchy, weight: Floats, excess: Floats) -> list[str]:
     alike = defaultdict(list)
     names = [path.rpartition("/")[2] for path in tree.paths]
     for row in np.flatnonzero(weight).tolist():
-        alike[int(tree.parent[row]), _NUMBER.sub("*", names[row])].append(row)
+        alike[int(tree.parent[row]), any_layer(names[row])].append(row)
     least = _LEAST_LOSS * weight[tree.depth == 0].sum()
     for (_, pattern), rows in alike.items():
         if len(rows) > 1:

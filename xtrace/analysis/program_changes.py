@@ -116,7 +116,7 @@ class RunChanges:
         if not was or not now or was == now:
             return []
         before, after = (f"{count(calls, 'call')} per step" for calls in (was, now))
-        return [Change(REPEATS, PROGRAM, PROGRAM, before, after)]
+        return [Change(REPEATS, PROGRAM, PROGRAM, before, after, old_runs=was)]
 
     def _variant(
         self,
@@ -130,7 +130,8 @@ class RunChanges:
             return
         differing = argument_changes(arguments_of(other_run.hlo[main]), arguments_of(run.hlo[key]))
         forms = [f"{c.name} {c.new}" for c in differing if c.change in (SHAPE, DTYPE)]
-        self._whole(change, run, key, f"variant with {some(forms, 2)}" if forms else "variant")
+        detail = some(forms, 2)
+        self._whole(change, run, key, f"variant with {detail}" if forms else "variant", detail)
 
     def _unpaired(self, old: list[ProgramKey], new: list[ProgramKey]) -> None:
         """Those in the steps count as one program, since a function may be renamed or split."""
@@ -142,9 +143,11 @@ class RunChanges:
             for key in {family(key.name): key for key in keys}.values():
                 self._whole(change, run, key, PROGRAM)
 
-    def _whole(self, change: str, run: RunPrograms, key: ProgramKey, text: str) -> None:
+    def _whole(
+        self, change: str, run: RunPrograms, key: ProgramKey, text: str, detail: str = ""
+    ) -> None:
         old, new = ("", text) if change == ADDED else (text, "")
-        whole = Change(change, PROGRAM, PROGRAM, old, new)
+        whole = Change(change, PROGRAM, PROGRAM, old, new, detail=detail)
         self.all.append(Found(family(key.name), key in run.in_steps, whole))
 
 

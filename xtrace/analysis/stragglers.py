@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ import numpy as np
 from xtrace.analysis.groups import peers
 from xtrace.analysis.hierarchy import hierarchy
 from xtrace.base.arrays import Array, Flags, Floats, join, sum_by
+from xtrace.base.layers import any_layer
 from xtrace.base.memo import remembered
 from xtrace.store.merge.model import Core
 from xtrace.store.merge.view import View
@@ -20,7 +20,6 @@ LEAST_SHARE_OF_STEPS = 0.8
 LEAST_STEPS = 3
 _LEAST_EXCESS_OVER_NOISE = 3
 _LEAST_SHARE_OF_WORST = 0.5
-_LEVEL_NUMBER = re.compile(r"(?<!\d)\d+(?=/|$)")
 
 
 class Straggler(NamedTuple):
@@ -142,7 +141,7 @@ def _where(view: View, excess: Floats) -> tuple[str, float]:
     paths = hierarchy(view).paths
     by_pattern: dict[str, float] = defaultdict(float)
     for module, time in zip(paths, excess.tolist(), strict=True):
-        by_pattern[_LEVEL_NUMBER.sub("*", module)] += time
+        by_pattern[any_layer(module)] += time
     pattern = max(by_pattern, key=by_pattern.__getitem__)
     if by_pattern[pattern] > 2 * excess.max():
         return pattern, by_pattern[pattern]

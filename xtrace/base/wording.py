@@ -13,17 +13,21 @@ _LONGEST_KERNEL = 200
 # Its name is joined to the kernel's, as in `mha_fwd_block_q=512_block_kv=512`.
 _FIRST_PARAMETER = re.compile(r"(?<=.)(_block_.*|_[^_]*)$")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_LAYER_NUMBER = re.compile(r"(?<![^_./])\d+(?=/|$)")
+
+
+def time_unit(microseconds: float) -> tuple[float, str]:
+    """The divisor and the unit that suit this time. The dashboard's scripts have the same rule."""
+    size = abs(microseconds)
+    if 0 < size < 0.1:
+        return 1e-3, "ns"
+    return (1e6, "s") if size >= 999_500 else (1e3, "ms") if size >= 999.5 else (1, "us")
 
 
 def duration(microseconds: float | None, signed: bool = False) -> str:
-    """Three or four digits, in the unit that suits the value."""
+    """A time with three or four digits, in the unit that suits it."""
     if microseconds is None or math.isnan(microseconds):
         return "n/a"
-    size = abs(microseconds)
-    scale, unit = (1e6, "s") if size >= 999_500 else (1e3, "ms") if size >= 999.5 else (1, "us")
-    if 0 < size < 0.1:
-        scale, unit = 1e-3, "ns"
+    scale, unit = time_unit(microseconds)
     value = microseconds / scale
     decimals = 0 if abs(value) >= 99.95 or not value else 1 if abs(value) >= 9.995 else 2
     return f"{value:+.{decimals}f} {unit}" if signed else f"{value:.{decimals}f} {unit}"
@@ -41,7 +45,7 @@ def count(number: int, noun: str, plural: str = "") -> str:
 
 
 def ranges(numbers: Iterable[int], most: int | None = 8) -> str:
-    """`0-3, 5`."""
+    """Numbers as ranges, such as `0-3, 5`, with a count of those past `most` ranges."""
     runs: list[list[int]] = []
     for number in sorted(set(numbers)):
         if runs and runs[-1][1] == number - 1:
@@ -74,18 +78,14 @@ def shorten(path: str, most: int) -> str:
     return clipped(lead + "/".join(levels), most)
 
 
-def any_layer(path: str) -> str:
-    """`layer_*/mlp` for `layer_3/mlp`. A name such as `fc1` is no layer's number."""
-    return _LAYER_NUMBER.sub("*", path)
-
-
 def module_labels(paths: Sequence[str]) -> list[str]:
     """What to call sibling modules in a tree, which shows the levels above them.
 
     A label loses a kernel's parameters and what it repeats of its parent, unless that tells it
     from a sibling. `wrapped`, as Pallas calls the function around a kernel, reads `kernel`.
+    A module that is only a number reads as an item of its parent, `h[3]`.
     """
-    labels = list(map(_module_label, paths))
+    labels = list(map(_item_label, paths))
     uses = Counter(labels)
     pairs = zip(paths, labels, strict=True)
     return [label if uses[label] == 1 else path.rpartition("/")[2] for path, label in pairs]
@@ -95,6 +95,11 @@ def path_label(path: str) -> str:
     """A whole path for a sentence, with each level as the tree shows it."""
     levels = accumulate(path.split("/"), lambda above, level: f"{above}/{level}")
     return "/".join(map(_module_label, levels))
+
+
+def _item_label(path: str) -> str:
+    above, _, level = path.rpartition("/")
+    return f"{above and _item_label(above)}[{level}]" if level.isdecimal() else _module_label(path)
 
 
 def _module_label(path: str) -> str:

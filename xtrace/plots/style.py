@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from xtrace.base.arrays import Array, Ints
-from xtrace.base.wording import clipped, printable, shorten
+from xtrace.base.wording import clipped, printable, shorten, time_unit
 from xtrace.plots import colours
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def swatch(module: str) -> str:
 def unit(microseconds: Iterable[float]) -> tuple[float, str]:
     """The divisor and the unit that suit the largest of these."""
     largest = max((abs(value) for value in microseconds if not math.isnan(value)), default=0)
-    return (1e6, "s") if largest >= 1e6 else (1e3, "ms") if largest >= 1e3 else (1, "us")
+    return time_unit(largest)
 
 
 def axis(**options: Any) -> Spec:

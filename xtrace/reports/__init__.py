@@ -13,10 +13,10 @@ from xtrace.hlo.scopes import PHASES, UNSCOPED
 from xtrace.reports.advice import AdviceReport
 from xtrace.reports.check import Check
 from xtrace.reports.document import Fact
+from xtrace.reports.folding import Node
 from xtrace.reports.heading import Capture, Filter, TimeBasis
 from xtrace.reports.report import Report
 from xtrace.reports.summary import Summary
-from xtrace.reports.tree import Node, Row
 
 if TYPE_CHECKING:
     from xtrace.analysis.balance import Matrix, Slot
@@ -51,7 +51,6 @@ __all__ = [
     "OpReport",
     "ProgramChanges",
     "Report",
-    "Row",
     "Schedule",
     "Slot",
     "Summary",

@@ -19,9 +19,10 @@ from xtrace.base.tables import Column
 from xtrace.base.wording import numbered, percent, ranges
 from xtrace.hlo.scopes import PHASES
 from xtrace.hlo.scopes.model import RECOMPUTE
+from xtrace.reports.folding import Node
 from xtrace.reports.heading import TimeBasis
 from xtrace.reports.roofline import Roofline
-from xtrace.reports.tree import Node, module_tree
+from xtrace.reports.tree import module_tree
 from xtrace.store.merge.view import View
 
 HEAT_MAP_ROWS = 24

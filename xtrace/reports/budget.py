@@ -17,7 +17,8 @@ from xtrace.analysis.ops import time_by
 from xtrace.analysis.split import Split, working_cores
 from xtrace.analysis.stragglers import straggler
 from xtrace.base.arrays import PS_PER_US, Floats
-from xtrace.base.wording import any_layer, duration, numbered, path_label, percent, shorten
+from xtrace.base.layers import any_layer
+from xtrace.base.wording import duration, numbered, path_label, percent, shorten
 from xtrace.hlo.scopes.model import RECOMPUTE, UNSCOPED
 from xtrace.reports.steps import cause_words
 from xtrace.store.merge.view import View

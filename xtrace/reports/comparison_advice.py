@@ -11,12 +11,12 @@ from xtrace.analysis.op_parts import op_parts_us
 from xtrace.analysis.program_changes import RunChanges
 from xtrace.analysis.split import step_split
 from xtrace.base.arrays import Ints, flags
+from xtrace.base.layers import any_layer
 from xtrace.base.wording import count
 from xtrace.diagnosis.causes import advise
 from xtrace.diagnosis.causes.advice import Advice
 from xtrace.hlo.differences.change import ARGUMENT, PROGRAM
 from xtrace.reports.advice import unread_notes
-from xtrace.reports.comparison_blocks import pattern
 from xtrace.reports.document import (
     Block,
     Hint,
@@ -117,5 +117,5 @@ def _title(piece: Advice) -> str:
 
 def _is_same(first: Advice, second: Advice) -> bool:
     """A piece's module is what its ops have in common, which one op more or less can widen."""
-    outer, inner = sorted((pattern(piece.module) for piece in (first, second)), key=len)
+    outer, inner = sorted((any_layer(piece.module) for piece in (first, second)), key=len)
     return first.code == second.code and (not outer or f"{inner}/".startswith(f"{outer}/"))

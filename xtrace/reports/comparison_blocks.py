@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from xtrace.analysis.program_changes import Found
-from xtrace.base.wording import count, natural_key, ranges, root_of, some
+from xtrace.base.layers import any_layer, layers_label
+from xtrace.base.wording import count, natural_key, root_of, some
 from xtrace.hlo.differences import Change
 from xtrace.hlo.differences.arguments import DONATED
 from xtrace.hlo.differences.change import ADDED, ARGUMENT, MOVED, PROGRAM, REMOVED, REPEATS, SETTING
 from xtrace.reports.comparison_lines import Line, Themes, lines_of
 
-_NUMBER = re.compile(r"(\d{1,18})")
-_LIGHT_OPS = re.compile(r"(?<= and )(\d[\d,]{0,12}) (?:other|elementwise) ops?")
 _MOST_LINES = 3
 _MOST_LISTED = 64
 _LEAST_SHARE = 0.1  # of the weight of a module's first line
@@ -54,15 +52,15 @@ def blocks_of(found: Sequence[Found], themes: Themes, show_all: bool) -> list[Bl
     for (program, module), changes in by_module.items():
         lines = lines_of(changes, themes)
         lines = lines if show_all else _main_lines(lines)
-        texts = tuple(_LIGHT_OPS.sub("", line.text) for line in lines)
-        alike.setdefault((program, pattern(module), texts), {})[module] = lines
+        texts = tuple(line.text(light_ops="some") for line in lines)
+        alike.setdefault((program, any_layer(module), texts), {})[module] = lines
     blocks = []
     for (program, *_), members in alike.items():
         modules = tuple(sorted(members, key=natural_key))
         lines = [line for own in members.values() for line in own]
         blocks.append(
             Block(
-                folded(modules),
+                layers_label(modules),
                 modules,
                 program,
                 tuple(map(_common_text, zip(*members.values(), strict=True))),
@@ -76,12 +74,12 @@ def blocks_of(found: Sequence[Found], themes: Themes, show_all: bool) -> list[Bl
 
 def _common_text(lines: Sequence[Line]) -> str:
     """The first and the last layer often have a few light ops more or less."""
-    texts = {line.text for line in lines}
+    texts = {line.text() for line in lines}
     if len(texts) == 1:
         return texts.pop()
-    numbers = sorted({int(n.replace(",", "")) for text in texts for n in _LIGHT_OPS.findall(text)})
-    span = " to ".join(f"{n:,}" for n in dict.fromkeys((numbers[0], numbers[-1])))
-    return _LIGHT_OPS.sub(f"{span} other ops", lines[0].text)
+    numbers = [line.ops.light for line in lines]
+    span = " to ".join(f"{n:,}" for n in dict.fromkeys((min(numbers), max(numbers))))
+    return lines[0].text(light_ops=f"{span} other ops")
 
 
 def _main_lines(lines: list[Line]) -> list[Line]:
@@ -94,20 +92,6 @@ def _main_lines(lines: list[Line]) -> list[Line]:
     return large[:_MOST_LINES]
 
 
-def pattern(name: str) -> str:
-    return _NUMBER.sub("*", name)
-
-
-def folded(names: Sequence[str]) -> str:
-    """`layer_{0-3}/mlp`, for names that differ only in their numbers."""
-    pieces = []
-    for versions in zip(*map(_NUMBER.split, names), strict=False):
-        is_constant = len(set(versions)) == 1
-        listed = "" if is_constant else ranges(map(int, versions), 4).replace(", ", ",")
-        pieces.append(versions[0] if is_constant else f"{{{listed}}}")
-    return "".join(pieces)
-
-
 def whole_lines(found: Iterable[Found], show_all: bool) -> Mapping[str, list[str]]:
     """What changed about whole programs and about arguments, by these two kinds."""
     programs: dict[tuple[str, str], list[Change]] = {}
@@ -118,7 +102,7 @@ def whole_lines(found: Iterable[Found], show_all: bool) -> Mapping[str, list[str
         elif change.kind == ARGUMENT:
             # An argument is donated with all its arrays, so they share a line.
             name = root_of(change.name) if change.change == SETTING else change.name
-            key = "" if in_steps else program, pattern(name), change.old, change.new
+            key = "" if in_steps else program, any_layer(name), change.old, change.new
             arguments.setdefault(key, []).append(change)
     # Arguments that are there on both sides explain more than those that come or go.
     ranked = sorted(
@@ -139,22 +123,21 @@ def whole_lines(found: Iterable[Found], show_all: bool) -> Mapping[str, list[str
 def _program_line(program: str, changes: list[Change]) -> str:
     first = changes[0]
     if first.change == REPEATS:
-        return f"{program} has {first.new}, not {first.old.split()[0]}"
+        return f"{program} has {first.new}, not {first.old_runs:,}"
     lead = f"only the {'new' if first.change == ADDED else 'old'} run has"
-    texts = sorted((change.new or change.old for change in changes), key=natural_key)
-    if PROGRAM in texts:
+    if any(PROGRAM in (change.old, change.new) for change in changes):
         return f"{lead} {program}"
-    forms = [text.partition(" with ")[2] for text in texts]
-    which = f", with {some(list(filter(None, forms)), 3)}" if any(forms) else ""
+    forms = sorted((change.detail for change in changes if change.detail), key=natural_key)
+    which = f", with {some(forms, 3)}" if forms else ""
     return f"{lead} {count(len(changes), 'variant')} of {program}{which}"
 
 
 def _argument_line(program: str, changes: list[Change]) -> str:
     first, names = changes[0], [change.name for change in changes]
     if first.change == SETTING and len(names) > 1:
-        name = f"{folded(list(map(root_of, names)))} ({count(len(names), 'array')})"
+        name = f"{layers_label(list(map(root_of, names)))} ({count(len(names), 'array')})"
     else:
-        name = folded(names)
+        name = layers_label(names)
     texts = {ADDED: f"is new, {first.new}", REMOVED: f"is gone, {first.old}"}
     texts[SETTING] = "is now donated" if first.new == DONATED else "is no longer donated"
     text = texts.get(first.change, f"is {first.new}, was {first.old}")

@@ -42,6 +42,18 @@ class Theme(NamedTuple):
     detail: str = ""
 
 
+class OpCounts(NamedTuple):
+    """A number of ops by the two weightiest kinds, such as `2 matmuls` and `9 other ops`."""
+
+    first: str
+    second: str = ""
+    light: int = 0  # the number in `second`, if those ops are only elementwise or of mixed kinds
+
+    def text(self, light_ops: str) -> str:
+        second = light_ops if self.light and light_ops else self.second
+        return f"{self.first} and {second}" if second else self.first
+
+
 class Line(NamedTuple):
     theme: Theme
     changes: list[Change]  # the weightiest first
@@ -57,9 +69,15 @@ class Line(NamedTuple):
         return is_wide or (self.theme.about == COLLECTIVE and self.theme.change != SHAPE)
 
     @property
-    def gist(self) -> str:
-        """Such as `7 new all-gathers`."""
-        (change, about, detail), first, ops = self.theme, self.changes[0], _ops(self.changes)
+    def ops(self) -> OpCounts:
+        return _op_counts(self.changes)
+
+    def gist(self, light_ops: str = "") -> str:
+        """The change in a few words, such as `7 new all-gathers`.
+
+        `light_ops` stands for the count of light ops, in which layers that are alike often differ.
+        """
+        (change, about, detail), first, ops = self.theme, self.changes[0], self.ops.text(light_ops)
         if about == COLLECTIVE:
             number = sum(each.ops for each in self.changes)
             words = {ADDED: f"new {detail}", REMOVED: f"fewer {detail}"}
@@ -74,17 +92,16 @@ class Line(NamedTuple):
         if change == SHAPE:
             return f"{_growth(self.changes)} shapes in {ops}"
         if change == REPEATS:
-            return f"runs {ops} {first.new} per call, not {first.old.split()[0]}"
+            return f"runs {ops} {first.new} per call, not {first.old_runs:,}"
         if change == SETTING:
             return f"{first.new}, not {first.old}, in {ops}"
         if change == MOVED:
             return f"takes over {ops} from {detail}"
         return f"{'adds' if change == ADDED else 'drops'} {ops}"
 
-    @property
-    def text(self) -> str:
+    def text(self, light_ops: str = "") -> str:
         """The gist, with the bytes of collectives, the largest op's shape and its line."""
-        first, parts = self.changes[0], [self.gist]
+        first, parts = self.changes[0], [self.gist(light_ops)]
         sent = total(change.delta_bytes for change in self.changes)
         if self.theme.about == COLLECTIVE and sent:
             parts.append(f"{size_text(sent, signed=True)} per call")
@@ -125,7 +142,7 @@ class Themes:
         if sort == DTYPE or (sort == ADDED and change.kind == "cast" and dtype in self._new_dtypes):
             return Theme(DTYPE, DTYPE, dtype)
         for wide in _ALWAYS_WIDE:
-            if sort == ADDED and wide in self._new_dtypes and f"{wide}[" in change.new:
+            if sort == ADDED and wide in change.new_dtypes:
                 return Theme(DTYPE, DTYPE, wide)
         is_only_recomputed = _identity(change) not in self._outside_recompute
         if sort in (ADDED, REMOVED) and is_only_recomputed:
@@ -147,8 +164,7 @@ def _identity(change: Change) -> tuple[str, ...]:
     return change.module, change.change, change.opcode, change.old, change.new
 
 
-def _ops(changes: Sequence[Change]) -> str:
-    """Such as `2 matmuls and 9 other ops`, by the two weightiest kinds."""
+def _op_counts(changes: Sequence[Change]) -> OpCounts:
     numbers: Counter[str] = Counter()
     weights: dict[str, float] = {}
     opcodes = {change.opcode for change in changes if change.kind == ELEMENTWISE}
@@ -157,15 +173,16 @@ def _ops(changes: Sequence[Change]) -> str:
         if change.kind == ELEMENTWISE and len(opcodes) == 1:
             noun = f"{change.opcode} op"
         if change.opcode == "custom-call" and change.kind == "kernel":
-            noun = f"{(change.new or change.old).rpartition('; ')[2]} kernel"
+            noun = f"{change.detail} kernel"
         numbers[noun] += change.ops
         weights[noun] = weights.get(noun, 0) + change.weight
     nouns = sorted(numbers, key=lambda noun: (noun != "matmul", -weights[noun]))
-    named = nouns if len(nouns) <= 2 else nouns[:1]
-    words = [count(numbers[noun], noun, _PLURALS.get(noun, "")) for noun in named]
-    if others := sum(numbers[noun] for noun in nouns[len(named) :]):
-        words.append(count(others, "other op"))
-    return " and ".join(words)
+    first, *rest = (count(numbers[noun], noun, _PLURALS.get(noun, "")) for noun in nouns)
+    others = sum(numbers[noun] for noun in nouns[1:])
+    if len(rest) > 1:
+        return OpCounts(first, count(others, "other op"), others)
+    is_light = nouns[1:] == [_NOUNS[ELEMENTWISE]]
+    return OpCounts(first, "".join(rest), others if is_light else 0)
 
 
 def _growth(changes: Sequence[Change]) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 from xtrace.analysis import diff
 from xtrace.analysis.program_changes import Found, RunChanges
+from xtrace.base.layers import any_layer, layers_label
 from xtrace.base.notes import Note
 from xtrace.base.rows import Rows
 from xtrace.base.tables import CHANGES
@@ -17,7 +18,7 @@ from xtrace.hlo.differences.arguments import DONATED
 from xtrace.hlo.differences.change import ARGUMENT, MOVED, PROGRAM, SETTING
 from xtrace.hlo.differences.variants import family
 from xtrace.hlo.naming.stack_paths import common_start
-from xtrace.reports.comparison_blocks import Block, blocks_of, folded, pattern, whole_lines
+from xtrace.reports.comparison_blocks import Block, blocks_of, whole_lines
 from xtrace.reports.comparison_lines import Line, Themes, lines_of
 from xtrace.reports.document import (
     Document,
@@ -196,7 +197,7 @@ def _sentence(
         if (donation := _donation(found)) and all(c.opcode == "copy" for c in main.changes):
             return donation
         whose = "The program" if in_steps else "A program outside these steps"
-        return f"{whose} changed most in {_where(main)}: {main.gist}."
+        return f"{whose} changed most in {_where(main)}: {main.gist()}."
     if any(each.change.kind == ARGUMENT for each in found.selected):
         return "The arguments changed, and no op did."
     if found.skipped_share > _MOST_SKIPPED_SHARE or not found.compared:
@@ -220,8 +221,8 @@ def _where(line: Line) -> str:
     weights: Counter[str] = Counter()
     members: dict[str, set[str]] = {}
     for change in line.changes:
-        weights[pattern(change.module)] += round(change.weight) + 1
-        members.setdefault(pattern(change.module), set()).add(change.module)
+        weights[any_layer(change.module)] += round(change.weight) + 1
+        members.setdefault(any_layer(change.module), set()).add(change.module)
     groups, left = {}, _MOST_OF_A_LINE * weights.total()
     for name, weight in weights.most_common():
         if left > 0:
@@ -231,7 +232,7 @@ def _where(line: Line) -> str:
     parent = "/".join(common_start(module.split("/") for module in modules))
     if parent and len(groups) > 1:
         return parent
-    labels = [folded(sorted(group, key=natural_key)) for group in groups.values()]
+    labels = [layers_label(sorted(group, key=natural_key)) for group in groups.values()]
     return " and ".join(labels) if len(labels) == 2 else some(labels, 2)
 
 

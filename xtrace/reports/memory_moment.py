@@ -14,7 +14,8 @@ from xtrace.base.wording import count, file_and_line, percent
 from xtrace.hlo.buffers.contents import Buffer
 from xtrace.hlo.buffers.kinds import KINDS
 from xtrace.hlo.scopes import UNSCOPED
-from xtrace.reports.memory_tree import Holder, ModuleRow, holders, tree_rows
+from xtrace.reports.folding import Node, TreeRow
+from xtrace.reports.memory_tree import module_tree, shown_rows
 
 _MOST_BUFFERS = 8
 _LEAST_KIND_SHARE = 0.0005
@@ -52,10 +53,6 @@ class Alike(NamedTuple):
             filter(None, (first.path or first.op, file_and_line(first.source), padded))
         )
 
-    @property
-    def cells(self) -> tuple[str, ...]:
-        return self.shape, size_text(self.bytes), self.first.kind, self.first.module, self.detail
-
 
 @dataclass(frozen=True)
 class Moment:
@@ -67,7 +64,7 @@ class Moment:
     kinds: list[KindBytes]
     modules: Rows  # as in the table `memory`
     buffers: Rows
-    tree: list[ModuleRow]
+    tree: list[TreeRow]
     hidden_modules: int
     largest: list[Alike]
     holder: str  # the module to look at first, or nothing
@@ -76,8 +73,8 @@ class Moment:
     @classmethod
     def of(cls, live: Live, point: int, op: str, depth: int | None, is_folded: bool) -> Moment:
         modules = Rows.of_columns(TABLES["memory"], live.module_columns())
-        roots = holders(modules)
-        tree, shown = tree_rows(roots, depth, is_folded)
+        roots = module_tree(modules)
+        tree, shown = shown_rows(roots, depth, is_folded)
         holder = _holder(roots)
         return cls(
             point=point,
@@ -130,16 +127,17 @@ def _alike(buffers: list[Buffer]) -> list[Alike]:
     return sorted(found, key=lambda alike: -alike.bytes)
 
 
-def _holder(roots: list[Holder]) -> str:
-    """Goes down while one child is most of a module, or the module is merely the whole model."""
+def _holder(roots: list[Node]) -> str:
+    """The module to look at first. It goes down while one child is most of a module, or
+    the module is merely the whole model."""
     roots = [root for root in roots if root.path != UNSCOPED]
     if not roots:
         return ""
-    scoped, node = sum(root.bytes for root in roots), roots[0]
+    scoped, node = sum(root.total for root in roots), roots[0]
     while node.children:
-        total = node.bytes
-        is_whole = total >= _NEARLY_ALL * scoped and node.own_bytes <= (1 - _NEARLY_ALL) * total
-        if not is_whole and 2 * node.children[0].bytes <= total:
+        total = node.total
+        is_whole = total >= _NEARLY_ALL * scoped and node.own <= (1 - _NEARLY_ALL) * total
+        if not is_whole and 2 * node.children[0].total <= total:
             break
         node = node.children[0]
     return node.path

@@ -6,6 +6,7 @@ from xtrace.base.byte_sizes import size_text
 from xtrace.base.wording import percent
 from xtrace.reports.document import Hint, Paragraph, Section, TextColumn, TextRow, TextTable
 from xtrace.reports.memory_moment import Moment
+from xtrace.reports.memory_tree import main_kind
 
 _SIZE = TextColumn("size", width=11)
 _AMOUNT = (_SIZE, TextColumn("share", width=7), TextColumn("", "bar", width=10))
@@ -23,10 +24,11 @@ def moment_sections(moment: Moment) -> list[Section]:
         TextRow([kind.label, *_amount(kind.bytes, kind.share)], subject=kind.kind)
         for kind in moment.main_kinds
     ]
-    modules = [
-        TextRow([r.label, *_amount(r.bytes, r.share), r.mostly], r.is_last, subject=r.module)
-        for r in moment.tree
-    ]
+    modules = []
+    for row in moment.tree:
+        node = row.node
+        cells: list[str | float] = [row.label, *_amount(node.total, node.share), main_kind(node)]
+        modules.append(TextRow(cells, row.is_last, subject=node.path))
     buffers = [
         TextRow([size_text(b.bytes), b.shape, b.first.kind, b.first.module], caption=b.detail)
         for b in moment.largest
@@ -46,5 +48,5 @@ def moment_sections(moment: Moment) -> list[Section]:
     ]
 
 
-def _amount(size: int, share: float) -> tuple[str, str, float]:
+def _amount(size: float, share: float) -> tuple[str, str, float]:
     return size_text(size), percent(share, 1), share

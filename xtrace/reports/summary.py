@@ -189,7 +189,7 @@ class Summary(Report):
             "peak_bytes": self.peak and self.peak.peak_bytes,
             **remarks_record(self.findings, self.notes),
             "tree": [
-                row.record() | limit.record()
+                tree.row_record(row) | limit.record()
                 for row, limit in zip(self.tree.rows, self.limits, strict=True)
             ],
             "modules": self.modules.records(),

@@ -8,9 +8,9 @@ from xtrace.analysis.split import Split
 from xtrace.base.rows import Rows
 from xtrace.base.wording import duration, percent
 from xtrace.reports.budget import Item
-from xtrace.reports.document import Hint, Section, TextColumn, TextRow, TextTable
+from xtrace.reports.document import Hint, Section, TextColumn, TextRow, TextTable, Tone
 from xtrace.reports.heading import TimeBasis
-from xtrace.reports.tree import Tree
+from xtrace.reports.tree import Tree, spread
 from xtrace.reports.utilization import Limit
 
 _SERIES_COLUMNS = (
@@ -69,15 +69,13 @@ def tree_section(tree: Tree, limits: Sequence[Limit], basis: TimeBasis) -> Secti
     rows = []
     for row, limit in zip(tree.rows, limits, strict=True):
         node = row.node
-        cells: list[str | float] = [row.label, duration(node.time_us), percent(node.share, 1)]
+        cells: list[str | float] = [row.label, duration(node.total), percent(node.share, 1)]
         cells.append(node.share)
-        cells += (percent(share) if share else "" for share in map(row.phase_share, phases))
+        cells += (percent(t / node.total) if (t := node.parts.get(p)) else "" for p in phases)
         if has_limits:
             cells.append(limit.text)
-        aside = not node.is_module
-        rows.append(
-            TextRow(cells, row.is_last, "aside" if aside else "", row.spread, subject=node.path)
-        )
+        tone: Tone = "" if node.modules else "aside"
+        rows.append(TextRow(cells, row.is_last, tone, spread(node), subject=node.path))
     is_partial = any(limit.is_partial for limit in limits)
     hints = Hint("* Counts only the ops whose cost is known." * is_partial), Hint(tree.left_out)
     return Section("modules", basis.title, [TextTable(rows, columns), *hints])

@@ -147,11 +147,12 @@
     return made;
   };
 
-  // The same digits and units as the command line.
+  // The same units and digits as the command line: `time_unit` and `duration` in wording.py.
+  xtrace.timeUnit = (size) =>
+    size >= 999500 ? [1e6, "s"] : size >= 999.5 ? [1e3, "ms"] : size > 0 && size < 0.1 ? [1e-3, "ns"] : [1, "us"];
   xtrace.duration = (us, signed = false) => {
     const size = Math.abs(us);
-    const [scale, unit] =
-      size >= 999500 ? [1e6, "s"] : size >= 999.5 ? [1e3, "ms"] : size > 0 && size < 0.1 ? [1e-3, "ns"] : [1, "us"];
+    const [scale, unit] = xtrace.timeUnit(size);
     const value = size / scale;
     const digits = value >= 99.95 || !value ? 0 : value >= 9.995 ? 1 : 2;
     return `${us < 0 ? "-" : signed ? "+" : ""}${value.toFixed(digits)} ${unit}`;

@@ -62,7 +62,8 @@
     const power = 10 ** Math.floor(Math.log10(least));
     const step = power * [1, 2, 5, 10].find((factor) => factor * power >= least);
     const size = Math.max(Math.abs(from), Math.abs(to));
-    const [scale, unit] = size >= 1e6 && step >= 100 ? [1e6, "s"] : size >= 1e3 && step >= 0.1 ? [1e3, "ms"] : [1, "us"];
+    // A unit that would need more than four decimals gives way to a smaller one.
+    const [scale, unit] = xtrace.timeUnit(Math.max(Math.min(size, step * 1e4), 1));
     const digits = Math.max(0, -Math.floor(Math.log10(step / scale) + 1e-9));
     const format = { minimumFractionDigits: digits, maximumFractionDigits: digits };
     const first = Math.ceil(from / step);

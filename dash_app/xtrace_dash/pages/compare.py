@@ -10,6 +10,7 @@ from dash import html
 
 import xtrace
 from xtrace import XtraceError
+from xtrace.base.filters import Filters
 from xtrace.base.rows import Rows
 from xtrace.base.wording import count, duration, printable
 from xtrace.plots import colours, diff_figure
@@ -21,7 +22,7 @@ from xtrace_dash import cards, grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Library, Run
 from xtrace_dash.pages.nothing import why_no_ops
-from xtrace_dash.query import Filters, Query
+from xtrace_dash.query import Query
 
 _TIMES = ("core", "window_us", "busy_compute_us", "exposed_us")
 _EQUAL = "Every core has exactly the same times on both sides, so these seem to be the same run."

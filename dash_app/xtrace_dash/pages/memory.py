@@ -12,6 +12,7 @@ from xtrace.base.byte_sizes import size_text
 from xtrace.base.wording import percent, printable
 from xtrace.plots import colours, memory_figure
 from xtrace.reports import Memory, Moment
+from xtrace.reports.memory_tree import main_kind
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Library
@@ -132,10 +133,11 @@ def _kinds(moment: Moment) -> Any:
 def _modules(moment: Moment, hint: str) -> html.Section:
     rows = []
     for row in moment.tree:
-        colour = colours.module_colour(row.module)
+        node = row.node
+        colour, about = colours.module_colour(node.path), f"{node.path}: mostly {main_kind(node)}"
         indent = html.Span(style={"paddingLeft": 11 * len(row.is_last)})
         label = [indent, widgets.swatch(colour), printable(row.label)]
-        rows.append(_row(label, row.bytes, row.share, colour, f"{row.module}: mostly {row.mostly}"))
+        rows.append(_row(label, int(node.total), node.share, colour, about))
     return widgets.card("Modules", rows, hint, widgets.csv("live_modules"), area="live-modules")
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dash import html
 
+from xtrace.base.filters import Filters
 from xtrace_dash import widgets
 from xtrace_dash.library import Run
-from xtrace_dash.query import Filters
 
 
 def why_no_ops(run: Run, filters: Filters) -> html.Div | None:

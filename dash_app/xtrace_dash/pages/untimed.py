@@ -6,12 +6,12 @@ from typing import Any
 
 from dash import html
 
+from xtrace.base.filters import Filters
 from xtrace.base.wording import count, printable
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Run
 from xtrace_dash.pages import advice
-from xtrace_dash.query import Filters
 from xtrace_dash.standing import notes_of
 
 _COLUMNS = (

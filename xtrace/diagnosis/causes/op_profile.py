@@ -13,7 +13,7 @@ from xtrace.analysis.op_parts import op_parts_us
 from xtrace.analysis.split import Split, step_split
 from xtrace.base.arrays import PS_PER_US, Array, Flags, Floats, Ints, group_rows
 from xtrace.base.interned import Interned
-from xtrace.base.wording import any_layer
+from xtrace.base.layers import any_layer
 from xtrace.diagnosis.checks.framework import PYTORCH, framework
 from xtrace.hlo.instruction import Instruction
 from xtrace.hlo.scopes.model import UNSCOPED

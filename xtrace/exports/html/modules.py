@@ -7,7 +7,7 @@ from xtrace.base.wording import count
 from xtrace.exports.html import markup
 from xtrace.exports.html.markup import share, text, time
 from xtrace.plots import colours
-from xtrace.reports import Node
+from xtrace.reports.folding import Node, walk
 
 _ABOUT_FLOORS = (
     "The floor is the least time that FLOPs and bytes allow. "
@@ -31,9 +31,9 @@ class ModuleTree:
             if floor is not None
         }
         self._roots = roots
-        self._whole = sum(root.time_us for root in roots)
+        self._whole = sum(root.total for root in roots)
         # A parent is at least as heavy as its child and comes first, so this keeps ancestors.
-        ranked = sorted((n for root in roots for n in root.walk()), key=lambda node: -node.time_us)
+        ranked = sorted(walk(roots), key=lambda node: -node.total)
         self._kept = {node.path for node in ranked[:_MOST_ROWS]}
         self.anchors = {node.path: f"module-{at}" for at, node in enumerate(ranked[:_MOST_ROWS])}
         self._left_out = len(ranked) - len(self._kept)
@@ -45,11 +45,11 @@ class ModuleTree:
     def _heaviest_parents(self, ranked: list[Node]) -> set[str]:
         opened, shown = {""}, len(self._shown(self._roots))
         for node in ranked:
-            if node.time_us < _LEAST_OPEN_SHARE * self._whole:
+            if node.total < _LEAST_OPEN_SHARE * self._whole:
                 break
             more = len(self._shown(node.children))
             # What holds most of the time opens even if long, or the tree would show nothing.
-            room = _MOST_OPEN_ROWS if node.time_us > self._whole / 2 else _OPEN_ROWS
+            room = _MOST_OPEN_ROWS if node.total > self._whole / 2 else _OPEN_ROWS
             if shown + more <= room and node.path.rpartition("/")[0] in opened:
                 opened.add(node.path)
                 shown += more
@@ -72,10 +72,10 @@ class ModuleTree:
         floors = self._floors.get(node.path, ("", "")) if self._floors else ()
         cells = (
             f'<span class="path" style="padding-left:{min(depth, 24) * 14}px">{label}</span>'
-            f"<span>{time(node.time_us)}</span>"
-            f"<span>{time(node.own_us) if node.own_us else ''}</span>"
+            f"<span>{time(node.total)}</span>"
+            f"<span>{time(node.own) if node.own else ''}</span>"
             f"<span>{share(node.share)}</span>{''.join(f'<span>{cell}</span>' for cell in floors)}"
-            f"{markup.bar(node.phases, colours.PHASES, self._whole)}"
+            f"{markup.bar(node.parts, colours.PHASES, self._whole)}"
         )
         row = f'class="row" id="{self.anchors[node.path]}"'
         if not (children := self._shown(node.children)):
@@ -90,7 +90,7 @@ class ModuleTree:
         while pending and self._whole:
             nodes, depth, left = pending.pop()
             for node in nodes:
-                width = node.time_us / self._whole
+                width = node.total / self._whole
                 if width >= _NARROWEST_BOX and depth < _MOST_LEVELS:
                     boxes.append(_box(node, depth, left, width))
                     pending.append((node.children, depth + 1, left))
@@ -104,7 +104,7 @@ class ModuleTree:
 
 def _box(node: Node, depth: int, left: float, width: float) -> str:
     """A nested svg, which clips the label to the box."""
-    amount, name, room = time(node.time_us), node.name, int(width * _ICICLE_CHARACTERS) - 1
+    amount, name, room = time(node.total), node.name, int(width * _ICICLE_CHARACTERS) - 1
     if len(name) > room and name[-1].isdigit():  # the number tells siblings apart
         name = "…" + name[len(name) - room + 1 :]
     label = (

@@ -45,3 +45,6 @@ class Change(NamedTuple):
     delta_flops: float | None = None
     delta_bytes: float | None = None
     weight: float = 0  # a rough measure of the work that it touches, only to rank changes by
+    old_runs: int = 0  # for REPEATS: how often it ran before
+    new_dtypes: tuple[str, ...] = ()  # of its results and operands
+    detail: str = ""  # a kernel's name, or the arguments that set a program's variant apart

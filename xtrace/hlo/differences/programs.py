@@ -118,6 +118,9 @@ def _change(pair: Pair, old: Inventory, new: Inventory) -> Change:
         delta_flops=delta(before.flops, after.flops),
         delta_bytes=delta(before.bytes, after.bytes),
         weight=weight,
+        old_runs=was.runs if was else 0,
+        new_dtypes=now.form.dtypes if now else (),
+        detail=work.form.setting,
     )
 
 
