@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from xtrace.base.tables import CHANGES, DIFF, TABLES, Column
+from xtrace.base.tables import CHANGES, DIFF, HISTORY, TABLES, Column
 from xtrace.base.tables.columns import COMMON
 
 ROOT = Path(__file__).parents[1]
@@ -33,7 +33,7 @@ def _described(columns: Iterable[Column]) -> str:
 
 def tables_page() -> str:
     parts = [_INTRODUCTION, f"## Common columns\n\n{_described(COMMON)}"]
-    for name, table in {**TABLES, "diff": DIFF, "changes": CHANGES}.items():
+    for name, table in {**TABLES, "diff": DIFF, "changes": CHANGES, "history": HISTORY}.items():
         about = f"One row per {table.row}.{' It rescans.' * table.rescans}"
         if common := [f"`{column.name}`" for column in table.columns if column in COMMON]:
             about += f"\n\n[Common columns](#common-columns): {', '.join(common)}."

@@ -14,18 +14,21 @@ from xtrace.base.tables import TABLES
 
 if TYPE_CHECKING:
     from xtrace import plots
+    from xtrace.api.baselines import history, load_baseline
     from xtrace.api.checking import check
-    from xtrace.api.comparing import changes, compare, program_changes
+    from xtrace.api.comparing import changes, compare, diff, program_changes
     from xtrace.api.loading import load, memory_report, runs
     from xtrace.exports import export
     from xtrace.inputs.sources.listing import Source
     from xtrace.recording import Recording, annotate, record, start_server
     from xtrace.recording.servers import capture
-    from xtrace.trace import Trace, diff
+    from xtrace.reports.comparison_sides import Baseline
+    from xtrace.trace import Trace
 
 __version__ = "0.2.0"
 __all__ = [
     "TABLES",
+    "Baseline",
     "Recording",
     "Source",
     "Trace",
@@ -37,7 +40,9 @@ __all__ = [
     "compare",
     "diff",
     "export",
+    "history",
     "load",
+    "load_baseline",
     "memory_report",
     "plots",
     "program_changes",
@@ -54,8 +59,10 @@ _HOMES = {
     "export": "exports",
     **dict.fromkeys(("load", "memory_report", "runs"), "api.loading"),
     **dict.fromkeys(("Recording", "annotate", "record", "start_server"), "recording"),
-    **dict.fromkeys(("Trace", "diff"), "trace"),
-    **dict.fromkeys(("changes", "compare", "program_changes"), "api.comparing"),
+    "Trace": "trace",
+    "Baseline": "reports.comparison_sides",
+    **dict.fromkeys(("history", "load_baseline"), "api.baselines"),
+    **dict.fromkeys(("changes", "compare", "diff", "program_changes"), "api.comparing"),
 }
 
 

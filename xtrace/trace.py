@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from xtrace import reports
 from xtrace.analysis import collectives, cores, events, host, idle, modules, ops, steps
-from xtrace.analysis import diff as diffs
 from xtrace.analysis.census import census
 from xtrace.analysis.device_memory import device_memory
 from xtrace.analysis.members import members
@@ -270,13 +269,6 @@ class Trace:
         return self.summary()._repr_html_()
 
 
-def diff(old: Trace, new: Trace) -> pd.DataFrame:
-    """What changed, by module and phase, per core and step; the largest change of self time first."""
-    require_traces(old, new)
-    require_times(old, new)
-    return diffs.diff(*diffs.like_with_like(old._view, new._view)).to_pandas()
-
-
 # For the layers above this one in the library; not part of the public surface.
 
 
@@ -286,14 +278,3 @@ def view_of(trace: Trace) -> View:
 
 def whole_of(trace: Trace) -> View:
     return trace._whole
-
-
-def require_traces(old: object, new: object) -> None:
-    if not (isinstance(old, Trace) and isinstance(new, Trace)):
-        raise XtraceError("diff compares two traces. Pass what xtrace.load returns.")
-
-
-def require_times(old: Trace, new: Trace) -> None:
-    instead = "compare the programs with `xtrace diff --changes` or xtrace.changes"
-    for trace in (old, new):
-        trace._whole.merged.require_times("times to compare", instead)

@@ -15,6 +15,7 @@ from xtrace_cli.terminal import print_report
 
 if TYPE_CHECKING:
     from xtrace.reports import Comparison, ProgramChanges
+    from xtrace.reports.step_change import Gate
 
 
 def _percentage(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
@@ -38,6 +39,12 @@ def _percentage(_: click.Context, __: click.Parameter, text: str | None) -> floa
     metavar="5%",
     help="Exit 1 if the step time grew by more than this, and by more than the noise.",
 )
+@click.option(
+    "--fail-memory-over",
+    callback=_percentage,
+    metavar="5%",
+    help="Exit 1 if the peak of memory grew by more than this. It needs no times.",
+)
 @click.option("--all", "show_all", is_flag=True, help="Show every module, changed or not.")
 @click.option("--old-run", metavar="NAME", help="Which run of OLD, to compare two of one logdir.")
 @click.option(
@@ -52,6 +59,7 @@ def diff(
     old: str,
     new: str,
     fail_over: float | None,
+    fail_memory_over: float | None,
     show_all: bool,
     old_run: str | None,
     report: bool,
@@ -61,32 +69,32 @@ def diff(
 ) -> None:
     """What changed between two runs, by module and phase, and what changed in their programs.
 
-    OLD and NEW may also both be compiler dumps.
+    Either may be a baseline, from `xtrace export --to baseline`. Both may be compiler dumps.
     """
-    if changes and (report or fail_over is not None):
-        raise click.UsageError("--changes prints one table. Leave out --report and --fail-over.")
-    before = dataclasses.replace(options, run=old_run or options.run).load([old])
-    after = options.load([new])
+    has_gate = fail_over is not None or fail_memory_over is not None
+    if changes and (report or has_gate):
+        raise click.UsageError("--changes prints one table. Leave out --report and the gates.")
+    before = dataclasses.replace(options, run=old_run or options.run).load_to_compare(old)
+    after = options.load_to_compare(new)
 
     if changes:
         _print_changes(xtrace.program_changes(before, after), output_format)
         return
     comparison = xtrace.compare(before, after, show_all)
-    # A refusal comes before any output for programs, but after the text that people read.
-    is_for_people = output_format in ("text", "markdown")
-    gate = None if fail_over is None or is_for_people else comparison.gate(fail_over)
+    # People can use the diff of runs that the gate refuses. A program gets only the error.
+    if is_for_people := output_format in ("text", "markdown"):
+        print_report(comparison, output_format)
+    gate = comparison.gate(fail_over, fail_memory_over) if has_gate else None
     if output_format == "json" and report:
         print_json({**comparison.record(), "gate": gate and gate._asdict()})
-    else:
-        _print(comparison, output_format)
-    if fail_over is not None:
-        _apply_gate(comparison, fail_over)
+    elif not is_for_people:
+        _print_table(comparison, output_format)
+    if gate:
+        _apply(gate, comparison)
 
 
-def _print(comparison: Comparison, output_format: str) -> None:
-    if output_format in ("text", "markdown"):
-        print_report(comparison, output_format)
-    elif not comparison.has_times:
+def _print_table(comparison: Comparison, output_format: str) -> None:
+    if not comparison.has_times:
         _print_changes(comparison.programs, output_format)
     else:
         for name, side in comparison.sides.items():
@@ -100,9 +108,8 @@ def _print_changes(programs: ProgramChanges, output_format: str) -> None:
     print_table(programs.table, output_format)
 
 
-def _apply_gate(comparison: Comparison, threshold: float) -> None:
-    gate = comparison.gate(threshold)
-    if comparison.hides_ops:
+def _apply(gate: Gate, comparison: Comparison) -> None:
+    if comparison.hides_ops and gate.threshold is not None:
         note("--fail-over gates on the whole step, whatever ops the filters select.")
     if gate.failed:
         note(gate.message, "failed")

@@ -39,6 +39,7 @@ def export(paths: tuple[str, ...], to: str, out: str, force: bool, options: Trac
               otherwise JSON, which is gzipped if OUT ends in .gz
     xplane    a repaired logdir for XProf and TensorBoard; takes no filters
     html      one offline report, to attach to a bug
+    baseline  a small JSON file to commit, for diff, its gate and history
     parquet   a folder with every table
     csv       the same as CSV
 

@@ -20,6 +20,7 @@ from xtrace_cli.check import check
 from xtrace_cli.diff import diff
 from xtrace_cli.exits import asks_for_json, clear_exits, unwinding_on_signals
 from xtrace_cli.export import export
+from xtrace_cli.history import history
 from xtrace_cli.memory import memory
 from xtrace_cli.op import op
 from xtrace_cli.query import query
@@ -60,7 +61,20 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[summarize, advise, memory, check, table, query, op, diff, view, export, capture],
+    commands=[
+        summarize,
+        advise,
+        memory,
+        check,
+        table,
+        query,
+        op,
+        diff,
+        history,
+        view,
+        export,
+        capture,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(xtrace.__version__, prog_name="xtrace")

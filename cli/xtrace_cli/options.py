@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import xtrace
-from xtrace.base.errors import XtraceError
+from xtrace.base.errors import BaselineError, XtraceError
 from xtrace.base.filters import Filters, parse_numbers
 from xtrace.base.wording import printable, ranges
 from xtrace_cli.progress import show_progress
 
 if TYPE_CHECKING:
-    from xtrace import Trace
+    from xtrace import Baseline, Trace
     from xtrace.reports import Finding, Note
 
 Command = Callable[..., None]
@@ -118,6 +118,13 @@ class TraceOptions:
                 "executor": self.scheduler,
                 "progress": progress,
             }
+
+    def load_to_compare(self, path: str) -> Trace | Baseline:
+        try:
+            return self.load([path])
+        except BaselineError:
+            baseline = xtrace.load_baseline(path, self.expect_cores, self.topology)
+            return baseline.select(**self.filters.arguments())
 
     def load(self, paths: Sequence[str]) -> Trace:
         """The trace at `paths`, with the filters applied."""

@@ -18,7 +18,13 @@ PAGES = {
     path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 }
 USAGE = PAGES[ROOT / "docs/usage.md"]
-GUIDES = ["slow-step.md", "out-of-memory.md", "what-changed.md", "incomplete-capture.md"]
+GUIDES = [
+    "slow-step.md",
+    "out-of-memory.md",
+    "what-changed.md",
+    "incomplete-capture.md",
+    "automation.md",
+]
 
 
 def test_generated_parts_are_current():

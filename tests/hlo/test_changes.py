@@ -157,7 +157,7 @@ def test_the_command_compares_dumps(cli, root):
 def test_every_surface_explains_the_module_that_moved(cli, wide):
     old, new = map(xtrace.load, wide)
     comparison = xtrace.compare(old, new)
-    module = comparison.shown[0].module
+    module = comparison.rows.shown[0].modules[0]
     line = comparison.programs.under[module][0]
     assert "block_1/mlp" in module and line.startswith("larger shapes in")
     text = cli("diff", *wide)

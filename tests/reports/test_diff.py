@@ -73,7 +73,7 @@ def test_markdown_has_the_table_and_the_findings_of_both_sides(tmp_path, cli):
         job(mlp=50, groups="{{0,1}}").write(tmp_path / "b"),
     )
     text = cli("diff", old, new, "--format", "markdown").stdout
-    assert "| Net/mlp | 40.0 us | 50.0 us | +10.0 us | +10.0 us | backward |" in text
+    assert "| Net/mlp | 40.0 us | 50.0 us | +10.0 us | backward |" in text
     assert "missing-cores (old)**" in text
     assert "missing-cores (new)**" in text
 

@@ -61,7 +61,7 @@ def test_recurring_stalls_fail_it_and_are_found_in_their_module():
 
     comparison = xtrace.compare(run([40, 41, 42] * 7), run([40, 41, 42, 41, 40, 5000, 42] * 3))
     assert comparison.gate(0.05).failed
-    assert [change.module for change in comparison.shown] == ["Net/mlp", "Net"]
+    assert [row.label for row in comparison.rows.shown] == ["Net/mlp"]
 
 
 def test_a_module_whose_own_time_grows_within_an_equal_total_is_slower():

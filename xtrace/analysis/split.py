@@ -12,6 +12,8 @@ from xtrace.base.memo import remembered
 from xtrace.store.merge.model import Core
 from xtrace.store.merge.view import View
 
+PART_LABELS = {"compute": "Compute", "communication": "Exposed communication", "idle": "Idle"}
+
 
 class Part(NamedTuple):
     name: str  # "compute", "communication" or "idle"
@@ -33,12 +35,9 @@ class Split(NamedTuple):
 
     @property
     def parts(self) -> list[Part]:
-        named = (
-            ("compute", "Compute", self.compute_us),
-            ("communication", "Exposed communication", self.communication_us),
-            ("idle", "Idle", self.idle_us),
-        )
-        return [Part(name, label, time, time / self.length_us) for name, label, time in named]
+        times = self.compute_us, self.communication_us, self.idle_us
+        named = zip(PART_LABELS.items(), times, strict=True)
+        return [Part(name, label, time, time / self.length_us) for (name, label), time in named]
 
     @property
     def whole(self) -> str:

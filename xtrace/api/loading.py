@@ -16,7 +16,7 @@ from xtrace.base.urls import without_secrets
 from xtrace.base.wording import printable
 from xtrace.hlo.cost import peaks
 from xtrace.hlo.naming.named import AUTO, NAMES
-from xtrace.inputs.discovery.survey import survey
+from xtrace.inputs.discovery.survey import Survey, survey
 from xtrace.inputs.sources.listing import Source
 from xtrace.inputs.sources.names import as_text
 from xtrace.inputs.topology import declared_cores
@@ -116,7 +116,7 @@ def memory_report(
 
 
 def read(
-    source: Source | Iterable[Source] | Lowered,
+    source: Source | Iterable[Source] | Lowered | Survey,
     *,
     by_op: bool = True,
     run: str | None = None,
@@ -140,7 +140,7 @@ def read(
     if isinstance(source, Lowered):
         compiled = compile_lowered(source)
         source = compiled.program
-    found = survey(_listed(source))
+    found = source if isinstance(source, Survey) else survey(listed(source))
     naming = names if by_op else WHOLE_PROGRAMS
     workers = Workers(jobs, executor)
     reduce = partial(reduce_all, workers=workers, progress=progress, names=naming)
@@ -166,19 +166,23 @@ def read(
 
 def runs(source: Source | Iterable[Source]) -> list[str]:
     """The names of the runs in a logdir, or in whatever else `load` takes, newest first."""
+    return runs_of(survey(listed(source)))
+
+
+def runs_of(found: Survey) -> list[str]:
     reduce = partial(reduce_all, workers=Workers())
-    return list_runs(survey(_listed(source)), reduce)
+    return list_runs(found, reduce)
 
 
-def _listed(source: Source | Iterable[Source]) -> list[Source]:
-    listed = (
+def listed(source: Source | Iterable[Source]) -> list[Source]:
+    sources = (
         [source]
         if isinstance(source, _SOURCE_TYPES) or not isinstance(source, Iterable)
         else list(source)
     )
-    if not listed or not all(isinstance(item, _SOURCE_TYPES) for item in listed):
+    if not sources or not all(isinstance(item, _SOURCE_TYPES) for item in sources):
         raise XtraceError(
             f"Give a path, a URL, bytes or a list of them, not {without_secrets(repr(source))[:80]}. "
             "For a JAX function, give what `jax.jit(step).lower(...)` returns."
         )
-    return listed
+    return sources

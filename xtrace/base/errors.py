@@ -52,5 +52,9 @@ class OwnExportError(ForeignFormatError):
     """A file is one of xtrace's own exports."""
 
 
+class BaselineError(OwnExportError):
+    """A file is a baseline, where a capture is needed."""
+
+
 class IncompleteTraceWarning(UserWarning):
     """A trace has an error among its findings, so its figures may mislead."""

@@ -2,6 +2,7 @@
 
 MAX_UNPACKED_BYTES = 64 << 30
 MAX_JSON_BYTES = 4 << 30
+MAX_BASELINE_BYTES = 256 << 20
 # Captures compress 5 to 50 times; deflate itself stops near 1000.
 MAX_COMPRESSION_RATIO = 500
 RATIO_APPLIES_FROM_BYTES = 64 << 20

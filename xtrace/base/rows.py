@@ -41,6 +41,11 @@ class Rows:
         return cls(columns, values)
 
     @classmethod
+    def as_declared(cls, table: Table, given: Mapping[str, Any]) -> Rows:
+        """`given` has each column under its own name, and so times in microseconds."""
+        return cls(table.columns, {c.name: _stored(c, given[c.name], 1) for c in table.columns})
+
+    @classmethod
     def of_records(cls, table: Table, records: Iterable[Mapping[str, Any]]) -> Rows:
         listed = list(records)
         keys = listed[0] if listed else ()
@@ -122,7 +127,7 @@ def _has_nan(values: Any) -> bool:
     return numbers.dtype.kind == "f" and bool(np.isnan(numbers).any())
 
 
-def _stored(column: Column, values: Any) -> Any:
+def _stored(column: Column, values: Any, per_us: float = PS_PER_US) -> Any:
     if column.unit == "text":
         return values if isinstance(values, Interned) else np.array(values, object)
     if column.unit == "flag":
@@ -132,7 +137,7 @@ def _stored(column: Column, values: Any) -> Any:
             return ints(MISSING if value is None else value for value in values)
         return np.asarray(values, np.int64)
     numbers = np.asarray(values, np.float64)
-    return numbers / PS_PER_US if column.unit == "us" else numbers
+    return numbers / per_us if column.unit == "us" else numbers
 
 
 def _series(column: Column, values: Any) -> Any:

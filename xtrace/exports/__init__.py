@@ -24,6 +24,7 @@ FORMATS = {
     "perfetto": Format("perfetto", is_folder=False),
     "xplane": Format("xplane", is_folder=True, takes_filters=False),
     "html": Format("html", is_folder=False),
+    "baseline": Format("baseline", is_folder=False),
     "parquet": Format("parquet", is_folder=True),
     "csv": Format("csv", is_folder=True),
 }
@@ -39,7 +40,7 @@ def export(trace: Trace, to: str, out: str | os.PathLike[str], force: bool = Fal
 
     Args:
         trace: What `xtrace.load` or `Trace.select` returned. "xplane" takes no selection.
-        to: "perfetto" or "html", which write a file; "xplane", "parquet" or "csv", a folder.
+        to: "perfetto", "html" or "baseline", which write a file; "xplane", "parquet" or "csv", a folder.
         out: A local path. A Perfetto file is protobuf if it ends in `.pftrace`, and otherwise
             JSON. It is gzipped if it ends in `.gz`.
         force: Replace the file at `out`, unless it is a capture, or the folder if it is an
@@ -66,7 +67,7 @@ def export_to(trace: Trace, to: str, destination: Destination) -> Exported:
 
     if not isinstance(trace, Trace):
         raise XtraceError("export writes a trace. Pass what xtrace.load returns.")
-    if to not in ("html", "csv", "parquet"):
+    if to not in ("html", "baseline", "csv", "parquet"):
         view_of(trace).merged.require_times(
             f"events to write as {to}", "export to html, csv or parquet"
         )

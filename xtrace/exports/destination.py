@@ -27,7 +27,7 @@ class Destination:
             raise XtraceError(f"{self.name!r} is not a local path. Export to one, then copy it.")
         if self.name == "-":
             raise XtraceError(
-                "Only the command's perfetto and html exports can go to standard output (-). "
+                "Only the command's perfetto, html and baseline exports can go to standard output (-). "
                 "Give a path."
             )
         self.given = Path(os.path.expanduser(self.name))

@@ -18,6 +18,11 @@ FIRST_PORT = 9012  # of a host's profiler servers, unless the job chooses anothe
 _MAX_WORLD_SIZE = 1 << 20
 
 
+def flags_in(fields: Any) -> list[str] | None:
+    flags = fields.get("flags")
+    return None if flags is None else [sys.intern(str(flag)) for flag in flags]
+
+
 @dataclass(frozen=True)
 class Failure:
     """Why a profiler server gave no capture."""
@@ -62,11 +67,11 @@ class Manifest:
     # Whether the annotator renamed ops, which compiles each program once more.
     annotated: bool = False
     request: Request | None = None
+    flags: list[str] | None = None  # of the compiler; None where they were not recorded
 
     def to_bytes(self) -> bytes:
         fields = {"format": FORMAT_VERSION, **dataclasses.asdict(self)}
-        if self.request is None:
-            del fields["request"]
+        fields = {name: value for name, value in fields.items() if value is not None}
         return json.dumps(fields, indent=2).encode() + b"\n"
 
     @classmethod
@@ -85,6 +90,7 @@ class Manifest:
                 devices=[int(device) for device in fields.get("devices", [])],
                 versions={str(k): str(v) for k, v in fields.get("versions", {}).items()},
                 annotated=bool(fields.get("annotated", False)),
+                flags=flags_in(fields),
             )
             if not 0 <= manifest.rank < manifest.world_size <= _MAX_WORLD_SIZE:
                 raise ValueError("rank out of range")

@@ -5,14 +5,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import xtrace
-from xtrace import Trace, XtraceError
+from xtrace import Baseline, Source, Trace, XtraceError
 from xtrace.plots import (
     colours,
     core_figures,
     diff_figure,
+    history_figure,
     memory_figure,
     module_figures,
     roofline_figure,
@@ -20,7 +22,7 @@ from xtrace.plots import (
 )
 from xtrace.plots.colours import module_colour
 from xtrace.plots.style import Spec
-from xtrace.reports import Breakdown, subtree_pattern
+from xtrace.reports import Breakdown, History, subtree_pattern
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -31,6 +33,7 @@ __all__ = [
     "cores",
     "diff",
     "heat_map",
+    "history",
     "icicle",
     "memory",
     "module_colour",
@@ -95,9 +98,15 @@ def timeline(trace: Trace, start_us: float | None = None, end_us: float | None =
     return _figure(timeline_figure.window(_checked(trace), start_us, end_us))
 
 
-def diff(old: Trace, new: Trace, modules: int = 20) -> Figure:
+def diff(old: Trace | Baseline, new: Trace | Baseline, modules: int = 20) -> Figure:
     """The largest changes of self time: red grew, green shrank, grey is within the noise."""
     return _figure(diff_figure.changes(xtrace.diff(old, new), modules))
+
+
+def history(runs: History | Iterable[Trace | Baseline | Source] | Source) -> Figure:
+    """The step, MFU and peak of each run. Takes what `xtrace.history` takes or returns."""
+    report = runs if isinstance(runs, History) else xtrace.history(runs)
+    return _figure(history_figure.runs(report.table), 560)
 
 
 def _checked(trace: Trace) -> Trace:

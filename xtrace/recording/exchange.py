@@ -14,6 +14,7 @@ import os
 import re
 from dataclasses import dataclass
 
+from xtrace.inputs.manifest import flags_in
 from xtrace.recording.options import Options, checked
 
 SERVER_NAME = "xtrace/1"  # with the version of this exchange
@@ -54,6 +55,7 @@ class Delivery:
     devices: list[int]
     versions: dict[str, str]
     sizes: dict[str, int]  # of the files, by their endings, the capture first
+    flags: list[str] | None = None
 
     def to_bytes(self) -> bytes:
         return json.dumps(dataclasses.asdict(self)).encode() + b"\n"
@@ -69,6 +71,7 @@ class Delivery:
             [int(device) for device in fields["devices"]],
             {str(name): str(version) for name, version in fields["versions"].items()},
             sizes,
+            flags_in(fields),
         )
 
 

@@ -18,6 +18,7 @@ from typing import Any
 from xtrace.recording import exchange
 from xtrace.recording.errors import RecordingError
 from xtrace.recording.exchange import Delivery, Order
+from xtrace.recording.flags import compiler_flags
 from xtrace.recording.framework import Framework
 from xtrace.recording.logdir import Logdir
 from xtrace.recording.options import Options
@@ -152,7 +153,9 @@ class _Handler(BaseHTTPRequestHandler):
         folder, process = Path(session.logdir.run_location(session.run.name)), session.process
         files = {ending: folder / (session.stem + ending) for ending in session.endings}
         sizes = {ending: path.stat().st_size for ending, path in files.items()}
-        head = Delivery(session.framework.name, process.devices, process.versions, sizes).to_bytes()
+        head = Delivery(
+            session.framework.name, process.devices, process.versions, sizes, compiler_flags()
+        ).to_bytes()
         # The client takes a few replies at a time, so this one may have to wait long.
         self.connection.settimeout(None)
         self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)

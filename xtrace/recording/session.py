@@ -19,6 +19,7 @@ from pathlib import Path
 from xtrace.inputs.manifest import SUFFIX, Manifest
 from xtrace.recording import runs
 from xtrace.recording.errors import RecordingError, say, warn
+from xtrace.recording.flags import compiler_flags
 from xtrace.recording.framework import Board, Framework
 from xtrace.recording.interrupts import held_interrupt
 from xtrace.recording.logdir import Logdir
@@ -154,6 +155,7 @@ class Session:
             devices=self.process.devices,
             versions=self.process.versions,
             annotated=self.annotated,
+            flags=compiler_flags(),
         )
         by_ending = _by_ending(files)
         self.endings = list(by_ending)

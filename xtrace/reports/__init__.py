@@ -22,8 +22,9 @@ if TYPE_CHECKING:
     from xtrace.analysis.balance import Matrix, Slot
     from xtrace.analysis.neighbours import Brief
     from xtrace.reports.breakdown import Breakdown, subtree_pattern
-    from xtrace.reports.comparison import Comparison, ModuleChange
+    from xtrace.reports.comparison import Comparison
     from xtrace.reports.comparison_programs import ProgramChanges
+    from xtrace.reports.history import History
     from xtrace.reports.memory import Memory
     from xtrace.reports.memory_moment import Moment
     from xtrace.reports.memory_schedule import Schedule
@@ -42,9 +43,9 @@ __all__ = [
     "Fact",
     "Filter",
     "Finding",
+    "History",
     "Matrix",
     "Memory",
-    "ModuleChange",
     "Moment",
     "Node",
     "Note",
@@ -66,7 +67,7 @@ _HOMES = {
     "Breakdown": "reports.breakdown",
     "subtree_pattern": "reports.breakdown",
     "Comparison": "reports.comparison",
-    "ModuleChange": "reports.comparison",
+    "History": "reports.history",
     "ProgramChanges": "reports.comparison_programs",
     "Memory": "reports.memory",
     "Moment": "reports.memory_moment",

@@ -4,29 +4,23 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from xtrace.analysis import diff
 from xtrace.analysis.program_changes import RunChanges
-from xtrace.analysis.split import Split, step_split
-from xtrace.analysis.steps import StepTime, step_time
+from xtrace.analysis.split import PART_LABELS
 from xtrace.base.notes import Note
 from xtrace.base.rows import Rows
-from xtrace.base.tables import DIFF
-from xtrace.base.wording import count, duration, some
-from xtrace.diagnosis import checks
+from xtrace.base.wording import duration, some
 from xtrace.diagnosis.checks.finding import Finding
-from xtrace.diagnosis.checks.notes import notes
-from xtrace.hlo.scopes import PHASES
-from xtrace.hlo.scopes.model import OTHER
 from xtrace.reports.comparison_advice import AdviceChange
 from xtrace.reports.comparison_flops import FlopsChange
-from xtrace.reports.comparison_gate import require_comparable
+from xtrace.reports.comparison_gate import gate
+from xtrace.reports.comparison_pair import NAMES, Pair
 from xtrace.reports.comparison_programs import PROGRAM_TITLE, SAME, ProgramChanges
+from xtrace.reports.comparison_rows import MODULE, REST, UNCHANGED, ChangeRow, ChangeRows
+from xtrace.reports.comparison_setup import setup_changes, setup_text
+from xtrace.reports.comparison_sides import Side
 from xtrace.reports.document import (
     FILL,
     Block,
@@ -42,7 +36,7 @@ from xtrace.reports.document import (
     Tone,
     compose,
 )
-from xtrace.reports.heading import JSON_SCHEMA, Capture, TimeBasis, known, remarks_record
+from xtrace.reports.heading import JSON_SCHEMA, TimeBasis
 from xtrace.reports.memory_change import MemoryChange
 from xtrace.reports.report import (
     Report,
@@ -51,35 +45,14 @@ from xtrace.reports.report import (
     notes_section,
 )
 from xtrace.reports.step_change import Gate, StepChange
-from xtrace.store.merge.view import View
 
 _MODULE = TextColumn("module", "name", FILL, kept_start=0)
 _COLUMNS = (
-    _MODULE,
-    *(TextColumn(head, width=10) for head in ("old", "new", "change", "self")),
+    _MODULE._replace(head="part"),
+    *(TextColumn(head, width=10) for head in ("old", "new", "change")),
     TextColumn("mostly in", width=10, tone="aside"),
 )
-_TONES: dict[str, Tone] = {"slower": "bad", "added": "bad", "faster": "good", "removed": "good"}
-_MOST_ROWS = 15
-_LEAST_SHARE = 0.002  # of the old time of all modules
 _APART = 0.05  # between the changes of the median and the mean step
-
-
-class Side(NamedTuple):
-    capture: Capture
-    step: StepTime | None
-    split: Split | None
-    findings: list[Finding]
-    notes: list[Note]
-
-    @classmethod
-    def of(cls, view: View, whole: View) -> Side:
-        found = list(checks.findings(whole))
-        return cls(Capture.of(whole), step_time(view), step_split(view), found, notes(whole))
-
-    def record(self) -> dict[str, Any]:
-        step = self.step and self.step.record()
-        return {**self.capture.record(), "step": step, **remarks_record(self.findings, self.notes)}
 
 
 class PartChange(NamedTuple):
@@ -92,135 +65,106 @@ class PartChange(NamedTuple):
     delta_us: float
 
 
-class ModuleChange(NamedTuple):
-    module: str
-    status: str
-    cells: tuple[
-        str, ...
-    ]  # the old and new time, the change with and without submodules, its phase
-
-
-@dataclass(frozen=True, repr=False)
 class Comparison(Report):
     """What needs the compiled programs is worked out when it is first asked for."""
 
-    old: Side
-    new: Side
-    filter: str
-    hides_ops: bool  # the step is that of all ops all the same
-    basis: str  # what the times of modules are divided by, in words
-    title: str
-    step: StepChange
-    other_series: list[StepChange]  # those that both runs have
-    parts: list[PartChange]
-    modules: Rows
-    statuses: dict[str, int]  # how many modules have each
-    shown: list[ModuleChange]
-    left_out: str
-    own_notes: list[Note]
-    names_series: bool
-    has_times: bool  # False for two dumps or lowered functions, of which no time is compared
-    _views: tuple[View, View] = field(repr=False)
-    _given: tuple[View, View] = field(repr=False)  # each on the basis of its own main series
-    _wholes: tuple[View, View] = field(repr=False)
-    _show_all: bool
-    memory: MemoryChange | None  # None unless both runs have a peak
+    def __init__(self, pair: Pair, show_all: bool) -> None:
+        self._pair, self._show_all = pair, show_all
+        self.old, self.new = pair.sides
+        self.has_times = pair.has_times  # False for two dumps or lowered functions
+        about = self.new.about
+        chosen = about.series_filter and f"series {about.series_filter}"
+        self.filter = "; ".join(filter(None, (about.filter, chosen)))
+        self.hides_ops = about.hides_ops  # the step is that of all ops all the same
+        self.names_series = max(side.about.series_count for side in pair.sides) > 1
+        self.step = StepChange.of(*pair.series)
+        self.other_series = [c for name, c in pair.changes.items() if name != self.step.series]
+        self.parts = list(_parts(pair))
+        self.modules: Rows = pair.table
+        self.statuses = dict(Counter(self.modules["status"].tolist()).most_common())
+        self.rows = ChangeRows.of(pair, show_all) if self.has_times else None
+        self.setup = list(setup_changes(self.old.about.setup, about.setup))
+        self.memory = MemoryChange.of(self.old, self.new, show_all)  # None unless both have a peak
+        self.own_notes = list(_notes(pair))
 
-    @classmethod
-    def of(cls, views: tuple[View, View], wholes: tuple[View, View], show_all: bool) -> Comparison:
-        has_times = all(view.merged.has_times for view in views)
-        old, new = diff.like_with_like(*views) if has_times else views
-        before, after = Side.of(old, wholes[0]), Side.of(new, wholes[1])
-        table = diff.diff(old, new) if has_times else Rows.of_records(DIFF, [])
-        basis = TimeBasis.of(new)
-        is_shown = np.ones(len(table), bool) if show_all else _noteworthy(table)
-        per_step = diff.is_per_step(old, new)
-        whose = basis.whose if basis.whose == TimeBasis.of(old).whose else "of all devices"
-        return cls(
-            old=before,
-            new=after,
-            filter=new.selection.describe(),
-            hides_ops=new.selection.filters_ops,
-            basis=f"{whose} {basis.of_one_core}" if per_step else f"{whose}, in total",
-            title=f"Time {whose} {basis.of_one_core}" if per_step else f"Total {whose} (no steps)",
-            step=StepChange.of(old, new),
-            other_series=[
-                StepChange.of(views[0].by_series[name], own)
-                for name, own in views[1].by_series.items()
-                if own is not new and name in views[0].by_series
-            ],
-            parts=list(_parts(before.split, after.split)),
-            modules=table,
-            statuses=dict(Counter(table["status"].tolist()).most_common()),
-            shown=list(map(_module_change, table.take(is_shown).records())),
-            left_out=_left_out(table.take(~is_shown)),
-            own_notes=list(_notes(views, before, after)),
-            has_times=has_times,
-            _views=(old, new),
-            _given=views,
-            _wholes=wholes,
-            _show_all=show_all,
-            names_series=max(len(view.merged.series) for view in views) > 1,
-            memory=MemoryChange.of(*views, show_all),
-        )
+    @property
+    def basis(self) -> str:
+        """What the times of modules are divided by, in words."""
+        old, new = (side.about.devices_per_core for side in self._pair.sides)
+        basis = TimeBasis(True, self.step.series if self.names_series else None, 0, new)
+        whose = basis.whose if old == new else "of all devices"
+        return f"{whose} {basis.of_one_core}" if self._pair.is_per_step else f"{whose}, in total"
 
     @cached_property
-    def _found(self) -> RunChanges:
-        return RunChanges(*self._views)
+    def _found(self) -> RunChanges | None:
+        return RunChanges(*views) if (views := self._pair.views) else None
 
     @cached_property
     def programs(self) -> ProgramChanges:
-        moved = [change.module for change in self.shown]
+        if self._found is None:
+            return ProgramChanges.of_baseline()
+        moved = [row.modules for row in self.rows.rows] if self.rows else []
         times = self.modules if self.has_times else None
-        return ProgramChanges.of(self._found, times, moved, self._show_all)
+        return ProgramChanges.of(self._found, times, moved, self._show_all, bool(self.setup))
 
     @cached_property
     def flops(self) -> FlopsChange | None:
-        if diff.is_per_step(*self._views):
-            return FlopsChange.per_step(*self._views)
-        if self.has_times or self.hides_ops:
-            return None
-        return FlopsChange.per_call(self._found)
+        return FlopsChange.of(self._pair)
 
     @cached_property
     def advice(self) -> AdviceChange | None:
         """None where it could come or go only because one run lacks its programs."""
-        if self._found.is_one_sided:
+        if self._found is None or self._found.is_one_sided or not (views := self._pair.views):
             return None
         step = self.step
         is_as_fast = not step.median.is_known or (step.median.is_noise and step.mean.is_noise)
         if self.programs.verdict == SAME and is_as_fast:
             return AdviceChange([], [], self._show_all)
-        return AdviceChange.of(*self._views, self._found, self._show_all)
+        return AdviceChange.of(*views, self._found, self._show_all)
 
     def document(self) -> Document:
         programs, others = self.programs, self._other_changes()
         title = "Other changes of the program" if programs.under else PROGRAM_TITLE
         left_out = Hint(programs.left_out)
-        times = [*self._times(), *([] if others else [left_out])]
+        times = self.rows_section()
+        blocks = [
+            *times.blocks,
+            Paragraph(programs.same_ops_remark),
+            *([] if others else [left_out]),
+        ]
         return compose(
             facts_section(self.facts),
-            Section("modules", self.title if self.shown else "", times),
+            times._replace(blocks=blocks),
             Section("program", title, [_explained(others), left_out]) if others else None,
             self.memory.section() if self.memory else None,
             self.advice.section() if self.advice else None,
-            *(findings_section(side.findings, name) for name, side in self.sides.items()),
+            *(findings_section(found, name) for name, found in self._findings().items()),
             notes_section(self.notes, is_folded=not self._show_all),
         )
 
-    def _times(self) -> list[Block]:
-        if not self.has_times:
-            return []
-        rows = []
-        for module, status, (old, new, *changes, where) in self.shown:
-            toned = (Cell(change, _TONES.get(status, "aside")) for change in changes)
-            lines = self.programs.under.get(module, ())
-            rows.append(TextRow([module, old, new, *toned, where], lines=lines, subject=module))
-        return [
-            TextTable(rows, _COLUMNS) if rows else Paragraph("No module changed noticeably."),
-            Paragraph(self.programs.same_ops_remark),
-            Hint(self.left_out),
-        ]
+    def rows_section(self, with_programs: bool = True) -> Section:
+        """The rows that add up to the change of the step."""
+        if self.rows is None:
+            return Section("modules", "", [])
+        under = self.programs.under if with_programs else {}
+        blocks: list[Block] = []
+        if shown := self.rows.shown:
+            rows = [
+                *(_text_row(row, under) for row in self.rows.rows),
+                _text_row(self.rows.whole, {}),
+            ]
+            blocks.append(TextTable([*rows[:-1], rows[-1]._replace(tone="strong")], _COLUMNS))
+        if not any(row.kind == MODULE for row in shown):
+            blocks.append(Paragraph("No module changed noticeably."))
+        title = f"Time {self.basis}" + ("" if self._pair.is_per_step else " (no steps)")
+        return Section("modules", title if shown else "", [*blocks, Hint(self.rows.left_out)])
+
+    def _findings(self) -> dict[str, list[Finding]]:
+        """A warning that both runs have in the same words is given once."""
+        old, new = self.old.findings, self.new.findings
+        both = [found for found in old if found in new and found.severity != "error"]
+        own = ([found for found in side if found not in both] for side in (old, new))
+        return {**dict(zip(NAMES, own, strict=True)), "both": both}
 
     @property
     def explained(self) -> TextTable:
@@ -231,7 +175,7 @@ class Comparison(Report):
         return _explained(own + self._other_changes())
 
     def _other_changes(self) -> list[TextRow]:
-        """The large changes of the program that are under no module of `shown`."""
+        """The large changes of the program that are under none of the rows."""
         rows = {row["module"]: row for row in self.modules.records()}
         listed = []
         for block in self.programs.others:
@@ -245,21 +189,22 @@ class Comparison(Report):
 
     @property
     def facts(self) -> list[Fact]:
-        timed = self.has_times
         facts = [
-            Fact(name.title(), side.capture.title + (f"; {side.capture.cores}" if timed else ""))
+            Fact(name.title(), side.title + (f"; {side.about.cores}" if self.has_times else ""))
             for name, side in self.sides.items()
         ]
-        facts += [*self.step_facts, *self.programs.facts, *self.flops_facts, *self.memory_facts]
+        facts += [*self.step_facts, *self.cause_facts]
         return [*facts, Fact("Filter", self.filter)] if self.filter else facts
 
     @property
-    def memory_facts(self) -> list[Fact]:
-        return [Fact("Memory", self.memory.text)] if self.memory else []
-
-    @property
-    def flops_facts(self) -> list[Fact]:
-        return [self.flops.fact] if self.flops else []
+    def cause_facts(self) -> list[Fact]:
+        """What changed, other than time."""
+        return [
+            *([Fact("Setup", setup_text(self.setup))] if self.setup else []),
+            *self.programs.facts,
+            *([self.flops.fact] if self.flops else []),
+            *([Fact("Memory", self.memory.text)] if self.memory else []),
+        ]
 
     @property
     def step_facts(self) -> list[Fact]:
@@ -282,26 +227,26 @@ class Comparison(Report):
             *(_of_side(note, "new") for note in new if note not in old),
         ]
 
-    def gate(self, threshold: float) -> Gate:
-        """Whether a series of both runs grew by more than this share, and than its noise.
+    def gate(self, threshold: float | None = None, memory: float | None = None) -> Gate:
+        """Whether a step grew by more than `threshold` and than its noise, or the peak of memory
+        by more than `memory`. Both are shares, such as 0.05.
 
         Raises `XtraceError` where a verdict would not be about the same job in two runs.
         """
-        require_comparable(self._given, self._wholes)
-        # A rare series with one period on a side has no noise to judge it by.
-        others = [s for s in self.other_series if known(s.mean.noise_us) is not None]
-        return Gate.of([self.step, *others], threshold, self.names_series)
+        return gate(self._pair, threshold, memory)
 
     def record(self) -> dict[str, Any]:
         """As `xtrace diff --format json --report` prints it."""
         return {
             "schema": JSON_SCHEMA,
-            **{name: side.record() for name, side in self.sides.items()},
+            **dict(zip(NAMES, map(Side.record, self._pair.sides, self._pair.series), strict=True)),
             "filter": self.filter or None,
             "basis": self.basis,
             "step": self.step.record(),
             "other_series": [step.record() for step in self.other_series],
             "parts": [part._asdict() for part in self.parts],
+            "rows": [row.record() for row in self.rows.rows] if self.rows else [],
+            "setup": [change._asdict() for change in self.setup],
             "memory": self.memory and self.memory.record(),
             "program": self.programs.record(),
             "flops": self.flops and self.flops.record(),
@@ -327,34 +272,35 @@ def mean_remark(step: StepChange) -> str:
             if mean.is_noise or not median.is_noise
             else "the mean is beyond its noise, though the median is not"
         )
+    if mean.needs_more_steps and median.needs_more_steps:
+        return ""
     if mean.is_noise:
         return "the mean and the median disagree, but that may be chance"
     return "some steps changed more than most"
 
 
-def _parts(old: Split | None, new: Split | None) -> Iterator[PartChange]:
-    if old and new and old.is_per_step and new.is_per_step:
-        for was, now in zip(old.parts, new.parts, strict=True):
-            if known(delta := now.time_us - was.time_us) is not None:
-                yield PartChange(now.name, now.label, was.time_us, now.time_us, delta)
+def _parts(pair: Pair) -> Iterator[PartChange]:
+    steps = [own.step for own in pair.series if own and pair.is_per_step]
+    times = [(s.compute_us, s.communication_us, s.idle_us) for s in steps]
+    for (name, label), *both in zip(PART_LABELS.items(), *times, strict=True):
+        if both and (was := both[0]) is not None and (now := both[1]) is not None:
+            yield PartChange(name, label, was, now, now - was)
 
 
-def _noteworthy(table: Rows) -> Any:
-    least = _LEAST_SHARE * table["old_us"][table["depth"] == 0].sum()
-    is_large = (abs(table["self_delta_us"]) >= least) | (abs(table["delta_us"]) >= 5 * least)
-    comes_or_goes = (table["status"] == "added") | (table["status"] == "removed")
-    is_noteworthy = (table["status"] != "unchanged") & (is_large | comes_or_goes)
-    return is_noteworthy & (np.cumsum(is_noteworthy) <= _MOST_ROWS)
-
-
-def _module_change(row: dict[str, Any]) -> ModuleChange:
-    where = row["status"]
-    if where in ("slower", "faster"):
-        phase = max(PHASES, key=lambda phase: row[f"{phase}_delta_us"] * row["delta_us"])
-        where = phase if phase != OTHER and row["delta_us"] else ""
-    changes = (duration(row[column], signed=True) for column in ("delta_us", "self_delta_us"))
-    cells = (duration(row["old_us"]), duration(row["new_us"]), *changes, where)
-    return ModuleChange(row["module"], row["status"], cells)
+def _text_row(row: ChangeRow, under: dict[str, list[str]]) -> TextRow:
+    is_plain = row.kind == REST or row.status == UNCHANGED or not row.delta_us
+    tone: Tone = "" if is_plain else "bad" if row.delta_us > 0 else "good"
+    change = Cell(duration(row.delta_us, signed=True), tone)
+    where = {UNCHANGED: "noise", "added": "added", "removed": "removed"}.get(row.status, row.phase)
+    # Layers that share a row can differ in what changed, and then each line says whose it is.
+    explained = [module for module in row.modules if module in under]
+    lines = [
+        f"{module}: {line}" if len(explained) > 1 else line
+        for module in explained
+        for line in under[module]
+    ] or row.lines
+    cells: list[str | Cell] = [row.label, duration(row.old_us), duration(row.new_us), change, where]
+    return TextRow(cells, lines=lines, subject=next(iter(row.modules), ""))
 
 
 def _time_remark(rows: list[dict[str, Any]]) -> str:
@@ -365,29 +311,27 @@ def _time_remark(rows: list[dict[str, Any]]) -> str:
     return f"{change}, within noise" if all(r["status"] == "unchanged" for r in rows) else change
 
 
-def _left_out(rest: Rows) -> str:
-    unchanged = int((rest["status"] == "unchanged").sum())
-    hidden = {"within noise": unchanged, "with smaller changes": len(rest) - unchanged}
-    parts = [f"{count(number, 'module')} {why}" for why, number in hidden.items() if number]
-    return f"Not shown: {', '.join(parts)}. --all shows them." if parts else ""
-
-
-def _notes(views: tuple[View, View], old: Side, new: Side) -> Iterator[Note]:
-    if old.step and new.step:
-        if old.step.source != new.step.source:
-            text = f"The old steps are {old.step.source}; the new are {new.step.source}."
+def _notes(pair: Pair) -> Iterator[Note]:
+    was, now = pair.series
+    if was and now:
+        if was.step.source != now.step.source:
+            text = f"The old steps are {was.step.source}; the new are {now.step.source}."
             yield Note("other-steps", text)
-        elif old.step.series != new.step.series:
-            text = f"The old steps are called {old.step.series}, and the new {new.step.series}."
+        elif was.step.series != now.step.series:
+            text = f"The old steps are called {was.step.series}, and the new {now.step.series}."
             yield Note("other-steps", text)
-    compared = {side.step.series for side in (old, new) if side.step}
-    for name, view, other in (("old", *views), ("new", *views[::-1])):
-        if alone := [s for s in view.by_series if s not in other.by_series and s not in compared]:
+    compared = {own.step.series for own in pair.series if own}
+    for name, side, other in zip(NAMES, pair.sides, pair.sides[::-1], strict=True):
+        if alone := [s for s in side.series if s not in other.series and s not in compared]:
             text = f"Only the {name} run has steps of {some(alone)}, so they are not compared."
             yield Note("unmatched-series", text)
-        if other.times.executions.any() and not view.times.executions.any():
-            text = f"No op of the {name} run passes the filter ({view.selection.describe()})."
-            yield Note("empty-side", text)
+    ran = [bool(modules.times) for modules in pair.modules] if pair.has_times else []
+    if len(set(ran)) > 1:
+        side = pair.sides[ran.index(False)]
+        text = (
+            f"No op of the {NAMES[ran.index(False)]} run passes the filter ({side.about.filter})."
+        )
+        yield Note("empty-side", text)
 
 
 def _of_side(note: Note, side: str) -> Note:

@@ -4,14 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from xtrace.analysis.program_changes import RunChanges
-from xtrace.analysis.program_pairs import RunPrograms
-from xtrace.analysis.split import step_split
-from xtrace.hlo.cost import Costs
-from xtrace.hlo.cost.model import total
+from xtrace.reports.comparison_pair import Pair
 from xtrace.reports.document import Fact
-from xtrace.reports.utilization import Utilization, amount
-from xtrace.store.merge.view import View
+from xtrace.reports.utilization import amount
 
 STEP, CALL = "step", "call"
 _NEARLY_ALL = 0.95
@@ -26,18 +21,13 @@ class FlopsChange(NamedTuple):
     is_partial: bool = False  # much of the time is in ops whose FLOPs are unknown
 
     @classmethod
-    def per_step(cls, old: View, new: View) -> FlopsChange | None:
-        """The figures of the two summaries."""
-        was, now = (Utilization.of(view, step_split(view)) for view in (old, new))
-        if was is None or now is None:
-            return None
-        is_partial = min(was.coverage, now.coverage) < _NEARLY_ALL
-        return cls(was.flops_per_step, now.flops_per_step, STEP, is_partial)
-
-    @classmethod
-    def per_call(cls, found: RunChanges) -> FlopsChange | None:
-        """Of calling each program once. A whole program follows no filter on modules or phases."""
-        was, now = _of_programs(found.old), _of_programs(found.new)
+    def of(cls, pair: Pair) -> FlopsChange | None:
+        """The figures of the two summaries or, without times, of calling each program once."""
+        old, new = pair.series
+        if old and new and old.flops_per_step and new.flops_per_step:
+            is_partial = min(own.flops_coverage or 0 for own in (old, new)) < _NEARLY_ALL
+            return cls(old.flops_per_step, new.flops_per_step, STEP, is_partial)
+        was, now = (side.flops_per_call for side in pair.sides)
         return cls(was, now, CALL) if was and now else None
 
     @property
@@ -56,9 +46,3 @@ class FlopsChange(NamedTuple):
 
     def record(self) -> dict[str, Any]:
         return {**self._asdict(), "relative": self.relative}
-
-
-def _of_programs(run: RunPrograms) -> float | None:
-    costs = Costs()
-    cost = total(costs.of_program(run.hlo[key]) if key in run.hlo else None for key in run.keys)
-    return cost and cost.flops

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from xtrace.analysis import diff
 from xtrace.analysis.program_changes import Found, RunChanges
 from xtrace.base.layers import any_layer, layers_label
 from xtrace.base.notes import Note
@@ -34,11 +33,10 @@ from xtrace.reports.report import (
     Report,
     facts_section,
 )
-from xtrace.store.merge.view import View
 
 SAME, REARRANGED, CHANGED, UNKNOWN = "same", "rearranged", "changed", "unknown"
 PROGRAM_TITLE = "Changes of the program"
-_MOST_OTHERS = 6
+_MOST_BLOCKS = 6  # under the rows and after them
 _MOST_BLOCKS_IN_JSON = 50
 _MOST_ROWS_IN_JSON = 200
 # Shares of the work of the programs that differ: to explain a time, and to be said without one.
@@ -64,24 +62,30 @@ class ProgramChanges(Report):
 
     @classmethod
     def of(
-        cls, found: RunChanges, times: Rows | None, moved: Sequence[str], show_all: bool
+        cls,
+        found: RunChanges,
+        times: Rows | None,
+        rows: Sequence[Sequence[str]],
+        show_all: bool,
+        has_other_setup: bool = False,
     ) -> ProgramChanges:
-        """`moved` are the modules whose times are shown, in that order."""
+        """`rows` has the modules of each row of times that is shown, in their order."""
+        moved = [module for row in rows for module in row]
         of_ops = [each for each in found.selected if each.change.kind not in (ARGUMENT, PROGRAM)]
         themes = Themes(each.change for each in of_ops)
         blocks = blocks_of(of_ops, themes, show_all)
         near_top = _LEAST_OF_LARGEST * max((block.weight for block in blocks), default=0)
         said = blocks if show_all else _at_least(blocks, min(_SLIGHT * found.weight, near_top))
-        under, rest = _placed(said, moved)
+        under, rest = _placed(said, rows)
         large = _at_least(rest, min(_LARGE * found.weight, near_top))
-        others = rest if show_all else large[:_MOST_OTHERS]
+        others = rest if show_all else large[: max(_MOST_BLOCKS - len(under), 1)]
         hidden = set(rest) - set(others)
         unsaid = len(of_ops) - sum(block.rows for block in said if block not in hidden)
         verdict, wholes = _verdict(found), whole_lines(found.selected, show_all)
         left_out = f"Not shown: {count(unsaid, 'smaller change')} of the program."
         return cls(
             verdict,
-            _sentence(verdict, found, of_ops, themes, has_times=times is not None),
+            _sentence(verdict, found, of_ops, themes, times is not None and not has_other_setup),
             found.table(times),
             wholes[PROGRAM],
             wholes[ARGUMENT],
@@ -94,12 +98,9 @@ class ProgramChanges(Report):
         )
 
     @classmethod
-    def between(cls, old: View, new: View) -> ProgramChanges:
-        """Unlike a whole diff, this needs no times."""
-        if not (old.merged.cores and new.merged.cores):
-            return cls.of(RunChanges(old, new), None, [], show_all=False)
-        old, new = diff.like_with_like(old, new)
-        return cls.of(RunChanges(old, new), diff.diff(old, new), [], show_all=False)
+    def of_baseline(cls) -> ProgramChanges:
+        text = "A baseline holds no programs, so neither they nor the advice are compared."
+        return cls(UNKNOWN, "", notes=[Note("programs-not-compared", text)])
 
     @property
     def facts(self) -> list[Fact]:
@@ -140,16 +141,21 @@ class ProgramChanges(Report):
         }
 
 
-def _placed(blocks: list[Block], moved: Sequence[str]) -> tuple[dict[str, list[str]], list[Block]]:
+def _placed(
+    blocks: list[Block], rows: Sequence[Sequence[str]]
+) -> tuple[dict[str, list[str]], list[Block]]:
     """Each block goes under the first of its modules that moved. Also gives those left over."""
-    rank = {module: position for position, module in enumerate(moved)}
+    rank = {
+        module: (at, within) for at, row in enumerate(rows) for within, module in enumerate(row)
+    }
     under, rest = {}, []
     for block in blocks:
         shown = [module for module in block.modules if module in rank and not block.program]
         if shown:
-            alike = f"likewise in all {len(block.modules):,} of {block.label}"
-            last = [alike] if len(block.modules) > 1 else []
-            under[min(shown, key=rank.__getitem__)] = [*block.lines, *last]
+            first = min(shown, key=rank.__getitem__)
+            under[first] = list(block.lines)
+            if not set(block.modules).issubset(rows[rank[first][0]]):
+                under[first].append(f"likewise in all {len(block.modules):,} of {block.label}")
         else:
             rest.append(block)
     return under, rest
@@ -178,9 +184,11 @@ def _verdict(found: RunChanges) -> str:
 
 
 def _sentence(
-    verdict: str, found: RunChanges, of_ops: list[Found], themes: Themes, has_times: bool
+    verdict: str, found: RunChanges, of_ops: list[Found], themes: Themes, has_no_other_cause: bool
 ) -> str:
-    cause = ", so any change in time comes from the machine or the input" if has_times else ""
+    cause = (
+        ", so any change in time comes from the machine or the input" if has_no_other_cause else ""
+    )
     if verdict == UNKNOWN:
         return ""
     if verdict == SAME:

@@ -5,12 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from xtrace.analysis.memory import Live, footprint
-from xtrace.analysis.peaks import ProgramPeak, peaks
+import numpy as np
+
+from xtrace.analysis.hierarchy import Hierarchy
+from xtrace.base.arrays import ints
 from xtrace.base.byte_sizes import size_text
+from xtrace.base.interned import Interned
 from xtrace.base.rows import Rows
-from xtrace.base.tables import MEMORY_DIFF, TABLES
+from xtrace.base.tables import MEMORY_DIFF
 from xtrace.base.wording import count
+from xtrace.inputs.figures import Peak
+from xtrace.reports.comparison_sides import Side
 from xtrace.reports.document import (
     FILL,
     Hint,
@@ -19,33 +24,33 @@ from xtrace.reports.document import (
     TextRow,
     TextTable,
 )
-from xtrace.store.merge.view import View
 
 _COLUMNS = (
     TextColumn("module", "name", FILL, kept_start=0),
     *(TextColumn(head, width=12) for head in ("old", "new", "change", "self")),
 )
-_MOST_ROWS = 8
+_MOST_ROWS = 4
 _LEAST_SHARE = 0.005  # of the old peak
 
 
 @dataclass(frozen=True)
 class MemoryChange:
-    old: ProgramPeak
-    new: ProgramPeak
+    old: Peak
+    new: Peak
     modules: Rows
     shown: list[tuple[str, ...]]  # the cells of each row that is printed
     left_out: str
 
     @classmethod
-    def of(cls, old: View, new: View, show_all: bool) -> MemoryChange | None:
+    def of(cls, old: Side, new: Side, show_all: bool) -> MemoryChange | None:
         """Of the largest program of the new run, and its namesake or else the largest of the old."""
-        if not peaks(old) or not peaks(new):
+        if not old.figures.peaks or not new.figures.peaks:
             return None
-        after = peaks(new)[0]
-        namesakes = [peak for peak in peaks(old) if peak.program.name == after.program.name]
-        before = (namesakes or peaks(old))[0]
-        table = _table(_by_module(old, before), _by_module(new, after))
+        after = new.figures.peaks[0]
+        namesakes = [peak for peak in old.figures.peaks if peak.program == after.program]
+        before = (namesakes or old.figures.peaks)[0]
+        was, now = old.memory(before), new.memory(after)
+        table = _table({}, {}) if was is None or now is None else _table(was, now)
         changed = [row for row in table.records() if row["delta_bytes"] or row["self_delta_bytes"]]
         least = _LEAST_SHARE * before.peak_bytes
         large = [row for row in changed if abs(row["self_delta_bytes"]) >= least][:_MOST_ROWS]
@@ -61,7 +66,7 @@ class MemoryChange:
 
     @property
     def text(self) -> str:
-        names = " and of ".join(dict.fromkeys(side.program.name for side in (self.old, self.new)))
+        names = " and of ".join(dict.fromkeys(side.program for side in (self.old, self.new)))
         old, new = size_text(self.old.peak_bytes), size_text(self.new.peak_bytes)
         if not self.delta_bytes:
             return f"{new} at the peak of {names}, as before"
@@ -73,8 +78,8 @@ class MemoryChange:
 
     def record(self) -> dict[str, Any]:
         return {
-            "old_program": self.old.program.label,
-            "new_program": self.new.program.label,
+            "old_program": self.old.label,
+            "new_program": self.new.label,
             "old_peak_bytes": self.old.peak_bytes,
             "new_peak_bytes": self.new.peak_bytes,
             "delta_bytes": self.delta_bytes,
@@ -82,30 +87,21 @@ class MemoryChange:
         }
 
 
-def _by_module(view: View, peak: ProgramPeak) -> dict[str, dict[str, Any]]:
-    held = footprint(view.merged, peak.program)
-    live = Live(peak.program, held, held.replay.peak_point, view.selection)
-    rows = Rows.of_columns(TABLES["memory"], live.module_columns())
-    return {row["module"]: row for row in rows.records()}
-
-
-def _table(old: dict[str, dict[str, Any]], new: dict[str, dict[str, Any]]) -> Rows:
-    records = []
-    absent = {"self_bytes": 0, "total_bytes": 0}
-    for module, row in {**old, **new}.items():
-        was, now = old.get(module, absent), new.get(module, absent)
-        records.append(
-            {
-                "module": module,
-                "depth": row["depth"],
-                "old_bytes": was["total_bytes"],
-                "new_bytes": now["total_bytes"],
-                "delta_bytes": now["total_bytes"] - was["total_bytes"],
-                "self_delta_bytes": now["self_bytes"] - was["self_bytes"],
-            }
-        )
-    records.sort(key=lambda row: (-abs(row["self_delta_bytes"]), -abs(row["delta_bytes"])))
-    return Rows.of_records(MEMORY_DIFF, records)
+def _table(old: dict[str, int], new: dict[str, int]) -> Rows:
+    """From each module's own bytes."""
+    tree = Hierarchy(Interned.of(sorted(old.keys() | new.keys())))
+    own = [ints(side.get(path, 0) for path in tree.paths) for side in (old, new)]
+    was, now = map(tree.with_submodules, own)
+    columns = {
+        "module": tree.paths,
+        "depth": tree.depth,
+        "old_bytes": was,
+        "new_bytes": now,
+        "delta_bytes": now - was,
+        "self_delta_bytes": own[1] - own[0],
+    }
+    order = np.lexsort((-abs(now - was), -abs(own[1] - own[0])))
+    return Rows.as_declared(MEMORY_DIFF, columns).take(order)
 
 
 def _cells(row: dict[str, Any]) -> tuple[str, ...]:

@@ -10,12 +10,12 @@ import numpy as np
 
 from xtrace.analysis import noise
 from xtrace.analysis.diff import ROUNDING
-from xtrace.analysis.steps import periods, step_time
-from xtrace.base.arrays import PS_PER_US, Floats
+from xtrace.base.arrays import Floats
 from xtrace.base.wording import duration, percent
+from xtrace.inputs.figures import Series
 from xtrace.reports.heading import known
-from xtrace.store.merge.view import View
 
+_AS_FACTOR = 20  # from which a percentage is hard to read
 _WIDE_NOISE = 1.25  # a factor; a change within such noise may be chance or a large regression
 
 
@@ -39,8 +39,22 @@ class Change(NamedTuple):
         return abs(self.new_us - self.old_us) <= self.noise_us + ROUNDING * self.old_us
 
     @property
+    def delta_us(self) -> float:
+        return self.new_us - self.old_us
+
+    @property
+    def has_moved(self) -> bool:
+        """Beyond a noise that is known."""
+        return self.is_known and not math.isnan(self.noise_us) and not self.is_noise
+
+    @property
     def headline(self) -> str:
-        return f"{self.relative:+.1%}" if self.is_known else "unknown"
+        if not self.is_known:
+            return "unknown"
+        shorter, longer = sorted((self.old_us, self.new_us))
+        if longer >= _AS_FACTOR * shorter > 0:
+            return f"{longer / shorter:,.0f}x {'slower' if self.delta_us > 0 else 'faster'}"
+        return f"{self.relative:+.1%}"
 
     @property
     def span(self) -> str:
@@ -82,11 +96,16 @@ class StepChange(NamedTuple):
     mean: Change  # which shows what slows down only some of the steps
 
     @classmethod
-    def of(cls, old: View, new: View) -> StepChange:
-        change = cls.of_periods(periods(old) / PS_PER_US, periods(new) / PS_PER_US)
+    def of(cls, old: Series | None, new: Series | None) -> StepChange:
+        change = cls.of_periods(*(np.array(s.periods_us if s else [], float) for s in (old, new)))
         # Where cores have different steps, the mean of the summary weighs each core alike.
-        was, now = (step.mean_us if step else math.nan for step in (step_time(old), step_time(new)))
-        return cls(new.basis.series, change.median, change.mean._replace(old_us=was, new_us=now))
+        was, now = ((own and own.step.mean_us) or math.nan for own in (old, new))
+        mean = change.mean._replace(old_us=was, new_us=now)
+        return cls(new.step.series if new else None, change.median, mean)
+
+    @property
+    def has_moved(self) -> bool:
+        return self.median.has_moved or self.mean.has_moved
 
     @classmethod
     def of_periods(cls, old_us: Floats, new_us: Floats) -> StepChange:
@@ -107,9 +126,10 @@ class StepChange(NamedTuple):
 
 
 class Gate(NamedTuple):
-    threshold: float
+    threshold: float | None  # for the step
     failed: bool
     message: str  # why it failed, or what growth it passed as chance
+    memory_threshold: float | None = None
 
     @classmethod
     def of(
@@ -121,7 +141,7 @@ class Gate(NamedTuple):
             for average, change in (("median", step.median), ("mean", step.mean)):
                 if change.relative > threshold + ROUNDING:
                     what = f"{average} {step.series}" if names_series else average
-                    growth = f"{change.relative:.1%}, more than {100 * threshold:g}%"
+                    growth = f"{change.relative:,.1%}, more than {100 * threshold:g}%"
                     grew = f"The {what} step grew by {growth}"
                     if math.isnan(change.noise_us):
                         return cls(threshold, True, f"{grew}, going by a run with just one period.")

@@ -130,12 +130,7 @@ def _step_tile(label: str, change: Change) -> html.Div:
 
 def _remarks(comparison: Comparison) -> list[html.Div]:
     """The command's lines that no tile holds, and its notes."""
-    facts = [
-        *comparison.step_facts[1:],
-        *comparison.programs.facts,
-        *comparison.flops_facts,
-        *comparison.memory_facts,
-    ]
+    facts = [*comparison.step_facts[1:], *comparison.cause_facts]
     notes = [note for note in comparison.notes if note.code != "newest-run"]
     lines = cards.body([Facts(facts), Notes(notes)])
     return [html.Div(lines, className="remarks")] if lines else []

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from xtrace.base.tables import memory, ops, remarks, timeline
 from xtrace.base.tables.columns import Column, Table
-from xtrace.base.tables.comparisons import CHANGES, DIFF, MEMORY_DIFF
+from xtrace.base.tables.comparisons import CHANGES, DIFF, HISTORY, MEMORY_DIFF
 from xtrace.base.tables.ops import OP_PARTS
 
-__all__ = ["CHANGES", "DIFF", "MEMORY_DIFF", "OP_PARTS", "TABLES", "Column", "Table"]
+__all__ = ["CHANGES", "DIFF", "HISTORY", "MEMORY_DIFF", "OP_PARTS", "TABLES", "Column", "Table"]
 
 TABLES = {
     "modules": ops.MODULES,

@@ -1,9 +1,9 @@
-"""The tables that compare two traces."""
+"""The tables that compare runs."""
 
 from __future__ import annotations
 
 from xtrace.base.tables import columns as common
-from xtrace.base.tables.columns import PHASE_NAMES, Column, Table, integer, text, us
+from xtrace.base.tables.columns import PHASE_NAMES, Column, Table, integer, share, text, us
 
 DIFF = Table(
     "module of either trace, the largest change of self time first. Times are per core",
@@ -62,5 +62,33 @@ MEMORY_DIFF = Table(
         integer("new_bytes", "New bytes with submodules, or 0 if it holds nothing"),
         integer("delta_bytes", "`new_bytes` minus `old_bytes`"),
         integer("self_delta_bytes", "`delta_bytes` without submodules"),
+    ),
+)
+
+HISTORY = Table(
+    "run or baseline, in the order given. Changes are from the last run before it without an error",
+    (
+        text("run", "The run's name, or else the path that was given"),
+        text("series", "Its main series"),
+        integer("steps", "The number of steps", optional=True),
+        us("step", "The median step"),
+        us("mean", "The mean step"),
+        share("change", "The change of the median step, as a share of the earlier one"),
+        share("noise", "How large `change` can be by chance"),
+        text(
+            "status",
+            "`slower` or `faster` if the median or the mean moved beyond its noise, or else "
+            "`unchanged`; missing where the steps are too few or cannot be compared",
+        ),
+        text(
+            "cause", "Where the step moved: the largest row of the diff, such as `Idle` or a module"
+        ),
+        us("cause_delta", "That row's change"),
+        text("module", "The module that moved most in the step's direction, if any did"),
+        share("mfu", "The share of the peak FLOP/s, without recomputation"),
+        integer("peak_bytes", "The largest peak of memory on one device", optional=True),
+        integer("peak_delta_bytes", "Its change", optional=True),
+        text("setup", "The versions, devices and flags that changed, in words"),
+        text("errors", "The codes of the errors among its findings"),
     ),
 )

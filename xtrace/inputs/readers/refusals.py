@@ -6,7 +6,14 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from xtrace.base.errors import ForeignFormatError, NoCaptureError, OwnExportError, UnreadableError
+from xtrace.base.errors import (
+    BaselineError,
+    ForeignFormatError,
+    NoCaptureError,
+    OwnExportError,
+    UnreadableError,
+)
+from xtrace.inputs.readers.sniffing import encoding_of
 
 PFTRACE_MARK = "exported by xtrace"  # the first text in its Perfetto protobuf
 _MARKED_BYTES = 32
@@ -30,6 +37,11 @@ def _is_own_export(head: bytes) -> bool:
     if _is_json(head):
         return bool(_OWN_EXPORT.search(head))
     return head.startswith(b"\n") and PFTRACE_MARK.encode() in head[:_MARKED_BYTES]
+
+
+def _is_baseline(head: bytes) -> bool:
+    text = head.decode(encoding_of(head), errors="replace")
+    return text.lstrip().startswith("{") and '"baseline_format"' in text
 
 
 def _is_mangled(head: bytes) -> bool:
@@ -59,6 +71,12 @@ REFUSALS = (
         NoCaptureError,
         "it is a web page, not an XLA profiler capture",
         "Give the address of the file itself, or of a folder that the server lists.",
+    ),
+    Refusal(
+        _is_baseline,
+        BaselineError,
+        "it is a baseline, which holds only what a comparison of times and memory needs",
+        "Give it to `xtrace diff`, `xtrace history` or xtrace.load_baseline, or give its capture.",
     ),
     Refusal(
         _is_own_export,

@@ -47,6 +47,7 @@ class Landing:
             framework=delivery.framework,
             devices=delivery.devices,
             versions=delivery.versions,
+            flags=delivery.flags,
         )
         return await self._keep(address, manifest, files)
 

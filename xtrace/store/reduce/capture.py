@@ -103,6 +103,7 @@ def reduce_capture(
         job_devices=_job_devices(scan, ops),
         deliberate_limits=_deliberate_limits(capture),
         framework="jax" if is_jax else "",
+        versions=_versions(capture),
         warnings=capture.warnings,
         damage=sorted(set(capture.damage)),
         notes=sorted(set(scan.notes)),
@@ -153,6 +154,15 @@ def _reached_gpu_cap(capture: Capture, host: Host, cores: list[CoreSummary]) -> 
     if not events or not isinstance(cap, int) or not _LEAST_SHARE_OF_CAP * cap <= events <= cap:
         return None
     return cap if host.links.last_kernel_launch() > max(core.last for core in gpus) else None
+
+
+def _versions(capture: Capture) -> dict[str, str]:
+    stats = (stat for plane in capture.planes for stat in plane.stats.items())
+    return {
+        name.removesuffix("_version"): " ".join(str(value).split())
+        for name, value in stats
+        if name.endswith("_version") and isinstance(value, str | int)
+    }
 
 
 def _deliberate_limits(capture: Capture) -> list[str]:

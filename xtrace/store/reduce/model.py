@@ -221,6 +221,7 @@ class CaptureSummary:
     peaks: dict[ProgramKey, Peak] = field(default_factory=dict)  # of the programs with HLO
     hlo: dict[ProgramKey, bytes] = field(default_factory=dict)  # of the same programs
     pools: dict[int, Pool] = field(default_factory=dict)  # by the device's number on its host
+    versions: dict[str, str] = field(default_factory=dict)  # of software, as the planes state them
     is_continuous: bool = False  # an XSpace that came as Riegeli records
     own_ops: OpsBeyond | None = None  # where they are not just `base_ops`
 
