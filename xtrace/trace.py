@@ -211,7 +211,7 @@ class Trace:
         return frame
 
     def rows(self, name: str) -> Rows:
-        """The same as numpy columns, which needs no pandas. Do not change them."""
+        """A table as numpy columns, which needs no pandas. Do not change them."""
         if name not in TABLES:
             raise XtraceError(f"There is no table {name!r}. Use one of {', '.join(TABLES)}.")
         if name == "findings":
@@ -223,7 +223,7 @@ class Trace:
         return self.query_rows(sql).to_pandas()
 
     def query_rows(self, sql: str) -> Rows:
-        """The same as numpy columns, which needs no pandas."""
+        """The result of a query as numpy columns, which needs no pandas."""
         from xtrace.analysis.query import query
 
         return query(sql, self._view, self.rows)

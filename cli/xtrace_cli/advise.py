@@ -1,4 +1,4 @@
-"""`xtrace advise`."""
+"""The command `xtrace advise`: what to fix first."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`xtrace capture`."""
+"""The command `xtrace capture`: records a running job through its profiler servers."""
 
 from __future__ import annotations
 

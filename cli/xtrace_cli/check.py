@@ -1,4 +1,4 @@
-"""`xtrace check`."""
+"""The command `xtrace check`: whether a capture can be trusted."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`xtrace diff`."""
+"""The command `xtrace diff`: what changed between two runs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`xtrace export`."""
+"""The command `xtrace export`: writes a run for other tools."""
 
 from __future__ import annotations
 

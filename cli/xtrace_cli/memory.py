@@ -1,4 +1,4 @@
-"""`xtrace memory`."""
+"""The command `xtrace memory`: what holds the peak."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`xtrace op`."""
+"""The command `xtrace op`: one op in depth."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`xtrace query`."""
+"""The command `xtrace query`: SQL over the tables."""
 
 from __future__ import annotations
 

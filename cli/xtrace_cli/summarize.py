@@ -1,4 +1,4 @@
-"""`xtrace summarize`."""
+"""The command `xtrace summarize`: where the step goes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`xtrace table`."""
+"""The command `xtrace table`, and the printing of any table."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`xtrace view`."""
+"""The command `xtrace view`: serves the dashboard."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from flask import Blueprint, Response, request
 
 import xtrace
 from xtrace import XtraceError
-from xtrace.api.timelines import Place, Sight
+from xtrace.api.timelines import Place, Viewport
 from xtrace.base.arrays import PS_PER_US
 from xtrace.base.rows import Rows
 from xtrace.reports.printers.tabular import csv_chunks
@@ -52,7 +52,7 @@ def blueprint(library: Library) -> Blueprint:
         columns = max(int(_number("columns", _MOST_COLUMNS)), 1)
         levels = int(_number("levels", 1000)) if request.args.get("levels") else None
         run.timelines.read_events()
-        window = timeline_replies.Window(run.timelines, focus, (begin, end), levels)
+        window = timeline_replies.WindowRequest(run.timelines, focus, (begin, end), levels)
         reply = window.reply(run.timelines.build(wanted), columns)
         return Response(reply, mimetype="application/json")
 
@@ -109,12 +109,12 @@ def _number(name: str, most: float) -> float:
     return min(max(value, -most), most)
 
 
-def _sight() -> Sight:
+def _sight() -> Viewport:
     begin, end = (round(_number(name, _LATEST_US) * PS_PER_US) for name in ("from", "to"))
     if end <= begin:
         raise XtraceError("The window ends before it starts. Make `to` larger than `from`.")
     groups = list(dict.fromkeys(request.args.get("groups", "").split(",")))
-    return Sight(groups[:_MOST_GROUPS], begin, end)
+    return Viewport(groups[:_MOST_GROUPS], begin, end)
 
 
 def _place() -> Place:

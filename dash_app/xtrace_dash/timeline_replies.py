@@ -18,7 +18,7 @@ MOST_BYTES = 1_900_000
 _MOST_CELLS = 55_000  # lanes times columns; what cannot fit the reply is not worth computing
 
 
-class Window(NamedTuple):
+class WindowRequest(NamedTuple):
     timelines: Timelines
     focus: Focus
     times: tuple[int, int]
@@ -34,7 +34,7 @@ class Window(NamedTuple):
             columns = int(columns * 0.8 * MOST_BYTES / len(reply))
 
 
-def _drawn(window: Window, built: Sequence[Built], columns: int) -> dict[str, Any]:
+def _drawn(window: WindowRequest, built: Sequence[Built], columns: int) -> dict[str, Any]:
     timelines, focus, (begin, end), levels = window
     # Enough digits for a tenth of a column. The length of a single span is shown, and exact.
     decimals = min(max(1 - math.floor(math.log10((end - begin) / columns / PS_PER_US)), 0), 6)

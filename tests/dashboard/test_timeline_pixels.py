@@ -12,7 +12,7 @@ import xtrace
 from xspace_builder import Space
 from xtrace.analysis.timeline import lanes, pixels, spans
 from xtrace.analysis.timeline import store as timeline
-from xtrace.api.timelines import Place, Sight, Timelines
+from xtrace.api.timelines import Place, Timelines, Viewport
 from xtrace.trace import view_of
 
 US = 10**6
@@ -148,7 +148,7 @@ def test_search_walks_through_the_cores_and_back():
 )
 def test_search_starts_from_what_is_in_sight(window, forward, number):
     trace = xtrace.load(training().to_bytes())
-    timelines, sight = Timelines(trace), Sight(["core-2", "core-3"], *(t * US for t in window))
+    timelines, sight = Timelines(trace), Viewport(["core-2", "core-3"], *(t * US for t in window))
     found = timelines.next_match(timelines.focus(trace, "mlp"), None, forward, sight)
     assert (found.place.group, found.number) == ("core-2", number)
 

@@ -71,7 +71,7 @@ def test_ranks_on_one_host_keep_their_own_files(tmp_path):
         profiler = Profiler({"a.xplane.pb": bytes([rank])})
         profiler.process = partial(Process, rank, 2, [rank], {})
         session = Session(profiler, logdir, with_peers=False)
-        session.run = runs.Run("run", "id", 0)
+        session.run = runs.RunFolder("run", "id", 0)
         session.finish()
     assert logdir.await_captures("run", 2, deadline=0)
     files = sorted((tmp_path / "logs[1]::a/plugins/profile/run").iterdir())

@@ -31,7 +31,7 @@ class _Evidence(NamedTuple):
 
 @remembered
 def census(view: View) -> Census:
-    """Of the whole run, whatever is selected."""
+    """Counts the cores of the whole run, whatever is selected."""
     if not view.merged.has_times:
         return Census(None, None)
     merged = view.merged
@@ -94,7 +94,7 @@ def devices_per_core(view: View) -> int:
 
 
 def _ranks_in_paths(merged: Merged) -> set[int]:
-    """Those of `dp_rank_0/...` and `dp_rank_3/...`, if just one such number tells the paths apart."""
+    """The ranks in paths such as `dp_rank_0/...`, if just one such number tells the paths apart."""
     stated = [_RANK_IN_PATH.findall(capture.blob.name) for capture in merged.captures]
     if len(set(map(len, stated))) != 1:
         return set()

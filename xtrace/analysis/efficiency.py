@@ -185,7 +185,7 @@ def leaf_work(view: View) -> Work:
 
 @remembered
 def module_work(view: View) -> Work:
-    """Of each row of the hierarchy, with its submodules."""
+    """The work of each row of the hierarchy, with its submodules."""
     return leaf_work(view).summed(hierarchy(view).total)
 
 

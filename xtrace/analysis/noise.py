@@ -41,7 +41,7 @@ _MOST_LOG = 50.0  # which keeps a ratio of noise finite
 
 
 class Sample(NamedTuple):
-    """Of one or more quantities that each step has."""
+    """A sample of one or more quantities that each step has."""
 
     size: int
     mean: Floats
@@ -85,7 +85,7 @@ def noise_of_modules(old: Sample, new: Sample) -> Floats:
 
 
 def noise_of_means(old: Floats, new: Floats) -> float:
-    """Of the periods of two runs, in the order of their steps."""
+    """How far the mean periods of two runs can differ by chance. Both are in step order."""
     if min(len(old), len(new)) < 2:
         return math.nan
     faster, slower = sorted((old, new), key=np.mean)

@@ -27,7 +27,7 @@ class ProgramPeak(NamedTuple):
 
 @remembered
 def stated_peaks(view: View) -> dict[ProgramKey, Peak]:
-    """Of the selected programs whose HLO is there, whatever the filters on module and phase."""
+    """The peaks of the selected programs with HLO, whatever the filters on module and phase."""
     selection, stated = view.selection, {}
     for capture in reversed(view.merged.captures):
         stated.update(capture.peaks)
@@ -39,7 +39,7 @@ def stated_peaks(view: View) -> dict[ProgramKey, Peak]:
 
 @remembered
 def peaks(view: View) -> list[ProgramPeak]:
-    """Those that have figures, the largest first."""
+    """The peaks of the selected programs that have figures, the largest first."""
     found = [
         ProgramPeak(key, peak.peak_bytes, peak.allocated_bytes)
         for key, peak in stated_peaks(view).items()
@@ -77,7 +77,7 @@ def main_without_peak(view: View) -> list[ProgramKey]:
 
 @remembered
 def programs_by_core(view: View) -> dict[Core, set[ProgramKey]]:
-    """Those that ran there in the selected steps."""
+    """The programs that ran on each core in the selected steps."""
     program = view.merged.ops.program
     return {
         core: set(program.take(core.op_rows[times.op_times.executions > 0]).values)

@@ -57,7 +57,7 @@ class RunChanges:
 
     @property
     def skipped_share(self) -> float:
-        """Of the op time of a run, the larger of the two."""
+        """The share of op time whose programs are not compared, in the run where it is larger."""
         sides = zip((self.old, self.new), self.skipped, strict=True)
         return max(sum(run.share.get(key, 0) for key in (*keys, NO_PROGRAM)) for run, keys in sides)
 
@@ -134,7 +134,7 @@ class RunChanges:
         self._whole(change, run, key, f"variant with {detail}" if forms else "variant", detail)
 
     def _unpaired(self, old: list[ProgramKey], new: list[ProgramKey]) -> None:
-        """Those in the steps count as one program, since a function may be renamed or split."""
+        """The programs in the steps count as one, since a function may be renamed or split."""
         was = [key for key in old if key in self.old.in_steps]
         now = [key for key in new if key in self.new.in_steps]
         if (was or now) and (not self._compare(was, now) or len(was) == len(now) == 1):

@@ -46,7 +46,7 @@ def query(sql: str, view: View, table: Callable[[str], Rows]) -> Rows:
         raise XtraceError(f"A query is a string of SQL, not {repr(sql)[:80]}.")
     # Without a folder of its own, DuckDB would spill a large sort into the current one.
     with (
-        closing(_Source(view, table)) as source,
+        closing(_TableSource(view, table)) as source,
         tempfile.TemporaryDirectory(prefix="xtrace-") as spill,
         duckdb.connect(config={"temp_directory": spill}) as database,
     ):
@@ -65,7 +65,7 @@ def query(sql: str, view: View, table: Callable[[str], Rows]) -> Rows:
             raise error.__cause__ or error from None
 
 
-class _Source:
+class _TableSource:
     """DuckDB reads from several threads, and keeps only the text of an error."""
 
     def __init__(self, view: View, table: Callable[[str], Rows]) -> None:
@@ -110,7 +110,7 @@ class _Source:
 class _Stream:
     """Arrow's protocol for a table that can be scanned any number of times."""
 
-    def __init__(self, source: _Source, name: str) -> None:
+    def __init__(self, source: _TableSource, name: str) -> None:
         self._source, self._name = source, name
         self._schema = schema_of(TABLES[name].columns, interned=True)
 

@@ -39,7 +39,7 @@ class Cells(NamedTuple):
 
 
 def time_by_step(view: View, chosen: Mapping[Core, Flags]) -> Cells:
-    """Of the selected ops in the chosen steps, as means over the cores that have each step."""
+    """The selected ops' time in the chosen steps, as means over the cores that have each step."""
     tree = hierarchy(view)
     sums = Cells(ints(), ints(), np.zeros(0), np.zeros(0))
     waiting: list[Cells] = []

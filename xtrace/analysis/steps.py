@@ -101,7 +101,7 @@ def steps(view: View) -> Rows:
 
 
 def step_numbers(chosen: Mapping[Core, Flags]) -> Ints:
-    """Those of the chosen steps on any core, in order."""
+    """The numbers of the chosen steps on any core, in order."""
     known: dict[bytes, Array] = {}
     for core, mask in chosen.items():
         one_copy(core.step_numbers[mask], known)
@@ -126,7 +126,7 @@ def mean_step(view: View, measure: Callable[[Core], Array]) -> float:
 
 
 def periods(view: View) -> Floats:
-    """Of the steps of the basis, each as the mean over the cores on which it is complete."""
+    """The periods of the basis' steps, each as the mean over the cores on which it is complete."""
     averaged = view.basis.averaged if view.basis.has_period else {}
     numbers = step_numbers(averaged)
     sums, counts = np.zeros((2, len(numbers)))

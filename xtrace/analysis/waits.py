@@ -28,7 +28,7 @@ class Waits(NamedTuple):
 
 
 class _Arrivals(NamedTuple):
-    """Those of one core in one group."""
+    """The arrivals of one core in one group."""
 
     rows: Ints  # among all the core's arrivals
     op: Codes  # among the run's

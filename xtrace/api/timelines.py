@@ -11,7 +11,7 @@ from xtrace.analysis.timeline import focus as focusing
 from xtrace.analysis.timeline import matches, pixels, spans, store
 from xtrace.analysis.timeline.focus import Focus
 from xtrace.analysis.timeline.lanes import HOST, IDLE, IDLE_LANE, LOST, OP, PROGRAM, SCOPE, STEP
-from xtrace.analysis.timeline.matches import Match, Sight
+from xtrace.analysis.timeline.matches import SearchMatch, Viewport
 from xtrace.analysis.timeline.names import Name, NameTable, name_table, names
 from xtrace.analysis.timeline.pixels import Boxes
 from xtrace.analysis.timeline.spans import SAME_LENGTH, Place, Span
@@ -34,13 +34,13 @@ __all__ = [
     "Built",
     "Focus",
     "Group",
-    "Match",
     "Name",
     "NameTable",
     "Place",
-    "Sight",
+    "SearchMatch",
     "Span",
     "Timelines",
+    "Viewport",
 ]
 
 
@@ -126,8 +126,8 @@ class Timelines:
         focus: Focus,
         after: spans.Place | None,
         forward: bool,
-        sight: matches.Sight | None = None,
-    ) -> matches.Match | None:
+        sight: matches.Viewport | None = None,
+    ) -> matches.SearchMatch | None:
         """The match after a span, or else the first in sight, or else the first of all."""
         self.read_events()
         if after is None and sight is not None:

@@ -50,7 +50,7 @@ def sum_by(group: Array, values: Array, size: int) -> Array:
 
 
 def weigh(group: Array, values: Array, size: int) -> Floats:
-    """The same in floats, which is faster and cannot overflow."""
+    """The sum of each group in floats, which is faster than in integers and cannot overflow."""
     return np.bincount(group, values, size).astype(np.float64, copy=False)
 
 

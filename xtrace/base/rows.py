@@ -111,7 +111,7 @@ class Rows:
         return listed
 
     def records(self) -> list[dict[str, Any]]:
-        """The same by row."""
+        """The table as a dict of plain values for each row."""
         lists = self.lists()
         return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from xtrace.base.arrays import Ints
-from xtrace.exports.slices import PS_PER_NS, Label, Layout, Slices
+from xtrace.exports.slices import PS_PER_NS, SliceLabel, SliceLayout, Slices
 
 _CHUNK_BYTES = 8 << 20
 
@@ -37,14 +37,14 @@ class EventWriter:
         self.event(ph="M", tid=self._tid, name="thread_sort_index", args={"sort_index": self._tid})
         return self._tid
 
-    def mark(self, name: str, label: Label, time_ps: int) -> None:
+    def mark(self, name: str, label: SliceLabel, time_ps: int) -> None:
         event = {"name": label.name, "cat": label.category, "args": label.arguments}
         self.event(ph="i", s="t", tid=self.thread(name), ts=time_ps // PS_PER_NS / 1000, **event)
 
     def track(self, name: str, slices: Slices) -> None:
         if not len(slices.start):
             return
-        layout = Layout.of(slices)
+        layout = SliceLayout.of(slices)
         tids = [self.thread(title) for title in layout.lane_names(name)]
         heads = [_head(label, self._pid, bool(slices.numbers)) for label in slices.labels]
         texts, size = pa.array(heads), _CHUNK_BYTES // (max(map(len, heads)) + 100) + 1
@@ -64,7 +64,7 @@ def _json(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
-def _head(label: Label, pid: int, has_more: bool) -> str:
+def _head(label: SliceLabel, pid: int, has_more: bool) -> str:
     """An event up to where its arguments end, which is the same for all with this label."""
     event = {"ph": "X", "pid": pid, "name": label.name, "cat": label.category}
     opened = _json({**event, "args": label.arguments})[:-2]

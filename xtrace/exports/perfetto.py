@@ -17,7 +17,7 @@ from xtrace.exports.about import About
 from xtrace.exports.chrome_events import EventWriter
 from xtrace.exports.perfetto_packets import PacketWriter
 from xtrace.exports.scope_spans import scope_spans
-from xtrace.exports.slices import PS_PER_NS, Label, Slices, Writer
+from xtrace.exports.slices import PS_PER_NS, SliceLabel, Slices, Writer
 from xtrace.hlo.scopes import PHASES
 from xtrace.store.backends.model import Timeline
 from xtrace.store.merge import rescan
@@ -95,7 +95,7 @@ def _write_findings(out: Writer, view: View, about: About) -> None:
     out.process(f"xtrace findings: {codes}" if codes else "xtrace notes", 0)
     start = min((core.summary.first + core.offset for core in view.cores), default=0)
     for title, category, arguments in marks:
-        out.mark(title, Label(arguments["message"], category, arguments), start)
+        out.mark(title, SliceLabel(arguments["message"], category, arguments), start)
 
 
 def _write_core(out: Writer, view: View, core: Core, timeline: Timeline) -> None:
@@ -128,7 +128,9 @@ def _on_common_clock(slices: Slices, core: Core) -> Slices:
 def _steps(view: View, core: Core, timeline: Timeline) -> Slices:
     steps, rows = core.summary.steps, np.flatnonzero(view.step_mask(core))
     labels = [
-        Label(f"step {number}", "step", {"step": number, "complete": complete, "series": s.name})
+        SliceLabel(
+            f"step {number}", "step", {"step": number, "complete": complete, "series": s.name}
+        )
         for number, complete, s in zip(
             core.step_numbers.tolist(), steps.complete.tolist(), steps.series.tolist(), strict=True
         )
@@ -140,7 +142,7 @@ def _programs(view: View, core: Core, timeline: Timeline) -> Slices:
     launches = core.summary.launches
     rows = view.in_steps(core, core.summary.launch_step)
     rows &= flags(map(view.selection.has_program, launches.programs))[launches.program]
-    labels = [Label(program.label, "program", {}) for program in launches.programs]
+    labels = [SliceLabel(program.label, "program", {}) for program in launches.programs]
     holds = np.zeros(rows.sum(), bool)
     return Slices(labels, launches.program[rows], launches.start[rows], launches.end[rows], holds)
 
@@ -150,7 +152,7 @@ def _scopes(view: View, core: Core, timeline: Timeline) -> Slices:
     used, label = np.unique(spans.module * len(PHASES) + spans.phase, return_inverse=True)
     pairs = (divmod(key, len(PHASES)) for key in used.tolist())
     labels = [
-        Label(paths[m].rpartition("/")[2], "scope", {"module": paths[m], "phase": PHASES[p]})
+        SliceLabel(paths[m].rpartition("/")[2], "scope", {"module": paths[m], "phase": PHASES[p]})
         for m, p in pairs
     ]
     passes = {
@@ -168,7 +170,8 @@ def _ops(view: View, core: Core, timeline: Timeline) -> Slices:
 
 def _op_slices(core: Core, timeline: Timeline, rows: Flags) -> Slices:
     labels = [
-        Label(op.op, op.category, {"module": op.module, "phase": op.phase}) for op in timeline.ops
+        SliceLabel(op.op, op.category, {"module": op.module, "phase": op.phase})
+        for op in timeline.ops
     ]
     start, duration = timeline.start[rows], timeline.duration[rows]
     exact = {"start_ps": start + core.offset, "duration_ps": duration}
@@ -178,7 +181,7 @@ def _op_slices(core: Core, timeline: Timeline, rows: Flags) -> Slices:
 
 def _lost(view: View, core: Core, timeline: Timeline) -> Slices:
     label = np.zeros(len(timeline.lost.start), np.int32)
-    return Slices([Label("events dropped", "lost", {})], label, *timeline.lost)
+    return Slices([SliceLabel("events dropped", "lost", {})], label, *timeline.lost)
 
 
 _TRACKS = {
@@ -201,6 +204,6 @@ def _write_host(out: Writer, view: View, capture: int) -> None:
     out.process(f"host {name}", 1 + len(view.cores) + capture)
     for rows in group_rows(host.thread):
         used, label = np.unique(host.label[rows], return_inverse=True)
-        labels = [Label(host.labels[row], "host", {}) for row in used.tolist()]
+        labels = [SliceLabel(host.labels[row], "host", {}) for row in used.tolist()]
         slices = Slices(labels, label, host.start[rows] + offset, host.end[rows] + offset)
         out.track(host.threads[host.thread[rows[0]]] or "thread", slices)

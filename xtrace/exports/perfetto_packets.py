@@ -12,7 +12,7 @@ import numpy as np
 
 from xtrace.base.arrays import Ints, group_rows, join
 from xtrace.exports.protobuf_fields import bytes_of, cells_of, nested_column, number_column, utf8
-from xtrace.exports.slices import Label, Layout, Slices
+from xtrace.exports.slices import SliceLabel, SliceLayout, Slices
 from xtrace.inputs.readers.messages import classes_in
 from xtrace.inputs.readers.refusals import PFTRACE_MARK
 
@@ -44,20 +44,22 @@ class PacketWriter:
         process = {"pid": self._pid, "process_name": utf8(name)}
         self._packet(track_descriptor={"uuid": self._pid, "process": process})
 
-    def mark(self, name: str, label: Label, time_ps: int) -> None:
+    def mark(self, name: str, label: SliceLabel, time_ps: int) -> None:
         time = np.array([time_ps])
         self.track(name, Slices([label], np.zeros(1, np.int32), time, time))
 
     def track(self, name: str, slices: Slices) -> None:
         if not len(slices.start):
             return
-        layout = Layout.of(slices)
+        layout = SliceLayout.of(slices)
         for title, rows in zip(layout.lane_names(name), group_rows(layout.lane), strict=True):
             used, label = np.unique(slices.label[layout.rows[rows]], return_inverse=True)
             labels = [slices.labels[row] for row in used.tolist()]
             self._lane(title, labels, label, layout.start_ns[rows], layout.end_ns[rows])
 
-    def _lane(self, name: str, labels: list[Label], label: Ints, start: Ints, end: Ints) -> None:
+    def _lane(
+        self, name: str, labels: list[SliceLabel], label: Ints, start: Ints, end: Ints
+    ) -> None:
         self._tid += 1
         events: list[dict[str, Any]] = [{"type": "END"}]
         for described in map(self._described, labels):
@@ -89,7 +91,7 @@ class PacketWriter:
             batch = bytes_of(nested_column(_PACKET, parts))
             self._put(compressed_packets=zlib.compress(batch, _DEFLATE_LEVEL))
 
-    def _described(self, label: Label) -> dict[str, Any]:
+    def _described(self, label: SliceLabel) -> dict[str, Any]:
         return {
             "name_iid": self._iid("event_names", label.name),
             "category_iids": [self._iid("event_categories", label.category)],

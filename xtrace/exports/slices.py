@@ -13,7 +13,7 @@ from xtrace.base.arrays import Array, Flags, Ints
 PS_PER_NS = 1000
 
 
-class Label(NamedTuple):
+class SliceLabel(NamedTuple):
     name: str
     category: str
     arguments: dict[str, Any]
@@ -22,7 +22,7 @@ class Label(NamedTuple):
 class Slices(NamedTuple):
     """Times are picoseconds. Of two slices with the same times, the earlier is the outer."""
 
-    labels: Sequence[Label]
+    labels: Sequence[SliceLabel]
     label: Array
     start: Ints
     end: Ints
@@ -37,11 +37,11 @@ class Writer(Protocol):
     def track(self, name: str, slices: Slices) -> None:
         """One thread, and more where slices overlap without nesting."""
 
-    def mark(self, name: str, label: Label, time_ps: int) -> None:
+    def mark(self, name: str, label: SliceLabel, time_ps: int) -> None:
         """A thread with one instant."""
 
 
-class Layout(NamedTuple):
+class SliceLayout(NamedTuple):
     """Slices by start, the longer first on ties."""
 
     rows: Ints  # in the `Slices`
@@ -50,7 +50,7 @@ class Layout(NamedTuple):
     lane: Ints
 
     @classmethod
-    def of(cls, slices: Slices) -> Layout:
+    def of(cls, slices: Slices) -> SliceLayout:
         # Perfetto rounds start and duration to nanoseconds, each by itself, which makes
         # neighbours overlap. Rounding both ends here keeps their order.
         start, end = ((time + PS_PER_NS // 2) // PS_PER_NS for time in (slices.start, slices.end))

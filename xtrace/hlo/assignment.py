@@ -53,7 +53,7 @@ class BufferAssignment:
 
     @cached_property
     def sizes(self) -> Mapping[int, int]:
-        """Of the buffers, by id."""
+        """The size of each buffer, by its id."""
         return {buffer.id: buffer.size for buffer in self._message.logical_buffers}
 
     @cached_property

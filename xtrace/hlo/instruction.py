@@ -63,7 +63,7 @@ class Instruction(ABC):
     @property
     @abstractmethod
     def fusion_kind(self) -> str:
-        """Such as `kLoop`."""
+        """The kind of a fusion, such as `kLoop`."""
 
     @property
     @abstractmethod
@@ -76,7 +76,7 @@ class Instruction(ABC):
     @property
     @abstractmethod
     def is_host_transfer(self) -> bool:
-        """Also true of transfers between slices, which go through the host."""
+        """Whether it goes through the host, as transfers between slices do too."""
 
     @property
     @abstractmethod
@@ -103,12 +103,12 @@ class Instruction(ABC):
     @property
     @abstractmethod
     def dimensions(self) -> Numbers:
-        """Those that a reduce, a broadcast, a transpose or the like acts on."""
+        """The dimensions that a reduce, a broadcast, a transpose or the like acts on."""
 
     @property
     @abstractmethod
     def slice_sizes(self) -> Numbers:
-        """Of a dynamic slice or a gather."""
+        """The sizes that a dynamic slice or a gather takes."""
 
     @property
     @abstractmethod

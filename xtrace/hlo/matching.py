@@ -26,7 +26,7 @@ class Match(NamedTuple):
 
 
 def having(ops: Collection[str], kernels: Collection[str] = ()) -> Fit:
-    """Of a program whose events name these instructions, or else only these fusion kernels."""
+    """The fit to a program whose events name these instructions, or only these fusion kernels."""
 
     def fit(program: Program) -> float:
         if ops:
@@ -39,7 +39,7 @@ def having(ops: Collection[str], kernels: Collection[str] = ()) -> Fit:
 
 
 def having_lines(lines: Collection[str]) -> Fit:
-    """Of a program whose events state their lines of HLO, and so their shapes."""
+    """The fit to a program whose events state their lines of HLO, and so their shapes."""
 
     def fit(program: Program) -> float:
         stated = map(TextInstruction, lines)

@@ -112,11 +112,11 @@ class Computation:
 
     @property
     def origins(self) -> frozenset[Origin]:
-        """Of its own instructions that do work and have a name."""
+        """The labels and frames of its own instructions that do work and have a name."""
         return frozenset(filter(None, map(_origin, self._metadata)))
 
     def opcodes(self) -> frozenset[str]:
-        """Of its own instructions, without reading those."""
+        """The opcodes of its own instructions, without reading those in full."""
         return frozenset(map(text, set(self._decoded("ComputationOutline").instructions.opcode)))
 
     def callees(self, opcodes: frozenset[str]) -> list[Computation]:

@@ -48,7 +48,7 @@ class Shape(NamedTuple):
 
     @property
     def bytes(self) -> int:
-        """Of the values alone, summed over a tuple."""
+        """The size of the values without padding, summed over a tuple."""
         own = _whole_bytes(self.size * dtype_bits(self.dtype))
         return min(own + sum(element.bytes for element in self.elements), MOST_BYTES)
 
@@ -79,7 +79,7 @@ class Shape(NamedTuple):
         return shape
 
     def text(self, with_layout: bool = False) -> str:
-        """Such as `bf16[8,512,4096]`."""
+        """The shape as HLO writes it, such as `bf16[8,512,4096]`."""
         if self.dtype == TUPLE:
             return f"({', '.join(element.text(with_layout) for element in self.elements)})"
         layout = self._layout() if with_layout else ""

@@ -56,7 +56,7 @@ def by_core(trace: Trace, module: str = "") -> Figure:
 
 
 def by_step(trace: Trace, module: str = "") -> Figure:
-    """The same in each step. Reads the files again."""
+    """A module's time in each step. Reads the files again."""
     return _figure(module_figures.by_step(*_within(trace, module)), 320)
 
 
@@ -81,7 +81,7 @@ def heat_map(trace: Trace, modules: int = 24) -> Figure:
 
 
 def step_heat_map(trace: Trace) -> Figure:
-    """Each core's compute in each complete step, coloured likewise."""
+    """Each core's compute in each complete step, coloured by its excess over the median core."""
     return _figure(core_figures.step_heat_map(_checked(trace).breakdown()), 320)
 
 

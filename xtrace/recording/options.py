@@ -27,7 +27,7 @@ _TEXT = re.compile(r"(?!.*\.\.)[\w ,.+-]{0,4096}", re.ASCII)
 
 
 def checked(options: object) -> Options:
-    """Also what a server accepts from a request, so no option may lead to a file."""
+    """Checks options. A server accepts the same from a request, so none may lead to a file."""
     if not isinstance(options, Mapping):
         raise RecordingError(
             f"The profiler's options are a {type(options).__name__}. Give a dict, such as "

@@ -19,7 +19,7 @@ JOIN_AFTER_END_S = 10.0
 
 
 @dataclass(frozen=True)
-class Run:
+class RunFolder:
     # The folder in `plugins/profile`.
     name: str
     id: str
@@ -27,23 +27,23 @@ class Run:
     slot: int = 0
 
     @classmethod
-    def new(cls, slot: int = 0) -> Run:
+    def new(cls, slot: int = 0) -> RunFolder:
         now = time.time()
         # The profiler's own naming, with microseconds so that quick recordings stay apart.
         name = datetime.fromtimestamp(now).strftime("%Y_%m_%d_%H_%M_%S_%f")
         return cls(name, uuid.uuid4().hex, now, slot)
 
 
-def join(board: Board, rank: int) -> Run:
+def join(board: Board, rank: int) -> RunFolder:
     """Returns the oldest current run that `rank` has no part in yet, or announces a new one."""
     slot = -1
     while True:
         slot += 1
-        mine = Run.new(slot)
+        mine = RunFolder.new(slot)
         announced = board.claim(str(slot), f"{mine.name} {mine.id} {mine.started}")
         try:
             name, run_id, started = announced.split()
-            run = Run(name, run_id, float(started), slot)
+            run = RunFolder(name, run_id, float(started), slot)
             if run.id != mine.id and not _is_current(board, run):
                 continue
         except ValueError:
@@ -53,11 +53,11 @@ def join(board: Board, rank: int) -> Run:
             return run
 
 
-def end(board: Board, run: Run) -> None:
+def end(board: Board, run: RunFolder) -> None:
     board.claim(f"{run.slot}-ended", str(time.time()))
 
 
-def _is_current(board: Board, run: Run) -> bool:
+def _is_current(board: Board, run: RunFolder) -> bool:
     ended = board.get(f"{run.slot}-ended")
     if ended:
         return time.time() - float(ended) < JOIN_AFTER_END_S

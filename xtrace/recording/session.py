@@ -54,7 +54,7 @@ class Session:
         self._finishing = threading.Lock()
         logdir.prepare()
         self._board: Board | None = None
-        self.run = runs.Run.new()
+        self.run = runs.RunFolder.new()
         self._run_id = self.run.id
         if with_peers and self.process.world_size > 1:
             self._join_peers()

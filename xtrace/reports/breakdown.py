@@ -38,7 +38,7 @@ def subtree_pattern(module: str) -> str:
 
 
 class Totals(NamedTuple):
-    """Of all selected ops."""
+    """The sums over all selected ops."""
 
     time_us: float
     share: float
@@ -182,7 +182,7 @@ class Breakdown:
 
     @cached_property
     def lines(self) -> Rows:
-        """The table `lines`, likewise."""
+        """The table `lines`, ordered by its time on the basis."""
         return self._by_self_time(ops.lines(self._view))
 
     @property

@@ -56,7 +56,7 @@ _APART = 0.05  # between the changes of the median and the mean step
 
 
 class PartChange(NamedTuple):
-    """Of compute, exposed communication or idle time in the mean step."""
+    """The change of compute, exposed communication or idle time in the mean step."""
 
     name: str
     label: str
@@ -304,7 +304,7 @@ def _text_row(row: ChangeRow, under: dict[str, list[str]]) -> TextRow:
 
 
 def _time_remark(rows: list[dict[str, Any]]) -> str:
-    """Of modules that changed alike, so their mean."""
+    """The mean change of self time in modules that changed alike, in words."""
     if not rows:
         return ""
     change = duration(sum(row["self_delta_us"] for row in rows) / len(rows), signed=True)

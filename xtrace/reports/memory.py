@@ -82,7 +82,7 @@ class Memory(Report):
         space: int = MAIN_MEMORY,
         capacity: int | None = None,
     ) -> Memory:
-        """Of the selected program with the largest peak."""
+        """The report on the selected program with the largest peak."""
         notes = [*view.merged.notes, *memory_notes.missing_figures(view, whole)]
         held, peak, others = None, None, []
         if largest := largest_peak(view):

@@ -29,7 +29,7 @@ class KindBytes(NamedTuple):
     share: float
 
 
-class Alike(NamedTuple):
+class BufferGroup(NamedTuple):
     """Buffers that differ only in their op."""
 
     first: Buffer
@@ -66,7 +66,7 @@ class Moment:
     buffers: Rows
     tree: list[TreeRow]
     hidden_modules: int
-    largest: list[Alike]
+    largest: list[BufferGroup]
     holder: str  # the module to look at first, or nothing
     headline: str
 
@@ -106,7 +106,7 @@ class Moment:
 
     @property
     def other_buffers(self) -> str:
-        """Those that are not among the largest."""
+        """A sentence on the buffers that are not among the largest."""
         number = len(self.buffers) - sum(alike.number for alike in self.largest)
         rest = self.selected_bytes - sum(alike.bytes for alike in self.largest)
         return f"Not shown: {count(number, 'buffer')} with {size_text(rest)}." if number else ""
@@ -119,11 +119,11 @@ def _kinds(live: Live) -> list[KindBytes]:
     return [KindBytes(k, KINDS[k], size, size / live.all_bytes) for k, size in sizes.most_common()]
 
 
-def _alike(buffers: list[Buffer]) -> list[Alike]:
+def _alike(buffers: list[Buffer]) -> list[BufferGroup]:
     groups: dict[Buffer, list[Buffer]] = defaultdict(list)
     for buffer in buffers:
         groups[buffer._replace(op="", inferred=False)].append(buffer)
-    found = (Alike(group[0], len(group)) for group in groups.values())
+    found = (BufferGroup(group[0], len(group)) for group in groups.values())
     return sorted(found, key=lambda alike: -alike.bytes)
 
 

@@ -20,7 +20,7 @@ _NOTEWORTHY_SHARE = 0.05
 
 
 def missing_figures(view: View, whole: View) -> Iterator[Note]:
-    """Of the programs that have no peak."""
+    """Notes on the programs that have no peak."""
     stated = stated_peaks(view)
     faults = [(key, peak.fault) for key, peak in stated.items() if peak.fault]
     for key, fault in faults[:_MOST_FAULTS]:
@@ -91,7 +91,7 @@ def caveats(replay: Replay, moment: Moment) -> Iterator[Note]:
 
 
 def device_text(devices: Rows) -> str:
-    """Of the table `device_memory`."""
+    """The table `device_memory` in a sentence."""
     measured = [row for row in devices.records() if row["peak_bytes"] is not None]
     if not measured:
         return ""

@@ -29,7 +29,7 @@ _RESOURCES = {"compute": "FLOPs", "memory": "HBM"}
 
 
 def amount(value: float, unit: str) -> str:
-    """`402 GFLOP`."""
+    """A number with its SI prefix, such as `402 GFLOP`."""
     rounded = float(f"{value:.3g}")
     power = min(int(math.log10(max(rounded, 1)) // 3), len(_PREFIXES) - 1)
     return f"{rounded / 1000**power:.3g} {_PREFIXES[power]}{unit}"

@@ -96,7 +96,7 @@ class Focus:
         return found if found.any() else self._search.holding(folded)
 
     def exact_ops(self) -> Flags:
-        """Those whose name is the text and no more."""
+        """The ops whose name is the text and no more."""
         return texts(self._whole).op.equals(self.text)
 
     def named_keys(self, core: Core, kind: str) -> Flags:

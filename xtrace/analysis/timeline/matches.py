@@ -16,13 +16,13 @@ from xtrace.base.arrays import Array, Flags, Ints, join
 _KINDS = (lanes.OP, lanes.SCOPE, lanes.PROGRAM, lanes.STEP, lanes.LOST, lanes.IDLE)
 
 
-class Match(NamedTuple):
+class SearchMatch(NamedTuple):
     place: Place
     number: int  # from 1, among those of its group
     of: int
 
 
-class Sight(NamedTuple):
+class Viewport(NamedTuple):
     """What the user sees: groups from the top, and times of the run's clock."""
 
     groups: Sequence[str]
@@ -39,14 +39,14 @@ class _Found(NamedTuple):
     lane: Ints
     row: Ints
 
-    def match(self, at: int) -> Match:
+    def match(self, at: int) -> SearchMatch:
         place = Place(self.built.group.id, int(self.lane[at]), int(self.row[at]))
-        return Match(place, int(at) + 1, len(self.start))
+        return SearchMatch(place, int(at) + 1, len(self.start))
 
 
 def next_match(
     lane_store: LaneStore, focus: Focus, after: Place | None, forward: bool
-) -> Match | None:
+) -> SearchMatch | None:
     """Walks a group's matches by time, then goes on to the next group, and around."""
     groups = _around(focus, after.group if after else "", forward)
     if after and groups and groups[0].id == after.group:
@@ -68,8 +68,8 @@ def next_match(
 
 
 def match_in_sight(
-    lane_store: LaneStore, focus: Focus, sight: Sight, forward: bool
-) -> Match | None:
+    lane_store: LaneStore, focus: Focus, sight: Viewport, forward: bool
+) -> SearchMatch | None:
     """The first match in sight. If there is none, the nearest in the direction of the search."""
     known = store.groups(focus.view)
     seen = [known[group] for group in sight.groups if group in known]
@@ -93,7 +93,7 @@ def _around(focus: Focus, first: str, forward: bool) -> list[Group]:
 
 
 def _in_groups(lane_store: LaneStore, focus: Focus, groups: Sequence[Group]) -> Iterator[_Found]:
-    """Those with any match. The lanes of a core that can have none are not built."""
+    """The groups with any match. The lanes of a core that can have none are not built."""
     for group in groups if focus.text else ():
         core = group.core
         keys = {kind: focus.named_keys(core, kind) for kind in _KINDS} if core else {}

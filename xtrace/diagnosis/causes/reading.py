@@ -64,14 +64,14 @@ def listings(view: View) -> list[ProgramOps]:
 
 
 def unread_share(view: View) -> float:
-    """Of the time of the selected ops, that which `listings` leaves out."""
+    """The share of the selected ops' time that `listings` leaves out."""
     times = view.op_time[_by_time(view)]
     return float(times[MOST_OPS:].sum() / times.sum()) if times.sum() > 0 else 0
 
 
 @remembered
 def unread_programs(view: View) -> set[ProgramKey]:
-    """Of a dump's many programs, those too small to save memory that is worth telling."""
+    """The programs of a large dump that are too small to save memory that is worth telling."""
     if view.merged.has_times:
         return set()
     least = least_bytes(view)
@@ -182,6 +182,6 @@ def time_saved(profile: OpProfile, savings: Floats) -> float:
 
 
 def taking(profile: OpProfile, rows: Ints, noun: str = "op") -> str:
-    """Such as `3 ops take 17 ms`."""
+    """The number and the time of these ops in words, such as `3 ops take 17 ms`."""
     verb = "takes" if len(rows) == 1 else "take"
     return f"{count(len(rows), noun)} {verb} {duration(float(profile.op_us[rows].sum()))}"

@@ -97,7 +97,7 @@ def totals(squeezed: str) -> Totals | None:
 
 
 def hbm_capacity(squeezed: str) -> int | None:
-    """Of a compiler's message that it has run out of that."""
+    """The capacity of HBM that a compiler's out-of-memory message states."""
     stated = totals(squeezed)
     return stated.available_bytes if stated and _memory(squeezed) == "HBM" else None
 

@@ -54,7 +54,7 @@ def ops(breakdown: Breakdown) -> str:
 
 
 def _what(row: Any) -> str:
-    """Such as `matmul bf16[8,512,4096]`."""
+    """An op's kind and shape, such as `matmul bf16[8,512,4096]`."""
     return clipped(f"{row.kind or row.category} {row.shape}".rstrip(), _LONGEST_WHAT)
 
 

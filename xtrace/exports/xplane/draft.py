@@ -114,7 +114,7 @@ class PlaneDraft:
         return kind
 
     def stats(self, owner: Any) -> dict[str, Value]:
-        """Those of the plane's head or of one of its kinds."""
+        """The stats of the plane's head or of one of its kinds."""
         found: dict[str, Value] = {}
         for stat in owner.stats:
             holder = stat.WhichOneof("value")

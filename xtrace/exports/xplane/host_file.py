@@ -12,7 +12,7 @@ from xtrace.base.wording import count, some
 from xtrace.exports.protobuf_fields import Part, nested, utf8
 from xtrace.exports.xplane import derived, names
 from xtrace.exports.xplane.draft import HOSTNAME, WARNING, PlaneDraft
-from xtrace.exports.xplane.processes import DEVICE, Process, Programs
+from xtrace.exports.xplane.processes import DEVICE, MetadataPlane, Renumbering
 from xtrace.exports.xplane.source import Source
 from xtrace.hlo.identity import ProgramKey
 from xtrace.inputs.readers.messages import BrokenBytes
@@ -37,7 +37,7 @@ class HostFile:
         self._start_ns = min(filter(None, (c.start_ns for c in self._summaries)), default=None)
         self._names: set[str] = set()
         self._devices = 0
-        self._programs = Programs()
+        self._programs = MetadataPlane()
         self._environment: PlaneDraft | None = None
         self._messages: list[tuple[int, str]] = []
         self._source: Source | None = None
@@ -46,7 +46,7 @@ class HostFile:
         self._check_size(sum(c.digest[0] for c in self._summaries if c.format == "xplane"))
         taken: set[int] = set()
         programs: dict[int, ProgramKey] = {}
-        processes = [Process(summary, n, taken) for n, summary in enumerate(self._summaries)]
+        processes = [Renumbering(summary, n, taken) for n, summary in enumerate(self._summaries)]
         for capture, process in zip(self._captures, processes, strict=True):
             process.claim_programs(programs)
             try:
@@ -81,7 +81,7 @@ class HostFile:
         for field, message in dict.fromkeys([*messages, (HOSTNAME, self.hostname)]):
             self._put(nested(field, [utf8(message)]))
 
-    def _write_process(self, capture: int, process: Process, taken: set[int]) -> None:
+    def _write_process(self, capture: int, process: Renumbering, taken: set[int]) -> None:
         start_ns = process.capture.start_ns
         shift_ns = start_ns - self._start_ns if start_ns and self._start_ns else 0
         shift_ns = min(shift_ns, limits.MAX_TIME_PS // 2000)
@@ -109,7 +109,7 @@ class HostFile:
         on_cpu = [core for core in cores.values() if core.summary.device.kind == "cpu"]
         each_core(self._view, put_cpu, on_cpu)
 
-    def _place(self, plane: PlaneDraft, process: Process, taken: set[int]) -> bool:
+    def _place(self, plane: PlaneDraft, process: Renumbering, taken: set[int]) -> bool:
         """Give the plane a name of its own. False for an unused device that is there already."""
         name = plane.name
         if (found := DEVICE.fullmatch(name)) and len(self._captures) > 1:

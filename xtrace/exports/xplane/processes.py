@@ -20,7 +20,7 @@ _CHUNK_EVENTS = 50_000
 _PROGRAM_STRIDE = 1_000_000  # so that program 5 of the second process reads 1000005
 
 
-class Process:
+class Renumbering:
     """How one capture's numbers change. Those of the first capture stay."""
 
     def __init__(self, capture: CaptureSummary, index: int, taken: set[int]) -> None:
@@ -93,14 +93,14 @@ def _change(owner: Any, changes: dict[int, Callable[[int], int]]) -> None:
                 stat.uint64_value = change(stat.uint64_value) % 2**64
 
 
-class Programs:
+class MetadataPlane:
     """One `/host:metadata` plane for all processes, since XProf reads only one."""
 
     def __init__(self) -> None:
         self._entries: dict[object, tuple[bool, PlaneDraft, Any, int | None]] = {}
         self._planes: list[PlaneDraft] = []
 
-    def add(self, plane: PlaneDraft, process: Process) -> None:
+    def add(self, plane: PlaneDraft, process: Renumbering) -> None:
         self._planes.append(plane)
         ran = process.ran()
         for entry in plane.head.event_metadata:

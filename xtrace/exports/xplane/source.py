@@ -32,7 +32,7 @@ class Source:
         self._content.release(0, len(self._data))
 
     def planes(self, shift_ns: int) -> Iterator[PlaneDraft]:
-        """Those that are whole, with their lines `shift_ns` later."""
+        """The planes that are whole, with their lines `shift_ns` later."""
         if self._summary.format != "xplane" or self._summary.is_continuous:
             yield from planes_of(readers.read(self._summary.blob)[0])
             return

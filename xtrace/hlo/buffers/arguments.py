@@ -35,7 +35,7 @@ _ARITHMETIC = ELEMENTWISE | TRANSCENDENTAL
 _Keys = tuple[str, ...]
 
 
-class Argument(NamedTuple):
+class ArgumentRole(NamedTuple):
     kind: str
     path: str  # in the pytree, where JAX states it
     user: Named  # the layer that it belongs to, and the line that reads it
@@ -47,20 +47,20 @@ class Arguments:
         self._paths = dict(_leaves(program.entry.parameters if program.entry else []))
         self._donated = {(alias.input_number, alias.input_index) for alias in program.aliases}
         self._readers: dict[Value, list[Named]] = {}
-        self._described: dict[Value, Argument] = {}
+        self._described: dict[Value, ArgumentRole] = {}
 
-    def of(self, value: Value) -> Argument:
+    def of(self, value: Value) -> ArgumentRole:
         if value not in self._described:
             self._described[value] = self._describe(value)
         return self._described[value]
 
-    def _describe(self, value: Value) -> Argument:
+    def _describe(self, value: Value) -> ArgumentRole:
         kind, path = self._kind(value), self._paths.get(value, "")
         if kind == INPUT and not any(map(_CACHE.fullmatch, _keys(path))):
-            return Argument(kind, path, Named())  # a batch belongs to no layer
+            return ArgumentRole(kind, path, Named())  # a batch belongs to no layer
         is_stand_in = kind == OPTIMIZER_STATE or (self._trains and not self._feeds_model(value))
         weight = self._mirrored(value) if is_stand_in else None
-        return Argument(kind, path, _common_user(self._read_by(weight or value)))
+        return ArgumentRole(kind, path, _common_user(self._read_by(weight or value)))
 
     def _kind(self, value: Value) -> str:
         """By the outermost key of its path that tells, and else by what is done with it."""

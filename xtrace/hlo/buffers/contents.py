@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from xtrace.hlo import scopes
 from xtrace.hlo.assignment import Allocation
-from xtrace.hlo.buffers.arguments import Argument, Arguments
+from xtrace.hlo.buffers.arguments import ArgumentRole, Arguments
 from xtrace.hlo.buffers.flow import Flow, Value
 from xtrace.hlo.buffers.kinds import (
     ACTIVATION,
@@ -151,7 +151,7 @@ class Contents:
     def _outputs(self) -> set[Value]:
         return set(map(self._flow.writer, self._flow.outputs()))
 
-    def _replaced(self, output: Value) -> Argument | None:
+    def _replaced(self, output: Value) -> ArgumentRole | None:
         """The nearest argument of the same shape that the output is computed from."""
         dimensions, pending = self._flow.shape(output).dimensions, [output]
         for value in pending:

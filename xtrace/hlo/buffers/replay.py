@@ -27,7 +27,7 @@ class ContradictionError(Exception):
 
 
 class Peak(NamedTuple):
-    """Of one program in one memory space."""
+    """The peak of one program in one memory space."""
 
     peak_bytes: int | None = None
     allocated_bytes: int | None = None

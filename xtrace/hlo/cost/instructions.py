@@ -61,7 +61,7 @@ class Costs:
         return total([self._arithmetic(instruction), memory.of_instruction(instruction)])
 
     def of_program(self, program: Program) -> Cost | None:
-        """Of one launch."""
+        """The cost of one launch."""
         return self._body(program.entry, in_memory=True) if program.entry else None
 
     def _fusion(self, body: Computation) -> Cost | None:

@@ -19,7 +19,7 @@ Reads = dict[tuple[Computation, int], list[float]]  # of an inner fusion's param
 
 
 def of_instruction(instruction: Instruction) -> Cost:
-    """Of one that is no fusion."""
+    """The traffic of an instruction that is no fusion."""
     operands = instruction.operands
     written = _updated(instruction)
     need = instruction.shape.size if instruction.opcode in SLICING else math.inf
@@ -31,7 +31,7 @@ def of_instruction(instruction: Instruction) -> Cost:
 
 
 def of_transfer(start: Instruction) -> Cost | None:
-    """Of the start of a copy or a collective, whose shape holds its operands beside its result."""
+    """The traffic of a copy or a collective. The shape of its start holds operands and result."""
     given = [operand.shape for operand in start.operands]
     if start.opcode == "copy-start":
         result = start.shape.at([0])

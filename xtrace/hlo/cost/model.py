@@ -47,7 +47,7 @@ def total(costs: Iterable[Cost | None]) -> Cost | None:
 
 
 def traffic(touched: Iterable[tuple[Shape, float]]) -> Cost:
-    """Of reading or writing so many elements of each of these arrays."""
+    """The cost of reading or writing so many elements of each of these arrays."""
     size = in_hbm = 0.0
     for array, elements in touched:
         moved = min(elements, array.size) * dtype_bits(array.dtype) / 8

@@ -118,7 +118,7 @@ def _change(was: Argument | None, now: Argument | None) -> Change:
 
 
 def contrast(variants: Sequence[Sequence[Argument]], most: int = 2) -> str:
-    """Such as `x is f32[8], then f32[9]`. Empty unless the same arguments differ in their form."""
+    """How the same arguments differ in form, such as `x is f32[8], then f32[9]`, or nothing."""
     if len({len(arguments) for arguments in variants}) != 1:
         return ""
     phrases = []

@@ -42,13 +42,13 @@ class Form(NamedTuple):
         return tuple(map(math.prod, self.dimensions))
 
     def __str__(self) -> str:
-        """Such as `f32[8,16] from f32[8,4], f32[4,16]`."""
+        """The results and operands, such as `f32[8,16] from f32[8,4], f32[4,16]`."""
         tells_more = not set(self.operands) <= set(self.results)
         sides = [_listed(self.results), _listed(self.operands) if tells_more else ""]
         return "; ".join(filter(None, [" from ".join(filter(None, sides)), self.setting]))
 
 
-class Effort(NamedTuple):
+class FormCost(NamedTuple):
     """Of one execution."""
 
     kind: str
@@ -56,7 +56,7 @@ class Effort(NamedTuple):
     bytes: float | None  # read and written; for a collective, those that one device puts in
 
     @classmethod
-    def of(cls, instruction: Instruction, form: Form, costs: Costs) -> Effort:
+    def of(cls, instruction: Instruction, form: Form, costs: Costs) -> FormCost:
         kind = form.opcode if form.opcode == "transpose" else kind_of(instruction) or form.opcode
         cost = costs.of(instruction)
         if cost is None:

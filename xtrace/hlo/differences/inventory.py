@@ -18,8 +18,8 @@ from xtrace.hlo.cost.loops import trip_count
 from xtrace.hlo.cost.opcodes import BOOKKEEPING, ELEMENTWISE, TRANSCENDENTAL
 from xtrace.hlo.differences.change import COLLECTIVE, Array, arrays_of
 from xtrace.hlo.differences.forms import (
-    Effort,
     Form,
+    FormCost,
     setting_of,
     setting_of_collective,
     true_opcode,
@@ -43,7 +43,7 @@ _COMBINED = ("all-reduce", "all-gather", "reduce-scatter")
 _MARKERS = ("AllocateBuffer", "ConcatBitcast", "AssumeGather", "GatherScatterIndices")
 
 
-class Work(NamedTuple):
+class OpWork(NamedTuple):
     module: str
     phase: str
     form: Form
@@ -51,20 +51,20 @@ class Work(NamedTuple):
     is_placed: bool  # by its own name, and not by the fusion or the ops that it is near
 
 
-class Value(NamedTuple):
+class ValueNumber(NamedTuple):
     number: int
-    elements: tuple[Value, ...] = ()  # of a tuple
+    elements: tuple[ValueNumber, ...] = ()  # of a tuple
 
 
 class Inventory:
     """The work of one side of a comparison."""
 
     def __init__(self) -> None:
-        self.work: Counter[Work] = Counter()
-        self.sources: dict[Work, str] = {}
-        self.efforts: dict[Form, Effort] = {}
+        self.work: Counter[OpWork] = Counter()
+        self.sources: dict[OpWork, str] = {}
+        self.efforts: dict[Form, FormCost] = {}
 
-    def add(self, work: Work, source: str = "") -> None:
+    def add(self, work: OpWork, source: str = "") -> None:
         self.work[work] += 1
         self.sources.setdefault(work, source)
 
@@ -73,8 +73,8 @@ class Inventory:
     ) -> None:
         arrays = tuple(a for shape in sent for a in arrays_of(shape) if a.dtype != TOKEN)
         form = Form(fact.kind, (), arrays, setting_of_collective(fact))
-        self.efforts.setdefault(form, Effort(COLLECTIVE, 0, fact.bytes))
-        self.add(Work(named.module, named.phase, form, runs, is_placed), named.source)
+        self.efforts.setdefault(form, FormCost(COLLECTIVE, 0, fact.bytes))
+        self.add(OpWork(named.module, named.phase, form, runs, is_placed), named.source)
 
     def add_program(self, program: Program, names: str) -> None:
         if program.entry:
@@ -88,7 +88,7 @@ class Inventory:
 class _Walk:
     def __init__(self, inventory: Inventory, names: ProgramNames) -> None:
         self._inventory, self._names, self._costs = inventory, names, Costs()
-        self._numbers: dict[Hashable, Value] = {}
+        self._numbers: dict[Hashable, ValueNumber] = {}
         self._places: dict[tuple[Origin, str], tuple[Named, bool]] = {}
         self._carried: set[Hashable] = set()
         self._entered: set[Computation] = set()
@@ -99,15 +99,15 @@ class _Walk:
         self._visit(body, (), runs, None)
 
     def _visit(
-        self, body: Computation, given: Sequence[Value], runs: int, outer: Instruction | None
-    ) -> Value:
+        self, body: Computation, given: Sequence[ValueNumber], runs: int, outer: Instruction | None
+    ) -> ValueNumber:
         """`outer` is the op that the body is fused into."""
         # Entering a body only once keeps the work linear, whatever a broken program calls.
         if body in self._entered or self._level > _MOST_LEVELS:
             return self._fresh()
         self._entered.add(body)
         self._level += 1
-        values: dict[Instruction, Value] = {}
+        values: dict[Instruction, ValueNumber] = {}
         arrays: dict[Instruction, tuple[Array, ...]] = {}
         for instruction in body.instructions:
             results = arrays[instruction] = arrays_of(instruction.shape)
@@ -127,10 +127,10 @@ class _Walk:
         self,
         instruction: Instruction,
         form: Form,
-        inputs: list[Value],
+        inputs: list[ValueNumber],
         runs: int,
         outer: Instruction | None,
-    ) -> Value:
+    ) -> ValueNumber:
         opcode = form.opcode
         if opcode == "tuple":
             return self._fresh()._replace(elements=tuple(inputs))
@@ -161,10 +161,10 @@ class _Walk:
         self,
         instruction: Instruction,
         form: Form,
-        inputs: list[Value],
+        inputs: list[ValueNumber],
         runs: int,
         outer: Instruction | None,
-    ) -> Value:
+    ) -> ValueNumber:
         outline, is_scalar = _traits(form)
         is_clone, origin = ".remat" in (outer or instruction).name, instruction.origin
         itself = instruction if form.opcode in _NEVER_COPIED else None
@@ -172,12 +172,12 @@ class _Walk:
         recipe = outline, origin.label.op_name, is_clone, itself, *[v.number for v in inputs]
         if recipe not in self._numbers and not is_scalar:
             if form not in self._inventory.efforts:
-                self._inventory.efforts[form] = Effort.of(instruction, form, self._costs)
+                self._inventory.efforts[form] = FormCost.of(instruction, form, self._costs)
             named, is_placed = self._places.get((origin, form.opcode)) or self._place(
                 instruction, outer
             )
             phase = RECOMPUTE if is_clone else named.phase
-            self._inventory.add(Work(named.module, phase, form, runs, is_placed), named.source)
+            self._inventory.add(OpWork(named.module, phase, form, runs, is_placed), named.source)
         value = self._numbered(recipe)
         return inputs[0] if inputs and instruction.opcode in _ONLY_ARRANGING else value
 
@@ -225,10 +225,10 @@ class _Walk:
             return self._names.of(outer)
         return self._names.of(instruction)
 
-    def _numbered(self, recipe: Hashable) -> Value:
-        return self._numbers.setdefault(recipe, Value(len(self._numbers)))
+    def _numbered(self, recipe: Hashable) -> ValueNumber:
+        return self._numbers.setdefault(recipe, ValueNumber(len(self._numbers)))
 
-    def _fresh(self) -> Value:
+    def _fresh(self) -> ValueNumber:
         return self._numbered(object())
 
 

@@ -8,10 +8,10 @@ from functools import partial
 from typing import NamedTuple
 
 from xtrace.hlo.differences.change import COLLECTIVE
-from xtrace.hlo.differences.inventory import Inventory, Work
+from xtrace.hlo.differences.inventory import Inventory, OpWork
 from xtrace.hlo.kinds import CONVOLUTION, ELEMENTWISE, MATMUL
 
-_Key = Callable[[Work], Hashable]
+_Key = Callable[[OpWork], Hashable]
 _MOST_AXES = 4
 _HEAVY = (MATMUL, CONVOLUTION, COLLECTIVE, "kernel")
 # The compiler moves reshapes past these as it fuses, so only their number of values is certain.
@@ -19,8 +19,8 @@ _SHAPELESS = (ELEMENTWISE, "cast", "copy", "transpose")
 
 
 class Pair(NamedTuple):
-    old: Work | None
-    new: Work | None
+    old: OpWork | None
+    new: OpWork | None
     ops: int
 
 
@@ -30,21 +30,21 @@ def unequal_pairs(old: Inventory, new: Inventory) -> list[Pair]:
     rest = _Rest(old.work - new.work, new.work - old.work)
     shared_modules = {work.module for work in old.work} & {work.module for work in new.work}
 
-    def essence(work: Work) -> Hashable:
+    def essence(work: OpWork) -> Hashable:
         form = work.form
         extent = form.sizes if efforts[form].kind in _SHAPELESS else form.dimensions
         return form.opcode, form.dtypes, extent, form.setting
 
-    def anywhere(work: Work) -> Hashable:
+    def anywhere(work: OpWork) -> Hashable:
         return essence(work), work.runs
 
-    def if_unplaced(work: Work) -> Hashable:
+    def if_unplaced(work: OpWork) -> Hashable:
         return None if work.is_placed else anywhere(work)
 
-    def if_renamed(work: Work) -> Hashable:
+    def if_renamed(work: OpWork) -> Hashable:
         return None if work.module in shared_modules else anywhere(work)
 
-    def if_heavy(work: Work) -> Hashable:
+    def if_heavy(work: OpWork) -> Hashable:
         return (*_place(work), work.form.opcode) if efforts[work.form].kind in _HEAVY else None
 
     rest.pair(lambda work: (_place(work), anywhere(work)))
@@ -69,31 +69,31 @@ def unequal_pairs(old: Inventory, new: Inventory) -> list[Pair]:
     return pairs + [Pair(None, work, ops) for work, ops in rest.new.items()]
 
 
-def _place(work: Work) -> tuple[str, str]:
+def _place(work: OpWork) -> tuple[str, str]:
     return work.module, work.phase
 
 
-def _outline(work: Work) -> Hashable:
+def _outline(work: OpWork) -> Hashable:
     """What stays when a batch or a width changes."""
     form = work.form
     return form.opcode, form.dtypes, tuple(map(len, form.dimensions)), form.setting
 
 
-def _but_one_axis(axis: int, work: Work) -> Hashable:
+def _but_one_axis(axis: int, work: OpWork) -> Hashable:
     sizes = next(iter(work.form.dimensions), ())
     if axis >= len(sizes):
         return None
     return _place(work), _outline(work), sizes[:axis], sizes[axis + 1 :]
 
 
-def _unplaced_but_one_axis(axis: int, work: Work) -> Hashable:
+def _unplaced_but_one_axis(axis: int, work: OpWork) -> Hashable:
     return None if work.is_placed else _but_one_axis(axis, work._replace(module="", phase=""))
 
 
 class _Rest:
     """The work that is not paired yet."""
 
-    def __init__(self, old: Counter[Work], new: Counter[Work]) -> None:
+    def __init__(self, old: Counter[OpWork], new: Counter[OpWork]) -> None:
         self.old, self.new = old, new
 
     def pair(self, key: _Key, new_key: _Key | None = None) -> list[Pair]:
@@ -118,7 +118,7 @@ class _Rest:
                     for work in dropped:
                         del side[work]
 
-    def _zipped(self, old: list[Work], new: list[Work]) -> Iterator[Pair]:
+    def _zipped(self, old: list[OpWork], new: list[OpWork]) -> Iterator[Pair]:
         old, new = (sorted(side, key=_order) for side in (old, new))
         while old and new:
             ops = min(self.old[old[-1]], self.new[new[-1]])
@@ -129,7 +129,7 @@ class _Rest:
                     works.pop()
 
 
-def _grouped(works: Counter[Work], key: _Key) -> dict[Hashable, list[Work]]:
+def _grouped(works: Counter[OpWork], key: _Key) -> dict[Hashable, list[OpWork]]:
     groups = defaultdict(list)
     for work in works:
         if (shared := key(work)) is not None:
@@ -137,5 +137,5 @@ def _grouped(works: Counter[Work], key: _Key) -> dict[Hashable, list[Work]]:
     return groups
 
 
-def _order(work: Work) -> tuple[int, Work]:
+def _order(work: OpWork) -> tuple[int, OpWork]:
     return sum(work.form.sizes), work

@@ -22,14 +22,14 @@ from xtrace.hlo.differences.change import (
     Array,
     Change,
 )
-from xtrace.hlo.differences.forms import Effort, Form
-from xtrace.hlo.differences.inventory import Inventory, Work
+from xtrace.hlo.differences.forms import Form, FormCost
+from xtrace.hlo.differences.inventory import Inventory, OpWork
 from xtrace.hlo.differences.matching import Pair, unequal_pairs
 from xtrace.hlo.instruction import Instruction
 from xtrace.hlo.naming.named import AUTO
 from xtrace.hlo.program import Program
 
-_NOTHING = Effort("", 0, 0)
+_NOTHING = FormCost("", 0, 0)
 
 
 class Difference(NamedTuple):
@@ -124,7 +124,7 @@ def _change(pair: Pair, old: Inventory, new: Inventory) -> Change:
     )
 
 
-def _told(was: Work | None, now: Work | None) -> tuple[str, str, str]:
+def _told(was: OpWork | None, now: OpWork | None) -> tuple[str, str, str]:
     """The kind of change, and the old and the new state in words."""
     if not (was and now):
         return ADDED if now else REMOVED, str(was.form) if was else "", str(now.form) if now else ""

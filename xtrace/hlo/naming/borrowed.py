@@ -33,7 +33,7 @@ def true_stacks(frames: Frames, origins: Collection[Origin]) -> dict[int, Stack]
 
 
 def _helper_sites(stacks: set[Stack], with_matmuls: set[Stack]) -> set[Frame]:
-    """Those that do work themselves, and otherwise lead only to one line that others reach too."""
+    """The frames that do work themselves, and else lead only to one line that others reach too."""
     ending_at: dict[Frame, list[Stack]] = defaultdict(list)
     leads_to: dict[Frame, set[Frame]] = defaultdict(set)
     for stack in stacks:

@@ -98,7 +98,7 @@ def _by_content(listing: Listing, named: list[Blob], found: Candidates) -> Itera
 
 
 def _is_hinted(blob: Blob) -> bool:
-    """Such as `host.xplane.pb.part`."""
+    """Whether its name hints at a capture, as `host.xplane.pb.part` does."""
     return bool(_HINT.search(blob.file_name))
 
 

@@ -14,7 +14,7 @@ from xtrace.inputs.readers.model import NAME, Events, Line, Plane, Value
 from xtrace.inputs.readers.xplane_base import check_line_count
 
 
-class Part(NamedTuple):
+class ShiftedPlane(NamedTuple):
     plane: Plane
     shift_ps: int
 
@@ -22,7 +22,7 @@ class Part(NamedTuple):
 class JoinedPlane(Plane):
     """Lines join by id and name, and kinds by name. Of a plane's stat, the first value stays."""
 
-    def __init__(self, parts: list[Part]) -> None:
+    def __init__(self, parts: list[ShiftedPlane]) -> None:
         stats = {name: value for part in parts[::-1] for name, value in part.plane.stats.items()}
         super().__init__(parts[0].plane.name, stats, [])
         self._parts = parts

@@ -86,7 +86,7 @@ class Events:
         )
 
     def sums(self, group: Codes, size: int) -> Tally:
-        """Of aggregates, by group."""
+        """The sums of aggregated events, by group."""
         stated = self.stat("self_duration_ps")
         self_time = np.where(stated >= 0, np.minimum(stated, self.duration), self.duration)
         return Tally(

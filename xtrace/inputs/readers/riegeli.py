@@ -9,7 +9,7 @@ from contextlib import suppress
 from xtrace.base import limits
 from xtrace.base.errors import UnreadableError
 from xtrace.inputs.readers import riegeli_chunks, wire, xplane
-from xtrace.inputs.readers.joined_plane import JoinedPlane, Part
+from xtrace.inputs.readers.joined_plane import JoinedPlane, ShiftedPlane
 from xtrace.inputs.readers.messages import BrokenBytes
 from xtrace.inputs.readers.model import Capture
 from xtrace.inputs.sources.blob import unreadable
@@ -67,14 +67,14 @@ def _joined(records: list[Capture]) -> Capture:
     capture.stop_ns = max(filter(None, (r.stop_ns for r in kept.values())), default=None)
     capture.hostname = next(filter(None, (r.hostname for r in kept.values())), "")
     capture.warnings = list({text: None for r in kept.values() for text in r.warnings})
-    parts: dict[tuple[str, int], list[Part]] = defaultdict(list)
+    parts: dict[tuple[str, int], list[ShiftedPlane]] = defaultdict(list)
     for number, record in kept.items():
         capture.damage += [f"in record {number}, {fault}" for fault in record.damage]
         # The records of an appended session count from that session's start.
         shift_ns = record.start_ns - capture.start_ns if record.start_ns and capture.start_ns else 0
         seen: Counter[str] = Counter()
         for plane in record.planes:
-            parts[plane.name, seen[plane.name]].append(Part(plane, shift_ns * 1000))
+            parts[plane.name, seen[plane.name]].append(ShiftedPlane(plane, shift_ns * 1000))
             seen[plane.name] += 1
     for (name, _), same in parts.items():
         try:

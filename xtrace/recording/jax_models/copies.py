@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
-from xtrace.recording.jax_models.places import Known, Layout, Place, Places, nearest
+from xtrace.recording.jax_models.places import Known, Layout, ModulePlace, Places, nearest
 from xtrace.recording.paths import ModulePath
 
 _LIBRARIES = {"jax", "flax", "equinox", "jaxtyping", "contextlib", "functools"}
@@ -85,7 +85,7 @@ class Search:
             place for place in alike if len(place.path) == 1 or self._is_inside_caller(place)
         )
 
-    def _is_inside_caller(self, place: Place) -> bool:
+    def _is_inside_caller(self, place: ModulePlace) -> bool:
         return self._in_scope and place.path[: len(self._caller)] == self._caller
 
     def _passed(self, copy: Any, places: Places, depth: int) -> Places:

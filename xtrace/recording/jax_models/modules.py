@@ -19,7 +19,7 @@ _DICTS = ("flax.nnx.Dict", "flax.nnx.State", "torch.nn.ModuleDict")
 
 
 def imported(*names: str) -> tuple[Any, ...]:
-    """Those of the named classes that exist in libraries which the program has imported."""
+    """The named classes that exist in libraries which the program has imported."""
     pairs = (name.rsplit(".", 1) for name in names)
     found = (getattr(sys.modules.get(library), name, None) for library, name in pairs)
     return tuple(kind for kind in found if isinstance(kind, type))

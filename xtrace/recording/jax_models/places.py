@@ -14,17 +14,17 @@ _MOST_NAMES_LISTED = 3
 
 
 @dataclass(eq=False)
-class Place:
+class ModulePlace:
     path: ModulePath
     kind: type
     # Stands for the class and, in turn, the names and forms of the parts. Copies share it.
     form: int
     shapes: list[tuple[int, ...]]
-    parts: dict[str, Place] = field(repr=False)
+    parts: dict[str, ModulePlace] = field(repr=False)
 
 
 # The places that one module may be at. There are several where nothing tells them apart.
-Places = tuple[Place, ...]
+Places = tuple[ModulePlace, ...]
 
 
 class Known:
@@ -67,7 +67,7 @@ class Layout:
         self.originals = Known(self.modules)
         self.methods: set[tuple[type, str]] = set()
         self.kinds: set[type] = set()
-        self._by_form: dict[int, list[Place]] = {}
+        self._by_form: dict[int, list[ModulePlace]] = {}
         self.roots = tuple(self._place(root, (name,), ()) for name, root in roots.items())
         for root, place in zip(roots.values(), self.roots, strict=True):
             self.originals.add(root, (place,))
@@ -99,7 +99,7 @@ class Layout:
     def _shapes(self, module: Any) -> list[tuple[int, ...]]:
         return [array.shape for array in self.modules.arrays(module)]
 
-    def _place(self, module: Any, path: ModulePath, outer: tuple[int, ...]) -> Place:
+    def _place(self, module: Any, path: ModulePath, outer: tuple[int, ...]) -> ModulePlace:
         outer = (*outer, id(module))
         parts = {
             name: self._place(part, (*path, name), outer)
@@ -110,7 +110,7 @@ class Layout:
             self.kinds.add(type(module))
             self.methods.update(self.modules.methods(module))
         form = _form(module, {name: part.form for name, part in parts.items()})
-        place = Place(path, type(module), form, self._shapes(module), parts)
+        place = ModulePlace(path, type(module), form, self._shapes(module), parts)
         self._by_form.setdefault(form, []).append(place)
         return place
 

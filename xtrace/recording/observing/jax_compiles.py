@@ -24,7 +24,7 @@ from typing import Any
 
 from xtrace.hlo.libraries import is_library
 from xtrace.inputs.readers.observed import CompileReason
-from xtrace.recording.observing.jax_programs import Call, Program, program_of
+from xtrace.recording.observing.jax_programs import JitCall, TracedProgram, program_of
 from xtrace.recording.observing.jax_reasons import Reason, reason_for
 from xtrace.recording.pytorch.runtime import wrapped
 
@@ -81,8 +81,8 @@ class _Watcher:
         self._config = importlib.import_module("jax._src.config")
         self._core = importlib.import_module("jax._src.core")
         self._settings: tuple[str, ...] = ()
-        self._calls: dict[int, Call] = {}  # each thread's last, outside any transformation
-        self._programs: dict[tuple[str, str], deque[Program]] = defaultdict(
+        self._calls: dict[int, JitCall] = {}  # each thread's last, outside any transformation
+        self._programs: dict[tuple[str, str], deque[TracedProgram]] = defaultdict(
             lambda: deque(maxlen=_PROGRAMS_KEPT)
         )
         self._reasons: weakref.WeakKeyDictionary[Any, Reason] = weakref.WeakKeyDictionary()
@@ -112,14 +112,14 @@ class _Watcher:
         """The keys do not say which call led to which program, so those that could are paired."""
         calls, programs = defaultdict(list), defaultdict(list)
         for function, _, (jit, signature, avals, *_), _ in call_keys:
-            call = Call(function, jit, signature, tuple(avals))
+            call = JitCall(function, jit, signature, tuple(avals))
             calls[call.origin, call.avals].append(call)
         for reference, *key in program_keys:
             if (jaxpr := reference()) is not None:
                 program = program_of(jaxpr, *key)
                 programs[program.origin, program.avals].append(program)
         for alike, made in programs.items():
-            asked: list[Call | None] = [*calls[alike]] or [None]
+            asked: list[JitCall | None] = [*calls[alike]] or [None]
             pairs = zip(itertools.cycle(made), itertools.cycle(asked))
             for program, maker in itertools.islice(pairs, max(len(made), len(asked))):
                 self._earlier(program).append(dataclasses.replace(program, call=maker))
@@ -128,7 +128,7 @@ class _Watcher:
         self, _: Any, function: Any, jit: Any, signature: Any, avals: Any, *__: Any
     ) -> None:
         if self._core.trace_state_clean():
-            call = Call(weakref.ref(function), jit, signature, tuple(avals))
+            call = JitCall(weakref.ref(function), jit, signature, tuple(avals))
             self._calls[threading.get_ident()] = call
 
     def _note_program(self, lowered: Any, jaxpr: Any, *others: Any, **named: Any) -> None:
@@ -144,7 +144,7 @@ class _Watcher:
         self._earlier(program).append(program)
         self._reasons[lowered] = reason_for(program, earlier, self._settings)
 
-    def _earlier(self, program: Program) -> deque[Program]:
+    def _earlier(self, program: TracedProgram) -> deque[TracedProgram]:
         return self._programs[program.name, program.origin]
 
 

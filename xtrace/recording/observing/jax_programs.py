@@ -17,7 +17,7 @@ _JAXS_OWN = re.compile(r"jax[/\\]_src[/\\]")
 
 
 @dataclass(frozen=True)
-class Call:
+class JitCall:
     function: weakref.ref[Any]
     jit: Any  # the arguments of `jax.jit`
     signature: Any
@@ -42,7 +42,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Program:
+class TracedProgram:
     """It holds neither the function nor the jaxpr, whose constants may be large arrays."""
 
     name: str
@@ -58,13 +58,13 @@ class Program:
     context: tuple[Any, ...]  # JAX's settings
     outline: int  # a hash of its ops' kinds
     results: tuple[Any, ...]
-    call: Call | None = None  # unknown under a transformation such as `grad`
+    call: JitCall | None = None  # unknown under a transformation such as `grad`
     source: str = ""
 
 
 def program_of(
     jaxpr: Any, context: Sequence[Any], others: Sequence[Any], named: Mapping[str, Any]
-) -> Program:
+) -> TracedProgram:
     """From the arguments of `_pjit_lower`."""
     shardings, out_shardings, layouts, out_layouts, donated, mesh, name, *_, compiler = others
     # Recent versions have taken unused arguments out of the jaxpr by now.
@@ -80,7 +80,7 @@ def program_of(
             if inner := [_opened(p) for p in parts if hasattr(p, "eqns")]:
                 bodies += [str(body.debug_info.func_src_info) for body in inner]
                 del parameters[key]
-    return Program(
+    return TracedProgram(
         name=name,
         origin=" and ".join(bodies) or origin,
         is_jaxs_own=bool(_JAXS_OWN.search(" ".join(bodies) or origin)),

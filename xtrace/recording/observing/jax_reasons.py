@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from xtrace.base.wording import clipped, count, file_and_line
 from xtrace.recording.jax_models.caches import is_salt
-from xtrace.recording.observing.jax_programs import Program
+from xtrace.recording.observing.jax_programs import TracedProgram
 
 # Of several changes, the first in this order is the reason: it tends to bring the others with it.
 _ORDER = ("structure", "static-argument", "shapes", "types", "weak-type", "sharding", "context")
@@ -24,7 +24,9 @@ class Reason(NamedTuple):
     detail: str = ""
 
 
-def reason_for(new: Program, earlier: Sequence[Program], settings: Sequence[str]) -> Reason:
+def reason_for(
+    new: TracedProgram, earlier: Sequence[TracedProgram], settings: Sequence[str]
+) -> Reason:
     """`earlier` have its name and origin, the newest last. `settings` name the context's parts."""
     relatives = [old for old in reversed(earlier) if _is_relative(new, old)]
     found = [_changes(new, old, settings) for old in relatives]
@@ -48,7 +50,7 @@ def reason_for(new: Program, earlier: Sequence[Program], settings: Sequence[str]
     return Reason("unknown", "it equals an earlier call, so JAX's caches may have been cleared")
 
 
-def _is_relative(new: Program, old: Program) -> bool:
+def _is_relative(new: TracedProgram, old: TracedProgram) -> bool:
     """Whether both come from one function object, as far as can be told."""
     if new.parameters is not None:
         return True
@@ -58,23 +60,23 @@ def _is_relative(new: Program, old: Program) -> bool:
     return (new.arguments, new.outline) == (old.arguments, old.outline)
 
 
-def _is_copy(new: Program, old: Program) -> bool:
+def _is_copy(new: TracedProgram, old: TracedProgram) -> bool:
     """One `def` may also make different functions, such as a step to train and one to evaluate."""
     if not (new.call and old.call) or _is_relative(new, old):
         return False
     return old.source == new.source or _looks_alike(new, old)
 
 
-def _looks_alike(new: Program, old: Program) -> bool:
+def _looks_alike(new: TracedProgram, old: TracedProgram) -> bool:
     return (new.avals, new.outline, new.results) == (old.avals, old.outline, old.results)
 
 
-def _anew(new: Program) -> Reason:
+def _anew(new: TracedProgram) -> Reason:
     origin = re.sub(r"(?<= at ).*?(?= and |$)", lambda path: file_and_line(path[0]), new.origin)
     return Reason("jitted-anew", f"{origin} is a new function object")
 
 
-def _changes(new: Program, old: Program, settings: Sequence[str]) -> list[Reason]:
+def _changes(new: TracedProgram, old: TracedProgram, settings: Sequence[str]) -> list[Reason]:
     changes = list(_changed_settings(new, old, settings))
     if new.arguments != old.arguments:
         changes.append(_changed_structure(new, old))
@@ -98,7 +100,9 @@ def _changes(new: Program, old: Program, settings: Sequence[str]) -> list[Reason
     return sorted(changes, key=lambda change: _ORDER.index(change.kind))
 
 
-def _changed_settings(new: Program, old: Program, settings: Sequence[str]) -> Iterator[Reason]:
+def _changed_settings(
+    new: TracedProgram, old: TracedProgram, settings: Sequence[str]
+) -> Iterator[Reason]:
     for index, (now, was) in enumerate(zip(new.context, old.context, strict=False)):
         if now is was or now == was:
             continue
@@ -109,7 +113,7 @@ def _changed_settings(new: Program, old: Program, settings: Sequence[str]) -> It
             yield Reason("context", _changed_value(name, now, was))
 
 
-def _changed_structure(new: Program, old: Program) -> Reason:
+def _changed_structure(new: TracedProgram, old: TracedProgram) -> Reason:
     for these, those, verb in ((new, old, "is new"), (old, new, "is gone")):
         known = set(those.arguments)
         if name := next((name for name in these.arguments if name not in known), None):
@@ -117,7 +121,7 @@ def _changed_structure(new: Program, old: Program) -> Reason:
     return Reason("structure", "the arguments come in another order")
 
 
-def _changed_argument(new: Program, old: Program, index: int) -> Iterator[Reason]:
+def _changed_argument(new: TracedProgram, old: TracedProgram, index: int) -> Iterator[Reason]:
     name, now, was = (
         clipped(new.arguments[index], _LONGEST_NAME),
         new.avals[index],

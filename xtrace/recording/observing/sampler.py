@@ -48,7 +48,7 @@ class Stacks(NamedTuple):
     ticks: array[int]
 
 
-class _Stretch(NamedTuple):
+class _OpenSample(NamedTuple):
     start: int
     stack: _RawStack
     thread: Thread
@@ -59,7 +59,7 @@ class Sampler:
         self._codes: dict[int, CodeType] = {}  # by id, which stays theirs while they are here
         self._stacks: dict[_RawStack, int] = {}
         self._threads: dict[Thread, int] = {}
-        self._open: dict[int, _Stretch] = {}  # by the thread's ident
+        self._open: dict[int, _OpenSample] = {}  # by the thread's ident
         self._samples, self._ticks = array("q"), array("q")
         self._switching = Switching()
         self._going = threading.Lock()  # a timed wait on a lock costs less than on an event
@@ -118,10 +118,10 @@ class Sampler:
             stack = self._raw_stack(top)
             before = self._open.get(ident)
             if before is None:
-                self._open[ident] = _Stretch(since, stack, Thread(ident, native_ids.get(ident)))
+                self._open[ident] = _OpenSample(since, stack, Thread(ident, native_ids.get(ident)))
             elif before.stack != stack:
                 self._close(ident, since)
-                self._open[ident] = _Stretch(since, stack, before.thread)
+                self._open[ident] = _OpenSample(since, stack, before.thread)
 
     def _raw_stack(self, frame: FrameType | None) -> _RawStack:
         codes, stack = self._codes, []

@@ -20,7 +20,7 @@ from xtrace.recording.servers.landing import Landing
 from xtrace.recording.servers.progress import Progress
 
 if TYPE_CHECKING:
-    from xtrace.recording.servers.calls import Calls
+    from xtrace.recording.servers.calls import ServerCalls
     from xtrace.trace import Trace
 
 _REPORT_EVERY_S = 0.1
@@ -78,18 +78,18 @@ def capture(
     return load(landing.location, expect_cores=expect_cores, topology=topology)
 
 
-def _calls(landing: Landing, timeout_s: float, options: Options) -> Calls:
+def _calls(landing: Landing, timeout_s: float, options: Options) -> ServerCalls:
     try:
-        from xtrace.recording.servers.calls import Calls
+        from xtrace.recording.servers.calls import ServerCalls
     except ImportError as error:
         raise RecordingError(
             "Capturing from servers needs grpcio. Install xtrace's extra `capture`, or run "
             "`pip install grpcio`."
         ) from error
-    return Calls(landing, timeout_s, options)
+    return ServerCalls(landing, timeout_s, options)
 
 
-def _watch(calls: Calls, report: Callable[[Progress], None]) -> Progress:
+def _watch(calls: ServerCalls, report: Callable[[Progress], None]) -> Progress:
     """The calls get a thread, so that Ctrl-C arrives here and a notebook's event loop is no bar."""
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(calls.run)

@@ -23,7 +23,7 @@ _POLL_S = 0.05
 _REPLIES_AT_ONCE = 2
 
 
-class Calls:
+class ServerCalls:
     """`run` has a thread to itself. Another may watch its progress and set the two events."""
 
     def __init__(self, landing: Landing, timeout_s: float, options: Options) -> None:

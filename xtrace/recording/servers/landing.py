@@ -11,7 +11,7 @@ from xtrace.base.urls import public_url
 from xtrace.inputs.manifest import SUFFIX, Failure, Manifest, Request
 from xtrace.recording.exchange import Delivery
 from xtrace.recording.logdir import Data, Logdir
-from xtrace.recording.runs import Run
+from xtrace.recording.runs import RunFolder
 from xtrace.recording.servers import failures
 from xtrace.recording.servers.addresses import file_stem
 from xtrace.recording.servers.protocol import Reply, has_events
@@ -22,7 +22,7 @@ _XPLANE = ".xplane.pb"
 class Landing:
     def __init__(self, request: Request, logdir: Logdir, server_logdir: str | None) -> None:
         self.request = request
-        self.run = Run.new()
+        self.run = RunFolder.new()
         self.location = logdir.run_location(self.run.name)
         self.servers_write = server_logdir is not None
         # An old server writes a file whatever it is asked, so it too is told where.

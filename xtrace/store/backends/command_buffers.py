@@ -18,7 +18,7 @@ from xtrace.base.arrays import MISSING, Codes, Ints, distinct, group_rows, ints
 from xtrace.hlo import collectives
 from xtrace.store.backends.model import Kernel
 from xtrace.store.backends.ops import OpCatalog
-from xtrace.store.backends.schedule import Launch, Place, Schedule, Step
+from xtrace.store.backends.schedule import KernelSchedule, Launch, Position, Step
 
 _COPY = re.compile("memcpy", re.IGNORECASE)
 _MEMSET = re.compile("memset", re.IGNORECASE)  # clears the workspace of the next kernel
@@ -49,7 +49,7 @@ def hidden_ops(
             key = catalog.program(program_id, kernels[numbers[0]].program)
             if not (hlo := catalog.hlo_of(key)):
                 continue
-            schedule = Schedule(hlo, (kernel.name for kernel in own.values()))
+            schedule = KernelSchedule(hlo, (kernel.name for kernel in own.values()))
         rows = events_of.get(program_id, ints())
         found.update(_by_name(catalog, schedule, own))
         # A graph that was built during the capture names some of its ops itself.
@@ -58,7 +58,7 @@ def hidden_ops(
     return found
 
 
-def _by_name(catalog: OpCatalog, schedule: Schedule, kernels: dict[int, Kernel]) -> _Matches:
+def _by_name(catalog: OpCatalog, schedule: KernelSchedule, kernels: dict[int, Kernel]) -> _Matches:
     """A kernel's name is enough if all fusions that share it count for the same row."""
     answers: dict[str, str] = {}
     for number, kernel in kernels.items():
@@ -74,7 +74,7 @@ def _by_name(catalog: OpCatalog, schedule: Schedule, kernels: dict[int, Kernel])
 
 
 def _by_order(
-    schedule: Schedule, kernels: dict[int, Kernel], variant: Codes, correlation: Ints
+    schedule: KernelSchedule, kernels: dict[int, Kernel], variant: Codes, correlation: Ints
 ) -> _Matches:
     # A thunk is what the host launches in one call: an instruction, or a graph by its id.
     numbers: dict[str | int, int] = {}
@@ -104,9 +104,9 @@ def _by_order(
 
 def _placed(
     buffers: dict[int, _Buffer],
-    extents: dict[int, tuple[Place, Place] | None],
+    extents: dict[int, tuple[Position, Position] | None],
     pairs: set[tuple[int, int]],
-) -> Iterator[tuple[int, Place]]:
+) -> Iterator[tuple[int, Position]]:
     """Where each buffer starts. One that fits several layers adjoins what was launched beside it."""
     before, after = defaultdict(list), defaultdict(list)
     for earlier, later in pairs:
@@ -136,7 +136,7 @@ def _placed(
 
 class _Buffer:
     def __init__(
-        self, schedule: Schedule, kernels: dict[int, Kernel], has_start: bool, has_end: bool
+        self, schedule: KernelSchedule, kernels: dict[int, Kernel], has_start: bool, has_end: bool
     ) -> None:
         """`kernels` are those of one launch, in time order, whose ends may be cut off."""
         self._schedule, self._kernels = schedule, kernels
@@ -158,7 +158,7 @@ class _Buffer:
             for start in (schedule.find(families) if families else ())
         ]
 
-    def match(self, start: Place, outside: set[str]) -> _Matches:
+    def match(self, start: Position, outside: set[str]) -> _Matches:
         """`outside` names the instructions that ran outside any buffer."""
         fusions, between = self._schedule.stretch(start, len(self._fusions))
         yield from zip(self._fusions, fusions, strict=True)

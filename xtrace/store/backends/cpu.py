@@ -34,7 +34,7 @@ def holds_ops(plane: Plane, has_device_planes: bool) -> bool:
     return not has_device_planes and not any("GpuExecutable" in label for label in labels)
 
 
-class _Thread(NamedTuple):
+class _OpThread(NamedTuple):
     by_device: dict[int, Events]  # its ops, whose kinds are rows of `identities`
     identities: list[tuple[int, int, int]]  # each has the stats of _IDENTITY
     kinds: Ints  # of the plane, that its ops have
@@ -44,7 +44,7 @@ class _Thread(NamedTuple):
 def read(
     plane: Plane,
     catalog: OpCatalog,
-    each: Callable[[Callable[[Line], _Thread], list[Line]], Iterable[_Thread]],
+    each: Callable[[Callable[[Line], _OpThread], list[Line]], Iterable[_OpThread]],
 ) -> tuple[list[Timeline], Flags]:
     """The timelines, and which kinds are ops. `each` maps over lines, in parallel if it likes."""
     labels = plane.labels(np.arange(plane.kind_count))
@@ -84,7 +84,7 @@ def read(
     return timelines, is_op
 
 
-def _thread(plane: Plane, line: Line, keep: Flags, is_marker: Flags) -> _Thread:
+def _thread(plane: Plane, line: Line, keep: Flags, is_marker: Flags) -> _OpThread:
     """All threads' ops are held together, so only what a timeline needs is kept of them."""
     events = plane.events(line, _NUMBERS, _TEXTS, keep)
     marks = is_marker[events.kind]
@@ -105,7 +105,7 @@ def _thread(plane: Plane, line: Line, keep: Flags, is_marker: Flags) -> _Thread:
     by_device = {int(ordinal[own[0]]): ops.take(own if len(groups) > 1 else None) for own in groups}
     spans = Spans(start, np.maximum.accumulate(start + duration))
     kinds = compact(events.kind[rows], plane.kind_count)
-    return _Thread(by_device, identities, kinds, int((spans.holding(markers) < 0).sum()))
+    return _OpThread(by_device, identities, kinds, int((spans.holding(markers) < 0).sum()))
 
 
 def _timeline(

@@ -73,7 +73,7 @@ def is_host(plane: Plane) -> bool:
 def read_host(
     planes: list[Plane], op_kinds: dict[str, Flags]
 ) -> tuple[Host, list[tuple[Plane, Line]]]:
-    """Also gives the lines with allocators' events. `op_kinds` are those of CPU ops, by plane."""
+    """The host, and its lines of allocators' events. `op_kinds` are those of CPU ops, by plane."""
     host = Host()
     threads: list[_Thread] = []
     for plane in planes:

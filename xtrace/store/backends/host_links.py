@@ -64,7 +64,7 @@ class _IssuerIndex:
         self.start = _joined([(events.start, has) for events, _, has in having])
 
     def of(self, links: Ints) -> _Issuers:
-        """Those with one of these ids, earliest first."""
+        """The issuers with one of these ids, earliest first."""
         links = sorted_distinct(links)
         first = np.searchsorted(self.link, links)
         places = ranges_of(first, np.searchsorted(self.link, links, "right"))

@@ -38,7 +38,7 @@ class Step(NamedTuple):
     launch: Launch
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """A point in a computation, counted in fusions from its start."""
 
     sequence: int
@@ -51,7 +51,7 @@ class _Sequence(NamedTuple):
     between: list[list[Step]]  # before each fusion, and after the last
 
 
-class Schedule:
+class KernelSchedule:
     def __init__(self, hlo: Program, kernels: Iterable[str]) -> None:
         """`kernels` names all that the program ran. Other fusions became copies or calls."""
         self._hlo = hlo
@@ -63,7 +63,7 @@ class Schedule:
             self._family[fusion.name] = family = chr(min(number, _MOST_FAMILIES))
             self._members[family].append(fusion.name)
         self._seen = {self.family(kernel) for kernel in set(kernels)} - {""}
-        self._extent: dict[str, tuple[Place, Place]] = {}
+        self._extent: dict[str, tuple[Position, Position]] = {}
         self._sequences = [self._read(*numbered) for numbered in enumerate(hlo.sequences())]
 
     def family(self, kernel: str) -> str:
@@ -79,18 +79,18 @@ class Schedule:
         """All that may have launched this kernel."""
         return self._members.get(self.family(kernel), [])
 
-    def extent(self, op: str) -> tuple[Place, Place] | None:
+    def extent(self, op: str) -> tuple[Position, Position] | None:
         """The places before and after an instruction."""
         return self._extent.get(op)
 
-    def find(self, families: str) -> Iterator[Place]:
+    def find(self, families: str) -> Iterator[Position]:
         """Wherever fusions of these families follow each other."""
         for number, sequence in enumerate(self._sequences):
             start = -1
             while (start := sequence.families.find(families, start + 1)) >= 0:
-                yield Place(number, start)
+                yield Position(number, start)
 
-    def stretch(self, start: Place, length: int) -> tuple[list[str], list[list[Step]]]:
+    def stretch(self, start: Position, length: int) -> tuple[list[str], list[list[Step]]]:
         """So many fusions from `start`, and the steps before, between and after them."""
         sequence, end = self._sequences[start.sequence], start.fusions + length
         return sequence.fusions[start.fusions : end], sequence.between[start.fusions : end + 1]
@@ -109,7 +109,7 @@ class Schedule:
             op = work.name
             if not (launch := self._launch(instruction, work)):
                 continue
-            before = Place(number, len(fusions))
+            before = Position(number, len(fusions))
             if launch is Launch.FUSION:
                 families.append(self._family[work.name])
                 fusions.append(op)
@@ -117,7 +117,7 @@ class Schedule:
             else:
                 between[-1].append(Step(op, launch))
             if launch is not Launch.CONTROL:
-                extent = before, Place(number, len(fusions))
+                extent = before, Position(number, len(fusions))
                 self._extent[op] = self._extent[instruction.name] = extent
         return _Sequence("".join(families), fusions, between)
 

@@ -25,7 +25,7 @@ class Basis:
 
     @property
     def is_per_step(self) -> bool:
-        """Otherwise times are totals."""
+        """Whether times are means per step, and not totals."""
         return bool(self.averaged)
 
 

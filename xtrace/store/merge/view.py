@@ -73,7 +73,7 @@ class View:
 
     @property
     def core_times(self) -> Iterable[CoreTimes]:
-        """Those of a pod do not fit in memory together, so they come one core at a time."""
+        """The times of one core after another, since those of a pod do not fit in memory together."""
         if self.selection.filters_steps:
             return _rescanned_times(self)
         return map(self.times_of, self.cores)
@@ -117,7 +117,7 @@ class View:
 
     @property
     def all_op_time(self) -> float:
-        """The same of all ops together, whatever the filters on ops."""
+        """The time of all ops on the basis, whatever the filters on ops."""
         return self.times.all_per_step if self.basis.is_per_step else self.times.all_self_time
 
     @property

@@ -120,7 +120,7 @@ def reduce_capture(
 def _held_programs(
     stored: Programs, ops: OpTable, cores: list[CoreSummary]
 ) -> dict[ProgramKey, Program]:
-    """Those that ran and have HLO. If none ran, it may be for lack of memory, so all count."""
+    """The programs with HLO that ran. If none did, it may be for lack of memory, so all count."""
     launched = (key for core in cores for key in core.launches.programs)
     keys = dict.fromkeys([*ops.program.values, *launched]) or map(stored.key, stored.names)
     return {key: program for key in keys if (program := stored.get(key.hlo_id))}

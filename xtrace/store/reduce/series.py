@@ -191,7 +191,7 @@ class SeriesFinder:
         return [rows[own] for own in group_rows(self._functions.identity[rows])]
 
     def _heaviest_first(self, groups: list[Ints]) -> list[Ints]:
-        """Those that recur come first, so that a variant that ran once finds its series."""
+        """Groups that recur come first, so that a variant that ran once finds its series."""
         return sorted(groups, key=lambda rows: (len(rows) < 2, -int(self._time[rows].sum())))
 
     def _program_name(self, launches: Ints) -> str:

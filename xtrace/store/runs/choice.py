@@ -26,7 +26,7 @@ _MOST_BYTES_TO_COUNT = 4 << 20
 
 
 @dataclass
-class Run:
+class ChosenRun:
     name: str
     captures: list[CaptureSummary]
     problems: list[UnreadableError] = field(default_factory=list)
@@ -39,7 +39,7 @@ def list_runs(survey: Survey, reduce: Reducer) -> list[str]:
     return [name for group in reversed(survey.groups) for name in _names_in(group, reduce)]
 
 
-def read_run(survey: Survey, wanted: str | None, reduce: Reducer) -> Run:
+def read_run(survey: Survey, wanted: str | None, reduce: Reducer) -> ChosenRun:
     """The wanted run, or the newest. Only the captures of its group are read."""
     if wanted is None:
         group = survey.groups[-1]
@@ -79,16 +79,16 @@ def _names_in(group: Group, reduce: Reducer) -> list[str]:
     return [group.name or group.folders[0].first.name]
 
 
-def _divide(group: Group, outcomes: list[Outcome]) -> tuple[list[Run], list[str]]:
+def _divide(group: Group, outcomes: list[Outcome]) -> tuple[list[ChosenRun], list[str]]:
     """Its runs, oldest first, and the names of the copies among its captures."""
     summaries = [outcome.summary for outcome in outcomes if outcome.summary]
     if summaries and all(summary.format == PROGRAM_FORMAT for summary in summaries):
         programs, copies = distinct_programs(summaries)
-        return [Run(group.name, programs)], copies
+        return [ChosenRun(group.name, programs)], copies
     captures, copies = without_copies(summaries)
     parts = split_runs(captures)
     if len(parts) == 1:
-        return [Run(group.name, parts[0])], copies
+        return [ChosenRun(group.name, parts[0])], copies
     folder_of = {
         blob.name: folder
         for folder in group.folders
@@ -101,12 +101,12 @@ def _divide(group: Group, outcomes: list[Outcome]) -> tuple[list[Run], list[str]
         is_folder = len(part) == len(folder.captures) and all(
             folder_of[capture.blob.name] is folder for capture in part
         )
-        runs.append(Run(folder.name if is_folder else part[0].blob.name, part))
+        runs.append(ChosenRun(folder.name if is_folder else part[0].blob.name, part))
     return runs, copies
 
 
 def _group_called(survey: Survey, wanted: str) -> tuple[Group, str]:
-    """Also returns what `wanted` stands for, if it is a link."""
+    """The group of that name, and what `wanted` stands for if it is a link."""
     newest_first = survey.groups[::-1]
     if group := next((group for group in newest_first if group.name == wanted), None):
         return group, wanted
@@ -149,13 +149,13 @@ def _by_file(group: Group, wanted: str) -> Group | None:
     return replace(group, folders=folders) if folders else None
 
 
-def _run_called(runs: list[Run], wanted: str) -> Run:
+def _run_called(runs: list[ChosenRun], wanted: str) -> ChosenRun:
     named = [run for run in runs if run.name == wanted]
     within = [run for run in runs if any(places.is_within(c.blob, wanted) for c in run.captures)]
     return (named or within or runs)[-1]
 
 
-def _newest_note(survey: Survey, runs: list[Run]) -> list[Note]:
+def _newest_note(survey: Survey, runs: list[ChosenRun]) -> list[Note]:
     others = [run.name for run in reversed(runs[:-1])]
     groups = survey.groups[-2::-1]
     shared = [group for group in groups if len(group.captures) > 1 and not group.is_dump]
