@@ -1,10 +1,12 @@
-"""What programs may rely on. Removing or changing a line of `public_surface.txt` breaks a release.
+"""What programs may rely on: what the manual shows, and no more.
 
+Removing or changing a line of `public_surface.txt` breaks a release.
 After adding to the surface, record it with `python tests/api/test_public_surface.py`.
 """
 
 import inspect
 import json
+import re
 from pathlib import Path
 
 import click
@@ -17,19 +19,26 @@ from xtrace.diagnosis.checks.finding import SEVERITIES
 from xtrace_cli.main import main
 
 PINNED = Path(__file__).with_name("public_surface.txt")
-SAMPLE = Path(__file__).parents[2] / "sample_traces/torch-manual"
+ROOT = Path(__file__).parents[2]
+SAMPLE = ROOT / "sample_traces/torch-manual"
+FOR_DEVELOPERS = ("architecture.md", "development.md")
+PAGES = [p for p in (ROOT / "README.md", *ROOT.glob("docs/*.md")) if p.name not in FOR_DEVELOPERS]
+CODE = re.findall(r"```.*?```|`[^`]+`", "".join(p.read_text("utf-8") for p in PAGES), re.DOTALL)
+SHOWN = set(re.findall(r"\w+", " ".join(CODE))) | {"self", "Dashboard"}  # which `show` returns
 
 
 def describe(name, value):
     yield name
     if inspect.isfunction(value):
         for position, parameter in enumerate(inspect.signature(value).parameters.values()):
+            if parameter.name not in SHOWN:
+                continue
             place = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else position
             default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
             yield f"{name}({place}: {parameter.name}{default})"
     elif inspect.isclass(value) or inspect.ismodule(value):
         for member in getattr(value, "__all__", None) or vars(value):
-            if not member.startswith("_"):
+            if not member.startswith("_") and (member in SHOWN or member in xtrace.TABLES):
                 yield from describe(f"{name}.{member}", getattr(value, member))
 
 
@@ -56,6 +65,18 @@ def test_nothing_public_is_removed_and_all_of_it_is_pinned():
     pinned, current = set(PINNED.read_text().splitlines()), set(surface())
     assert sorted(pinned - current) == [], "programs written against a release rely on these"
     assert sorted(current - pinned) == [], "pin these, as this file's docstring says"
+
+
+def test_results_have_what_the_manual_shows():
+    trace = xtrace.load(SAMPLE)
+    shown = [
+        (trace.summary(), "record"),
+        (trace.rows("ops"), "records to_pandas"),
+        (xtrace.check(trace), "record findings fails"),
+        (xtrace.compare(trace, trace), "record step programs flops memory advice gate"),
+    ]
+    for result, names in shown:
+        assert set(names.split()) <= SHOWN & set(dir(result))
 
 
 if __name__ == "__main__":
