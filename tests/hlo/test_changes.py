@@ -13,7 +13,6 @@ import pytest
 import xtrace
 from builders import job
 from xspace_builder import Space
-from xtrace.hlo import differences
 from xtrace.hlo.differences import programs as comparing
 from xtrace.reports import comparison_programs
 from xtrace.store.merge.programs import programs_of
@@ -193,7 +192,7 @@ def test_equal_programs_are_not_walked(samples, monkeypatch):
 
 def test_a_tpus_fused_collectives_count_once(samples):
     trace = xtrace.load(samples / "built-tpu-compiled")
-    added = differences.between([], list(programs_of(view_of(trace).merged).values())).changes
+    added = comparing.between([], list(programs_of(view_of(trace).merged).values())).changes
     gathers = sum(change.ops for change in added if change.opcode == "all-gather")
     listed = trace.collectives()
     assert gathers == (listed.kind == "all-gather").sum() > 0

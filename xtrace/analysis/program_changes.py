@@ -11,10 +11,18 @@ from xtrace.base.arrays import PS_PER_US
 from xtrace.base.rows import Rows
 from xtrace.base.tables import CHANGES
 from xtrace.base.wording import count, some
-from xtrace.hlo import differences
-from xtrace.hlo.differences import Change
 from xtrace.hlo.differences.arguments import argument_changes, arguments_of
-from xtrace.hlo.differences.change import ADDED, ARGUMENT, DTYPE, PROGRAM, REMOVED, REPEATS, SHAPE
+from xtrace.hlo.differences.change import (
+    ADDED,
+    ARGUMENT,
+    DTYPE,
+    PROGRAM,
+    REMOVED,
+    REPEATS,
+    SHAPE,
+    Change,
+)
+from xtrace.hlo.differences.programs import between
 from xtrace.hlo.differences.variants import family
 from xtrace.hlo.identity import NO_PROGRAM, ProgramKey
 from xtrace.store.merge.view import View
@@ -95,7 +103,7 @@ class RunChanges:
             self.skipped[0].extend(old)
             self.skipped[1].extend(new)
             return False
-        difference = differences.between(
+        difference = between(
             [self.old.hlo[key] for key in old],
             [self.new.hlo[key] for key in new],
             (self.old.view.merged.names, self.new.view.merged.names),

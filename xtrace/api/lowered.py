@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,6 +30,8 @@ class Compilation(NamedTuple):
 
 
 def compile_lowered(lowered: Lowered) -> Compilation:
+    import tempfile
+
     import jax
 
     capacity, failure = None, None

@@ -7,6 +7,7 @@ numbers and counts, and the high ones of times.
 from __future__ import annotations
 
 import zlib
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ from xtrace.base.arrays import Array
 Planes: TypeAlias = dict[bytes, bytes]
 
 _SHORTEST_COLUMN = 256
+_LONGEST_KEPT, _MOST_KEPT = 2048, 1024  # values in a column, and columns: 16 MiB at most
 _SAMPLE_BYTES = 8192
 _LEAST_SAVING = 0.1
 
@@ -35,6 +37,9 @@ class PackedColumn:
         self._planes = tuple(_deflated(p.tobytes(), known) if p.any() else b"" for p in planes)
 
     def unpacked(self) -> Array:
+        return _recently_unpacked(self) if self._size <= _LONGEST_KEPT else self.unpacked_anew()
+
+    def unpacked_anew(self) -> Array:
         values = np.zeros(self._size, self._dtype)
         for place, plane in enumerate(self._planes):
             if plane:
@@ -44,6 +49,10 @@ class PackedColumn:
             np.cumsum(values, out=values)
         values.flags.writeable = False  # a change to this copy would be lost
         return values
+
+
+# Reports read the short columns, such as those of steps, many times over.
+_recently_unpacked = lru_cache(_MOST_KEPT)(PackedColumn.unpacked_anew)
 
 
 def _bytes_of(values: Array) -> Array:
@@ -78,7 +87,7 @@ def _each(change: Any, value: Any) -> Any:
 
 
 class Packable:
-    """For a dataclass of columns. Once packed, each read of a column unpacks a new copy of it."""
+    """For a dataclass of columns. Once packed, a read of a column unpacks a copy of it."""
 
     def pack(self, known: Planes) -> None:
         attributes = vars(self)

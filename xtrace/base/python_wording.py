@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from xtrace.base.patterns import lazy_pattern
+
 _ARGUMENTS = {
     "--all": "fold=False",
     "--core": "select(core=)",
@@ -25,7 +27,7 @@ _ARGUMENTS = {
 }
 _VALUE = r"(?P<number>\d+)|(?P<choice>auto|scopes|stack)|NAME|N"
 # A whole command in backticks is for a shell, wherever it is quoted.
-_OPTION = re.compile(
+_OPTION = lazy_pattern(
     rf"`xtrace [^`]*`|(?<![^\s(`])(?P<option>{'|'.join(_ARGUMENTS)})(?![\w=/-])(?: (?:{_VALUE})\b)?"
 )
 

@@ -5,14 +5,18 @@ from __future__ import annotations
 import re
 from urllib.parse import unquote
 
+from xtrace.base.patterns import lazy_pattern
+
 # `pathlib` leaves one slash of the two. A single letter would be a Windows drive.
 _SCHEME = r"(?<![a-z0-9])[a-z][a-z0-9+]{1,30}:/{1,2}(?!/)"
 _USUAL_LOGIN = r"[^/?#]*(?=@[\w.:%\[\]-]*(?:[/?]|$))"
 # After `user:` comes a password unless it is a port. People paste it as it is, slashes included.
 _UNESCAPED_LOGIN = r"[^/?#:@\[]*:(?!:|\d*(?:[/?#]|$)).*|[^/?#]*"
-_LOGIN = re.compile(rf"({_SCHEME})({_USUAL_LOGIN}|{_UNESCAPED_LOGIN})@", re.IGNORECASE | re.DOTALL)
-_QUERY = re.compile(rf"({_SCHEME}[^?]*)\?.*", re.IGNORECASE | re.DOTALL)
-_IN_TEXT = re.compile(rf"{_SCHEME}\S*[^\s'\"<>)\].,:;]", re.IGNORECASE)
+_LOGIN = lazy_pattern(
+    rf"({_SCHEME})({_USUAL_LOGIN}|{_UNESCAPED_LOGIN})@", re.IGNORECASE | re.DOTALL
+)
+_QUERY = lazy_pattern(rf"({_SCHEME}[^?]*)\?.*", re.IGNORECASE | re.DOTALL)
+_IN_TEXT = lazy_pattern(rf"{_SCHEME}\S*[^\s'\"<>)\].,:;]", re.IGNORECASE)
 _AZURE = ("abfs", "wasb")  # their `container@account` is no login
 _SHORTEST_SECRET = 4  # a shorter one would be found inside ordinary words
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from xtrace.base.patterns import lazy_pattern
 from xtrace.hlo import groups
 from xtrace.hlo.groups import Groups
 from xtrace.hlo.instruction import Instruction
@@ -16,8 +16,8 @@ _KINDS = (
     "all-reduce|all-gather|reduce-scatter|all-to-all|ragged-all-to-all|collective-permute"
     "|collective-broadcast|collective-reduce"
 )
-_OPCODE = re.compile(rf"(?:host )?({_KINDS}|send|recv)(-start|-update|-done)?$")
-_HOST_FEED = re.compile(r"(infeed|outfeed)(-start|-done)?$")
+_OPCODE = lazy_pattern(rf"(?:host )?({_KINDS}|send|recv)(-start|-update|-done)?$")
+_HOST_FEED = lazy_pattern(r"(infeed|outfeed)(-start|-done)?$")
 ASYNC_ENDINGS = ("-start", "-update", "-done")
 _CATEGORIES = {
     "all-reduce fusion": "all-reduce",
@@ -26,8 +26,8 @@ _CATEGORIES = {
 }
 # Two kinds of name are trusted, since the TPU compiler gives them where the opcode says nothing:
 # to the ends of a fused collective, and to the call that hands a collective to a SparseCore.
-_FUSED_END = re.compile(r"async-collective-(start|done)\b")
-_OFFLOADED = re.compile(rf"({_KINDS}|psum-scatter|psum|pmax|pmin|ppermute)\b")
+_FUSED_END = lazy_pattern(r"async-collective-(start|done)\b")
+_OFFLOADED = lazy_pattern(rf"({_KINDS}|psum-scatter|psum|pmax|pmin|ppermute)\b")
 _JAX_KINDS = {
     **dict.fromkeys(("psum", "pmax", "pmin"), "all-reduce"),
     "psum-scatter": "reduce-scatter",
@@ -42,7 +42,7 @@ _BETWEEN_SLICES = {
     "BROADCAST": "collective-broadcast",
     "ONE_TO_ONE": "collective-permute",
 }
-_LIBRARY_KERNEL = re.compile(r"\b[nr]ccl\w*?Kernel_?(AllReduce|AllGather|ReduceScatter)?")
+_LIBRARY_KERNEL = lazy_pattern(r"\b[nr]ccl\w*?Kernel_?(AllReduce|AllGather|ReduceScatter)?")
 _LIBRARY_KINDS = {
     "AllReduce": "all-reduce",
     "AllGather": "all-gather",

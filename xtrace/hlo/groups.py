@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -11,18 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xtrace.base import limits
+from xtrace.base.patterns import lazy_pattern
 from xtrace.hlo.shapes import Numbers, numbers
 
-_LISTED = re.compile(r"(replica_groups|source_target_pairs)=\"?\{([\d,{} ]*)\}")
+_LISTED = lazy_pattern(r"(replica_groups|source_target_pairs)=\"?\{([\d,{} ]*)\}")
 _TRANSFORM = r"\[([\d,]{1,200})\](?:T\(([\d,]{1,200})\))?"
-_IOTA = re.compile(r"replica_groups=\[(\d{1,9}),(\d{1,9})\]<=" + _TRANSFORM)
-_MESH = re.compile(
+_IOTA = lazy_pattern(r"replica_groups=\[(\d{1,9}),(\d{1,9})\]<=" + _TRANSFORM)
+_MESH = lazy_pattern(
     r"replica_groups=mesh\[([^\]]{0,2000})\]([^{_]*(?:_ids[^{_]*)?)\{([^}]{0,2000})\}"
 )
-_MESH_ORDER = re.compile(_TRANSFORM)
-_MESH_AXIS = re.compile(r"'([^']*)'=(\d{1,9})")
-_USED_AXIS = re.compile(r"'([^']*)'(?::\((\d{1,9})\)(\d{1,9}))?")
-_SLICES_BY_DEVICES = re.compile(r"\{([\d,:]+)\}x\{([\d,:]+)\}")
+_MESH_ORDER = lazy_pattern(_TRANSFORM)
+_MESH_AXIS = lazy_pattern(r"'([^']*)'=(\d{1,9})")
+_USED_AXIS = lazy_pattern(r"'([^']*)'(?::\((\d{1,9})\)(\d{1,9}))?")
+_SLICES_BY_DEVICES = lazy_pattern(r"\{([\d,:]+)\}x\{([\d,:]+)\}")
 _MOST_AXES = 64
 
 

@@ -5,8 +5,9 @@ Being installed says nothing, since a model may come from a package such as `tra
 
 from __future__ import annotations
 
-import re
 from functools import lru_cache
+
+from xtrace.base.patterns import lazy_pattern
 
 _PACKAGES = (
     "jax|jaxlib|flax|optax|equinox|haiku|chex|orbax|keras|tensorflow|transformer_engine|qwix|aqt"
@@ -16,7 +17,7 @@ _PACKAGES = (
     "|lightning|pytorch_lightning|lightning_fabric|accelerate|ray|tqdm"
     "|IPython|ipykernel|tornado|traitlets|transformers/utils"
 )
-_LIBRARY = re.compile(
+_LIBRARY = lazy_pattern(
     # JAX can be told to cut the start off its paths, which leaves the package's name first.
     rf"(^|(site|dist)-packages/|third_party/py/)({_PACKAGES})/"
     # A checkout may lie anywhere, and the user's own folder may be called `jax`.
@@ -28,11 +29,11 @@ _LIBRARY = re.compile(
     r"|^<(frozen|embedded) "
 )
 # These run a whole job from one call of the user's, such as `fit()`.
-_DRIVER = re.compile(
+_DRIVER = lazy_pattern(
     r"(^|/)(keras/src/backend/\w+/trainer|numpyro/infer/(mcmc|svi)|transformers/trainer"
     r"|(lightning/pytorch|pytorch_lightning)/trainer/trainer)\.py$"
 )
-_LAYER = re.compile(
+_LAYER = lazy_pattern(
     r"(flax/(nnx/nn|linen)|equinox/nn|torch/nn/modules|haiku/_src|keras/src/layers/\w+)/"
     r"(?!_?(module|transforms?|container|combinators|sequential|stateful|base|spmd)\.py)\w+\.py$"
 )

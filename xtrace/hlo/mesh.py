@@ -8,15 +8,16 @@ import re
 import numpy as np
 
 from xtrace.base.memo import remembered
+from xtrace.base.patterns import lazy_pattern
 from xtrace.hlo.groups import Groups
 from xtrace.hlo.instruction import Instruction
 from xtrace.hlo.program import Program
 
-_MADE_UP = re.compile(r"axis_\d+")  # by the partitioner, anew for each collective
-_IN_NAME = re.compile(r"/\w+\[(?:[^\]/]{0,200} )?(?:axes|axis_name)=(\([^)]{0,200}\)|\w+)")
+_MADE_UP = lazy_pattern(r"axis_\d+")  # by the partitioner, anew for each collective
+_IN_NAME = lazy_pattern(r"/\w+\[(?:[^\]/]{0,200} )?(?:axes|axis_name)=(\([^)]{0,200}\)|\w+)")
 # Shardy keeps the mesh in an attribute, and older JAX in the names of sharding constraints.
 _STATED = (re.compile(rb"sdy\.mesh<\[([^\]]{1,999})\]"), re.compile(rb"=Mesh\(('[^)]{1,999})\)"))
-_AXIS = re.compile(r"""["'](\w+)["'](?:=|: )(\d{1,6})""")
+_AXIS = lazy_pattern(r"""["'](\w+)["'](?:=|: )(\d{1,6})""")
 _MOST_AXES = 32
 
 

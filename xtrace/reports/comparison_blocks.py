@@ -8,9 +8,17 @@ from typing import Any, NamedTuple
 from xtrace.analysis.program_changes import Found
 from xtrace.base.layers import any_layer, layers_label
 from xtrace.base.wording import count, natural_key, root_of, some
-from xtrace.hlo.differences import Change
 from xtrace.hlo.differences.arguments import DONATED
-from xtrace.hlo.differences.change import ADDED, ARGUMENT, MOVED, PROGRAM, REMOVED, REPEATS, SETTING
+from xtrace.hlo.differences.change import (
+    ADDED,
+    ARGUMENT,
+    MOVED,
+    PROGRAM,
+    REMOVED,
+    REPEATS,
+    SETTING,
+    Change,
+)
 from xtrace.reports.comparison_lines import Line, Themes, lines_of
 
 _MOST_LINES = 3

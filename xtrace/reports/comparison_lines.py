@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from xtrace.base.byte_sizes import size_text
 from xtrace.base.wording import clipped, count
-from xtrace.hlo.differences import Change
 from xtrace.hlo.differences.change import (
     ADDED,
     COLLECTIVE,
@@ -20,6 +19,7 @@ from xtrace.hlo.differences.change import (
     REPEATS,
     SETTING,
     SHAPE,
+    Change,
 )
 from xtrace.hlo.differences.programs import total
 from xtrace.hlo.kinds import ELEMENTWISE

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -96,7 +95,7 @@ def _groups(siblings: Iterable[Node], least: int) -> Iterator[list[Node]]:
     for alike in by_layer.values():
         alone = len(alike)
         if len(alike) >= least:
-            typical = median(node.share for node in alike)
+            typical = float(np.median([node.share for node in alike]))
             alike.sort(key=lambda node: -abs(node.share - typical))
             distances = (abs(node.share - typical) for node in alike[:_MOST_OUTLIERS])
             alone = sum(distance > _OUTLIER_DISTANCE * typical for distance in distances)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from xtrace.base.byte_sizes import parse_size, size_text
+from xtrace.base.patterns import lazy_pattern
 from xtrace.base.wording import clipped
 from xtrace.diagnosis.checks.finding import Finding
 from xtrace.hlo import scopes
@@ -59,16 +60,16 @@ _TOTALS = [
         ),
     )
 ]
-_MEMORY = re.compile(r"(?:inmemoryspace|memoryon|space=)([hvsc](?:bm|mem))", re.IGNORECASE)
-_ENTRY = re.compile(rf"(?:(?<![a-z])|(?<=Buffer))Size:({_SIZE})|Largestprogramallocationsin")
-_NAME = re.compile(r'op_name="([^"]{0,2000})"')
-_TYPE = re.compile(r'op_type="([^"]{0,200})"')
-_SOURCE = re.compile(r'source_file="([^"]{0,500})"source_line=(\d{1,9})')
-_SHAPE = re.compile(
+_MEMORY = lazy_pattern(r"(?:inmemoryspace|memoryon|space=)([hvsc](?:bm|mem))", re.IGNORECASE)
+_ENTRY = lazy_pattern(rf"(?:(?<![a-z])|(?<=Buffer))Size:({_SIZE})|Largestprogramallocationsin")
+_NAME = lazy_pattern(r'op_name="([^"]{0,2000})"')
+_TYPE = lazy_pattern(r'op_type="([^"]{0,200})"')
+_SOURCE = lazy_pattern(r'source_file="([^"]{0,500})"source_line=(\d{1,9})')
+_SHAPE = lazy_pattern(
     r"(?:[Ss]hape:|onstackfor%?[\w.-]{1,200}=\(?)([a-z][a-z0-9]{0,15}\[[\d,]{0,200}\])"
 )
-_UNPADDED = re.compile(rf"Unpaddedsize:({_SIZE})")
-_SEPARATOR = re.compile(r"={10,}")
+_UNPADDED = lazy_pattern(rf"Unpaddedsize:({_SIZE})")
+_SEPARATOR = lazy_pattern(r"={10,}")
 
 
 def refused_program(view: View) -> Iterator[Finding]:

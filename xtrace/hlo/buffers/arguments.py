@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from xtrace.base import limits
+from xtrace.base.patterns import lazy_pattern
 from xtrace.hlo.buffers.flow import Flow, Value
 from xtrace.hlo.buffers.kinds import ARGUMENT, INPUT, OPTIMIZER_STATE, PARAMETER
 from xtrace.hlo.cost.opcodes import ELEMENTWISE, TRANSCENDENTAL
@@ -19,15 +19,17 @@ from xtrace.hlo.program import Program
 from xtrace.hlo.scopes.model import BACKWARD, FORWARD, OTHER, RECOMPUTE, UNSCOPED
 from xtrace.hlo.shapes import Numbers
 
-_KEY = re.compile(r"\w+")
-_OPTIMIZER = re.compile(r"(inner_)?opt(im|imi[sz]er)?(_?states?)?")
+_KEY = lazy_pattern(r"\w+")
+_OPTIMIZER = lazy_pattern(r"(inner_)?opt(im|imi[sz]er)?(_?states?)?")
 # A model can have parts with these names too.
-_MOMENT = re.compile(r"mu|nu|m|v|trace|momentum|velocity|ema|acc_grads|v_row|v_col|sum_of_squares")
-_WEIGHT = re.compile(
+_MOMENT = lazy_pattern(
+    r"mu|nu|m|v|trace|momentum|velocity|ema|acc_grads|v_row|v_col|sum_of_squares"
+)
+_WEIGHT = lazy_pattern(
     r"(\w+_)?(params?|parameters|weights?|kernel|bias|embedding)|model|theta|p|ws?"
 )
-_CACHE = re.compile(r"(\w+_)?(kv|caches?)")
-_DATA = re.compile(
+_CACHE = lazy_pattern(r"(\w+_)?(kv|caches?)")
+_DATA = lazy_pattern(
     r"batch|data|[xy]s?|(inputs?|images?|labels?|targets?|tok(en)?s?)(_\w+)?|(\w+_)?(ids|mask)|rngs?"
 )
 _FLOATS = ("f", "bf", "c")

@@ -2,8 +2,3 @@
 
 Nothing here needs events.
 """
-
-from xtrace.hlo.differences.change import Change
-from xtrace.hlo.differences.programs import Difference, between
-
-__all__ = ["Change", "Difference", "between"]

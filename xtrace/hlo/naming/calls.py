@@ -7,19 +7,20 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from xtrace.base.patterns import lazy_pattern
 from xtrace.hlo.frames import Frame, Stack, below_driver
 from xtrace.hlo.libraries import is_layer, is_library
 
 OPTIMIZER, LOSS = "optimizer", "loss"
 _CALL_METHODS = {"__call__", "forward", "call"}
-_PLUMBING = re.compile(
+_PLUMBING = lazy_pattern(
     r"<.*|_*(f|g|fn|fun|func|inner|main|(\w+_)?(wrapper|wrapped(_\w+)?|decorat(or|ed))"
     r"|(\w+_)?body(_fn|_fun)?|(scan|cond|loop|remat)_(fn|fun|step))$"
 )
-_LOSS_FILE = re.compile(
+_LOSS_FILE = lazy_pattern(
     r"optax/(losses/|_src/loss\.py)|torch/nn/modules/loss\.py|keras/src/losses/"
 )
-_OPTIMIZER_FILE = re.compile(
+_OPTIMIZER_FILE = lazy_pattern(
     r"optax/(?!tree|_src/(linear_algebra|utils|numerics))|torch/optim/|equinox/_update\.py"
     r"|flax/(nnx/training/optimizer|training/train_state)\.py|keras/src/optimizers/|numpyro/optim"
 )
@@ -30,7 +31,7 @@ _MACHINERY = {
     "metrics": re.compile(r"keras/src/metrics/|flax/nnx/training/metrics"),
 }
 # Files and folders whose names say nothing about a part of the model.
-_ANY_FILE = re.compile(
+_ANY_FILE = lazy_pattern(
     r"|(\w+_)?(utils?|helpers?)|common|base|core|init|lib|src|custom_op|ops|layers|modules?|nn"
     r"|models?|(\w+_)?(main|run|train|trainer)(_\w+)?|[^a-zA-Z].*"
 )

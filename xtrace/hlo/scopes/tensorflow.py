@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import re
-
+from xtrace.base.patterns import lazy_pattern
 from xtrace.hlo.scopes.model import BACKWARD, OTHER, Scope, split
 
-_OP_TYPE = re.compile(r"_*[A-Z]\w*$")
-_GRADIENT = re.compile(r"(gradient_tape|gradients)(_\d+)?$")
-_PLUMBING = re.compile(
+_OP_TYPE = lazy_pattern(r"_*[A-Z]\w*$")
+_GRADIENT = lazy_pattern(r"(gradient_tape|gradients)(_\d+)?$")
+_PLUMBING = lazy_pattern(
     r"((replica|while|cond)(_\d+)?|(Stateful)?PartitionedCall(_\d+)?|_\d+|ConstantFolding)$"
 )
 # The gradient of these nodes is named below the node, which is no module.
-_FORWARD_NODE = re.compile(
+_FORWARD_NODE = lazy_pattern(
     r"(Conv[23]D|depthwise|BiasAdd|(Batch)?MatMul(V\d)?|(Max|Avg)Pool(3D)?|FusedBatchNorm(V\d)?"
     r"|Einsum|Cast|Relu|Softmax|add|mul|sub|truediv|pow|strided_slice|transpose)(_\d+)?$"
 )

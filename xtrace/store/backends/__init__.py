@@ -16,7 +16,7 @@ from xtrace.base.wording import count, some
 from xtrace.hlo.identity import RunLabels
 from xtrace.hlo.naming.named import AUTO, SCOPES, STACK
 from xtrace.inputs.readers.messages import BrokenBytes
-from xtrace.inputs.readers.model import DERIVED_MARK, Capture, Line, Plane
+from xtrace.inputs.readers.model import DERIVED_MARK, PROGRAM_FORMAT, Capture, Line, Plane
 from xtrace.store.backends import cpu, generic, gpu, host, tpu
 from xtrace.store.backends.allocators import Pool, read_pools
 from xtrace.store.backends.host import Host
@@ -42,8 +42,14 @@ class CaptureScan:
     """One pass over a capture. The host is read at once; a device plane only while it is used."""
 
     def __init__(
-        self, capture: Capture, threads: int, names: str = AUTO, labels: RunLabels | None = None
+        self,
+        capture: Capture,
+        threads: int,
+        names: str = AUTO,
+        labels: RunLabels | None = None,
+        with_host: bool = True,
     ) -> None:
+        """Without `with_host`, the host is read only if the ops are among its events."""
         self.capture = capture
         self.catalog = OpCatalog(capture, names, labels or RunLabels())
         self.notes: list[Note] = []
@@ -55,8 +61,14 @@ class CaptureScan:
             for plane in capture.planes
             if (backend := next((b for b in _BACKENDS if b.claims(plane)), None))
         ]
-        with thread_pool(threads) as pool:
-            self._on_cpu = self._read_host(pool)
+        self._on_cpu: list[Timeline] = []
+        if capture.format != PROGRAM_FORMAT and (with_host or not self._devices_ran):
+            with thread_pool(threads) as pool:
+                self._on_cpu = self._read_host(pool)
+
+    @property
+    def _devices_ran(self) -> bool:
+        return any(line.has_events for plane, _ in self._devices for line in plane.lines)
 
     def run(
         self, use: Callable[[Timeline], Result], only: Container[str] | None = None
@@ -97,14 +109,13 @@ class CaptureScan:
 
     def _read_host(self, pool: ThreadPoolExecutor) -> list[Timeline]:
         planes = list(filter(host.is_host, self.capture.planes))
-        devices_ran = any(line.has_events for plane, _ in self._devices for line in plane.lines)
         timelines: list[Timeline] = []
         op_kinds: dict[str, Flags] = {}
         try:
             for plane in planes:
                 if not cpu.holds_ops(plane, bool(self._devices)):
                     continue
-                if devices_ran:
+                if self._devices_ran:
                     self.notes.append(
                         Note(
                             "left-out",

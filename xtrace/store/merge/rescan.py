@@ -164,7 +164,7 @@ def _host(source: _Source) -> Callable[[], Host]:
 
 
 def _read_host(source: _Source) -> Host:
-    return _open(source).host
+    return _open(source, with_host=True).host
 
 
 def _scan(source: _Source, jobs: Mapping[Device, _Job]) -> dict[Device, Any]:
@@ -175,19 +175,19 @@ def _scan(source: _Source, jobs: Mapping[Device, _Job]) -> dict[Device, Any]:
             return {}
         return {timeline.device: job.use(timeline)}
 
-    found = _open(source).run(visit, {device.label for device in jobs})
+    found = _open(source, with_host=False).run(visit, {device.label for device in jobs})
     results = {device: result for part in found for device, result in part.items()}
     if len(results) < len(jobs):
         raise changed(source.blob)
     return results
 
 
-def _open(source: _Source) -> CaptureScan:
+def _open(source: _Source, with_host: bool) -> CaptureScan:
     try:
         capture, content = source.opened or readers.read(source.blob)
         if content.digest() != source.digest:
             raise changed(source.blob)
-        return CaptureScan(capture, source.threads, source.names, source.labels)
+        return CaptureScan(capture, source.threads, source.names, source.labels, with_host)
     except (UnreadableError, BrokenBytes) as error:
         raise changed(source.blob) from error
 

@@ -82,8 +82,8 @@ def reduce_capture(
     listed = listed_ops(scan.catalog, scan.notes) if capture.format == PROGRAM_FORMAT else []
     reduced = scan.run(use)
     cores = [core for core, _ in reduced]
-    ops, op_rows = op_table.collect([own_ops for _, own_ops in reduced])
-    ops = OpTable.of(listed) if listed else ops
+    ran = [own_ops for _, own_ops in reduced]
+    ops, op_rows = (OpTable.of(listed), []) if listed else op_table.collect(ran)
     for core, rows in zip(cores, op_rows, strict=True):
         core.op_rows = rows
     scan.notes.extend(_unused_markers(scan.host, cores))
