@@ -47,7 +47,7 @@ def changes(old: Trace, new: Trace) -> pd.DataFrame:
 
 
 def program_changes(old: Trace | Baseline, new: Trace | Baseline) -> ProgramChanges:
-    """The same as a report, which needs no pandas. Unlike a whole diff, it needs no times."""
+    """What differs between the compiled programs, as a report, which needs no pandas."""
     was, now = as_side(old), as_side(new)
     if not (isinstance(was, TraceSide) and isinstance(now, TraceSide)):
         name = (now if isinstance(was, TraceSide) else was).name

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xtrace.hlo import attributes, groups, printing, shapes
 from xtrace.hlo.attributes import Alias, Convolution, Dot, Sharding, WindowDimension
 from xtrace.hlo.frames import Frame, Stack
 from xtrace.hlo.groups import Groups
-from xtrace.hlo.instruction import WRAPPER_OPCODES, Instruction, Label, Origin
+from xtrace.hlo.instruction import WRAPPER_OPCODES, Computation, Instruction, Label, Origin
 from xtrace.hlo.shapes import Numbers, Shape
 from xtrace.inputs.readers.messages import BrokenBytes, decode, text
-
-if TYPE_CHECKING:
-    from xtrace.hlo.program import Computation
 
 
 @lru_cache(maxsize=1 << 12)

@@ -6,16 +6,13 @@ Each fact is read when it is asked for. What the source does not tell is empty o
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 from xtrace.hlo.attributes import Alias, Convolution, Dot, Sharding, WindowDimension
-from xtrace.hlo.frames import Stack
+from xtrace.hlo.frames import Frames, Stack
 from xtrace.hlo.groups import Groups
 from xtrace.hlo.shapes import Numbers, Shape
-
-if TYPE_CHECKING:
-    from xtrace.hlo.program import Computation
 
 CONTROL_FLOW_OPCODES = frozenset({"while", "call", "conditional"})
 # Ops whose called computation is their own work, unlike the body of a loop or a reducer.
@@ -198,3 +195,66 @@ class Instruction(ABC):
     @abstractmethod
     def text(self, with_operand_shapes: bool = True) -> str:
         """One line of HLO. A line that came as text is given as it came."""
+
+
+class Computation(Protocol):
+    """A function of a program: its entry, or the body of a fusion, a loop or a branch."""
+
+    id: int
+    encoded: bytes
+
+    def __hash__(self) -> int: ...
+
+    @property
+    def program(self) -> Enclosing: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def execution_thread(self) -> str: ...
+
+    @property
+    def instructions(self) -> Sequence[Instruction]:
+        """Operands come before their users."""
+
+    @property
+    def root(self) -> Instruction | None: ...
+
+    @property
+    def parameters(self) -> list[Instruction]: ...
+
+    @property
+    def schedule(self) -> list[Instruction] | None:
+        """The instructions in the order in which they run, if the program says."""
+
+    @property
+    def users(self) -> Mapping[Instruction, Sequence[Instruction]]: ...
+
+    @property
+    def origins(self) -> frozenset[Origin]:
+        """The labels and frames of its own instructions that do work and have a name."""
+
+    def opcodes(self) -> frozenset[str]:
+        """The opcodes of its own instructions, without reading those in full."""
+
+    def callees(self, opcodes: frozenset[str]) -> list[Computation]:
+        """What its wrappers and control flow call, for those with one of these opcodes."""
+
+    def with_ids(self, ids: Iterable[int]) -> list[Instruction]: ...
+
+
+class Enclosing(Protocol):
+    """What an instruction can ask of the program that it is part of."""
+
+    encoded: bytes
+    frames: Frames
+
+    @property
+    def computations(self) -> Mapping[int, Computation]: ...
+
+    def payload(self, number: int) -> bytes: ...
+
+    def runs_once(self, instruction: Instruction) -> bool: ...
+
+    def reach(self, first: Sequence[Computation], opcodes: frozenset[str]) -> list[Computation]: ...

@@ -10,8 +10,7 @@ import numpy as np
 from xtrace.base.memo import remembered
 from xtrace.base.patterns import lazy_pattern
 from xtrace.hlo.groups import Groups
-from xtrace.hlo.instruction import Instruction
-from xtrace.hlo.program import Program
+from xtrace.hlo.instruction import Enclosing, Instruction
 
 _MADE_UP = lazy_pattern(r"axis_\d+")  # by the partitioner, anew for each collective
 _IN_NAME = lazy_pattern(r"/\w+\[(?:[^\]/]{0,200} )?(?:axes|axis_name)=(\([^)]{0,200}\)|\w+)")
@@ -36,7 +35,7 @@ def axes_of(collective: Instruction, groups: Groups | None) -> tuple[str, ...]:
 
 
 @remembered
-def _meshes(program: Program) -> set[tuple[tuple[str, int], ...]]:
+def _meshes(program: Enclosing) -> set[tuple[tuple[str, int], ...]]:
     texts = {found[1] for pattern in _STATED for found in pattern.finditer(program.encoded)}
     axes = (_AXIS.findall(text.decode(errors="replace")) for text in texts)
     return {tuple((name, int(size)) for name, size in own[:_MOST_AXES]) for own in axes}

@@ -18,12 +18,15 @@ from xtrace.hlo.instruction import (
     CONTROL_FLOW_OPCODES,
     PASSIVE_OPCODES,
     WRAPPER_OPCODES,
+    Computation,
     Instruction,
     Label,
     Origin,
 )
 from xtrace.hlo.shapes import Numbers
 from xtrace.inputs.readers.messages import BrokenBytes, decode, text
+
+__all__ = ["LOCAL_IDS", "Computation", "Program"]
 
 _MOST_LEVELS = 64
 # Some versions put the computation's id in the upper half of an instruction's.
@@ -33,9 +36,11 @@ _CALLERS = {opcode.encode() for opcode in WRAPPER_OPCODES | CONTROL_FLOW_OPCODES
 _RUN_OP_BY_OP = CONTROL_FLOW_OPCODES | {"async-start"}
 
 
-class Computation:
+class ProtoComputation:
+    """A `Computation` that is read from its protobuf message."""
+
     def __init__(self, program: Program, encoded: bytes) -> None:
-        """Of most fusions, a summary needs only an outline, and a memory report nothing."""
+        """It decodes little, since a summary needs only an outline of most fusions."""
         self.program, self.encoded = program, encoded
         self.id: int = decode("ComputationId", encoded).id
         self._gist: tuple[bool, tuple[bytes, ...]] | None = None
@@ -84,7 +89,6 @@ class Computation:
 
     @cached_property
     def instructions(self) -> Sequence[ProtoInstruction]:
-        """Operands come before their users."""
         return [ProtoInstruction(self, message) for message in self._message.instructions]
 
     @property
@@ -98,7 +102,6 @@ class Computation:
 
     @property
     def schedule(self) -> list[Instruction] | None:
-        """The instructions in the order in which they run, if the program says."""
         order = self.program.orders.get(self.id)
         return None if order is None else self.with_ids(order)
 
@@ -112,15 +115,12 @@ class Computation:
 
     @property
     def origins(self) -> frozenset[Origin]:
-        """The labels and frames of its own instructions that do work and have a name."""
         return frozenset(filter(None, map(_origin, self._metadata)))
 
     def opcodes(self) -> frozenset[str]:
-        """The opcodes of its own instructions, without reading those in full."""
         return frozenset(map(text, set(self._decoded("ComputationOutline").instructions.opcode)))
 
     def callees(self, opcodes: frozenset[str]) -> list[Computation]:
-        """What its wrappers and control flow call, for those with one of these opcodes."""
         if not self._has_calls:
             return []
         return [called for i in self.instructions if i.opcode in opcodes for called in i.called]
@@ -153,7 +153,7 @@ class Program:
         # What has been found wrong so far, each as a phrase that follows the program's name.
         self.faults: set[str] = set()
         self.frames = Frames(self._module.stack_frame_index, self.faults)
-        computations = (Computation(self, part) for part in self._module.computations)
+        computations = (ProtoComputation(self, part) for part in self._module.computations)
         self.computations = {computation.id: computation for computation in computations}
 
     @cached_property

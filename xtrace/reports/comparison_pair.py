@@ -55,7 +55,7 @@ class Pair:
 
     @property
     def is_per_step(self) -> bool:
-        """Otherwise both are totals per core."""
+        """Whether both runs have steps. If not, times are totals per core, as their cores may differ."""
         return all(own and own.step.averaged for own in self.series)
 
     @cached_property

@@ -43,7 +43,7 @@ class MemoryChange:
 
     @classmethod
     def of(cls, old: Side, new: Side, show_all: bool) -> MemoryChange | None:
-        """Of the largest program of the new run, and its namesake or else the largest of the old."""
+        """Compares the new run's largest program with its namesake, or with the old run's largest."""
         if not old.figures.peaks or not new.figures.peaks:
             return None
         after = new.figures.peaks[0]

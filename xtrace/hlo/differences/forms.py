@@ -49,7 +49,7 @@ class Form(NamedTuple):
 
 
 class FormCost(NamedTuple):
-    """Of one execution."""
+    """The kind and the cost of one execution of an op."""
 
     kind: str
     flops: float | None

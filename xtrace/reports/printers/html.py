@@ -42,8 +42,8 @@ STYLE = """\
 .xtrace .remedy { margin-top: 3px; }
 .xtrace .notes { padding-left: 18px; }
 .xtrace :is(.scroll, pre) { overflow-x: auto; }
-.xtrace table.text { margin: 0; table-layout: auto; }
-.xtrace .text :is(th, td) { max-width: none; padding-block: 3px; text-align: left; white-space: nowrap; }
+.xtrace table.text { margin: 0; border-collapse: collapse; table-layout: auto; }
+.xtrace .text :is(th, td) { max-width: none; padding: 3px 16px 3px 0; text-align: left; white-space: nowrap; }
 .xtrace .text :is(th, td).number { text-align: right; }
 .xtrace .text td.prose { width: 100%; white-space: normal; }
 .xtrace .text td.wide { min-width: 90px; }
