@@ -13,6 +13,7 @@ from xtrace.analysis.device_memory import device_memory
 from xtrace.analysis.members import members
 from xtrace.analysis.memory import buffers, memory
 from xtrace.analysis.sparse_ops import sparse_ops
+from xtrace.analysis.stages import stages
 from xtrace.analysis.step_modules import step_modules
 from xtrace.base.errors import XtraceError
 from xtrace.base.python_wording import in_python
@@ -33,6 +34,7 @@ _TABLES: dict[str, Callable[[View], Rows]] = {
     "modules": modules.modules,
     "ops": ops.ops,
     "members": members,
+    "stages": stages,
     "lines": ops.lines,
     "programs": ops.programs,
     "cores": cores.cores,
@@ -126,6 +128,10 @@ class Trace:
     def members(self) -> pd.DataFrame:
         """The instructions inside each fusion."""
         return self.table("members")
+
+    def stages(self) -> pd.DataFrame:
+        """Time per stage inside each Pallas kernel."""
+        return self.table("stages")
 
     def lines(self) -> pd.DataFrame:
         """Time per line of the user's code."""

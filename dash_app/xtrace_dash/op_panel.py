@@ -10,7 +10,8 @@ from dash import html
 from xtrace.base.wording import clipped, count, duration, printable, shorten
 from xtrace.plots.colours import module_colour
 from xtrace.reports import UNSCOPED, Brief, OpReport
-from xtrace_dash import widgets
+from xtrace.reports.document import compose
+from xtrace_dash import cards, widgets
 
 CLOSED = {"op": "", "op_program": ""}
 _MOST_NEIGHBOURS, _MOST_MEMBERS, _MOST_FRAMES = 200, 300, 100
@@ -28,6 +29,8 @@ def panel(report: OpReport) -> list[Any]:
     ]
     parts: list[Any] = [html.Dl(facts, className="op-facts")]
     parts += [html.P(_text(note.message), className="op-note") for note in report.notes]
+    for section in compose(*report.kernel.sections(show_all=True)):
+        parts += [html.H3(section.title), *cards.body(section.blocks)]
     if report.hlo or report.users:
         parts.append(_graph(report))
     if report.members:

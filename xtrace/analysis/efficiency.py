@@ -114,6 +114,12 @@ def is_leaf(view: View) -> Flags:
     return leaves
 
 
+def has_only_a_floor(view: View) -> Flags:
+    """Kernels of which only the least bytes are known. A rate from those would be too low."""
+    ops = view.merged.ops
+    return ops.has_computed_cost & np.isnan(ops.flops)
+
+
 @remembered
 def op_floor(view: View) -> Floats:
     """Each op's floor on the basis: a part of `view.op_time`. NaN where it has none."""
@@ -143,22 +149,22 @@ def _work(view: View, on_basis: Flags | bool) -> Work:
     executions = np.where(on_basis, view.op_executions, times.executions)
     self_time = np.where(on_basis, view.op_time, times.self_time)
     nested = (times.total - times.self_time) * (executions / np.maximum(times.executions, 1))
-    total = self_time + nested
+    total, has_rates = self_time + nested, ~has_only_a_floor(view)
 
     def effort(amount: Floats, time: Floats, counts: Flags | bool = True) -> Effort:
         counts = counts & ~np.isnan(amount)
         return Effort(np.where(counts, amount, 0), np.where(counts, time, 0))
 
     def in_all(cost: Floats, counts: Flags | bool = True) -> Effort:
-        return effort(cost * executions, total, counts)
+        return effort(cost * executions, total, has_rates & counts)
 
     def need(least: Floats) -> Effort:
-        return effort(np.minimum(least * executions, total), total)
+        return effort(np.minimum(least * executions, total), total, has_rates)
 
     def floor(executions: Array, time: Floats) -> Effort:
         return effort(_floor(view, executions, time), time)
 
-    is_known = leaves & ~(np.isnan(costs.flops) & np.isnan(costs.bytes))
+    is_known = leaves & has_rates & ~(np.isnan(costs.flops) & np.isnan(costs.bytes))
     passes = costs.passes_flops | costs.passes_bandwidth
     return Work(
         flops=in_all(costs.flops),

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from xtrace.analysis.kernel_changes import retuned_kernels
 from xtrace.analysis.program_pairs import RunPrograms, pairing
 from xtrace.base.arrays import PS_PER_US
 from xtrace.base.rows import Rows
@@ -57,6 +58,9 @@ class RunChanges:
         for variant, main in found.new_variants:
             self._variant(ADDED, (self.new, variant), (self.old, main))
         self._unpaired(found.old_alone, found.new_alone)
+        for row, change in retuned_kernels(self.old.view, self.new.view):
+            key = self.new.view.merged.ops.program[row]
+            self.all.append(Found(family(key.name), key in self.new.in_steps, change))
 
     @property
     def without_programs(self) -> list[str]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from xtrace.hlo import attributes, groups, shapes
-from xtrace.hlo.attributes import Convolution, Dot, WindowDimension
+from xtrace.hlo.attributes import Alias, Convolution, Dot, WindowDimension
 from xtrace.hlo.groups import Groups
 from xtrace.hlo.instruction import Instruction, Label
 from xtrace.hlo.shapes import Numbers, Shape, numbers
@@ -19,6 +19,7 @@ _PUNCTUATION = re.compile(_STRING + r"|[{},]")
 _PAIR = re.compile(r"(?<!\w)(\w+)=(" + _STRING + r"|[^,\s]*)")
 _ESCAPE = re.compile(r"\\([\"'\\])")
 _DIMENSION_LABELS = re.compile(r"([bf\d]{2,12})_([io\d]{2,12})->([bf\d]{2,12})")
+_ALIAS = re.compile(r"\{([\d, ]{0,99})\}: ?\((\d{1,9}), ?\{([\d, ]{0,99})\}\)")
 _DOT_ATTRIBUTES = (
     *("lhs_contracting_dims", "rhs_contracting_dims", "lhs_batch_dims", "rhs_batch_dims"),
     *("lhs_ragged_dims", "rhs_group_dims"),
@@ -154,6 +155,11 @@ class TextInstruction(Instruction):
         strides, lows, highs = stated.get("stride", ones), padding[::2], padding[1::2]
         dilations = stated.get("rhs_dilate", ones), stated.get("lhs_dilate", ones)
         return tuple(map(WindowDimension, sizes, strides, lows, highs, *dilations))
+
+    @property
+    def aliases(self) -> Sequence[Alias]:
+        found = _ALIAS.findall(self._attribute("output_to_operand_aliasing"))
+        return [Alias(numbers(output), int(at), numbers(index)) for output, at, index in found]
 
     def text(self, with_operand_shapes: bool = True) -> str:
         return self._line

@@ -15,6 +15,7 @@ from xtrace.analysis.idle import idle_in_all, idle_per_step
 from xtrace.analysis.op_parts import op_parts_us
 from xtrace.analysis.ops import time_by
 from xtrace.analysis.split import Split, working_cores
+from xtrace.analysis.stages import wait_share
 from xtrace.analysis.stragglers import straggler
 from xtrace.base.arrays import PS_PER_US, Floats
 from xtrace.base.layers import any_layer
@@ -72,6 +73,9 @@ def _compute(view: View, compute_us: float, is_folded: bool) -> Iterator[tuple[s
     first_time = (selected - waiting) * ~ops.phase.equals(RECOMPUTE)
     has_floor = ~np.isnan(floor) & (first_time > 0)
     above, unknown = np.where(has_floor, first_time - floor, 0), first_time * ~has_floor
+    # A kernel's floor is mostly its transfers, so only the wait beyond that counts as one.
+    stalled = np.minimum(first_time * wait_share(view), above + unknown)
+    above, unknown = above - stalled * has_floor, unknown - stalled * ~has_floor
     rest = "Of unknown cost" if has_floor.any() else "Compute"
     floor_text = "The floor: what the FLOPs and bytes need at the device's peak"
     again_text = "Recomputation, for checkpointing"
@@ -85,6 +89,7 @@ def _compute(view: View, compute_us: float, is_folded: bool) -> Iterator[tuple[s
         f"Above the floor{_largest_module(view, above, is_folded)}",
     )
     yield "compute", float(unknown.sum()), f"{rest}{_largest_module(view, unknown, is_folded)}"
+    yield "kernel-wait", float(stalled.sum()), "Kernels waiting for their own transfers"
     yield "copy-wait", float(waiting.sum()), "Waiting for copies to finish (copy-done)"
     again = selected - waiting - first_time
     yield "recompute", float(again.sum()), again_text

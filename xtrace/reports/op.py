@@ -32,6 +32,7 @@ from xtrace.reports.document import (
     compose,
 )
 from xtrace.reports.heading import JSON_SCHEMA, Filter, TimeBasis
+from xtrace.reports.kernel import KernelInside
 from xtrace.reports.report import (
     Report,
     facts_section,
@@ -68,6 +69,7 @@ class OpReport(Report):
     hlo: str  # its line, and for a fusion the computations that it calls
     stack: Stack  # from the innermost frame outward
     notes: list[Note]
+    kernel: KernelInside
     parts: Parts  # the modules among which a combined collective is divided
     show_all: bool = False  # otherwise a terminal cuts long lists and names short
 
@@ -83,13 +85,17 @@ class OpReport(Report):
             about, instruction, view.merged.ops.stack.take(ints(around.rows.get(name, ()))).values
         )
         remarks += _gaps(view, around, about, instruction)
+        figures = _figures(ops.ops_at(view, ints(rows)).records())
+        kernel = KernelInside.of(view, rows, figures.get("peak_flops_share"))
+        remarks += kernel.notes
         members = []
         if instruction and instruction.computation:
             members = members_of(instruction, programs_of(view.merged).names(key))
         return cls(
             about=about,
             program=key.label,
-            figures=_figures(ops.ops_at(view, ints(rows)).records()),
+            figures=figures,
+            kernel=kernel,
             basis=TimeBasis.of(view),
             filter=Filter.of(view, whole),
             inside=around.caller(instruction) if instruction else None,
@@ -198,6 +204,7 @@ class OpReport(Report):
             "filter": self.filter and self.filter.text,
             "inside": self.inside and self.inside.op,
             "parts": [{"module": module, "share": share} for module, share in self.parts],
+            **self.kernel.record(),
             "hlo": self.hlo,
             "members": self.members,
             "operands": [brief._asdict() for brief in self.operands],
@@ -221,6 +228,7 @@ class OpReport(Report):
         stack = TextTable(rows, _FRAME_COLUMNS, needs_heads=False, most_rows=frames, noun="frame")
         return compose(
             facts_section(self.facts),
+            *self.kernel.sections(self.show_all),
             self._listed("member", _MEMBER_HEADS, self.member_cells),
             self._listed("operand", _NEIGHBOUR_HEADS, list(map(_neighbour_cells, self.operands))),
             self._listed("user", _NEIGHBOUR_HEADS, list(map(_neighbour_cells, self.users))),

@@ -13,6 +13,7 @@ TABLES = {
     "modules": ops.MODULES,
     "ops": ops.OPS,
     "members": ops.MEMBERS,
+    "stages": ops.STAGES,
     "lines": ops.LINES,
     "programs": ops.PROGRAMS,
     "cores": timeline.CORES,

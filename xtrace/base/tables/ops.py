@@ -68,6 +68,24 @@ MEMBERS = Table(
     ),
 )
 
+STAGES = Table(
+    "stage or named scope inside a Pallas kernel on a TPU, in tree order with the heaviest first. "
+    "Here a launch is one execution of the kernel on one core",
+    (
+        *(common.PROGRAM, common.OP),
+        text("stage", "Such as `ep_wait_in`, or the name of a scope"),
+        us("per_launch", "Mean time in one launch, with the stages inside it"),
+        us("self_per_launch", "The same without those"),
+        share("kernel_share", "`per_launch_us` as a share of the launch"),
+        common.PER_STEP,
+        Column("runs_per_launch", "number", "How often it runs in one launch"),
+        text("parent", "The path of the stages around it"),
+        common.DEPTH,
+        flag("waits", "Its name says that it waits, and it lies in no other such stage"),
+        common.MODULE,
+    ),
+)
+
 OP_PARTS = Table(
     "instruction in the report on one op",
     (

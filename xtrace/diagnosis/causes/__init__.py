@@ -13,6 +13,7 @@ from xtrace.diagnosis.causes.below_floor import below_floor
 from xtrace.diagnosis.causes.data_movement import data_movement
 from xtrace.diagnosis.causes.exposed_collective import exposed_collective
 from xtrace.diagnosis.causes.host_work import host_work
+from xtrace.diagnosis.causes.kernel_wait import kernel_wait
 from xtrace.diagnosis.causes.launch_bound import launch_bound
 from xtrace.diagnosis.causes.loop_stacking import loop_stacking
 from xtrace.diagnosis.causes.materialized_attention import materialized_attention
@@ -36,6 +37,7 @@ PATTERNS: tuple[Pattern, ...] = (
     resharding,
     loop_stacking,
     data_movement,
+    kernel_wait,
     padding,
     recompute,
     exposed_collective,

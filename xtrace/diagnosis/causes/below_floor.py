@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from xtrace.analysis.efficiency import op_costs
+from xtrace.analysis.efficiency import has_only_a_floor, op_costs
 from xtrace.base.arrays import PS_PER_US
 from xtrace.base.wording import clipped, count, duration, percent
 from xtrace.diagnosis.causes.advice import Advice
@@ -24,6 +24,7 @@ def below_floor(profile: OpProfile) -> Iterator[Advice]:
     is_long = view.op_time / PS_PER_US >= _LEAST_OP_US * view.op_executions
     # An op that neither computes nor touches main memory has no floor to speak of.
     is_slow = (floor_us > 0) & (floor_us < _MOST_OF_PEAK * profile.op_us)
+    is_slow &= ~has_only_a_floor(view)  # what it computes may explain its time
     chosen = is_slow & is_long & profile.unclaimed & ops.is_compute & ~ops.is_copy
     for group in list(profile.groups(chosen, profile.op_us - floor_us))[:_MOST_PIECES]:
         if group.weight < _LEAST_SHARE * profile.step.length_us:

@@ -21,6 +21,7 @@ from xtrace.store.merge.programs import programs_of
 from xtrace.store.merge.view import View
 
 LEAST_SHARE = 0.02  # of the step; a smaller saving is left out
+_NEARLY_ALL = 0.97  # of a group's weight; the rest has no say in its module
 
 
 class OpGroup(NamedTuple):
@@ -88,7 +89,9 @@ class OpProfile:
     def group(self, rows: Ints, weight: Array) -> OpGroup:
         """`weight` has a value for each of the run's ops."""
         rows = rows[np.argsort(-weight[rows], kind="stable")]
-        module = common_module(self.ops.module.take(rows).values)
+        before = np.cumsum(weight[rows]) - weight[rows]
+        is_slight = before > _NEARLY_ALL * weight[rows].sum()
+        module = common_module(self.ops.module.take(rows[~is_slight]).values)
         source = _heaviest(self.ops.source.take(rows), weight[rows])
         return OpGroup(module, source, tuple(rows.tolist()), float(weight[rows].sum()))
 

@@ -13,6 +13,7 @@ from xtrace.base.memo import remembered
 from xtrace.base.notes import Note
 from xtrace.base.wording import count, duration, numbered, percent, some
 from xtrace.diagnosis.checks.integrity import DROP_WARNING
+from xtrace.diagnosis.checks.kernels import kernel_notes
 from xtrace.diagnosis.checks.scopes import scope_notes
 from xtrace.diagnosis.checks.speed import counted_compiles
 from xtrace.inputs.readers.model import CARRIED_PREFIX
@@ -36,7 +37,7 @@ def notes(view: View) -> list[Note]:
     found = [*merged.notes, *(note for capture in merged.captures for note in capture.notes)]
     if not merged.has_times:
         return list(dict.fromkeys([_NO_TIMES, *found]))
-    for source in (_cores, _formats, scope_notes, _steps, _silence):
+    for source in (_cores, _formats, scope_notes, kernel_notes, _steps, _silence):
         found += source(view)
     return list(dict.fromkeys(found))
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from xtrace.base import limits
 from xtrace.hlo.scopes.jax_helpers import HELPERS
+from xtrace.hlo.scopes.kernel_names import split_sizes
 from xtrace.hlo.scopes.model import (
     BACKWARD,
     FORWARD,
@@ -118,7 +119,7 @@ def _unwrap(part: str, transforms: tuple[str, ...]) -> tuple[_Level, ...]:
         return tuple(level for piece in split(found[2], "/") for level in _unwrap(piece, inner))
     if found := _JIT.match(part):
         return (_Level(found[1], transforms, is_function=True),)
-    return (_Level(part, transforms),)
+    return (_Level(split_sizes(part)[0], transforms),)
 
 
 def _module_levels(levels: list[_Level], repeats: bool) -> list[str]:

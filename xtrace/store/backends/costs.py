@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -14,7 +15,7 @@ from xtrace.base.arrays import Codes, distinct, flags, ints, sum_by
 from xtrace.base.intervals import Spans
 from xtrace.base.memo import remembered
 from xtrace.hlo.collectives import ASYNC_ENDINGS
-from xtrace.hlo.cost import Cost, Costs
+from xtrace.hlo.cost import Cost, Costs, pallas
 from xtrace.hlo.cost.model import is_in_hbm
 from xtrace.hlo.from_text import TextInstruction, opcode_in
 from xtrace.hlo.identity import ProgramKey
@@ -71,7 +72,11 @@ def with_text(op: Op, text: str, knows_memories: bool, is_megacore: bool) -> Op:
         return op
     cost = cost.times(_share(op.op, is_megacore))
     return op._replace(
-        flops=cost.flops, bytes=cost.bytes, hbm_bytes=cost.hbm_bytes, has_computed_cost=True
+        flops=None if math.isnan(cost.flops) else cost.flops,  # NaN would equal no other core's
+        bytes=cost.bytes,
+        hbm_bytes=cost.hbm_bytes,
+        speedup=cost.speedup if opcode_in(text) == "custom-call" else op.speedup,
+        has_computed_cost=True,
     )
 
 
@@ -104,7 +109,7 @@ def _of_event(costs: Costs, instruction: Instruction) -> Cost | None:
         and "xla_cpu_small_call" not in instruction.frontend_attributes
     ):
         return None
-    return costs.of(instruction)
+    return costs.of(instruction) or pallas.from_shapes(instruction)
 
 
 def _share(op: str, is_megacore: bool) -> float:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.base.arrays import Codes, Ints, ints
+from xtrace.base.arrays import Codes, Floats, Ints, ints
 from xtrace.base.intervals import Spans, Tally
 from xtrace.base.notes import Note
 from xtrace.base.packed import Packable
@@ -107,6 +107,29 @@ class StepMarks(NamedTuple):
     number: Ints  # MISSING where the mark has none
 
 
+StagePath = tuple[str, ...]  # the names of the stages around one, and last its own
+
+
+class Unit(NamedTuple):
+    """Its utilization in each execution of a kernel, from 0 to 1."""
+
+    mean: Floats
+    highest: Floats
+
+
+class Stages(NamedTuple):
+    """What one core recorded inside its kernels."""
+
+    executions: Ints  # the rows of the kernels' events in the timeline
+    paths: list[StagePath]
+    # The next four have an entry for each time that a stage ran.
+    execution: Ints  # a position in `executions`
+    path: Codes
+    time: Ints
+    self_time: Ints
+    units: dict[str, Unit]
+
+
 @dataclass
 class Timeline:
     """Events by start, longer first on ties.
@@ -129,4 +152,5 @@ class Timeline:
     # Set for a core that runs one op at a time: its window, in the clock of `duration`.
     serial_window: int | None = None
     untimed: Tally | None = None  # of the events that the capture holds only as sums
+    stages: Stages | None = None
     notes: list[Note] = field(default_factory=list)

@@ -19,8 +19,8 @@ from xtrace.hlo.matching import having_lines
 from xtrace.inputs.manifest import FENCE_PROGRAM
 from xtrace.inputs.readers.messages import BrokenBytes, decode
 from xtrace.inputs.readers.model import NAME, Events, Plane, as_int, as_text
-from xtrace.store.backends import lines, tpu_ops, whole_programs
-from xtrace.store.backends.model import SPARSE_CORE, Device, Launches, Op, Timeline
+from xtrace.store.backends import lines, stages, tpu_ops, whole_programs
+from xtrace.store.backends.model import SPARSE_CORE, Device, Launches, Op, Stages, Timeline
 from xtrace.store.backends.ops import WHOLE_PROGRAMS, OpCatalog, is_done, link_pairs
 
 _PLANE = re.compile(r"/device:TPU:\d+(?P<sparse> SparseCore.*)?( \[\d+\])?$")
@@ -35,7 +35,8 @@ def claims(plane: Plane) -> bool:
 
 def read(plane: Plane, catalog: OpCatalog) -> list[Timeline]:
     timeline = Timeline(_device(plane))
-    timeline.lost = _lost(plane)
+    marks = lines.in_time_order(plane, lines.named(plane, "XLA TraceMe"))
+    timeline.lost = _lost(plane, marks)
     timeline.has_dropped = len(timeline.lost.start) > 0 or lines.is_set(plane, "dropped_traces")
     if catalog.names == WHOLE_PROGRAMS and len(launches := _launches(plane, catalog)):
         whole_programs.fill(timeline, launches, catalog)
@@ -63,6 +64,7 @@ def read(plane: Plane, catalog: OpCatalog) -> list[Timeline]:
     kind = join([events.kind, summed.kind]) if summed else events.kind
     ops, op = _ops(plane, catalog, kind, timeline)
     timeline.ops, timeline.op = link_pairs(_with_starts(plane, ops)), op[: len(events)]
+    timeline.stages = _stages(plane, marks, timeline)
     if summed:
         timeline.untimed = summed.sums(op[len(events) :], len(ops))
     return [timeline]
@@ -96,9 +98,20 @@ def _is_labelled(plane: Plane, events: Events, beginning: str) -> Flags:
     return np.isin(events.kind, kinds[matching])
 
 
-def _lost(plane: Plane) -> Spans:
-    events = lines.in_time_order(plane, lines.named(plane, "XLA TraceMe"))
-    events = events.take(_is_labelled(plane, events, _DROP_MARKER))
+def _stages(plane: Plane, marks: Events, timeline: Timeline) -> Stages | None:
+    if not len(marks) and not lines.named(plane, "Tensor Core"):
+        return None
+    is_kernel = flags(map("custom-call".__eq__, map(attrgetter("category"), timeline.ops)))
+    rows = np.flatnonzero(is_kernel[timeline.op]) if is_kernel.any() else ints()
+    if not len(rows):
+        return None
+    start = timeline.start[rows]
+    found = stages.read(plane, marks, rows, Spans(start, start + timeline.span[rows]))
+    return found if len(found.time) or found.units else None
+
+
+def _lost(plane: Plane, marks: Events) -> Spans:
+    events = marks.take(_is_labelled(plane, marks, _DROP_MARKER))
     return Spans(events.start, events.start + events.duration).union()
 
 

@@ -19,6 +19,7 @@ from xtrace.store.reduce.arrivals import find_arrivals, find_host_waits
 from xtrace.store.reduce.idle import BETWEEN_OPS, HostCauses, HostWaits
 from xtrace.store.reduce.model import Arrivals, CoreSummary, Idle, Steps
 from xtrace.store.reduce.origins import find_origins
+from xtrace.store.reduce.stages import sum_stages
 from xtrace.store.reduce.steps import completeness, find_steps, opening_times
 
 SHORTEST_GAP_PS = 1_000_000  # shorter ones are the device's own, and too many to list
@@ -85,6 +86,7 @@ def reduce_core(timeline: Timeline, host: Host, causes: HostCauses) -> CoreSumma
         has_dropped=timeline.has_dropped,
         first=first,
         last=last,
+        kernels=sum_stages(timeline),
     )
 
 

@@ -22,6 +22,7 @@ from xtrace.store.backends.allocators import Pool
 from xtrace.store.backends.host import LastEvent
 from xtrace.store.backends.model import Device, Launches
 from xtrace.store.reduce.op_table import OpsBeyond, OpTable
+from xtrace.store.reduce.stages import KernelSums
 
 NO_STEP = -1
 
@@ -155,6 +156,7 @@ class CoreSummary(Packable):
     has_dropped: bool
     first: int
     last: int
+    kernels: dict[int, KernelSums] = field(default_factory=dict)  # by op, where recorded
     op_rows: Codes = field(default_factory=lambda: np.empty(0, np.int32))  # in the capture's ops
 
     @cached_property
