@@ -8,8 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from xtrace.hlo.differences import Change
-from xtrace.hlo.differences.change import SETTING
+from xtrace.hlo.differences.change import SETTING, Change
 from xtrace.hlo.scopes.kernel_names import Settings, split_sizes
 from xtrace.store.merge.programs import programs_of
 from xtrace.store.merge.view import View
@@ -29,7 +28,8 @@ def retuned_kernels(old: View, new: View) -> Iterator[tuple[int, Change]]:
             rows = after[place][now]
             words = _differing(was, now), _differing(now, was)
             change = Change(SETTING, "custom-call", "kernel", *words, *place, len(rows))
-            yield rows[0], change._replace(source=new.merged.ops.source[rows[0]], weight=_WEIGHT)
+            source = new.merged.ops.source[rows[0]]
+            yield rows[0], change._replace(source=source, weight=_WEIGHT, detail="Pallas")
 
 
 def _tunings(view: View) -> dict[_Place, dict[Settings, list[int]]]:
