@@ -4,6 +4,7 @@ A CPU's profile is empty, so each is given a text of its own, by which to follow
 """
 
 import itertools
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,8 @@ import xtrace
 
 numbers, compiled_with = itertools.count(), []
 real_compile = compiler.compile_or_get_cached
+start_trace = jax.profiler.start_trace = mock.Mock(wraps=jax.profiler.start_trace)
+stop_trace = jax.profiler.stop_trace = mock.Mock(wraps=jax.profiler.stop_trace)
 
 
 class Net(nnx.Module):
@@ -35,7 +38,7 @@ class Session:
     """Counts as the process's one profiler, and unlike a CPU's lets go of it when it stops."""
 
     def __init__(self, _):
-        assert profiler._profile_state.profile_session is None, "another session is active"
+        assert start_trace.call_count == stop_trace.call_count, "another session is active"
 
     def stop(self):
         return b""
@@ -47,7 +50,7 @@ class Profilers:
             options
         )
     )
-    get_fdo_profile = staticmethod(lambda _: b"run")
+    get_fdo_profile = staticmethod(lambda *_, **__: b"run")
     aggregate_profiled_instructions = staticmethod(lambda *_: f"profile {next(numbers)}".encode())
 
     def __getattr__(self, name):
