@@ -36,6 +36,9 @@ def test_an_error_is_all_of_the_json(cli, tmp_path, monkeypatch, arguments, code
 def test_python_gets_its_arguments_and_the_command_its_options(cli, tmp_path):
     half = job((0, 1), groups="{{0,1,2,3}}")
     assert "pass expect_cores=2." in finding(load(half), "missing-cores").remedy
+    for shown in (repr(load(half).summary()), load(half)._repr_html_()):
+        assert "expect_cores=2" in shown and "--expect" not in shown
+    assert "show_all=True" in repr(xtrace.compare(load(job()), load(job(mlp=50))))
     path = half.write(tmp_path / "host.xplane.pb")
     assert "--expect-cores 2" in cli("check", path, "--format", "json").stdout
     (tmp_path / "out").write_text("taken")

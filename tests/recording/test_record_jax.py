@@ -59,6 +59,7 @@ def test_manifest_lies_beside_the_capture(alone):
     (manifest,) = alone.manifests("training")
     assert (manifest["rank"], manifest["world_size"], manifest["devices"]) == (0, 1, [0, 1])
     assert (manifest["framework"], manifest["annotated"]) == ("jax", False)
+    assert any("device_count" in flag for flag in manifest["flags"])
     assert set(manifest["versions"]) == {"jax", "jaxlib"}
     run = Path(alone.facts("training")["path"])
     assert run.parent == alone.logdir("training") / "plugins" / "profile"

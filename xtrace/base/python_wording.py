@@ -32,13 +32,13 @@ _OPTION = lazy_pattern(
 )
 
 
-def in_python(message: str) -> str:
-    """`pass expect_cores=2` for `pass --expect-cores 2`."""
-    return _OPTION.sub(_argument, message)
+def in_python(message: str, for_all: str = _ARGUMENTS["--all"]) -> str:
+    """`pass expect_cores=2` for `pass --expect-cores 2`. `for_all` stands for `--all`."""
 
+    def argument(found: re.Match[str]) -> str:
+        if not (option := found["option"]):
+            return found[0]
+        value = f"{found['choice']!r}" if found["choice"] else found["number"] or ""
+        return for_all if option == "--all" else _ARGUMENTS[option] + value
 
-def _argument(found: re.Match[str]) -> str:
-    if not found["option"]:
-        return found[0]
-    value = f"{found['choice']!r}" if found["choice"] else found["number"] or ""
-    return _ARGUMENTS[found["option"]] + value
+    return _OPTION.sub(argument, message)

@@ -68,6 +68,8 @@ class PartChange(NamedTuple):
 class Comparison(Report):
     """What needs the compiled programs is worked out when it is first asked for."""
 
+    _FOR_ALL = "show_all=True"
+
     def __init__(self, pair: Pair, show_all: bool) -> None:
         self._pair, self._show_all = pair, show_all
         self.old, self.new = pair.sides
@@ -123,7 +125,7 @@ class Comparison(Report):
         return AdviceChange.of(*views, self._found, self._show_all)
 
     def document(self) -> Document:
-        programs, others = self.programs, self._other_changes()
+        programs, others = self.programs, self.other_changes
         title = "Other changes of the program" if programs.under else PROGRAM_TITLE
         left_out = Hint(programs.left_out)
         times = self.rows_section()
@@ -172,9 +174,10 @@ class Comparison(Report):
         under = self.programs.under
         moved = [row for row in self.modules.records() if row["module"] in under]
         own = [TextRow([r["module"], _time_remark([r])], lines=under[r["module"]]) for r in moved]
-        return _explained(own + self._other_changes())
+        return _explained(own + self.other_changes)
 
-    def _other_changes(self) -> list[TextRow]:
+    @property
+    def other_changes(self) -> list[TextRow]:
         """The large changes of the program that are under none of the rows."""
         rows = {row["module"]: row for row in self.modules.records()}
         listed = []

@@ -3,12 +3,25 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from xtrace.base.notes import Note
+from xtrace.base.python_wording import in_python
 from xtrace.diagnosis.checks.finding import Finding
-from xtrace.reports.document import Document, Fact, Facts, Notes, Remark, Remarks, Section, Tone
+from xtrace.reports.document import (
+    Block,
+    Document,
+    Fact,
+    Facts,
+    Hint,
+    Notes,
+    Remark,
+    Remarks,
+    Section,
+    Tone,
+)
 
 
 class Report(ABC):
@@ -16,6 +29,8 @@ class Report(ABC):
 
     A dataclass that derives from it passes `repr=False`, so that a prompt shows its text.
     """
+
+    _FOR_ALL = "fold=False"  # in place of the command's --all
 
     @abstractmethod
     def record(self) -> dict[str, Any]:
@@ -28,12 +43,33 @@ class Report(ABC):
     def __repr__(self) -> str:
         from xtrace.reports.printers.text import text
 
-        return text(self.document())
+        return text(self._for_python())
 
     def _repr_html_(self) -> str:
         from xtrace.reports.printers.html import for_notebook
 
-        return for_notebook(self.document())
+        return for_notebook(self._for_python())
+
+    def _for_python(self) -> Document:
+        """Its sentences name Python's arguments, and not the command's options."""
+        reword = partial(in_python, for_all=self._FOR_ALL)
+        return [
+            section._replace(blocks=[_reworded(block, reword) for block in section.blocks])
+            for section in self.document()
+        ]
+
+
+def _reworded(block: Block, reword: Callable[[str], str]) -> Block:
+    match block:
+        case Facts(facts):
+            return Facts([fact._replace(text=reword(fact.text)) for fact in facts])
+        case Hint(words, for_python):
+            return Hint(for_python or reword(words))
+        case Remarks(remarks):
+            return block._replace(remarks=[r._replace(remedy=reword(r.remedy)) for r in remarks])
+        case Notes(notes):  # unfolded, since the folded form sends its reader to an option
+            return Notes([note._replace(message=reword(note.message)) for note in notes])
+    return block
 
 
 def facts_section(facts: Sequence[Fact]) -> Section:

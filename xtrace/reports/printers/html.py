@@ -58,9 +58,7 @@ def for_notebook(document: Document) -> str:
     for section in document:
         if section.title:
             pieces.append(f"<h4>{_text(section.title)}</h4>")
-        for block in section.blocks:
-            is_of_option = isinstance(block, Hint) and block.in_python
-            pieces.append(blocks([Hint(is_of_option) if is_of_option else block]))
+        pieces.append(blocks(section.blocks))
     # The last two classes keep MathJax from reading a `$` in a name.
     classes = "xtrace tex2jax_ignore mathjax_ignore"
     return f'<div class="{classes}"><style>{STYLE}</style>{"".join(pieces)}</div>'
