@@ -96,7 +96,10 @@ def test_every_field_has_the_number_and_type_that_xla_gives_it(xla):
             assert field.type in (original.type, READ_AS.get(original.type)), field.full_name
             if field.message_type and field.message_type.name not in seen:
                 pending.append((field.message_type, original.message_type))
-    assert retired == ["xtrace.DeviceList.iota_groups"]  # which captures of 2025 still have
+    assert set(retired) == {
+        "xtrace.DeviceList.iota_groups",  # which captures of 2025 still have
+        *("xtrace.HloInstruction.unread_text", "xtrace.BufferAssignment.is_estimate"),  # our own
+    }
     declared = set(message_class("HloProto").DESCRIPTOR.file.message_types_by_name)
     assert declared - seen == {"ComputationOutline", "ComputationForm", "ComputationFingerprint"}
 

@@ -52,7 +52,7 @@ def load(
 
     Args:
         source: A capture file, a run folder, a logdir, an archive, a URL or bytes, or a list.
-            A compiler's dump folder or an `.hlo.pb` gives programs without times. So does
+            A compiler's dump folder, or HLO as text or protobuf, gives programs without times. So does
             `jax.jit(step).lower(...)`, which is compiled here and never run.
         run: Which run, where there are several. By default the newest.
         expect_cores: How many cores the job had, instead of the inferred number.
@@ -141,7 +141,7 @@ def read(
         compiled = compile_lowered(source)
         source = compiled.program
     found = source if isinstance(source, Survey) else survey(listed(source))
-    naming = names if by_op else WHOLE_PROGRAMS
+    naming = names if by_op or found.has_dump else WHOLE_PROGRAMS  # only ops can match a dump
     workers = Workers(jobs, executor)
     reduce = partial(reduce_all, workers=workers, progress=progress, names=naming)
     chosen = read_run(found, run and as_text(run), reduce)

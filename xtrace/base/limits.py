@@ -23,5 +23,8 @@ MAX_TIME_PS = 1 << 60
 # 20 hours for one event.
 MAX_DURATION_PS = 1 << 56
 MAX_PROGRAM_BYTES = 2**31 - 1  # of one protobuf message
+MAX_HLO_TEXT_BYTES = 1 << 30
+MAX_PIPED_BYTES = 1 << 30
+MAX_TEXT_MODULES = 10_000  # in one file
 # In one source, only so many files that are not named like captures are looked into.
 MAX_SNIFFED_FILES = 2000

@@ -50,6 +50,7 @@ class BufferAssignment:
 
     def __init__(self, encoded: bytes) -> None:
         self._message = decode("BufferAssignment", encoded)
+        self.is_estimate: bool = self._message.is_estimate  # and not the compiler's own
 
     @cached_property
     def sizes(self) -> Mapping[int, int]:

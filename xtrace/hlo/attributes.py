@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from xtrace.hlo.shapes import Numbers
+from xtrace.hlo.shapes import Numbers, numbers
 
 _MOST_AXES = 64
-_SHARDING_KINDS = {
+_DIMENSION_LABELS = re.compile(r"([bf\d]{2,12})_([io\d]{2,12})->([bf\d]{2,12})")
+_WINDOW_PART = re.compile(r"(?<!\w)(\w+)=(\S*)")
+SHARDING_KINDS = {
     0: "replicated",
     1: "maximal",
     2: "tuple",
@@ -116,6 +119,32 @@ def convolution_from_proto(instruction: Any) -> Convolution | None:
     )
 
 
+def convolution_from_text(labels: str) -> Convolution | None:
+    """From `b01f_01io->b01f`."""
+    if not (found := _DIMENSION_LABELS.match(labels)):
+        return None
+    image, kernel, output = found.groups()
+    return Convolution(
+        *(image.find("b"), image.find("f"), _spatial(image)),
+        *(kernel.find("i"), kernel.find("o"), _spatial(kernel)),
+        *(output.find("b"), output.find("f"), _spatial(output)),
+    )
+
+
+def _spatial(labels: str) -> Numbers:
+    return tuple(labels.find(str(number)) for number in range(len(labels) - 2))
+
+
+def window_from_text(window: str) -> tuple[WindowDimension, ...]:
+    """From `{size=3x3 stride=2x1}`."""
+    stated = {key: numbers(value) for key, value in _WINDOW_PART.findall(window)}
+    sizes = stated.get("size", ())
+    ones, padding = (1,) * len(sizes), stated.get("pad", (0, 0) * len(sizes))
+    strides, lows, highs = stated.get("stride", ones), padding[::2], padding[1::2]
+    dilations = stated.get("rhs_dilate", ones), stated.get("lhs_dilate", ones)
+    return tuple(map(WindowDimension, sizes, strides, lows, highs, *dilations))
+
+
 def window_from_proto(window: Any) -> tuple[WindowDimension, ...]:
     return tuple(
         WindowDimension(
@@ -136,7 +165,7 @@ def sharding_from_proto(sharding: Any) -> Sharding:
     counts = tuple(sharding.tile_assignment_dimensions)
     # Trailing counts can stand for copies of a shard, not for a dimension.
     copies = len(sharding.last_tile_dims) or int(sharding.replicate_on_last_tile_dim)
-    kind = _SHARDING_KINDS.get(sharding.type, "unknown")
+    kind = SHARDING_KINDS.get(sharding.type, "unknown")
     shards = counts[: len(counts) - copies] if kind == "tiled" else ()
     return Sharding(kind, shards, tuple(map(sharding_from_proto, sharding.tuple_shardings)))
 

@@ -18,7 +18,6 @@ _STRING = r'"(?:[^"\\]|\\.)*"?'
 _PUNCTUATION = re.compile(_STRING + r"|[{},]")
 _PAIR = re.compile(r"(?<!\w)(\w+)=(" + _STRING + r"|[^,\s]*)")
 _ESCAPE = re.compile(r"\\([\"'\\])")
-_DIMENSION_LABELS = re.compile(r"([bf\d]{2,12})_([io\d]{2,12})->([bf\d]{2,12})")
 _ALIAS = re.compile(r"\{([\d, ]{0,99})\}: ?\((\d{1,9}), ?\{([\d, ]{0,99})\}\)")
 _DOT_ATTRIBUTES = (
     *("lhs_contracting_dims", "rhs_contracting_dims", "lhs_batch_dims", "rhs_batch_dims"),
@@ -130,31 +129,15 @@ class TextInstruction(Instruction):
 
     @property
     def convolution(self) -> Convolution | None:
-        if not (found := _DIMENSION_LABELS.match(self._attribute("dim_labels"))):
-            return None
-        image, kernel, output = found.groups()
-        return Convolution(
-            input_batch=image.find("b"),
-            input_feature=image.find("f"),
-            input_spatial=_spatial(image),
-            kernel_input_feature=kernel.find("i"),
-            kernel_output_feature=kernel.find("o"),
-            kernel_spatial=_spatial(kernel),
-            output_batch=output.find("b"),
-            output_feature=output.find("f"),
-            output_spatial=_spatial(output),
+        stated = attributes.convolution_from_text(self._attribute("dim_labels"))
+        return stated and stated._replace(
             feature_groups=self._number("feature_group_count") or 1,
             batch_groups=self._number("batch_group_count") or 1,
         )
 
     @property
     def window(self) -> tuple[WindowDimension, ...]:
-        stated = {key: numbers(value) for key, value in self._pairs("window").items()}
-        sizes = stated.get("size", ())
-        ones, padding = (1,) * len(sizes), stated.get("pad", (0, 0) * len(sizes))
-        strides, lows, highs = stated.get("stride", ones), padding[::2], padding[1::2]
-        dilations = stated.get("rhs_dilate", ones), stated.get("lhs_dilate", ones)
-        return tuple(map(WindowDimension, sizes, strides, lows, highs, *dilations))
+        return attributes.window_from_text(self._attribute("window"))
 
     @property
     def aliases(self) -> Sequence[Alias]:
@@ -186,7 +169,3 @@ class TextInstruction(Instruction):
 
 def _unquoted(value: str) -> str:
     return _ESCAPE.sub(r"\1", value[1:].removesuffix('"')) if value.startswith('"') else value
-
-
-def _spatial(labels: str) -> Numbers:
-    return tuple(labels.find(str(number)) for number in range(len(labels) - 2))

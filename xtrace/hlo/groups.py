@@ -12,6 +12,7 @@ import numpy as np
 from xtrace.base import limits
 from xtrace.base.patterns import lazy_pattern
 from xtrace.hlo.shapes import Numbers, numbers
+from xtrace.inputs.readers.messages import message_class
 
 _LISTED = lazy_pattern(r"(replica_groups|source_target_pairs)=\"?\{([\d,{} ]*)\}")
 _TRANSFORM = r"\[([\d,]{1,200})\](?:T\(([\d,]{1,200})\))?"
@@ -48,13 +49,63 @@ class _Axis(NamedTuple):
 
 
 def from_text(text: str) -> Groups | None:
-    if found := _IOTA.search(text):
-        return _iota(int(found[1]), int(found[2]), numbers(found[3]), numbers(found[4] or ""))
-    if found := _MESH.search(text):
-        return _mesh_text(*found.groups())
-    if found := _LISTED.search(text):
-        return _listed_text(found[2], found[1] == "source_target_pairs")
-    return None
+    found = _IOTA.search(text) or _MESH.search(text) or _LISTED.search(text)
+    return _of_attribute(found[0]) if found else None
+
+
+@lru_cache(maxsize=64)
+def _of_attribute(attribute: str) -> Groups | None:
+    try:
+        return from_proto(message_class("HloInstruction")(**fields_from_text(attribute)))
+    except ValueError:  # a number that is too large for its field
+        return None
+
+
+def fields_from_text(attribute: str) -> dict[str, Any]:
+    """Of an instruction's message. Each spelling keeps its form, since a list can be huge."""
+    if found := _IOTA.match(attribute):
+        sizes = {"num_replica_groups": int(found[1]), "num_devices_per_group": int(found[2])}
+        return {"iota_groups": sizes | _transform(found[3], found[4])}
+    if found := _MESH.match(attribute):
+        return {"mesh_groups": _mesh_fields(*found.groups())}
+    if not (found := _LISTED.match(attribute)):
+        return {}
+    members = list(filter(None, map(numbers, found[2].split("}"))))
+    if found[1] == "replica_groups":
+        return {found[1]: [{"replica_ids": ids} for ids in members]}
+    return {found[1]: [{"source": ids[0], "target": ids[-1]} for ids in members]}
+
+
+def mesh_sizes(axes: str) -> dict[str, int]:
+    """From `'data'=8,'model'=4`."""
+    return {name: int(size) for name, size in _MESH_AXIS.findall(axes)}
+
+
+def axis_sizes(used: str, sizes: dict[str, int]) -> list[int]:
+    """From `'data','model':(1)2`, where the second is a factor of its axis."""
+    return [int(size or sizes.get(name, 1)) for name, _, size in _USED_AXIS.findall(used)]
+
+
+def _transform(reshape: str, transpose: str | None) -> dict[str, Any]:
+    return {"reshape_dims": numbers(reshape), "transpose_perm": numbers(transpose or "")}
+
+
+def _mesh_fields(axes: str, devices: str, used: str) -> dict[str, Any]:
+    sizes = mesh_sizes(axes)
+    positions = {name: position for position, name in enumerate(sizes)}
+    mesh: dict[str, Any] = {"axes": [{"size": size} for size in sizes.values()]}
+    if order := _MESH_ORDER.search(devices):
+        mesh["iota_transform"] = _transform(order[1], order[2])
+    else:
+        mesh["device_ids"] = numbers(devices)
+    parts = [
+        {
+            "mesh_axis_index": positions.get(name, -1),
+            "sub_axis": {"pre_size": int(pre_size or 1), "size": int(size or 0)},
+        }
+        for name, pre_size, size in _USED_AXIS.findall(used)
+    ]
+    return {"mesh": mesh, "axes": parts}
 
 
 def from_proto(instruction: Any) -> Groups | None:
@@ -131,21 +182,6 @@ def _iota(count: int, size: int, dims: Numbers, order: Numbers) -> Groups | None
     except (ValueError, OverflowError):
         return Groups(size, count * size, None)
     return Groups(size, count * size, tuple(map(tuple, ids.reshape(count, size).tolist())))
-
-
-@lru_cache(maxsize=64)
-def _mesh_text(axes: str, devices: str, used: str) -> Groups | None:
-    sizes = {name: int(size) for name, size in _MESH_AXIS.findall(axes)}
-    positions = {name: position for position, name in enumerate(sizes)}
-    if order := _MESH_ORDER.search(devices):
-        mesh = _Mesh(tuple(sizes.values()), (), numbers(order[1]), numbers(order[2] or ""))
-    else:
-        mesh = _Mesh(tuple(sizes.values()), numbers(devices))
-    parts = (
-        _Axis(positions.get(name, -1), int(pre_size or 1), int(size or 0))
-        for name, pre_size, size in _USED_AXIS.findall(used)
-    )
-    return _mesh(mesh, tuple(parts))
 
 
 @lru_cache(maxsize=64)

@@ -7,12 +7,13 @@ was compiled, while its HLO is listed under a new one. The old id may then be an
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from xtrace.hlo.from_text import TextInstruction
 from xtrace.hlo.instruction import Instruction
 from xtrace.hlo.program import Program
+from xtrace.hlo.store import Dumped
 
 # The share of a program's events that an HLO accounts for, from 0 to 1.
 Fit = Callable[[Program], float]
@@ -35,7 +36,11 @@ def having(ops: Collection[str], kernels: Collection[str] = ()) -> Fit:
         # The libraries' kernels are named after no instruction, so a low share is no misfit.
         return _LEAST_FIT + (1 - _LEAST_FIT) * known / len(kernels) if known else 0.0
 
-    return fit if ops or kernels else lambda _: 1.0
+    return fit if ops or kernels else _any_fits
+
+
+def _any_fits(_: Program) -> float:
+    return 1.0
 
 
 def having_lines(lines: Collection[str]) -> Fit:
@@ -72,6 +77,15 @@ def match(ran: Mapping[int | None, Fit], held: Mapping[int, Program]) -> dict[in
     for ran_id in fitting:
         found.pop(ran_id, None)
     return found | _by_elimination(fitting, held, {own.hlo_id for own in found.values()})
+
+
+def in_dump(ran_id: int | None, fit: Fit, dumped: Sequence[Dumped]) -> Dumped | None:
+    """A dump may be of another run, so a name or an id is not enough: the ops must be its own."""
+    if fit is _any_fits:
+        return None
+    fitting = [dumped[row] for row in _best(fit, dict(enumerate(d.program for d in dumped)))]
+    fitting = [each for each in fitting if each.id == ran_id] or fitting
+    return fitting[0] if len({each.program.fingerprint for each in fitting}) == 1 else None
 
 
 def _best(fit: Fit, held: Mapping[int, Program]) -> list[int]:

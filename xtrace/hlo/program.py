@@ -24,6 +24,7 @@ from xtrace.hlo.instruction import (
     Origin,
 )
 from xtrace.hlo.shapes import Numbers
+from xtrace.inputs.readers import wire
 from xtrace.inputs.readers.messages import BrokenBytes, decode, text
 
 __all__ = ["LOCAL_IDS", "Computation", "Program"]
@@ -149,7 +150,8 @@ class Program:
         """`encoded` is an HloProto. Raises `BrokenBytes` if it is not."""
         self.encoded, self._proto = encoded, decode("LazyProto", encoded)
         self._module = self._proto.hlo_module
-        self.name = text(self._module.name)
+        self.name: str = text(self._module.name)
+        self.id: int = self._module.id
         # What has been found wrong so far, each as a phrase that follows the program's name.
         self.faults: set[str] = set()
         self.frames = Frames(self._module.stack_frame_index, self.faults)
@@ -205,6 +207,16 @@ class Program:
         """Decoded anew by each call, which raises `BrokenBytes` if it is broken."""
         encoded = self._proto.buffer_assignment
         return buffers.BufferAssignment(encoded) if encoded else None
+
+    @property
+    def has_buffers(self) -> bool:
+        return bool(self._proto.buffer_assignment)
+
+    def add_buffers(self, assignment: bytes) -> None:
+        """Before the program is shared: give it a BufferAssignment that came apart from it."""
+        if assignment:
+            self._proto.buffer_assignment = assignment
+            self.encoded += wire.nested(3, assignment)
 
     def payload(self, number: int) -> bytes:
         payloads = self._module.payloads

@@ -22,7 +22,7 @@ DTYPES = {
 }  # fmt: skip
 MOST_BYTES = 2**62
 _MOST_DIMENSIONS = 32
-_MOST_LEVELS = 32
+MOST_LEVELS = 32
 _WIDTH = re.compile(r"(?:bf|[fsuc])(\d{1,3})")
 _NUMBER = re.compile(r"-?\d{1,18}")
 _ARRAY = re.compile(r"([a-z][a-z0-9]{0,15})\[([\d,<=? ]{0,400})\](?:\{([^{}]{0,400})\})?")
@@ -128,7 +128,7 @@ def from_text(text: str, at: int = 0, level: int = 0) -> tuple[Shape, int]:
     """The shape that begins at `at`, and where it ends. An unknown shape ends where it begins."""
     if found := _ARRAY.match(text, at):
         return _array(*found.groups("")), found.end()
-    if not text.startswith("(", at) or level > _MOST_LEVELS:
+    if not text.startswith("(", at) or level > MOST_LEVELS:
         return Shape(), at
     elements, end = [], at + 1
     while not text.startswith(")", end):

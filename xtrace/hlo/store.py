@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections import Counter
 from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
+from xtrace.base.errors import UnreadableError
 from xtrace.hlo.identity import ProgramKey, is_content_hash
 from xtrace.hlo.program import Program
 from xtrace.inputs.readers.messages import BrokenBytes
 from xtrace.inputs.readers.model import NAME, PROGRAM_FORMAT, Capture, Plane, as_int, as_text
+from xtrace.inputs.sources import names
+from xtrace.inputs.sources.blob import Blob
+from xtrace.inputs.sources.content import Content
 
 PROTO_STATS = ("Hlo Proto", "HLO Proto")
 _MOST_KEPT = 256
@@ -26,10 +33,11 @@ class _Recent:
         self._size = 0
         self._lock = threading.Lock()
 
-    def decoded(self, encoded: bytes) -> Program:
+    def decoded(self, encoded: bytes, fresh: Program | None = None) -> Program:
+        """`fresh` is these bytes, decoded already."""
         with self._lock:
             known = self.programs.pop(encoded, None)
-            program = known or Program(encoded)
+            program = known or fresh or Program(encoded)
             self.programs[program.encoded] = program
             self._size += 0 if known else len(encoded)
             while len(self.programs) > 1 and (
@@ -49,6 +57,34 @@ def shared_program(encoded: bytes) -> Program:
     return _recent.decoded(encoded)
 
 
+class Dumped(NamedTuple):
+    file: Blob
+    id: int  # in the process that compiled it
+    program: Program
+
+
+def _in_file(file: Blob, content: Content, damage: list[str]) -> dict[int, Program]:
+    from xtrace.hlo import files  # which a capture seldom needs
+
+    found = files.read(file, content, damage)
+    return {key: _recent.decoded(program.encoded, program) for key, program in found.items()}
+
+
+@lru_cache(maxsize=16)
+def _in_dumped_file(file: Blob) -> dict[int, Program]:
+    """Every host's capture asks for the same files. One that cannot be read supplies nothing."""
+    try:
+        return _in_file(file, file.open(), [])
+    except UnreadableError:
+        return {}
+
+
+def _may_be_called(in_file_name: str, name: str) -> bool:
+    """A file's name has the program's up to its first dot, with some signs replaced."""
+    ours, theirs = (re.sub(r"[\W_]", "", each.partition(".")[0]) for each in (in_file_name, name))
+    return ours == theirs
+
+
 class Programs:
     """Program ids are private to a capture, so each capture has its own of these."""
 
@@ -63,9 +99,50 @@ class Programs:
         for plane in capture.planes:
             if plane.name.startswith("/host:metadata"):
                 self._index(plane)
+        self._from_files: dict[int, Program] = {}
+        self._dump = capture.dump
+        self._supplied: dict[tuple[Blob, int], int] = {}  # the ids that a dump's programs have here
+        if capture.program:
+            for program_id, program in _in_file(*capture.program, capture.damage).items():
+                self._add(program_id, program)
         self._ids: dict[str, list[int]] = {}
         for program_id, name in self.names.items():
             self._ids.setdefault(name, []).append(program_id)
+
+    def _add(self, program_id: int, program: Program) -> None:
+        self.names[program_id], self._from_files[program_id] = program.name, program
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there is no program, in the capture or beside it."""
+        return not self.names and not self._dump
+
+    @property
+    def supplying_files(self) -> list[str]:
+        return sorted({file.name for file, _ in self._supplied})
+
+    def in_dump(self, name: str) -> list[Dumped]:
+        """The optimized programs of this name that lie beside the capture."""
+        found = []
+        for file in self._dump:
+            module = names.module_in(file.name)
+            if module is None or _may_be_called(module["name"], name):
+                programs = _in_dumped_file(file).items()
+                found += [Dumped(file, n, p) for n, p in programs if p.name == name and p.orders]
+        return found
+
+    def adopt(self, dumped: Dumped) -> int:
+        """Returns the id that the program has from now on."""
+        place = dumped.file, dumped.id
+        if place not in self._supplied:
+            # Its own id may be another program's in the capture.
+            program_id = self._supplied[place] = -2 - len(self._supplied)
+            self._add(program_id, dumped.program)
+            self._fingerprints[program_id] = f"{dumped.program.fingerprint}/1"
+        return self._supplied[place]
+
+    def is_adopted(self, program_id: int) -> bool:
+        return program_id in self._supplied.values()
 
     def _index(self, plane: Plane) -> None:
         labels, stated = plane.kind_values([NAME, "program_id"], np.arange(plane.kind_count))
@@ -107,7 +184,11 @@ class Programs:
         return self._fingerprints.get(hlo_id, "")
 
     def get(self, program_id: int | None) -> Program | None:
-        if program_id is None or program_id not in self._places:
+        if program_id is None:
+            return None
+        if program_id in self._from_files:
+            return self._decoded.setdefault(program_id, self._from_files[program_id])
+        if program_id not in self._places:
             return None
         if program_id not in self._decoded:
             self._decoded[program_id] = self._decode(program_id)
@@ -116,7 +197,8 @@ class Programs:
     def encoded(self, program_id: int) -> bytes | None:
         """A program's HloProto, which unlike a `Program` can be sent to another process."""
         if program_id not in self._places:
-            return None
+            program = self._from_files.get(program_id)
+            return program.encoded if program else None
         plane, kind = self._places[program_id]
         try:
             values = plane.kind_values(PROTO_STATS, np.array([kind]))

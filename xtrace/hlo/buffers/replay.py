@@ -32,6 +32,7 @@ class Peak(NamedTuple):
     peak_bytes: int | None = None
     allocated_bytes: int | None = None
     fault: str = ""  # why there are no figures, where the program has a buffer assignment
+    is_estimate: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,7 @@ class Replay:
     buffer: Ints
     size: Ints
     end: Ints
+    is_estimate: bool  # from the schedule, for lack of the compiler's buffer assignment
 
     @property
     def points(self) -> int:
@@ -111,9 +113,8 @@ def replay(
     permanent = [each for each in allocations if each.is_permanent or each.color != color]
     temporary = [each for each in allocations if not each.is_permanent and each.color == color]
     untraced = sum(each.size for each in temporary if traced.isdisjoint(each.buffer_ids))
-    result = Replay(
-        dict(by_space), permanent, allocated, untraced, ints(buffer), ints(size), ints(end)
-    )
+    turns = ints(buffer), ints(size), ints(end)
+    result = Replay(dict(by_space), permanent, allocated, untraced, *turns, assignment.is_estimate)
     if result.peak_bytes > allocated:
         raise ContradictionError("keeps more bytes live than it allocates")
     return result
@@ -124,7 +125,9 @@ def peak_of(program: Program, space: int = MAIN_MEMORY) -> Peak:
         found = replay_of(program, space)
     except ContradictionError as error:
         return Peak(fault=str(error))
-    return Peak(found.peak_bytes, found.allocated_bytes) if found else Peak()
+    if found is None:
+        return Peak()
+    return Peak(found.peak_bytes, found.allocated_bytes, is_estimate=found.is_estimate)
 
 
 @remembered

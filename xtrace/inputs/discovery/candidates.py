@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from xtrace.base.errors import ForeignFormatError, NoCaptureError, UnreadableError
 from xtrace.base.limits import MAX_SNIFFED_FILES
 from xtrace.inputs import manifest, readers
-from xtrace.inputs.discovery import dumps, places
+from xtrace.inputs.discovery import places
 from xtrace.inputs.readers.model import PROGRAM_FORMAT
 from xtrace.inputs.sources import names, neuron
 from xtrace.inputs.sources.blob import Blob, CaptureFiles, stem
@@ -48,7 +48,6 @@ def in_folder(listing: Listing) -> Candidates:
     if any(map(neuron.is_neuron_file, listing.blobs)):
         found.passed_over.insert(0, neuron.describe(listing.name, listing.blobs))
     if not blobs:
-        dumps.refuse_text_only(listing)
         raise _no_capture(listing, found.passed_over)
     found.captures = _pair(blobs)
     found.passed_over += _unopened(listing, blobs, found.passed_over)
@@ -57,7 +56,7 @@ def in_folder(listing: Listing) -> Candidates:
 
 
 def passed_over_program(name: str) -> NoCaptureError:
-    cause = "compiled programs are read only where there is no capture"
+    cause = "beside a capture, a program is read only if the capture ran it and lacks its HLO"
     return NoCaptureError(name, cause, "Give it by itself.")
 
 
@@ -104,6 +103,8 @@ def _is_hinted(blob: Blob) -> bool:
 
 def _is_known_by_name(blob: Blob) -> bool:
     kinds = (names.is_capture, names.is_program, names.is_manifest, names.is_archive)
+    if names.module_in(blob.name) and not _is_hinted(blob):  # a dump has thousands of files
+        return True
     return any(is_kind(blob.name) for is_kind in kinds) or neuron.is_neuron_file(blob)
 
 

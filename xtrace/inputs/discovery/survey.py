@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from xtrace.base.errors import ForeignFormatError, UnreadableError, XtraceError
@@ -24,6 +24,13 @@ class Survey:
     groups: list[Group] = field(default_factory=list)  # oldest first
     passed_over: list[UnreadableError] = field(default_factory=list)
     links: dict[str, str] = field(default_factory=dict)
+    # What to say of the programs that were given, if no capture takes one of them.
+    unused_programs: list[UnreadableError] = field(default_factory=list)
+
+    @property
+    def has_dump(self) -> bool:
+        """Whether programs lie beside the captures."""
+        return any(c.blobs[0].beside for g in self.groups if not g.is_dump for c in g.captures)
 
     @property
     def local_inputs(self) -> list[str]:
@@ -39,17 +46,18 @@ def survey(sources: Sequence[Source]) -> Survey:
         result.groups = programs
         _make_names_unique(programs)
         return result
-    files = []
+    files, apart = [], []
     for listing in (listing for listing in listings if listing.is_single_file):
         blob = listing.blobs[0]
         if not dumps.is_program(blob, listing):
             files.append(blob)
         elif "hlo_proto" not in blob.file_name:  # XProf leaves those beside each capture
-            result.passed_over.append(candidates.passed_over_program(blob.name))
+            result.unused_programs.append(candidates.passed_over_program(blob.name))
     trees, found = [], []
     for listing in (listing for listing in listings if not listing.is_single_file):
         if dumps.groups_in([listing]):
-            result.passed_over.append(candidates.passed_over_program(listing.name))
+            result.unused_programs.append(candidates.passed_over_program(listing.name))
+            apart.append(listing)
             continue
         try:
             found.append(candidates.in_folder(listing))
@@ -57,7 +65,7 @@ def survey(sources: Sequence[Source]) -> Survey:
         except ForeignFormatError as error:
             result.passed_over.append(error)
     if not trees and not files:
-        raise result.passed_over[0]
+        raise [*result.passed_over, *result.unused_programs][0]
     folders = [layout.folders_of(each.captures) for each in found]
     layout.set_times([folder for each in folders for folder in each])
     by_source = []
@@ -73,6 +81,9 @@ def survey(sources: Sequence[Source]) -> Survey:
     if files:
         _add_files(result, candidates.in_files(files))
     _make_names_unique(result.groups)
+    if dump := dumps.beside_captures(listings, apart):
+        for capture in (capture for group in result.groups for capture in group.captures):
+            capture.blobs = [replace(blob, beside=dump) for blob in capture.blobs]
     return result
 
 

@@ -14,6 +14,8 @@ from xtrace.base import limits
 from xtrace.base.arrays import MISSING, Array, Codes, Flags, Ints, ints, join, sum_by
 from xtrace.base.intervals import Tally
 from xtrace.inputs.readers.observed import Observed
+from xtrace.inputs.sources.blob import Blob
+from xtrace.inputs.sources.content import Content
 
 Value: TypeAlias = int | float | str | bytes | None
 
@@ -21,7 +23,7 @@ Value: TypeAlias = int | float | str | bytes | None
 NAME = "<name>"
 LABEL = "<label>"  # the display name, else the name
 
-PROGRAM_FORMAT = "hlo"  # one compiled program, and no event
+PROGRAM_FORMAT = "hlo"  # a compiled program, as protobuf or text, and no event
 
 # What `export --to xplane` adds: a stat on the planes it derives, and a prefix on its warnings.
 DERIVED_MARK = "derived_by_xtrace"
@@ -209,3 +211,6 @@ class Capture:
     event_cap: int | None = None  # set when the file holds exactly as many events as JSON may
     is_continuous: bool = False  # an XSpace that came as Riegeli records
     observed: Observed | None = None  # only in a capture of `record()` or `start_server()`
+    # Compiled programs are decoded by `xtrace.hlo`, so these two are files.
+    program: tuple[Blob, Content] | None = None  # in PROGRAM_FORMAT, the file itself
+    dump: tuple[Blob, ...] = ()  # programs beside a capture, which may lack its own

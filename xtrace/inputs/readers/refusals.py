@@ -13,13 +13,18 @@ from xtrace.base.errors import (
     OwnExportError,
     UnreadableError,
 )
-from xtrace.inputs.readers.sniffing import encoding_of
+from xtrace.inputs.readers.sniffing import as_text, encoding_of
 
 PFTRACE_MARK = "exported by xtrace"  # the first text in its Perfetto protobuf
 _MARKED_BYTES = 32
 _REPLACEMENT_CHARACTER = b"\xef\xbf\xbd"
 _OWN_EXPORT = re.compile(rb'"xtrace"\s*:\s*\{\s*"generator"\s*:\s*"xtrace ')
 _KINETO_KEY = re.compile(rb'"(schemaVersion|deviceProperties)"\s*:|"cat"\s*:\s*"(cpu_op|kernel)"')
+_STABLEHLO = re.compile(r"\b(stablehlo|mhlo)\.\w|func\.func (public |private )?@")
+_HLO_LINE = re.compile(
+    r"^[ \t]*(ENTRY %?[\w.-]+ |(ROOT )?%?[\w.-]+ = \(*[a-z]\w{0,15}\[)", re.MULTILINE
+)
+_BESIDE_HLO = re.compile(r"\s*(BufferAssignment:|HloLiveRange|Total bytes used:|Memory Space:)")
 
 
 class Refusal(NamedTuple):
@@ -89,5 +94,27 @@ REFUSALS = (
         ForeignFormatError,
         "it is a Kineto trace from PyTorch's own profiler, not an XLA capture",
         "Open it with Holistic Trace Analysis (HTA) or Perfetto.",
+    ),
+)
+# For what no reader takes.
+NEAR_MISSES = (
+    Refusal(
+        lambda head: head.startswith(b"ML\xefR") or bool(_STABLEHLO.search(as_text(head))),
+        NoCaptureError,
+        "it is StableHLO, which is a program before it is compiled, without its ops and buffers",
+        "Save `lowered.compile().as_text()` instead of `lowered.as_text()`, or give the folder "
+        "that XLA_FLAGS=--xla_dump_to=dump fills.",
+    ),
+    Refusal(
+        lambda head: bool(_BESIDE_HLO.match(as_text(head))),
+        NoCaptureError,
+        "it tells of a program's buffers, but does not hold the program",
+        "Give the dump's folder, or the after_optimizations.txt file beside this one.",
+    ),
+    Refusal(
+        lambda head: bool(_HLO_LINE.search(as_text(head))),
+        NoCaptureError,
+        "it has lines of HLO, but lacks the beginning of their module",
+        "Give the whole text, from the line that begins with HloModule.",
     ),
 )

@@ -11,6 +11,8 @@ from xtrace.inputs.readers.messages import BrokenBytes
 
 _OPENING = re.compile(r'\s*(\{\s*"|\[\s*\{)')
 _TRACE_KEY = re.compile(r'"(traceEvents|displayTimeUnit|ph)"\s*:')
+HLO_HEADER = re.compile(r"HloModule [^\s,]{1,1000}(?:,|[ \t]*[\r\n]|\\n)")
+_BINARY = re.compile(r"[\x00-\x06\x0e-\x19]")
 _RIEGELI_OPENING = bytes.fromhex("83af70d10d884a3f")
 
 
@@ -32,18 +34,37 @@ def is_chrome_json(head: bytes) -> bool:
 
 
 def is_hlo(head: bytes) -> bool:
-    """It begins with a module, whose first field is its name. That of a plane is a number."""
+    return is_hlo_proto(head) or is_hlo_module(head) or bool(HLO_HEADER.search(as_text(head)))
+
+
+def is_hlo_proto(head: bytes) -> bool:
+    """It begins with a module."""
     try:
         module = next(wire.fields(head, 0, len(head)), None)
-        if module is None or (module.number, module.wire_type) != (1, wire.NESTED):
-            return False
-        inside = list(islice(wire.fields(head, module.begin, min(module.end, len(head))), 2))
     except BrokenBytes:
         return False
-    kinds = [(field.number, field.wire_type) for field in inside]
+    if module is None or (module.number, module.wire_type) != (1, wire.NESTED):
+        return False
+    return is_hlo_module(head[module.begin : module.end])
+
+
+def is_hlo_module(head: bytes) -> bool:
+    """Its first field is its name. That of a plane is a number."""
+    try:
+        first = list(islice(wire.fields(head, 0, len(head)), 2))
+    except BrokenBytes:
+        return False
+    kinds = [(field.number, field.wire_type) for field in first]
     if kinds not in ([(1, wire.NESTED), (second, wire.NESTED)] for second in (2, 3)):
         return False
-    return head[inside[0].begin : inside[0].end].decode(errors="replace").isprintable()
+    name = head[first[0].begin : first[0].end].decode(errors="replace")
+    return bool(name) and name.isprintable()
+
+
+def as_text(head: bytes) -> str:
+    """Empty for a binary file."""
+    decoded = head.decode(encoding_of(head), errors="replace")
+    return "" if _BINARY.search(decoded) else decoded
 
 
 def is_legacy(head: bytes) -> bool:

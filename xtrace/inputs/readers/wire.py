@@ -48,3 +48,12 @@ def varint(data: bytes | memoryview, at: int, end: int) -> tuple[int, int]:
         if data[at - 1] < 128:
             return value, at
     raise BrokenBytes("its bytes are not protobuf")
+
+
+def nested(number: int, content: bytes) -> bytes:
+    """One field, with a number below 16, around a message that is encoded already."""
+    frame, length = [number << 3 | NESTED], len(content)
+    while length > 127:
+        frame.append(length & 127 | 128)
+        length >>= 7
+    return bytes([*frame, length]) + content

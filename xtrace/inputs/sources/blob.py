@@ -23,8 +23,9 @@ from xtrace.inputs.sources.stash import Slot
 DOWNLOADS = CacheFolder("downloads", 8 << 30)
 HEAD_BYTES = 1 << 14
 GZIP_MAGIC = b"\x1f\x8b\x08"
+_XZ_MAGIC = b"\xfd7zXZ\0"
 _COPY_BYTES = 1 << 16
-_MOST_GZIP_LAYERS = 3
+_MOST_LAYERS = 3
 
 
 class Member(Protocol):
@@ -47,6 +48,8 @@ class Blob:
     archive: Blob | None = None
     member: Member | None = field(default=None, compare=False)
     copy: Slot | None = field(default=None, compare=False, repr=False)
+    # What is read with it: for HLO text its buffers' files, and for a capture a dump's programs.
+    beside: tuple[Blob, ...] = field(default=(), repr=False)
 
     @property
     def folder(self) -> str:
@@ -143,14 +146,19 @@ class Blob:
 
     @contextmanager
     def unpacked(self) -> Iterator[IO[bytes]]:
-        """The bytes with gzip undone. Failures become errors that name this file."""
+        """The bytes with gzip and xz undone. Failures become errors that name this file."""
         with self._failing_clearly(), self.stored() as stream:
-            for _ in range(_MOST_GZIP_LAYERS):
-                is_packed = stream.read(len(GZIP_MAGIC)) == GZIP_MAGIC
+            for _ in range(_MOST_LAYERS):
+                magic = stream.read(len(_XZ_MAGIC))
                 stream.seek(0)
-                if not is_packed:
+                if magic.startswith(GZIP_MAGIC):
+                    stream = cast("IO[bytes]", gzip.GzipFile(fileobj=stream, mode="rb"))
+                elif magic == _XZ_MAGIC:
+                    import lzma
+
+                    stream = cast("IO[bytes]", lzma.LZMAFile(stream))  # noqa: SIM115
+                else:
                     break
-                stream = cast("IO[bytes]", gzip.GzipFile(fileobj=stream, mode="rb"))
             yield stream
 
     def head(self) -> bytes:

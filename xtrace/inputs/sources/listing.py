@@ -1,15 +1,17 @@
-"""Lists the files behind one source: a path, a URL, an archive or bytes."""
+"""Lists the files behind one source: a path, a URL, an archive, bytes or standard input."""
 
 from __future__ import annotations
 
 import os
 import stat
+import sys
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
+from xtrace.base import limits
 from xtrace.base.errors import UnreadableError
 from xtrace.base.urls import public_url
 from xtrace.inputs.sources import names, remote
@@ -49,7 +51,11 @@ def list_sources(sources: Sequence[Source]) -> list[Listing]:
 
 def list_source(source: Source, position: int = 0) -> Listing:
     """`position` numbers the name of bytes, where there are several."""
-    if isinstance(source, bytes | bytearray | memoryview):
+    if isinstance(source, str) and source.startswith("HloModule ") and "\n" in source:
+        source = source.encode(errors="replace")  # what `compiled.as_text()` returns
+    if isinstance(source, str) and source == "-":
+        listing = _list_standard_input()
+    elif isinstance(source, bytes | bytearray | memoryview):
         name = f"<bytes {position}>" if position else "<bytes>"
         listing = Listing(name, [Blob(name, len(source), data=bytes(source))], True)
     elif remote.is_url(path := os.fsdecode(source)):
@@ -70,7 +76,7 @@ def list_archive(archive: Blob) -> Listing | None:
     archive.download()
     head = archive.head()
     is_zip = head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
-    if not (is_zip or head[257:262] == b"ustar" or head.startswith((b"BZh", b"\xfd7zXZ"))):
+    if not (is_zip or head[257:262] == b"ustar" or head.startswith(b"BZh")):
         return None
     from xtrace.inputs.sources import archives
 
@@ -127,6 +133,17 @@ def _list_remote(url: str) -> Listing:
         for number, file in enumerate(files)
     ]
     return Listing(names.as_text(public_url(url)), blobs, is_single_file)
+
+
+def _list_standard_input() -> Listing:
+    name = names.STANDARD_INPUT
+    if sys.stdin is None or sys.stdin.isatty():
+        raise UnreadableError(name, "nothing is piped in", "Give a path, or pipe a file into `-`.")
+    data = sys.stdin.buffer.read(limits.MAX_PIPED_BYTES + 1)
+    if len(data) > limits.MAX_PIPED_BYTES:
+        cause = f"it is longer than {limits.MAX_PIPED_BYTES >> 30} GiB"
+        raise UnreadableError(name, cause, "Save it to a file first.")
+    return Listing(name, [Blob(name, len(data), data=data)], True)
 
 
 def _list_local(given: str) -> Listing:

@@ -6,6 +6,7 @@ import re
 
 from xtrace.inputs import manifest
 
+STANDARD_INPUT = "<stdin>"
 # Browsers and file managers mark a second copy before any of the dots: `host.xplane (1).pb`.
 _COPY = r"(?: ?\(\d+\)| - copy(?: \(\d+\))?| copy(?: \d+)?)?"
 _CAPTURE = re.compile(
@@ -13,7 +14,12 @@ _CAPTURE = re.compile(
     re.IGNORECASE,
 )
 _SUFFIXES = re.compile(rf"(\.(xplane|pb|riegeli|trace|xtrace|json|gz){_COPY})+$", re.IGNORECASE)
-_PROGRAM = re.compile(rf"\.hlo(_proto)?{_COPY}\.pb(\.gz)?$", re.IGNORECASE)
+_PROGRAM = re.compile(rf"\.hlo(_proto)?{_COPY}\.pb(\.[gx]z)?$", re.IGNORECASE)
+_PROGRAM_TEXT = re.compile(
+    r"(\.hlo(\.txt)?|(before|after)_optimizations(_after_buffer_assignment)?\.txt)(\.[gx]z)?$"
+)
+# What all files of one compilation begin with. A time stamp or a prefix may come first.
+_MODULE = re.compile(r"(?:[^/]*\.)?module_(?P<number>\d{1,18})\.(?P<name>[^.]*)")
 _ARCHIVE = re.compile(rf"\.(zip|tar|tgz|tar{_COPY}\.(gz|bz2|xz))$", re.IGNORECASE)
 # What operating systems, TensorBoard, XProf and xtrace's exports leave among captures.
 _STRAY = re.compile(
@@ -43,6 +49,20 @@ def is_capture(name: str) -> bool:
 
 def is_program(name: str) -> bool:
     return bool(_PROGRAM.search(name))
+
+
+def is_program_text(name: str) -> bool:
+    return bool(_PROGRAM_TEXT.search(name, max(len(name) - 60, 0)))
+
+
+def module_in(name: str) -> re.Match[str] | None:
+    """Of a file of a compiler's dump: the `number` and the `name` of its module."""
+    return _MODULE.match(name.rpartition("/")[2])
+
+
+def module_number(name: str) -> int | None:
+    found = module_in(name)
+    return int(found["number"]) if found else None
 
 
 def is_manifest(name: str) -> bool:

@@ -145,6 +145,12 @@ class CaptureScan:
             self.notes.append(Note("no-stack", message))
 
     def _note_the_programs(self) -> None:
+        if files := self.catalog.hlo.supplying_files:
+            message = (
+                f"The capture lacks programs that {some(files, 3)} supplied, by the names of their "
+                "ops. If that dump is of other shapes than this run's, so are the FLOPs and bytes."
+            )
+            self.notes.append(Note("programs-from-dump", message, "programs are from a dump"))
         if self.catalog.ambiguous:
             message = (
                 f"The capture does not say which variant of {some(sorted(self.catalog.ambiguous))} "

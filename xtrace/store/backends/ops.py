@@ -65,6 +65,9 @@ class OpCatalog:
             taken = set(found)
             held = {i: hlo for i, hlo in self.hlo.called(name).items() if i not in taken}
             found |= dict.fromkeys(rest) | matching.match(rest, held)
+            for program_id in (i for i in rest if found[i] is None):
+                if dumped := matching.in_dump(program_id, rest[program_id], self.hlo.in_dump(name)):
+                    found[program_id] = Match(self.hlo.adopt(dumped))
         return found
 
     def _key(self, program_id: int | None, name: str, found: Match | None) -> ProgramKey:
@@ -73,7 +76,8 @@ class OpCatalog:
                 return ProgramKey(name) if name else NO_PROGRAM
             return ProgramKey(name or "program", program_id)
         if found.is_exact:
-            stated_id = found.hlo_id if program_id is None else program_id
+            is_listed = program_id is None and not self.hlo.is_adopted(found.hlo_id)
+            stated_id = found.hlo_id if is_listed else program_id
             stated = ProgramKey(name or self.hlo.names[found.hlo_id], stated_id)
             key = self.hlo.key(found.hlo_id, stated)
         else:

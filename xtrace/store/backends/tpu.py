@@ -147,7 +147,9 @@ def _launches(plane: Plane, catalog: OpCatalog) -> Launches:
     kinds, kind = np.unique(events.kind, return_inverse=True)
     (names,) = plane.kind_values([NAME], kinds)
     stated = [ProgramKey.parse(as_text(name)) for name in names]
-    _match_unlisted(plane, stated, catalog)
+    _match_unlisted(
+        plane, stated, Spans(events.start, events.start + events.duration), kind, catalog
+    )
     keys = [catalog.program(key.id, key.name) for key in stated]
     rows = {key: row for row, key in enumerate(dict.fromkeys(keys))}
     program = ints(map(rows.__getitem__, keys))[kind].astype(np.int32)
@@ -155,16 +157,28 @@ def _launches(plane: Plane, catalog: OpCatalog) -> Launches:
     return Launches(list(rows), program, events.start, end, events.stat("run_id").copy())
 
 
-def _match_unlisted(plane: Plane, launched: list[ProgramKey], catalog: OpCatalog) -> None:
-    """A namesake's HLO may be of other shapes, so it must agree with every op's line."""
+def _match_unlisted(
+    plane: Plane, launched: list[ProgramKey], spans: Spans, program: Ints, catalog: OpCatalog
+) -> None:
+    """A namesake's HLO may be of other shapes, so it must agree with every op's line.
+
+    `program` is the row of `launched` for each launch in `spans`.
+    """
     unlisted = [key for key in launched if key.id is not None and key.id not in catalog.hlo.names]
-    if not unlisted or not catalog.hlo.names:
+    if not unlisted or catalog.hlo.is_empty:
         return
     texts: dict[int | None, list[str]] = defaultdict(list)
     columns = plane.kind_values([NAME, "program_id"], np.arange(plane.kind_count))
     for text, program_id in zip(map(as_text, columns[0]), columns[1], strict=True):
         if " = " in text:
             texts[as_int(program_id)].append(text)
+    if None in texts:  # JSON drops the program id, so take that of the launch around each event
+        ops = lines.in_time_order(plane, lines.named(plane, "XLA Ops"))
+        launch = spans.holding(ops.start)
+        kind, around = ops.kind[launch >= 0], program[launch[launch >= 0]]
+        for row in distinct(kind, around)[1].tolist():
+            if columns[1][kind[row]] is None and " = " in (text := as_text(columns[0][kind[row]])):
+                texts[launched[around[row]].id].append(text)
     catalog.match({(key.id, key.name): having_lines(texts[key.id]) for key in unlisted})
 
 

@@ -34,6 +34,12 @@ from xtrace.store.reduce.op_table import OpTable
 COPY_AGAIN = "Copy the file again from where it was written."
 _GPU_EVENT_CAP = 2 * 1024 * 1024  # the profiler's default, for all GPUs of a process together
 _LEAST_SHARE_OF_CAP = 0.97  # its own overhead events count too
+_ESTIMATED_MEMORY = Note(
+    "estimated-memory",
+    "Memory is an estimate from the schedule, since a program came without its buffer assignment. "
+    "For the compiler's own figures, give the folder that XLA_FLAGS=--xla_dump_to=dump fills.",
+    "memory is an estimate from the schedule",
+)
 
 
 class Outcome(NamedTuple):
@@ -89,6 +95,9 @@ def reduce_capture(
     scan.notes.extend(_unused_markers(scan.host, cores))
     is_jax = any("jax_version" in plane.stats for plane in capture.planes)
     held = _held_programs(scan.catalog.hlo, ops, cores)
+    peaks = {key: peak_of(program) for key, program in held.items()}
+    if any(peak.is_estimate for peak in peaks.values()):
+        scan.notes.append(_ESTIMATED_MEMORY)
     return CaptureSummary(
         blob=blob,
         digest=content.digest(),
@@ -111,7 +120,7 @@ def reduce_capture(
         is_continuous=capture.is_continuous,
         gpu_event_cap=_reached_gpu_cap(capture, scan.host, cores),
         programs=list(dict.fromkeys([*scan.catalog.programs, *held])),
-        peaks={key: peak_of(program) for key, program in held.items()},
+        peaks=peaks,
         hlo={key: program.encoded for key, program in held.items()},
         pools=scan.pools,
     )

@@ -55,7 +55,9 @@ def read_run(survey: Survey, wanted: str | None, reduce: Reducer) -> ChosenRun:
         run.notes += _newest_note(survey, runs)
     run.opened = {o.summary.blob.name: o.opened for o in outcomes if o.summary and o.opened}
     foreign = [problem for problem in problems if isinstance(problem, ForeignFormatError)]
-    run.notes += notes_on([*survey.passed_over, *foreign]) + notes_on_ranks(run.captures)
+    is_used = any(note.code == "programs-from-dump" for c in run.captures for note in c.notes)
+    unused = [] if is_used else survey.unused_programs
+    run.notes += notes_on([*survey.passed_over, *unused, *foreign]) + notes_on_ranks(run.captures)
     if copies:
         message = f"Left out as {count(len(copies), 'copy', 'copies')}: {some(copies, 10)}."
         run.notes.append(Note("copies", message))
