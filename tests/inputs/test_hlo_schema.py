@@ -115,4 +115,6 @@ def test_the_outline_has_the_numbers_of_a_computation(xla, message):
 
 def test_element_types_have_xlas_numbers(xla):
     types = xla.FindEnumTypeByName("xla.PrimitiveType").values_by_number
-    assert {key: types[key].name.lower().removesuffix("_type") for key in DTYPES} == DTYPES
+    theirs = {key: value.name.lower().removesuffix("_type") for key, value in types.items()}
+    newer = {key: name for key, name in DTYPES.items() if key > max(types)}
+    assert {key: name for key, name in theirs.items() if key and name != "buffer"} | newer == DTYPES

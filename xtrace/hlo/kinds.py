@@ -4,28 +4,23 @@ from __future__ import annotations
 
 import re
 
+from xtrace.hlo.cost import kernels, opcodes
 from xtrace.hlo.instruction import PASSIVE_OPCODES, WRAPPER_OPCODES, Instruction
 
 MATMUL, CONVOLUTION, ELEMENTWISE = "matmul", "convolution", "elementwise"
 # The weightiest first. What is not listed here goes by its opcode, and ranks as a kernel.
 _OPCODES = {
     CONVOLUTION: "convolution",
-    MATMUL: "dot ragged-dot scaled-dot",
+    MATMUL: "dot dot-general ragged-dot scaled-dot",
     "kernel": "custom-call",
     "sort": "sort topk",
     "scatter": "scatter select-and-scatter",
     "gather": "gather",
-    "reduction": "reduce reduce-window",
+    "reduction": "reduce reduce-window scan",
     "random": "rng rng-bit-generator",
     "slice update": "dynamic-update-slice",
-    ELEMENTWISE: (
-        "abs acos acosh add and asin asinh atan2 atanh cbrt ceil clamp compare complex cosh cosine "
-        "count-leading-zeros divide erf exponential exponential-minus-one floor imag is-finite log "
-        "log-plus-one logistic map maximum minimum multiply negate not or popcnt power real "
-        "reduce-precision remainder round-nearest-afz round-nearest-even rsqrt select shift-left "
-        "shift-right-arithmetic shift-right-logical sign sine sinh sqrt subtract tan tanh xor"
-    ),
-    "cast": "convert bitcast-convert stochastic-convert",
+    ELEMENTWISE: " ".join(opcodes.ELEMENTWISE | opcodes.TRANSCENDENTAL | {"map"}),
+    "cast": "convert bitcast-convert stochastic-convert",  # which this takes from the row above
     "transpose": "transpose",
     "concatenate": "concatenate",
     "pad": "pad",
@@ -33,15 +28,15 @@ _OPCODES = {
     "copy": "copy copy-start copy-done reshape reverse",
     "fill": "broadcast iota",
 }
-_KINDS = {opcode: kind for kind, opcodes in _OPCODES.items() for opcode in opcodes.split()}
+_KINDS = {opcode: kind for kind, words in _OPCODES.items() for opcode in words.split()}
 _RANKS = {kind: rank for rank, kind in enumerate(_OPCODES)}
 _SHRINKING = (CONVOLUTION, MATMUL, "reduction")  # their results may be single numbers
 _MATMUL_NAME = re.compile(r"dot_general|einsum|matmul|(\b|_)(add|b)?mm\b", re.IGNORECASE)
 _CONVOLUTION_NAME = re.compile(r"conv(?!ert)", re.IGNORECASE)
-_MATMUL_TARGET = re.compile(r"gemm|matmul", re.IGNORECASE)
+_MATMUL_TARGET = re.compile(r"gemm|matmul|ScaledDot", re.IGNORECASE)
 # Calls with which the TPU compiler only marks or joins buffers.
 _MARKER_TARGETS = {
-    *("AllocateBuffer", "ConcatBitcast"),
+    *("AllocateBuffer", "ConcatBitcast", "Noop"),
     *("AssumeGatherIndicesInBound", "GatherScatterIndicesBitpacked"),
 }
 
@@ -91,6 +86,8 @@ def _own_kind(instruction: Instruction, name: str) -> str:
         target = instruction.custom_call_target
         if target in _MARKER_TARGETS:
             return "bookkeeping"
+        if kernels.is_sort(target):
+            return "sort"
         if _MATMUL_TARGET.search(target):
             return MATMUL
         return CONVOLUTION if "$conv" in target else "kernel"

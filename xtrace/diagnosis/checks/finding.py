@@ -11,7 +11,8 @@ SEVERITIES = {
             *("damaged-capture", "host-only", "missing-cores", "short-core", "dropped-events"),
             *("xprof-mismatch", "device-busy", "p2p-unsupported", "runtime-crash"),
             *("transfer-hang", "no-events-collected", "cupti-unavailable", "neuron-unavailable"),
-            *("no-profiler", "out-of-memory"),
+            *("no-profiler", "out-of-memory", "compile-error", "argument-mismatch"),
+            *("core-halted", "collective-timeout"),
         ),
         "error",
     ),
@@ -19,6 +20,7 @@ SEVERITIES = {
         ("no-scopes", "straggler", "host-stall", "input-bound", "recompile", "unmatched-transfer"),
         "warning",
     ),
+    **dict.fromkeys(("involuntary-remat", "constant-folding"), "warning"),
 }
 
 

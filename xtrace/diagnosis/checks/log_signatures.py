@@ -1,11 +1,11 @@
-"""Known ways for a run to leave no capture, and how its log shows them."""
+"""Known ways for a run to fail or to waste time, and how its log shows them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-from xtrace.diagnosis.checks import out_of_memory
+from xtrace.diagnosis.checks import compiler_messages, out_of_memory, timeouts
 
 
 class Signature(NamedTuple):
@@ -18,6 +18,8 @@ class Signature(NamedTuple):
     remedy: str = ""
     # Derives the message and the remedy from the squeezed text of the match and what follows it.
     explain: Callable[[str], tuple[str, str]] | None = None
+    keeps_lines: bool = False  # in the text for `explain`, where they separate numbers
+    retracted_by: str = ""  # a phrase that takes back all matches before it
 
 
 _FREE_THE_TPU = (
@@ -34,6 +36,7 @@ SIGNATURES = (
             "Ran out of memory in memory space",
             "Ran out of memory on HBM",
             "Out of memory while trying to allocate",
+            "unlikely to have enough memory",
         ),
         (),
         explain=out_of_memory.explain,
@@ -45,9 +48,130 @@ SIGNATURES = (
             "Attempting to reserve",
             "Failed to allocate request for",
             "would exceed memory (size=",
+            "Out of memory allocating",
         ),
         ("RESOURCE_EXHAUSTED", "Resource exhausted", "That was not possible"),
         explain=out_of_memory.explain,
+    ),
+    Signature(
+        "out-of-memory",
+        ("TensorCore Hbm usage",),
+        ("exceeding available bytes",),
+        explain=out_of_memory.explain,
+    ),
+    Signature(
+        "out-of-memory",
+        (
+            "exceeds the legitimate user allocatable offset",
+            "CompileTimeSparseCoreAllocationFailure",
+        ),
+        (),
+        "A SparseCore program needs more memory than the SparseCore has.",
+        "Give a Pallas kernel smaller scratch shapes. For embeddings, shard the tables further or "
+        "lower max_ids_per_partition.",
+    ),
+    Signature(
+        "out-of-memory",
+        ("No viable logical replica count", "E3001: CompileTime"),
+        (),
+        "An embedding lookup does not fit a SparseCore's scratch memory, however it is split.",
+        "Use a smaller batch, or bring max_nz_per_row and max_unique_nz_per_row down to what the "
+        "data has.",
+    ),
+    # The names of XLA's error codes, which may be all that a script has kept of a message.
+    Signature(
+        "out-of-memory",
+        (
+            *("RuntimeBufferAllocationFailure", "RuntimeProgramAllocationFailure"),
+            *("CompileTimeHbmOom", "CompileTimeScopedVmemOom"),
+        ),
+        (),
+        explain=out_of_memory.explain,
+    ),
+    Signature(
+        "collective-timeout",
+        ("Termination timeout",),
+        ("Exiting to ensure a consistent program state",),
+        explain=timeouts.rendezvous,
+    ),
+    Signature(
+        "collective-timeout",
+        ("Potential culprit workers",),
+        (),
+        explain=timeouts.between_slices,
+        keeps_lines=True,
+    ),
+    Signature(
+        "collective-timeout", ("Barrier timed out",), (), explain=timeouts.barrier, keeps_lines=True
+    ),
+    # A GPU waits without end by default, and also says this of a slow start.
+    Signature(
+        "collective-timeout",
+        ("This thread has been waiting for",),
+        ("may be stuck",),
+        explain=timeouts.rendezvous,
+        retracted_by="Thread is unstuck",
+    ),
+    Signature(
+        "core-halted",
+        ("device halted prematurely", "Core halted unexpectedly", "RuntimeUnexpectedCoreHalt"),
+        (),
+        explain=compiler_messages.core_halt,
+    ),
+    Signature(
+        "argument-mismatch",
+        ("expected parameter",),
+        ("but got buffer with incompatible size",),
+        explain=compiler_messages.argument_mismatch,
+    ),
+    Signature(
+        "argument-mismatch", ("E0102: Runtime",), (), explain=compiler_messages.argument_mismatch
+    ),
+    Signature(
+        "compile-error",
+        ("the layout for this output is not set to host memory", "E1200: CompileTime"),
+        (),
+        "The program returns an array that it has moved to the host, as if it were on the device.",
+        "Move it back before it is returned, or give that output the memory kind pinned_host in "
+        "out_shardings.",
+    ),
+    Signature(
+        "compile-error",
+        ("Unsupported matmul RHS type", "E2001: CompileTime"),
+        (),
+        "A Pallas kernel multiplies by a matrix of a type that this TPU does not support.",
+        "Cast the right-hand side to bfloat16 or float32 inside the kernel.",
+    ),
+    Signature(
+        "compile-error",
+        ("Failed to set window params", "E2002: CompileTime"),
+        (),
+        explain=compiler_messages.misaligned_block,
+    ),
+    Signature(
+        "compile-error",
+        ("cannot statically prove that index", "E2003: CompileTime"),
+        (),
+        explain=compiler_messages.unproven_alignment,
+    ),
+    Signature(
+        "compile-error",
+        ("Mosaic failed to compile TPU kernel",),
+        (),
+        "A Pallas kernel does not compile for this TPU.",
+        "The lines after this one name the operation and its place in the kernel.",
+    ),
+    Signature(
+        "involuntary-remat",
+        ("Involuntary full rematerialization",),
+        (),
+        explain=compiler_messages.involuntary_remat,
+    ),
+    Signature(
+        "constant-folding",
+        ("Constant folding an instruction is taking",),
+        (),
+        explain=compiler_messages.constant_folding,
     ),
     Signature(
         "device-busy",

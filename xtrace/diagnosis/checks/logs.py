@@ -51,26 +51,48 @@ def check_logs(paths: Iterable[str]) -> list[Finding]:
     found: dict[str, Finding] = {}
     for path in paths:
         with _open(path) as stream:
-            cut_short: set[str] = set()  # codes whose details may go on in the next window
-            for lines_before, window in _windows(stream):
-                squeezed, settled = _squeeze(window), set(found) - cut_short
-                cut_short = set()
-                for signature in SIGNATURES:
-                    if signature.code not in settled and (end := _match(signature, squeezed)):
-                        place = f"{as_text(public_url(path))}, {_place(window, end, lines_before)}"
-                        found[signature.code] = _finding(signature, squeezed, end, place)
-                        settled.add(signature.code)
-                        if signature.explain and end > len(_squeeze(window[:-_NEAR_BYTES])):
-                            cut_short.add(signature.code)
+            found |= _search(stream, as_text(public_url(path)), set(found))
     return list(found.values())
 
 
-def _finding(signature: Signature, squeezed: bytes, end: int, place: str) -> Finding:
-    message, remedy = signature.message, signature.remedy
-    if signature.explain:
-        report = squeezed[max(end - _LONGEST_PHRASE, 0) : end + _NEAR_BYTES]
-        message, remedy = signature.explain(report.decode(errors="replace"))
-    return Finding(signature.code, f"{message} Matched in {place}", remedy)
+def _search(stream: IO[bytes], name: str, known: set[str]) -> dict[str, Finding]:
+    found: dict[str, Finding] = {}
+    unretracted: dict[str, Finding] = {}
+    cut_short: set[str] = set()  # codes whose details may go on in the next window
+    for lines_before, window in _windows(stream):
+        squeezed, settled = _squeeze(window), known | set(found) - cut_short
+        cut_short = set()
+        for signature in SIGNATURES:
+            code, begin = signature.code, 0
+            if signature.retracted_by:
+                begin = squeezed.rfind(_squeeze(signature.retracted_by.encode())) + 1
+                if begin:
+                    unretracted.pop(code, None)
+                if code in unretracted:
+                    continue
+            if code in settled or not (end := _match(signature, squeezed, begin)):
+                continue
+            at = _unsqueezed(window, end)
+            message, remedy = _explained(signature, window, at, squeezed, end)
+            place = f"{name}, {_place(window, at, lines_before)}"
+            finding = Finding(code, f"{message} Matched in {place}", remedy)
+            (unretracted if signature.retracted_by else found)[code] = finding
+            settled.add(code)
+            if signature.explain and at > len(window) - _NEAR_BYTES:
+                cut_short.add(code)
+    return unretracted | found
+
+
+def _explained(
+    signature: Signature, window: bytes, at: int, squeezed: bytes, end: int
+) -> tuple[str, str]:
+    """The match ends at `at` in the window, and at `end` in its squeezed form."""
+    if signature.explain is None:
+        return signature.message, signature.remedy
+    report = squeezed[max(end - _LONGEST_PHRASE, 0) : end + _NEAR_BYTES]
+    if signature.keeps_lines:
+        report = _squeeze(window[max(at - _LONGEST_PHRASE, 0) : at + _NEAR_BYTES], b"\n")
+    return signature.explain(report.decode(errors="replace"))
 
 
 @contextmanager
@@ -119,7 +141,7 @@ def _windows(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
         lines_before += window.count(b"\n", 0, len(window) - len(tail))
 
 
-def _squeeze(text: bytes) -> bytes:
+def _squeeze(text: bytes, line_break: bytes = b"") -> bytes:
     if b"\\" in text:
         for escape, meaning in _ESCAPES.items():
             text = text.replace(escape, meaning)
@@ -128,15 +150,15 @@ def _squeeze(text: bytes) -> bytes:
         text = text.replace("\N{NO-BREAK SPACE}".encode(), b"")
     if b"\x1b" in text:
         text = _COLOUR.sub(b"", text)
-    return _STAMPS.sub(b"", text).translate(None, _SQUEEZED_OUT)
+    return _STAMPS.sub(line_break, text).translate(None, _SQUEEZED_OUT.replace(line_break, b""))
 
 
-def _match(signature: Signature, squeezed: bytes) -> int:
-    """Where in the squeezed text the first match ends, or 0."""
+def _match(signature: Signature, squeezed: bytes, start: int) -> int:
+    """Where in the squeezed text the first match after `start` ends, or 0."""
     near = [_squeeze(phrase.encode()) for phrase in signature.near]
     ends = []
     for phrase in (_squeeze(phrase.encode()) for phrase in signature.phrases):
-        at = squeezed.find(phrase)
+        at = squeezed.find(phrase, start)
         if at < 0 or (near and not any(other in squeezed for other in near)):
             continue
         searched = 0
@@ -150,7 +172,7 @@ def _match(signature: Signature, squeezed: bytes) -> int:
     return min(ends, default=0)
 
 
-def _place(window: bytes, squeezed_end: int, lines_before: int) -> str:
+def _unsqueezed(window: bytes, squeezed_end: int) -> int:
     # Half a stamp is not squeezed out, and would make a shorter beginning count for more.
     unstamped = _STAMPS.sub(lambda stamp: b" " * len(stamp[0]), window)
     low, high = 0, len(window)
@@ -161,12 +183,16 @@ def _place(window: bytes, squeezed_end: int, lines_before: int) -> str:
             if len(_squeeze(unstamped[:middle])) < squeezed_end
             else (low, middle)
         )
-    line = lines_before + window.count(b"\n", 0, low) + 1
+    return low
+
+
+def _place(window: bytes, at: int, lines_before: int) -> str:
+    line = lines_before + window.count(b"\n", 0, at) + 1
     # URLs lose their secrets before the line is cut, while they can still be told by their start.
-    begin = max(window.rfind(b"\n", 0, low) + 1, low - _LONGEST_URL)
+    begin = max(window.rfind(b"\n", 0, at) + 1, at - _LONGEST_URL)
     before, after = (
         without_secrets(_COLOUR.sub(b"", part).decode(errors="replace"))
-        for part in (window[begin:low], window[low : low + _LONGEST_URL].partition(b"\n")[0])
+        for part in (window[begin:at], window[at : at + _LONGEST_URL].partition(b"\n")[0])
     )
     quoted = (before[-_QUOTED_LENGTH:] + after[:_QUOTED_AFTER]).strip().lstrip(chr(0xFEFF))
     return f"line {line}: {quoted}{'…' if len(after) > _QUOTED_AFTER else ''}"

@@ -24,6 +24,14 @@ _VMEM_REMEDY = (
     "One kernel or fusion needs more than the TPU's vector memory. Give a Pallas kernel smaller "
     "blocks, or raise the limit with LIBTPU_INIT_ARGS=--xla_tpu_scoped_vmem_limit_kib=N."
 )
+_SPARSE_CORE_REMEDY = (
+    "The two share one memory. For the SparseCores' part, shard the embedding tables further or "
+    "lower max_ids_per_partition. For the rest, use a smaller batch."
+)
+_EARLY_REMEDY = (
+    "Shard the model further, or use a smaller batch. To learn which buffers are too large, let "
+    "the compiler go on with LIBTPU_INIT_ARGS=--xla_tpu_impure_oom_fast_exit_threshold=-1."
+)
 _MOST_LISTED = 3
 _LONGEST_ENTRY = 4000
 _LONGEST_NAME = 120
@@ -33,7 +41,7 @@ _SIZE = r"\d{1,18}(?:\.\d{1,9})?(?:[KMGT](?:iB)?|B|bytes)"
 # What is needed, and of how much. The first that matches counts.
 _TOTALS = [
     (
-        re.compile(
+        lazy_pattern(
             pattern.replace("NEED", f"(?P<need>{_SIZE})").replace("HAVE", f"(?P<have>{_SIZE})")
         ),
         text,
@@ -43,6 +51,16 @@ _TOTALS = [
         (
             r"requiredfor\w{0,60}\(NEED\)exceedsavailable\w{1,8}\(HAVE\)",
             "The program needs {need} of {memory}, and there is {have}.",
+        ),
+        (
+            "RequiresNEED,hasHAVEavailable",
+            "The compiler gave up early: the program needs {need} of {memory}, and there is {have}.",
+        ),
+        (
+            rf"TensorCoreHbmusage:?NEED,SparseCoreHbmusage:?(?P<sparse>{_SIZE}),"
+            "exceedingavailablebytes:?HAVE",
+            "The program needs {need} of HBM, of which {sparse} for the SparseCores, and there is "
+            "{have}.",
         ),
         ("withsizeNEEDandlimitHAVE", "One op needs {need} of {memory}, and its limit is {have}."),
         (
@@ -55,20 +73,25 @@ _TOTALS = [
             "{have} was free.",
         ),
         (
-            "(?:tryingtoallocate|toallocaterequestfor)NEED",
+            "(?:tryingtoallocate|toallocaterequestfor|Outofmemoryallocating)NEED",
             "The device ran out of {memory} while the job ran, when {need} more was asked for.",
         ),
     )
 ]
-_MEMORY = lazy_pattern(r"(?:inmemoryspace|memoryon|space=)([hvsc](?:bm|mem))", re.IGNORECASE)
+_MEMORY = lazy_pattern(
+    r"(?:inmemoryspace|memoryon|space=|CompileTime(?:Scoped)?|TensorCore)([hvsc](?:bm|mem))",
+    re.IGNORECASE,
+)
 _ENTRY = lazy_pattern(rf"(?:(?<![a-z])|(?<=Buffer))Size:({_SIZE})|Largestprogramallocationsin")
 _NAME = lazy_pattern(r'op_name="([^"]{0,2000})"')
 _TYPE = lazy_pattern(r'op_type="([^"]{0,200})"')
 _SOURCE = lazy_pattern(r'source_file="([^"]{0,500})"source_line=(\d{1,9})')
 _SHAPE = lazy_pattern(
-    r"(?:[Ss]hape:|onstackfor%?[\w.-]{1,200}=\(?)([a-z][a-z0-9]{0,15}\[[\d,]{0,200}\])"
+    r"(?:[Ss]hape:|\[shape='|onstackfor%?[\w.-]{1,200}=\(?)([a-z][a-z0-9]{0,15}\[[\d,]{0,200}\])"
 )
 _UNPADDED = lazy_pattern(rf"Unpaddedsize:({_SIZE})")
+_TAG = lazy_pattern(r"tag='(?:outputof|scopedmemoryfor)([\w.-]{1,200})")
+_ONE_BUFFER = lazy_pattern(r"wouldexceedmemory\(size=\d+\)::#\w*\[shape=[^#]{0,600}")
 _SEPARATOR = lazy_pattern(r"={10,}")
 
 
@@ -93,8 +116,10 @@ def totals(squeezed: str) -> Totals | None:
     if not matches:
         return None
     found, text = min(matches, key=lambda match: match[0].start())
-    have = found.groupdict().get("have")
-    return Totals(parse_size(found["need"]), parse_size(have) if have else None, text)
+    have, sparse = (found.groupdict().get(key) for key in ("have", "sparse"))
+    more = parse_size(sparse) if sparse else 0
+    text = text.replace("{sparse}", size_text(more))
+    return Totals(parse_size(found["need"]) + more, parse_size(have) if have else None, text)
 
 
 def hbm_capacity(squeezed: str) -> int | None:
@@ -116,14 +141,20 @@ def explain(squeezed: str) -> tuple[str, str]:
     if stated := totals(head):
         need, have = size_text(stated.needed_bytes), size_text(stated.available_bytes)
         message = stated.wording.format(need=need, have=have, memory=memory)
-    listed = _listed(squeezed)
+    listed, one = _listed(squeezed), _ONE_BUFFER.search(head)
     if listed:
         lead = "The largest buffers are" if len(listed) > 1 else "The largest buffer is"
         message += f" {lead} {'; '.join(entry.text for entry in listed)}."
-    elif memory == "vmem" and (place := _entry(None, head).text):
+    elif place := _entry(None, one[0] if one else head if memory == "vmem" else "").text:
         message += f" It is {place}."
     if memory == "vmem":
         return message, _VMEM_REMEDY
+    if one and not listed:
+        return message, f"Shard that buffer, or compute it in parts. {DUMP_REMEDY}"
+    if "SparseCoreHbmusage" in head:
+        return message, f"{_SPARSE_CORE_REMEDY} {DUMP_REMEDY}"
+    if "unlikelytohaveenoughmemory" in head:
+        return message, f"{_EARLY_REMEDY} {DUMP_REMEDY}"
     if not listed:
         return message, f"The log names no buffer. {DUMP_REMEDY}"
     if listed[0].is_mostly_padding:
@@ -167,6 +198,8 @@ def _entry(size: int | None, body: str) -> _Entry:
     words = [size_text(size)] if size is not None else []
     if shape:
         words.append(f"of {shape[1]}" if words else shape[1])
+    if tag := _TAG.search(body):
+        words.append(f"of the op {tag[1]}")
     module = scopes.parse(name[1], kind[1] if kind else "").module if name else scopes.UNSCOPED
     if module != scopes.UNSCOPED:
         words.append(f"in {clipped(module, _LONGEST_NAME)}")

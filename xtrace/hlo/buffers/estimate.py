@@ -18,6 +18,7 @@ import numpy as np
 
 from xtrace.base.arrays import ints
 from xtrace.hlo.assignment import ALLOC, FREE, SHARE_WITH, HeapEvent
+from xtrace.hlo.attributes import Alias
 from xtrace.hlo.buffers import liveness
 from xtrace.hlo.buffers.liveness import Held, LiveRanges
 from xtrace.hlo.cost.opcodes import ELEMENTWISE, TRANSCENDENTAL
@@ -76,7 +77,7 @@ class _Values(LiveRanges):
         return own
 
     def _share(self, instruction: Instruction, own: Held, operands: list[Held]) -> None:
-        aliases = [tuple(alias) for alias in instruction.aliases] or _updates(instruction)
+        aliases = instruction.aliases or _updates(instruction)
         for output, number, index in aliases:
             if output in own and 0 <= number < len(operands) and index in operands[number]:
                 self.in_place.append((operands[number][index], own[output]))
@@ -119,12 +120,13 @@ def _arrays(shape: Shape, at: Numbers) -> Iterator[tuple[Numbers, Shape]]:
         yield from _arrays(part, (*at, number))
 
 
-def _updates(instruction: Instruction) -> list[Any]:
+def _updates(instruction: Instruction) -> list[Alias]:
     """As aliases: the results that are written into an operand."""
     if instruction.opcode in _UPDATES:
-        return [((), 0, ())]
+        return [Alias((), 0, ())]
     if instruction.opcode == "all-reduce-start":
-        return [((), 0, ()), *(((n,), n, ()) for n in range(len(instruction.shape.elements)))]
+        several = [Alias((n,), n, ()) for n in range(len(instruction.shape.elements))]
+        return several or [Alias((), 0, ())]
     body = instruction.called[0] if instruction.opcode == "fusion" and instruction.called else None
     if body is None or _UPDATES.isdisjoint(body.opcodes()) or (root := body.root) is None:
         return []
@@ -136,7 +138,7 @@ def _updates(instruction: Instruction) -> list[Any]:
         update = _behind_bitcasts(result)
         if update.opcode in _UPDATES and update.operands:
             number = _behind_bitcasts(update.operands[0]).parameter_number
-            found += [] if number is None else [(index, number, ())]
+            found += [] if number is None else [Alias(index, number, ())]
     return found
 
 

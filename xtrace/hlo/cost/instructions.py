@@ -7,8 +7,16 @@ from collections.abc import Hashable
 
 from xtrace.hlo.attributes import WindowDimension
 from xtrace.hlo.cost import kernels, loops, matmuls, memory
-from xtrace.hlo.cost.model import FREE, Cost, total
-from xtrace.hlo.cost.opcodes import BOOKKEEPING, ELEMENTWISE, MOVING, TRANSCENDENTAL
+from xtrace.hlo.cost.model import FREE, UNCOUNTED, Cost, total
+from xtrace.hlo.cost.opcodes import (
+    APPLYING,
+    BOOKKEEPING,
+    ELEMENTWISE,
+    MATMULS,
+    MOVING,
+    TRANSCENDENTAL,
+    UNTOLD,
+)
 from xtrace.hlo.instruction import Instruction
 from xtrace.hlo.program import LOCAL_IDS, Computation, Program
 from xtrace.hlo.shapes import UNKNOWN, Shape
@@ -22,7 +30,7 @@ _PLAIN = frozenset(
     opcode.encode()
     for opcode in ELEMENTWISE | TRANSCENDENTAL | BOOKKEEPING | {"broadcast", "copy", "transpose"}
 )
-_OPAQUE = frozenset({b"fusion", b"call", b"custom-call", b"map", b"while", b"conditional"})
+_OPAQUE = frozenset({b"fusion", b"call", b"custom-call", b"map", b"scan", b"while", b"conditional"})
 
 
 class Costs:
@@ -45,6 +53,8 @@ class Costs:
             return self._fusion(called[0]) if called else None
         if opcode in BOOKKEEPING or opcode.endswith(("-done", "-update")):
             return FREE
+        if opcode in UNTOLD or not opcode:
+            return None
         if opcode == "custom-call":
             return kernels.custom_call(instruction)
         if opcode in ("call", "async-start", "while"):
@@ -52,7 +62,8 @@ class Costs:
             cost = total(self._body(body, in_memory=True) for body in instruction.called)
             if cost is None or trips is None or not instruction.called:
                 return None
-            return cost.times(trips) if max(cost.flops, cost.bytes) * trips < _MOST_WORK else None
+            work = max(cost.known_flops or 0, cost.bytes) * trips
+            return cost.times(trips) if work < _MOST_WORK else None
         if opcode.endswith("-start"):
             return memory.of_transfer(instruction)
         shapes = [instruction.shape, *(operand.shape for operand in instruction.operands)]
@@ -67,9 +78,8 @@ class Costs:
     def _fusion(self, body: Computation) -> Cost | None:
         form = _form(body)
         if form not in self._fusions:
-            self._fusions[form] = total(
-                [self._body(body, in_memory=False), memory.of_fusion(body, self._reads)]
-            )
+            work = self._body(body, in_memory=False)
+            self._fusions[form] = total([work, memory.of_fusion(body, self._reads)])
         return self._fusions[form]
 
     def _body(self, body: Computation, in_memory: bool) -> Cost | None:
@@ -89,23 +99,27 @@ class Costs:
         if opcode in _NO_ARITHMETIC:
             return FREE
         if opcode in ELEMENTWISE:
-            return _counted(instruction.shape.size, instruction.shape)
+            return _counted(
+                instruction.shape.size * (2 if opcode == "fma" else 1), instruction.shape
+            )
         if opcode in ("fusion", "call"):
             return total(self._body(body, in_memory=False) for body in instruction.called)
         if opcode == "custom-call":
             cost = kernels.custom_call(instruction)
-            return cost and cost._replace(bytes=0, hbm_bytes=0)
+            return cost._replace(bytes=0, hbm_bytes=0) if cost else UNCOUNTED
+        if opcode not in MATMULS and opcode not in APPLYING:
+            return UNCOUNTED
         operands = [operand.shape for operand in instruction.operands]
         if not operands:
             return None
-        if opcode in ("dot", "ragged-dot", "scaled-dot", "convolution"):
+        if opcode in MATMULS:
             return _matmul(instruction, operands)
         if opcode == "sort":
             size = operands[0].size
             return _counted(size * max(size - 1, 0).bit_length(), operands[0])
         applications = _applications(instruction, operands)
         if applications is None:
-            return None
+            return UNCOUNTED
         # Text does not have the function that is applied. Nearly always it is one add or maximum.
         each = total(self._body(body, in_memory=False) for body in instruction.called[:1])
         return each and _counted(
@@ -125,6 +139,8 @@ def _matmul(instruction: Instruction, operands: list[Shape]) -> Cost | None:
     if instruction.opcode == "convolution":
         axes, window = instruction.convolution, instruction.window
         flops = matmuls.convolution_flops(lhs, rhs, instruction.shape, axes, window)
+    elif instruction.opcode == "dot-general" and instruction.dot is None:
+        return UNCOUNTED
     else:
         flops = matmuls.dot_flops(lhs, rhs, instruction.dot)
     return matmuls.as_cost(flops, lhs, rhs, matmuls.is_highest(instruction), instruction.algorithm)
@@ -144,7 +160,10 @@ def _applications(instruction: Instruction, operands: list[Shape]) -> int | None
         return operands[1].size * window
     if opcode == "scatter":
         return operands[-1].size
-    if opcode in ("all-reduce", "reduce-scatter"):
+    if opcode == "scan":  # its function takes a whole slice, or else single values
+        taken = [p.shape.size for body in instruction.called[:1] for p in body.parameters[:1]]
+        return operands[0].size // max((*taken, 1))
+    if opcode in ("all-reduce", "collective-reduce", "reduce-scatter"):
         return sum(array.size for array in instruction.shape.arrays())
     return results if opcode == "map" else None
 

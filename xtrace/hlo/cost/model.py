@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -9,13 +10,18 @@ from xtrace.hlo.shapes import HOST_MEMORY, Shape, dtype_bits
 
 
 class Cost(NamedTuple):
-    flops: float = 0  # a multiply-add is two; a transcendental function is none, as in XLA
+    # A multiply-add is two, and a transcendental function none, as in XLA. NaN if they are unknown.
+    flops: float = 0
     bytes: float = 0  # read and written, in any memory
     hbm_bytes: float = 0  # the part of those in the device's main memory
     matmul_flops: float = 0  # the part of `flops` in dots and convolutions
     dtype: str = ""  # that it computes in; `tf32` where float32 may be rounded to that
     speedup: float = 1  # of its peak over that type's: a third for a matmul in three passes
     masked_flops: float = 0  # the part of `flops` that a ragged dot spends on zeros
+
+    @property
+    def known_flops(self) -> float | None:
+        return None if math.isnan(self.flops) else self.flops
 
     def times(self, factor: float) -> Cost:
         return Cost(
@@ -30,6 +36,7 @@ class Cost(NamedTuple):
 
 
 FREE = Cost()
+UNCOUNTED = Cost(flops=math.nan)  # arithmetic of an unknown amount, which leaves the bytes known
 
 
 def total(costs: Iterable[Cost | None]) -> Cost | None:

@@ -62,7 +62,7 @@ class FormCost(NamedTuple):
         if cost is None:
             touched = (value.shape.bytes for value in (instruction, *instruction.operands))
             return cls(kind, None, sum(touched))
-        return cls(kind, cost.flops, cost.bytes)
+        return cls(kind, cost.known_flops, cost.bytes)
 
     @property
     def weight(self) -> float:

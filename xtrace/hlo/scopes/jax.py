@@ -36,6 +36,7 @@ _CONTROL_FLOW = re.compile(
 )
 # With an arrow; or without, as in `ij,jk` and `...ii`.
 _EINSUM = re.compile(r"([\w.,… ]*->[\w.… ]*|[a-zA-Z.]+(, ?[a-zA-Z.]+)+|[a-zA-Z]*\.\.\.[a-zA-Z]+)$")
+_TOKAMAX_KERNEL = re.compile(r'"__type": ?"(?:\w+\.)*(\w+)"')
 _MOST_WRAPPERS = 16
 
 
@@ -119,6 +120,9 @@ def _unwrap(part: str, transforms: tuple[str, ...]) -> tuple[_Level, ...]:
         return tuple(level for piece in split(found[2], "/") for level in _unwrap(piece, inner))
     if found := _JIT.match(part):
         return (_Level(found[1], transforms, is_function=True),)
+    if part.startswith("tokamax:{"):  # followed by the kernel's class, settings and arguments
+        kernel = _TOKAMAX_KERNEL.search(part)
+        part = kernel[1] if kernel else "tokamax"
     return (_Level(split_sizes(part)[0], transforms),)
 
 
