@@ -1,5 +1,5 @@
 #!/bin/sh
-# usage: fuzz/run.sh scanner|capture|records|chrome_json|names|program SECONDS WORK [libFuzzer arguments]
+# usage: fuzz/run.sh scanner|capture|records|chrome_json|names|program|hlo_text SECONDS WORK [libFuzzer arguments]
 # Fuzzes a copy of the library in WORK, so the checkout keeps its own build.
 set -eu
 target=$1 seconds=$2 work=$(realpath -m "$3")

@@ -194,7 +194,9 @@ def test_bad_dumps_are_explained(dump, encoded):
         xtrace.load(dump / "module_0007.jit_train_step.before_optimizations.hlo.pb")
     for path in dump.glob("*.hlo.pb"):
         path.unlink()
-    with pytest.raises(xtrace.XtraceError, match="xla_dump_hlo_as_proto"):
+    with pytest.raises(
+        xtrace.XtraceError, match=r"after_optimizations\.txt: it is not a compiled program"
+    ):
         xtrace.load(dump)
 
 

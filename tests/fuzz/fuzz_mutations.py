@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from random import Random
 from typing import Any
 
@@ -96,3 +97,14 @@ def _mutate_value(value: Any, random: Random, depth: int) -> Any:
     return random.choice(
         (chosen, chosen / 1e6, str(chosen), random.choice(TEXTS), random.choice(odd))
     )
+
+
+def mutate_text(data: bytes, random: Random) -> bytes:
+    """Drops, repeats or swaps whole words, which keeps much more of a text's syntax than bytes do."""
+    words = re.split(rb"(\W)", data)
+    at = random.randrange(len(words))
+    extreme = random.choice([b"0", b"-1", b"9" * 18, b"9" * 30, b"4294967296"])
+    words[at : at + random.choice([0, 1, 1, 1, 9])] = [
+        random.choice([b"", extreme, *random.choices(words, k=4)])
+    ]
+    return b"".join(words)

@@ -74,3 +74,65 @@ def program() -> bytes:
         hlo_module=module, buffer_assignment=buffers.SerializeToString()
     )
     return proto.SerializeToString()
+
+
+# A module with both of the printer's shorthands, and an instruction over three lines.
+MODULE = r"""HloModule jit_step, is_scheduled=true, entry_computation_layout={(f32[16,64]{1,0}, f32[64,32]{1,0})->f32[64,32]{1,0}}, num_partitions=4
+
+FileNames
+1 "/model/net.py"
+
+FunctionNames
+1 "mlp"
+
+FileLocations
+1 {file_name_id=1 function_name_id=1 line=12 end_line=12 column=4 end_column=9}
+
+StackFrames
+1 {file_location_id=1 parent_frame_id=1}
+
+%fused (a: f32[16,64], b: f32[64,32]) -> f32[16,32] {
+  %a = f32[16,64]{1,0} parameter(0)
+  %b = f32[64,32]{1,0} parameter(1)
+  ROOT %dot.1 = f32[16,32]{1,0} dot(%a, %b), lhs_contracting_dims={1}, rhs_contracting_dims={0}, operand_precision={highest,highest}, metadata={op_name="jit(step)/mlp/dot_general" stack_frame_id=1}
+}
+
+ENTRY %main (x: f32[16,64], w: f32[64,32]) -> f32[64,32] {
+  %x = f32[16,64]{1,0} parameter(0), sharding={devices=[4,1]<=[4]}, metadata={op_name="x"}
+  %w = f32[64,32]{1,0} parameter(1), sharding={mesh['data'=4], [{}, {}]}, metadata={op_name="params[\'w\']"}
+  %three = s32[] constant(3)
+  %product = f32[16,32]{1,0} fusion(%x, %w), kind=kOutput, calls=%fused, metadata={op_name="jit(step)/mlp/dot_general" stack_frame_id=1}, backend_config={"note":"a}, b=c"}
+  %gather-start = ((f32[16,32]{1,0}), f32[64,32]{1,0}) all-gather-start(%product), channel_id=1, replica_groups=[1,4]<=[4], dimensions={0}
+  %gather-done = f32[64,32]{1,0} all-gather-done(%gather-start)
+  %kernel = (f32[64,32]{1,0}, token[]) custom-call(%gather-done, %three), custom_call_target="tpu_custom_call", frontend_attributes={kernel_metadata={
+"sizes":"{\"block\": 128}"
+}}, metadata={op_name="jit(step)/caf\303\251/tokamax:{\"op\":{\"__type\":\"tokamax.ops.Chunked\",\"x\":\"a/b\"}}/pallas_call"}
+  ROOT %result = f32[64,32]{1,0} bitcast(%kernel#0)
+}
+"""  # noqa: E501
+ASSIGNMENT = """BufferAssignment:
+allocation 0: size 4096, parameter 0, shape |f32[16,64]| at ShapeIndex {}:
+ value: <1 x @0> (size=4096,offset=0): f32[16,64]{1,0}
+allocation 1: 0x5e10, size 8192, parameter 1, shape |f32[64,32]| at ShapeIndex {}:
+ value: <2 w @0> (size=8192,offset=0): f32[64,32]{1,0}
+allocation 2: size 8192, output shape is |f32[64,32]|, maybe-live-out:
+ value: <3 kernel{0} @0> (size=8192,offset=0): f32[64,32]{1,0}
+allocation 3: size 4, constant:
+ value: <4 three @0> (size=4,offset=0): s32[]
+allocation 4: size 10496, color 7, page 0, preallocated-temp:
+ value: <5 product @7> (size=2048,offset=0): f32[16,32]{1,0}
+ value: <6 gather.5 @7> (size=8192,offset=2048): f32[64,32]{1,0}
+ value: <7 kernel{} @7> (size=16,offset=10240): (f32[64,32]{1,0}, token[])
+"""
+LIVE_RANGES = """HloLiveRange (max 9):
+  InstructionSequence:
+    3:product
+    4:gather.5
+    5:gather-start
+    6:gather-done
+    7:kernel
+  BufferLiveRange:
+    product{}:3-6
+    gather.5{}:4-7
+    kernel{}:7-8
+"""

@@ -10,7 +10,9 @@ import numpy as np
 
 import xtrace
 from xtrace.base import limits
-from xtrace.hlo import collectives, groups, scopes
+from xtrace.hlo import collectives, files, groups, scopes
+from xtrace.hlo.buffers.replay import peak_of
+from xtrace.hlo.cost import Costs
 from xtrace.hlo.from_text import TextInstruction, name_in
 from xtrace.hlo.identity import ProgramKey
 from xtrace.hlo.instruction import Instruction
@@ -20,6 +22,7 @@ from xtrace.hlo.scopes import jax
 from xtrace.inputs.readers import xplane
 from xtrace.inputs.readers.messages import BrokenBytes
 from xtrace.inputs.readers.model import LABEL, NAME, Capture
+from xtrace.inputs.sources.blob import Blob
 from xtrace.inputs.sources.content import Content
 from xtrace.store.backends import tpu_ops
 
@@ -89,6 +92,22 @@ def reads_or_refuses(data: bytes) -> bool:
     for fact in ("devices", "aliases", "donors", "parameter_shardings"):
         getattr(program, fact)
     list(program.sequences())
+    return True
+
+
+def reads_text_or_refuses(data: bytes) -> bool:
+    """A module, and after a NUL its buffer assignment. Returns whether it was read."""
+    module, _, stated = data.partition(b"\0")
+    beside = (Blob("assignment", len(stated), data=stated),) if stated else ()
+    try:
+        programs = files.read(Blob("fuzz", len(module), beside=beside), Content("fuzz", module), [])
+    except xtrace.XtraceError:
+        return False
+    for program in programs.values():
+        assert reads_or_refuses(program.encoded), "the text became a broken protobuf"
+        peak = peak_of(program)
+        assert 0 <= (peak.peak_bytes or 0) <= (peak.allocated_bytes or 0)
+        Costs().of_program(program)
     return True
 
 

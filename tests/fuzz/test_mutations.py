@@ -3,9 +3,15 @@
 from random import Random
 
 import pytest
-from fuzz_mutations import mutate_bytes, mutate_json, mutate_message
-from fuzz_programs import program
-from fuzz_properties import loads_or_refuses, parses, reads_or_refuses, scans_or_refuses
+from fuzz_mutations import mutate_bytes, mutate_json, mutate_message, mutate_text
+from fuzz_programs import ASSIGNMENT, LIVE_RANGES, MODULE, program
+from fuzz_properties import (
+    loads_or_refuses,
+    parses,
+    reads_or_refuses,
+    reads_text_or_refuses,
+    scans_or_refuses,
+)
 from fuzz_seeds import JSONS, NAMES, RIEGELI_RECORDS, XSPACES, at_the_end
 
 from riegeli_writer import BROTLI, PLAIN, riegeli
@@ -72,3 +78,11 @@ def test_spliced_names_parse():
 def test_mutated_programs_are_read_or_refused():
     read = list(map(reads_or_refuses, mutants(program(), mutate_message, 600)))
     assert 300 < sum(read) < 600
+
+
+def test_mutated_hlo_text_is_read_or_refused():
+    seeds = MODULE.encode(), f"{MODULE}\0{ASSIGNMENT}{LIVE_RANGES}".encode()
+    read = [
+        reads_text_or_refuses(data) for seed in seeds for data in mutants(seed, mutate_text, 150)
+    ]
+    assert 50 < sum(read) < 300

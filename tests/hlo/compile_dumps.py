@@ -102,7 +102,20 @@ def programs(devices):
     yield "assorted", jax.jit(assorted).lower(*arrays), {}
 
 
+def vocabulary():
+    """The opcodes and the element types of this XLA."""
+    from jaxlib import xla_client
+
+    opcodes = getattr(sys.modules.get("jaxlib._hlo"), "HloOpcode", None)
+    return {
+        "opcodes": list(opcodes.__members__) if opcodes else [],
+        "types": {name: kind.value for name, kind in xla_client.PrimitiveType.__members__.items()},
+    }
+
+
 def main(folder, platform):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    Path(folder, "vocabulary.json").write_text(json.dumps(vocabulary()))
     devices = jax.devices()
     if platform == "gpu":
         topology = topologies.get_topology_desc("", "cuda", target_config=H100, topology="1x1x8")
@@ -112,10 +125,9 @@ def main(folder, platform):
         forms = {"xla_dump_hlo_as_text": True, "xla_dump_hlo_as_proto": True}
         # Old versions refuse to compile without a device unless they need not tune on one.
         compiled = lowered.compile({"xla_dump_to": str(dump), "xla_gpu_autotune_level": 0, **forms})
-        memory = compiled.memory_analysis()
-        answers["temporary_bytes"] = memory.temp_size_in_bytes
-        answers["argument_bytes"] = memory.argument_size_in_bytes
-        answers["output_bytes"] = memory.output_size_in_bytes - memory.alias_size_in_bytes
+        if memory := compiled.memory_analysis():  # which old versions lack without a device
+            answers["temporary_bytes"] = memory.temp_size_in_bytes
+            answers["argument_bytes"] = memory.argument_size_in_bytes
         Path(folder, f"{name}.json").write_text(json.dumps(answers))
         Path(folder, f"{name}.txt").write_text(compiled.as_text())
 

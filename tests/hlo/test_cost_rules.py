@@ -2,11 +2,14 @@
 
 import itertools
 import json
+import math
 
 import pytest
+from fuzz_programs import MODULE
 from hypothesis import given
 from hypothesis import strategies as st
 
+import xtrace
 from xtrace.hlo.cost import Costs
 from xtrace.hlo.from_text import TextInstruction
 
@@ -47,6 +50,21 @@ def call(target, result, *operands):
         ("f32[2,8] gather(f32[9000,8] %a, s32[2,1] %i)", 0, 136),
         ("f32[9000,8] scatter(f32[9000,8] %a, s32[2,1] %i, f32[2,8] %u), to_apply=%add", 16, 200),
         ("f32[8] tanh(f32[8] %a)", 0, 64),
+        ("f32[8] exp2(f32[8] %a)", 0, 64),
+        ("f32[8] fma(f32[8] %a, f32[8] %b, f32[8] %c)", 16, 128),
+        ("(f32[4,8], f32[4]) scan(f32[4,8] %a, f32[4] %z), dimensions={1}", 32, 288),
+        (call("__gpu$TopK", "(f32[4,2], s32[4,2])", "f32[4,100]"), 0, 1664),
+        (call("__cub$DeviceRadixSort", "(f32[100], u8[999])", "f32[100]"), 0, 800),
+        (call("xla.gpu.ext.cub_sort_pairs", "(f32[9], u8[9], u8[99])", "f32[9]", "u8[9]"), 0, 90),
+        (
+            call(
+                "__cudnn$blockScaledDot",
+                "(bf16[2,4,6], u8[0])",
+                *("f8e4m3fn[2,4,32]", "f8e4m3fn[2,6,32]", "f8e8m0fnu[2,4,1]", "f8e8m0fnu[2,6,1]"),
+            ),
+            2 * 2 * 4 * 6 * 32,
+            256 + 384 + 8 + 12 + 96,
+        ),
     ],
 )
 def test_flops_and_touched_bytes(text, flops, size):
@@ -115,6 +133,33 @@ def test_cudnn_attention():
     assert flops("Softmax", "NO_MASK") == forward
     assert flops("Softmax", "CAUSAL") == forward / 2
     assert flops("SoftmaxBackward", "NO_MASK") == 2.5 * forward
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(512, 4096), (4096, 512), (1024, 1024)])
+@pytest.mark.parametrize("window", [0, 256, 2048])
+def test_causal_attention_counts_the_pairs_that_its_mask_leaves(queries, keys, window):
+    scores = {"dimensions": [1, 1, queries, keys]}
+    config = {"intermediate_tensor_shape": scores, "mask_type": "CAUSAL"}
+    query, key = f"bf16[1,{queries},1,64]", f"bf16[1,{keys},1,64]"
+    text = call("__cudnn$fmhaSoftmax", f"({query}, u8[0])", query, key, key)
+    found = cost(text, {"cudnn_fmha_backend_config": config | {"sliding_window_length": window}})
+    pairs = sum(
+        len(range(max(i + 1 - (window or i + 1), 0), min(i + 1, keys))) for i in range(queries)
+    )
+    assert found.flops == pytest.approx(4 * 64 * pairs, rel=0.003)
+
+
+def test_the_tpus_softmax_kernel_includes_its_matmul():
+    text = call("tpu_custom_call", "bf16[2,8,4]", "bf16[2,8,16]", "bf16[2,16,4]")
+    found = Costs().of(TextInstruction(f"%online-softmax.1 = {text}"))
+    assert (found.matmul_flops, found.bytes) == (2 * 2 * 8 * 16 * 4, 2 * (64 + 256 + 128))
+
+
+def test_an_unknown_opcode_leaves_a_fusion_its_bytes():
+    known = xtrace.load(MODULE).ops().set_index("op").loc["product"]
+    unknown = xtrace.load(MODULE.replace(" dot(", " novelty(")).ops().set_index("op").loc["product"]
+    assert unknown.bytes == known.bytes == 4096 + 8192 + 2048
+    assert math.isnan(unknown.flops)
 
 
 def test_a_pallas_kernel_costs_its_estimate():

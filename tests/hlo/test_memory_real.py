@@ -235,3 +235,13 @@ def test_equinox_names_no_argument_so_the_update_tells_their_kinds(optimizer):
         assert buffers.bytes[buffers.kind == kind].sum() == size, kind
     of_embedding = buffers[(buffers["shape"] == "f32[50,16]") & (buffers.path != "")]
     assert all(module.endswith("Embedding") for module in of_embedding.module)
+
+
+def test_a_real_tpu_tells_what_is_reserved_and_how_fragmented_the_rest_is(corpus):
+    memory = xtrace.memory_report(corpus / "captures" / "tpu-torch-cnn")
+    (device,) = memory.devices.records()
+    assert (device["reserved_bytes"], round(device["fragmentation"], 2)) == (23_835_557_888, 0.86)
+    (vmem,) = memory.other_spaces
+    assert 0.5 * vmem.allocated_bytes < vmem.peak_bytes <= vmem.allocated_bytes
+    facts = dict(memory.figures)
+    assert "22.2 GiB of the" in facts["Device"] and "86%" in facts["Device"]

@@ -87,7 +87,8 @@ def test_every_field_has_the_number_and_type_that_xla_gives_it(xla):
     while pending:
         ours, theirs = pending.pop()
         seen.add(ours.name)
-        assert repeated_numbers(ours) == repeated_numbers(theirs) & set(ours.fields_by_number)
+        shared = set(ours.fields_by_number) & set(theirs.fields_by_number)
+        assert repeated_numbers(ours) & shared == repeated_numbers(theirs) & shared
         for field in ours.fields:
             if not (original := theirs.fields_by_number.get(field.number)):
                 retired.append(field.full_name)

@@ -24,6 +24,8 @@ def device_memory(view: View) -> Rows:
                     "host": core.host,
                     "peak_bytes": used,
                     "capacity_bytes": pool.capacity_bytes,
+                    "reserved_bytes": pool.reserved_bytes,
+                    "fragmentation": pool.fragmentation,
                     "program": largest and largest.program.label,
                     "program_bytes": needed,
                     "other_bytes": None if used is None or needed is None else used - needed,

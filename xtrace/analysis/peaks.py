@@ -19,10 +19,12 @@ class ProgramPeak(NamedTuple):
     program: ProgramKey
     peak_bytes: int
     allocated_bytes: int
+    is_estimate: bool = False
 
     @property
     def text(self) -> str:
-        return f"{size_text(self.peak_bytes)} per device at the peak of {self.program.name}"
+        about = "an estimated " if self.is_estimate else ""
+        return f"{about}{size_text(self.peak_bytes)} per device at the peak of {self.program.name}"
 
 
 @remembered
@@ -41,7 +43,7 @@ def stated_peaks(view: View) -> dict[ProgramKey, Peak]:
 def peaks(view: View) -> list[ProgramPeak]:
     """The peaks of the selected programs that have figures, the largest first."""
     found = [
-        ProgramPeak(key, peak.peak_bytes, peak.allocated_bytes)
+        ProgramPeak(key, peak.peak_bytes, peak.allocated_bytes, peak.is_estimate)
         for key, peak in stated_peaks(view).items()
         if peak.peak_bytes is not None and peak.allocated_bytes is not None
     ]

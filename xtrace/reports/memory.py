@@ -53,6 +53,12 @@ class Space(NamedTuple):
     peak_bytes: int | None
     allocated_bytes: int
 
+    @property
+    def amount(self) -> str:
+        if self.peak_bytes is None:
+            return f"{size_text(self.allocated_bytes)} allocated"
+        return size_text(self.peak_bytes)
+
 
 @dataclass(frozen=True, repr=False)
 class Memory(Report):
@@ -133,6 +139,11 @@ class Memory(Report):
         return self._held.replay.allocated_bytes if self._held else None
 
     @property
+    def is_estimate(self) -> bool:
+        """The program came without the compiler's buffer assignment."""
+        return self._held is not None and self._held.replay.is_estimate
+
+    @property
     def fits(self) -> bool | None:
         if self.capacity_bytes is None or self.allocated_bytes is None:
             return None
@@ -205,9 +216,7 @@ class Memory(Report):
         if text := memory_notes.device_text(self.devices):
             facts.append(Fact("Device", text))
         if self.other_spaces:
-            listed = (
-                f"{size_text(s.peak_bytes)} in {self._name(s.space)}" for s in self.other_spaces
-            )
+            listed = (f"{s.amount} in {self._name(s.space)}" for s in self.other_spaces)
             facts.append(Fact("Also", f"{', '.join(listed)}. `xtrace memory --space N` shows one."))
         return facts
 
@@ -228,6 +237,8 @@ class Memory(Report):
 
     def _peak_facts(self, peak: Moment) -> Iterator[Fact]:
         where = "per device" if self.space == MAIN_MEMORY else f"of {self._name(self.space)}"
+        if self.is_estimate:
+            where += ", estimated from the schedule"
         yield Fact("Peak", f"{size_text(peak.live_bytes)} {where}; {self.capacity_text}")
         text = f"{self.program}, at {peak.op}" if peak.op else str(self.program)
         if size_text(self.allocated_bytes) != size_text(peak.live_bytes):
@@ -258,6 +269,7 @@ class Memory(Report):
             "program": self.program,
             "space": self.space,
             "peak_bytes": self.peak_bytes,
+            "is_estimate": self.is_estimate,
             "allocated_bytes": self.allocated_bytes,
             "capacity_bytes": self.capacity_bytes,
             "fits": self.fits,

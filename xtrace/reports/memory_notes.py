@@ -103,14 +103,24 @@ def device_text(devices: Rows) -> str:
     if rest := len(measured) - len(alike):
         least = size_text(min(row["peak_bytes"] for row in measured))
         text += f", and less on {count(rest, 'other')}, down to {least}"
-    if other is None:
-        return f"{text}."
-    if other >= 0:
-        return (
-            f"{text}. That is {size_text(other)} more than the program's peak: arrays that it "
-            "does not take, other programs, and gaps between buffers."
+    sentences = [f"{text}."]
+    if other is not None and other >= 0:
+        sentences.append(
+            f"That is {size_text(other)} more than the program's peak: arrays that it does not "
+            "take, other programs, and gaps between buffers."
         )
-    return (
-        f"{text}. That is {size_text(-other)} less than the program's peak, so the allocator's "
-        "events do not cover all that the program holds."
-    )
+    elif other is not None:
+        sentences.append(
+            f"That is {size_text(-other)} less than the program's peak, so the allocator's events "
+            "do not cover all that the program holds."
+        )
+    if reserved := fullest["reserved_bytes"]:
+        sentences.append(
+            f"{size_text(reserved)} of the {used} was reserved for the temporaries of programs."
+        )
+    if (fullest["fragmentation"] or 0) >= _NOTEWORTHY_SHARE:
+        sentences.append(
+            f"Fragmentation was {percent(fullest['fragmentation'])}: that much of the free memory "
+            "lay outside its largest block."
+        )
+    return " ".join(sentences)

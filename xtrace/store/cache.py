@@ -82,12 +82,12 @@ class CachedRun:
 
 def _all_files(captures: Sequence[CaptureFiles]) -> Iterator[Blob]:
     """With those that are read beside them, which the hosts may share."""
-    seen = set()
-    for blob in (blob for files in captures for blob in files.blobs):
+    seen, pending = set(), [blob for files in captures for blob in files.blobs]
+    for blob in pending:
         yield blob
-        if id(beside := getattr(blob, "beside", ())) not in seen:
-            seen.add(id(beside))
-            yield from beside
+        if id(blob.beside) not in seen:
+            seen.add(id(blob.beside))
+            pending += blob.beside
 
 
 @cache

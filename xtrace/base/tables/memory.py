@@ -53,5 +53,11 @@ DEVICE_MEMORY = Table(
         text("program", "The program with the largest peak that ran there"),
         integer("program_bytes", "That program's peak", optional=True),
         integer("other_bytes", "`peak_bytes` minus `program_bytes`", optional=True),
+        integer(
+            "reserved_bytes",
+            "The part of `peak_bytes` that is set aside for programs' temporaries",
+            optional=True,
+        ),
+        share("fragmentation", "At the peak, the free bytes outside the largest free block"),
     ),
 )

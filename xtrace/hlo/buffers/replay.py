@@ -139,9 +139,16 @@ def replay_of(program: Program, space: int) -> Replay | None:
         raise ContradictionError("cannot be decoded") from error
     if assignment is None:
         return None
-    if not assignment.heap_traces:
-        assignment.heap_traces = liveness.heap_traces(program, assignment)
-    return replay(assignment, space, _main_colors(program, assignment))
+    main_colors = _main_colors(program, assignment)
+    if assignment.heap_traces:
+        try:
+            return replay(assignment, space, main_colors)
+        except ContradictionError:
+            # The trace of a TPU's vmem may not say which buffers share memory. Their offsets do.
+            if space == MAIN_MEMORY or not program.orders:
+                raise
+    assignment.heap_traces = liveness.heap_traces(program, assignment)
+    return replay(assignment, space, main_colors)
 
 
 def _main_colors(program: Program, assignment: BufferAssignment) -> set[int]:

@@ -170,13 +170,13 @@ class _Module:
     def _continued(self, beginning: bytes) -> list[bytes]:
         """A kernel's metadata has line breaks in it, and people wrap lines after a comma."""
         first = self._number
-        whole, depth = beginning, beginning.count(b"{") - beginning.count(b"}")
+        whole, depth = beginning, syntax.opened(beginning)
         for line in islice(self._lines, _MOST_LINES):
             if _INSTRUCTION.match(line):
                 break
             line = line.strip()
             whole += (b" " if whole.endswith(b",") and not depth else b"\n") + line
-            depth += line.count(b"{") - line.count(b"}")
+            depth += syntax.opened(line)
             if not depth and not line.endswith(b",") and (pieces := syntax.pieces(whole)):
                 return pieces
         raise self._fault(f"is cut off in line {first:,}")

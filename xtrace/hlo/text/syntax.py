@@ -56,6 +56,12 @@ def exact_pieces(text: bytes) -> list[bytes] | None:
     return None if depth else [*found, text[begin:]]
 
 
+def opened(line: bytes) -> int:
+    """How many braces it opens and does not close."""
+    bare = re.sub(_STRING, b"", line)
+    return bare.count(b"{") - bare.count(b"}")
+
+
 def unquoted(value: bytes) -> bytes:
     return unescaped(value[1:].removesuffix(b'"')) if value.startswith(b'"') else value
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.base.arrays import MISSING, Flags, flags, group_rows
+from xtrace.base.arrays import MISSING, Flags, Ints, flags, group_rows
 from xtrace.inputs.readers.model import Capture, Events, Line, Plane, as_int
 from xtrace.store.backends import lines
 
@@ -30,6 +30,9 @@ class Pool(NamedTuple):
 
     peak_bytes: int | None  # None without events
     capacity_bytes: int | None
+    # These two are of the moment of the peak.
+    reserved_bytes: int | None = None  # set aside for the temporaries of loaded programs
+    fragmentation: float | None = None  # the share of the free bytes outside the largest free block
 
 
 def read_pools(capture: Capture, threads: list[tuple[Plane, Line]]) -> dict[int, Pool]:
@@ -55,7 +58,10 @@ def _of_events(
     labels = plane.labels(np.arange(plane.kind_count))
     keep = flags(label in ALLOCATOR_EVENTS for label in labels)
     events = Events.join(
-        [plane.events(each, _NUMBERS, ["allocator_name"], keep) for each in threads]
+        [
+            plane.events(each, _NUMBERS, ["allocator_name", "fragmentation"], keep)
+            for each in threads
+        ]
     )
     allocated = events.stat("bytes_allocated")
     events = events.take(np.flatnonzero((allocated >= 0) & (allocated < _MOST_BYTES)))
@@ -68,13 +74,35 @@ def _of_events(
     frees = flags(label == _DEALLOCATION for label in labels)
     for rows in group_rows(device):
         if (number := int(device[rows[0]])) != MISSING:
-            yield number, _pool(events.take(rows), is_collective[rows], frees, sizes.get(number))
+            own = events.take(rows)
+            pool = _pool(own, is_collective[rows], frees, sizes.get(number))
+            yield number, _with_state(pool, plane, own.take(np.flatnonzero(~is_collective[rows])))
+
+
+def _with_state(pool: Pool, plane: Plane, events: Events) -> Pool:
+    """`events` are those of the main allocator."""
+    if not len(events):
+        return pool
+    top = int(np.argmax(_used(events)))
+    reserved = int(events.stat("bytes_reserved")[top])
+    try:
+        fragmentation = float(plane.string(int(events.stat("fragmentation")[top])))
+    except ValueError:
+        fragmentation = -1
+    return pool._replace(
+        reserved_bytes=reserved if 0 <= reserved < _MOST_BYTES else None,
+        fragmentation=fragmentation if 0 <= fragmentation <= 1 else None,
+    )
+
+
+def _used(events: Events) -> Ints:
+    """The stat `peak_bytes_in_use` leaves out what a TPU reserves for a program's temporaries."""
+    return events.stat("bytes_allocated") + events.stat("bytes_reserved").clip(0, _MOST_BYTES)
 
 
 def _pool(events: Events, is_collective: Flags, frees: Flags, size: int | None) -> Pool:
     """Of one device's events, in time order. `frees` tells the kinds of event that free memory."""
-    # The stat `peak_bytes_in_use` leaves out what a TPU reserves for a program's temporaries.
-    used = events.stat("bytes_allocated") + events.stat("bytes_reserved").clip(0, _MOST_BYTES)
+    used = _used(events)
     change = events.stat("allocation_bytes").clip(0, _MOST_BYTES)
     before = np.where(frees[events.kind], used + change, used - change).clip(0)
     together, limits = np.zeros(len(events), np.int64), []
