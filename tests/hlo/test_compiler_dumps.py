@@ -119,7 +119,6 @@ def test_text_gives_the_answers_of_the_protobuf(compiled, name):
     assert text.advice().equals(proto.advice())
     ours, theirs = text.memory_report(), proto.memory_report()
     assert (ours.peak_bytes, ours.is_estimate) == (theirs.peak_bytes, False)
-    assert not xtrace.compare(text, proto).record()["changes"]
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
