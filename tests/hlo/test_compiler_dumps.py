@@ -18,6 +18,7 @@ import xtrace
 from xtrace.hlo import collectives, files
 from xtrace.hlo.buffers.replay import peak_of
 from xtrace.hlo.cost import Costs, opcodes
+from xtrace.hlo.differences.programs import are_identical
 from xtrace.hlo.instruction import CONTROL_FLOW_OPCODES, WRAPPER_OPCODES
 from xtrace.hlo.program import Program
 from xtrace.hlo.shapes import DTYPES
@@ -119,6 +120,7 @@ def test_text_gives_the_answers_of_the_protobuf(compiled, name):
     assert text.advice().equals(proto.advice())
     ours, theirs = text.memory_report(), proto.memory_report()
     assert (ours.peak_bytes, ours.is_estimate) == (theirs.peak_bytes, False)
+    assert are_identical(*map(read, paths))
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

@@ -100,6 +100,7 @@ def test_every_field_has_the_number_and_type_that_xla_gives_it(xla):
     assert set(retired) == {
         "xtrace.DeviceList.iota_groups",  # which captures of 2025 still have
         *("xtrace.HloInstruction.unread_text", "xtrace.BufferAssignment.is_estimate"),  # our own
+        "xtrace.LazyModule.is_from_text",
     }
     declared = set(message_class("HloProto").DESCRIPTOR.file.message_types_by_name)
     assert declared - seen == {"ComputationOutline", "ComputationForm", "ComputationFingerprint"}

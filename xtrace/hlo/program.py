@@ -152,6 +152,7 @@ class Program:
         self._module = self._proto.hlo_module
         self.name: str = text(self._module.name)
         self.id: int = self._module.id
+        self.is_from_text: bool = self._module.is_from_text
         # What has been found wrong so far, each as a phrase that follows the program's name.
         self.faults: set[str] = set()
         self.frames = Frames(self._module.stack_frame_index, self.faults)

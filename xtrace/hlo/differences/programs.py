@@ -73,12 +73,30 @@ def _member_opcodes(op: Instruction) -> list[str]:
 
 
 def are_identical(old: Program, new: Program) -> bool:
-    """Reads no instruction. A program's id and its table of source lines do not count."""
+    """A program's id and its table of source lines do not count."""
+    content = _as_encoded if old.is_from_text == new.is_from_text else _as_printed
     return old is new or (
-        [part.encoded for part in old.computations.values()]
-        == [part.encoded for part in new.computations.values()]
-        and (old.aliases, old.donors) == (new.aliases, new.donors)
+        (old.aliases, old.donors) == (new.aliases, new.donors) and content(old) == content(new)
     )
+
+
+def _as_encoded(program: Program) -> object:
+    """Reads no instruction."""
+    return [part.encoded for part in program.computations.values()]
+
+
+def _as_printed(program: Program) -> object:
+    """What text and protobuf both tell. A printer may leave out the names of the rest."""
+    starts = (op for op in program.instructions() if op.opcode == "async-start")
+    unnamed = {called for start in starts for called in start.called}
+    return {
+        op.name: (
+            *(op.opcode, op.shape, op.label, op.dimensions, op.dot, op.window, op.groups),
+            *(op.integer, op.backend_config, [operand.shape for operand in op.operands]),
+        )
+        for op in program.instructions()
+        if op.opcode != "get-tuple-element" and op.computation not in unnamed
+    }
 
 
 def changes_between(old: Inventory, new: Inventory) -> list[Change]:

@@ -85,7 +85,7 @@ class _Module:
         first, *stated = syntax.pieces(header.strip()) or [header.partition(b",")[0]]
         self._name = first.removeprefix(b"HloModule ").partition(b",")[0]
         self._stated = {key: value for key, _, value in (text(s).partition("=") for s in stated)}
-        self._message = message_class("LazyModule")(name=self._name)
+        self._message = message_class("LazyModule")(name=self._name, is_from_text=True)
         is_scheduled = self._stated.get("is_scheduled") == "true"
         self._computations = Computations(self._message, is_scheduled)
 

@@ -97,7 +97,8 @@ def _with_state(pool: Pool, plane: Plane, events: Events) -> Pool:
 
 def _used(events: Events) -> Ints:
     """The stat `peak_bytes_in_use` leaves out what a TPU reserves for a program's temporaries."""
-    return events.stat("bytes_allocated") + events.stat("bytes_reserved").clip(0, _MOST_BYTES)
+    reserved: Ints = events.stat("bytes_reserved").clip(0, _MOST_BYTES)
+    return events.stat("bytes_allocated") + reserved
 
 
 def _pool(events: Events, is_collective: Flags, frees: Flags, size: int | None) -> Pool:
