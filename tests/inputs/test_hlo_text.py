@@ -217,3 +217,9 @@ def test_real_dumps(corpus):
     assert not llama.modules().module.str.contains("{", regex=False).any()
     assert {"all-gather", "reduce-scatter"} <= set(llama.collectives().kind)
     assert round(xtrace.memory_report(dumps / "gpu-maxtext-xz").peak_bytes / 2**30, 2) == 5.42
+
+
+def test_a_diff_says_when_it_cannot_compare_flops():
+    plain = MODULE.replace("tpu_custom_call", "Sharding")
+    facts = dict(xtrace.compare(xtrace.load(plain), xtrace.load(MODULE)).facts)
+    assert facts["FLOPs"].startswith("not compared: the new run's are unknown")

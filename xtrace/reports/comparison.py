@@ -14,7 +14,7 @@ from xtrace.base.rows import Rows
 from xtrace.base.wording import duration, some
 from xtrace.diagnosis.checks.finding import Finding
 from xtrace.reports.comparison_advice import AdviceChange
-from xtrace.reports.comparison_flops import FlopsChange
+from xtrace.reports.comparison_flops import FlopsChange, not_compared
 from xtrace.reports.comparison_gate import gate
 from xtrace.reports.comparison_pair import NAMES, Pair
 from xtrace.reports.comparison_programs import PROGRAM_TITLE, SAME, ProgramChanges
@@ -205,7 +205,7 @@ class Comparison(Report):
         return [
             *([Fact("Setup", setup_text(self.setup))] if self.setup else []),
             *self.programs.facts,
-            *([self.flops.fact] if self.flops else []),
+            self.flops.fact if self.flops else not_compared(self._pair),
             *([Fact("Memory", self.memory.text)] if self.memory else []),
         ]
 

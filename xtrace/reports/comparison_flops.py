@@ -46,3 +46,17 @@ class FlopsChange(NamedTuple):
 
     def record(self) -> dict[str, Any]:
         return {**self._asdict(), "relative": self.relative}
+
+
+def not_compared(pair: Pair) -> Fact:
+    """Silence would read as no change."""
+    if any(side.about.has_times for side in pair.sides):
+        known = [bool(series and series.flops_per_step) for series in pair.series]
+        why = "" if pair.is_per_step else "there are no steps to count them in"
+        detail = ""
+    else:
+        known = [bool(side.flops_per_call) for side in pair.sides]
+        why = "a filter does not divide a whole program's" if pair.new.about.hides_ops else ""
+        detail = ", as with a kernel, a branch or a loop of unknown cost"
+    whose = "the new run's" if known[0] else "the old run's" if known[1] else "both runs'"
+    return Fact("FLOPs", f"not compared: {why or f'{whose} are unknown{detail}'}")

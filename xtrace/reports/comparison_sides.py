@@ -134,7 +134,7 @@ class TraceSide(Side):
             return None
         run, costs = RunPrograms(self.view), Costs()
         cost = total(costs.of_program(run.hlo[key]) if key in run.hlo else None for key in run.keys)
-        return float(cost.flops) if cost and cost.flops else None
+        return float(cost.flops) if cost and cost.known_flops else None
 
     def modules(self, series: Series | None) -> Modules:
         return modules_per_step(self.view_of(series)) if series else modules_in_total(self.view)
