@@ -47,7 +47,12 @@ def grown(text, size):
 def measure(label, *command):
     """CPU time, which depends little on what else the machine does."""
     environment = os.environ | {"XTRACE_CACHE": "0"}
-    child = subprocess.Popen([sys.executable, *command], stdout=subprocess.DEVNULL, env=environment)
+    child = subprocess.Popen(
+        [sys.executable, *command],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=environment,
+    )
     _, status, usage = os.wait4(child.pid, 0)
     seconds, failed = usage.ru_utime + usage.ru_stime, "  FAILED" if status else ""
     print(f"{label:<44}{seconds:6.1f} s {usage.ru_maxrss / 1000:6.0f} MB{failed}")

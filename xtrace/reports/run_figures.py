@@ -110,5 +110,5 @@ def _peaks(view: View) -> list[Peak]:
     }
     return [
         Peak(key.name, key.label, int(size), [name for name in ran if key in ran[name]])
-        for key, size, _ in peaks(view)
+        for key, size, *_ in peaks(view)
     ]

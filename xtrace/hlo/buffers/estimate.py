@@ -11,6 +11,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -35,7 +36,7 @@ _MOST_LENDERS_TRIED = 64
 _MOST_BITCASTS = 4
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Block:
     """Memory, and the values that take turns in it."""
 
@@ -55,7 +56,7 @@ class _Values(LiveRanges):
 
     def __init__(self) -> None:
         super().__init__({})
-        self.places: list[tuple[Instruction, Numbers, Shape]] = []
+        self.places: list[tuple[Instruction, Numbers, int, int]] = []  # with size and color
         self.in_place: list[tuple[int, int]] = []  # pairs that must share their memory
         self.overwriting: list[
             tuple[int, list[int]]
@@ -67,9 +68,14 @@ class _Values(LiveRanges):
             return {}
         within = _STARTED.get(opcode, (1,) if opcode.endswith("-start") else ())
         for index, array in _arrays(instruction.shape.at(within), within):
-            if index not in passed and array.bytes:
+            if index not in passed and (size := _size(array)):
                 own[index] = len(self.places)
-                self.places.append((instruction, index, array))
+                is_apart = (
+                    array.tiles or array.memory_space == HOST_MEMORY
+                )  # a GPU's others are colors
+                self.places.append(
+                    (instruction, index, size, array.memory_space if is_apart else 0)
+                )
         if opcode == "while" and operands:
             self.in_place += [(v, passed[at]) for at, v in operands[0].items() if at in passed]
         if own and operands:
@@ -97,8 +103,8 @@ def assignment(program: Program) -> bytes:
     blocks = _blocks(program, entry, values, result)
     _borrow_outputs(blocks)
     message = message_class("BufferAssignment")(is_estimate=True)
-    for key, (instruction, index, array) in enumerate(values.places):
-        buffer = message.logical_buffers.add(id=key, size=array.padded_bytes)
+    for key, (instruction, index, size, color) in enumerate(values.places):
+        buffer = message.logical_buffers.add(id=key, size=size, color=color)
         buffer.defined_at.instruction_id = getattr(instruction, "id", -1)
         buffer.defined_at.shape_index.extend(index)
     temporaries: dict[int, list[_Block]] = defaultdict(list)
@@ -111,6 +117,11 @@ def assignment(program: Program) -> bytes:
         _add_heap(message, color, own, values)
     encoded: bytes = message.SerializeToString() if blocks else b""
     return encoded
+
+
+@lru_cache(maxsize=4096)
+def _size(array: Shape) -> int:
+    return array.padded_bytes
 
 
 def _arrays(shape: Shape, at: Numbers) -> Iterator[tuple[Numbers, Shape]]:
@@ -151,9 +162,8 @@ def _behind_bitcasts(value: Instruction) -> Instruction:
 
 def _blocks(program: Program, entry: Computation, values: _Values, result: Held) -> list[_Block]:
     block_of, arguments = [], {}
-    for key, (instruction, index, array) in enumerate(values.places):
-        is_apart = array.tiles or array.memory_space == HOST_MEMORY  # a GPU's others are colors
-        block = _Block([key], array.padded_bytes, array.memory_space if is_apart else 0)
+    for key, (instruction, index, size, color) in enumerate(values.places):
+        block = _Block([key], size, color)
         block.start, block.end = values.ranges[key]
         block.is_constant = instruction.opcode == "constant"
         if instruction.opcode == "parameter" and instruction.computation is entry:

@@ -14,6 +14,7 @@ from xtrace.hlo import shapes
 from xtrace.hlo.program import LOCAL_IDS
 from xtrace.hlo.shapes import UNKNOWN, Shape
 from xtrace.hlo.text import fields
+from xtrace.hlo.text.syntax import Attributes
 from xtrace.inputs.readers.messages import message_class, text
 
 _NAME = re.compile(rb"[\w.#-]+")
@@ -35,7 +36,9 @@ _OF_THE_START = (
 # Every instruction has metadata, if only empty, and every dot has dimension numbers.
 _DEFAULTS: fields.Fields = {"metadata": {}}
 _DOT_DEFAULTS: fields.Fields = {"metadata": {}, "dot_dimension_numbers": {}}
-_MOST_REMEMBERED = 1 << 14
+_MOST_REMEMBERED = 2048
+
+_Shaped = tuple[Shape, bytes]  # a shape, and an instruction's message with nothing else
 
 
 class Computations:
@@ -44,9 +47,10 @@ class Computations:
     def __init__(self, module: Any, is_scheduled: bool) -> None:
         self.module, self.is_scheduled = module, is_scheduled
         self.missing: set[bytes] = set()
-        self.attribute = lru_cache(_MOST_REMEMBERED)(fields.encoded)
+        # Most lines repeat the shape or the attributes of another.
+        self._attribute = lru_cache(_MOST_REMEMBERED)(fields.encoded)
+        self.attributes = lru_cache(_MOST_REMEMBERED)(self._attributes)
         self.shape = lru_cache(_MOST_REMEMBERED)(_shape)
-        self.opening = lru_cache(_MOST_REMEMBERED)(_opening)
         self.constant = lru_cache(_MOST_REMEMBERED)(_constant)
         self._ids: dict[bytes, int] = {}
 
@@ -56,6 +60,19 @@ class Computations:
             raise ValueError("it is defined twice")
         self.missing.remove(name)
         return Builder(self, name, key)
+
+    def _attributes(self, attributes: Attributes) -> bytes:
+        parts, calls = [], []
+        for attribute in attributes:
+            if attribute.startswith(_CALL_ATTRIBUTES):
+                key, _, names = attribute.partition(b"=")
+                calls.append((_CALLS[key], names))
+            else:
+                parts.append(self._attribute(attribute))
+        if calls:
+            ids = [self.called(name) for _, names in sorted(calls) for name in _NAME.findall(names)]
+            parts.append(fields.instruction({"called_computation_ids": ids}))
+        return b"".join(parts)
 
     def called(self, name: bytes) -> int:
         if name not in self._ids:
@@ -74,24 +91,27 @@ class Builder:
         self._positions: dict[bytes, int] = {}
         self._shapes: list[Shape] = []
 
-    def add(self, name: bytes, shape_text: bytes, opcode: bytes, pieces: list[bytes]) -> None:
-        """The first piece has the operands and their closing bracket, the others an attribute each."""
-        inside, attributes, shape = pieces[0][:-1], pieces[1:], self._all.shape(shape_text)
-        if not pieces[0].endswith(b")"):
-            raise SyntaxError
+    def add(
+        self, name: bytes, stated: bytes, opcode: bytes, inside: bytes, attributes: Attributes
+    ) -> None:
+        """`stated` is the shape, and `inside` what stands between the opcode's brackets."""
+        shape = self._all.shape(stated)
         if opcode == b"parameter":
             if not inside.isdigit():
                 raise SyntaxError
             self._new(name, shape, opcode, [], attributes).parameter_number = int(inside)
         elif opcode == b"constant":
             message = self._new(name, shape, opcode, [], attributes)
-            message.MergeFromString(self._all.constant(shape, inside))
+            message.MergeFromString(self._all.constant(stated, inside))
         else:
             if b"[" in inside or b"/" in inside:
                 inside = _NOT_NAME.sub(b"", inside)
-            operands = list(map(self._position, _NAME.findall(inside)))
+            names = _NAME.findall(inside)
+            operands = list(
+                map(self._position if b"#" in inside else self._positions.__getitem__, names)
+            )
             if opcode.endswith(_ASYNC_ENDS):
-                opcode, attributes = self._as_async(name, shape, opcode, operands, attributes)
+                opcode, attributes = self._as_async(name, shape[0], opcode, operands, attributes)
             self._new(name, shape, opcode, operands, attributes)
 
     def make_root(self, name: bytes) -> None:
@@ -110,21 +130,20 @@ class Builder:
         return self._key
 
     def _new(
-        self, name: bytes, shape: Shape, opcode: bytes, operands: list[int], attributes: list[bytes]
+        self,
+        name: bytes,
+        shape: _Shaped,
+        opcode: bytes,
+        operands: list[int],
+        attributes: Attributes,
     ) -> Any:
         position = self._positions[name] = len(self._shapes)
-        self._shapes.append(shape)
-        message = self._add(name=name, id=self._key * LOCAL_IDS + position, operand_ids=operands)
-        parts, calls = [self._all.opening(opcode, shape)], []
-        for attribute in attributes:
-            if attribute.startswith(_CALL_ATTRIBUTES):
-                key, _, names = attribute.partition(b"=")
-                calls.append((_CALLS[key], names))
-            else:
-                parts.append(self._all.attribute(attribute))
-        message.MergeFromString(b"".join(parts))
-        for _, names in sorted(calls):
-            message.called_computation_ids.extend(map(self._all.called, _NAME.findall(names)))
+        self._shapes.append(shape[0])
+        message = self._add()
+        message.MergeFromString(_opening(opcode) + shape[1] + self._all.attributes(attributes))
+        message.name, message.id = name, self._key * LOCAL_IDS + position
+        if operands:
+            message.operand_ids.extend(operands)
         return message
 
     def _position(self, name: bytes) -> int:
@@ -135,14 +154,14 @@ class Builder:
                 if not index.isdigit():
                     raise SyntaxError
                 if part not in self._positions:
-                    shape = self._shapes[of_tuple].at([int(index)])
-                    self._new(part, shape, b"get-tuple-element", [of_tuple], [b"index=" + index])
+                    shape = _shaped(self._shapes[of_tuple].at([int(index)]))
+                    self._new(part, shape, b"get-tuple-element", [of_tuple], (b"index=" + index,))
                 whole = part
         return self._positions[name]
 
     def _as_async(
-        self, name: bytes, shape: Shape, opcode: bytes, operands: list[int], attributes: list[bytes]
-    ) -> tuple[bytes, list[bytes]]:
+        self, name: bytes, shape: Shape, opcode: bytes, operands: list[int], attributes: Attributes
+    ) -> tuple[bytes, Attributes]:
         """The opcode and the attributes that the protobuf has."""
         wrapped, _, end = opcode.rpartition(b"-")
         if wrapped == b"async" or (
@@ -155,13 +174,13 @@ class Builder:
         body = self._all.begin(called)
         for number, operand in enumerate(operands):
             parameter = b"%b.parameter.%d" % (name, number)
-            added = body._new(parameter, self._shapes[operand], b"parameter", [], [])
+            added = body._new(parameter, _shaped(self._shapes[operand]), b"parameter", [], ())
             added.parameter_number = number
-        own = [each for each in attributes if not each.startswith(_OF_THE_START)]
-        body._new(name + b".work", shape.at([1]), wrapped, list(range(len(operands))), own)
+        own = tuple(each for each in attributes if not each.startswith(_OF_THE_START))
+        body._new(name + b".work", _shaped(shape.at([1])), wrapped, list(range(len(operands))), own)
         body.end(b"")
         kept = [each for each in attributes if each.startswith(_OF_BOTH + _OF_THE_START)]
-        return b"async-start", [*kept, b"calls=" + called]
+        return b"async-start", (*kept, b"calls=" + called)
 
     def _wraps(self, shape: Shape, operands: list[int]) -> bool:
         """Only an async-start has a single operand in a tuple of its own."""
@@ -173,17 +192,23 @@ class Builder:
         return shape.at([0]).elements == (self._shapes[operands[0]],)
 
 
-def _shape(stated: bytes) -> Shape:
+def _shape(stated: bytes) -> _Shaped:
     shape, end = shapes.from_text(text(stated))
     if shape.dtype == UNKNOWN or end < len(stated):
         raise SyntaxError
-    return shape
+    return _shaped(shape)
 
 
-def _opening(opcode: bytes, shape: Shape) -> bytes:
+@lru_cache(maxsize=1024)
+def _shaped(shape: Shape) -> _Shaped:
+    return shape, fields.instruction({"shape": fields.of_shape(shape)})
+
+
+@lru_cache(maxsize=256)
+def _opening(opcode: bytes) -> bytes:
     defaults = _DOT_DEFAULTS if opcode.endswith(b"dot") else _DEFAULTS
-    return fields.instruction({"opcode": opcode, "shape": fields.of_shape(shape), **defaults})
+    return fields.instruction({"opcode": opcode, **defaults})
 
 
-def _constant(shape: Shape, literal: bytes) -> bytes:
+def _constant(shape: bytes, literal: bytes) -> bytes:
     return fields.instruction(fields.of_constant(shape, literal))

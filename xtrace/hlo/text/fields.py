@@ -65,9 +65,9 @@ def of_shape(shape: Shape) -> Fields:
     return fields | {"dimensions": shape.dimensions, "layout": layout}
 
 
-def of_constant(shape: Shape, literal: bytes) -> Fields:
+def of_constant(shape: bytes, literal: bytes) -> Fields:
     """Only a single integer is ever read, as the bound of a loop."""
-    if shape.dtype in ("s32", "s64") and re.fullmatch(rb"-?\d{1,18}", literal):
+    if shape.startswith((b"s32[]", b"s64[]")) and re.fullmatch(rb"-?\d{1,18}", literal):
         return {"literal": message_class("Literal")(s64s=[int(literal)]).SerializeToString()}
     return {"unread_text": [literal]}
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -12,7 +13,7 @@ from xtrace.base.wording import clipped
 from xtrace.hlo.shapes import numbers
 from xtrace.hlo.text import fields, syntax
 from xtrace.hlo.text.computations import Computations
-from xtrace.hlo.text.syntax import BadText
+from xtrace.hlo.text.syntax import Attributes, BadText
 from xtrace.inputs.readers.messages import message_class, text
 
 _HEADER = re.compile(rb"HloModule ([^\s,]{1,1000})(?=,|[ \t]*$|\\n)", re.MULTILINE)
@@ -82,12 +83,13 @@ class _Module:
         self._number = lines_before  # of the latest line
         self._lines = self._counted(lines)
         header = next(self._lines)
-        first, *stated = syntax.pieces(header.strip()) or [header.partition(b",")[0]]
+        first, *stated = syntax.pieces(header.strip()) or (header.partition(b",")[0],)
         self._name = first.removeprefix(b"HloModule ").partition(b",")[0]
         self._stated = {key: value for key, _, value in (text(s).partition("=") for s in stated)}
         self._message = message_class("LazyModule")(name=self._name, is_from_text=True)
         is_scheduled = self._stated.get("is_scheduled") == "true"
         self._computations = Computations(self._message, is_scheduled)
+        self._pieces = lru_cache(2048)(syntax.pieces)
 
     def read(self) -> Any:
         try:
@@ -150,10 +152,8 @@ class _Module:
         for line in self._lines:
             if found := _INSTRUCTION.match(line):
                 is_root, own_name, shape, opcode, rest = found.groups()
-                rest = rest.rstrip()
-                pieces = None if rest.endswith(b",") else syntax.pieces(rest)
                 try:
-                    computation.add(own_name, shape, opcode, pieces or self._continued(rest))
+                    computation.add(own_name, shape, opcode, *self._split(rest.rstrip()))
                 except KeyError as error:
                     lacking = f"{_quoted(error.args[0])}, which line {self._number:,} uses"
                     raise self._fault(f"lacks {lacking}") from error
@@ -167,7 +167,20 @@ class _Module:
                 raise self._broken(line)
         raise self._fault(f"is cut off in {_quoted(name)}, at line {self._number:,}")
 
-    def _continued(self, beginning: bytes) -> list[bytes]:
+    def _split(self, rest: bytes) -> tuple[bytes, Attributes]:
+        """The operands and the attributes, from what follows an opcode's opening bracket."""
+        inside, _, after = rest.partition(b")")
+        is_plain = after.startswith(b", ") and not after.endswith(b",") and b"(" not in inside
+        if is_plain and (attributes := self._pieces(after[2:])):
+            return inside, attributes
+        if not after and rest.endswith(b")"):
+            return inside, ()
+        pieces = (not rest.endswith(b",") and syntax.pieces(rest)) or self._continued(rest)
+        if not pieces[0].endswith(b")"):
+            raise SyntaxError
+        return pieces[0][:-1], pieces[1:]
+
+    def _continued(self, beginning: bytes) -> Attributes:
         """A kernel's metadata has line breaks in it, and people wrap lines after a comma."""
         first = self._number
         whole, depth = beginning, syntax.opened(beginning)

@@ -13,6 +13,8 @@ _MARKS = re.compile(_STRING + rb"|[{}]|, ?(?=[\w.:/-]{1,200}=)")
 _ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
 _ESCAPED = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 
+Attributes = tuple[bytes, ...]  # each a `key=value`
+
 
 class BadText(Exception):
     """Its texts are the cause, as a phrase about the file, and the next step."""
@@ -29,10 +31,10 @@ def plain(data: bytes) -> bytes:
     return data if data.isascii() else data.replace("\N{NO-BREAK SPACE}".encode(), b" ")
 
 
-def pieces(text: bytes) -> list[bytes] | None:
+def pieces(text: bytes) -> Attributes | None:
     """Split before each `key=` outside braces and quotes. None if one of those is left open."""
     found = _BEFORE_ATTRIBUTE.split(text)
-    return found if all(map(_seems_closed, found)) else exact_pieces(text)
+    return tuple(found) if all(map(_seems_closed, found)) else exact_pieces(text)
 
 
 def _seems_closed(piece: bytes) -> bool:
@@ -43,7 +45,7 @@ def _seems_closed(piece: bytes) -> bool:
     return quotes % 2 == 0 and piece.count(b"{") == piece.count(b"}")
 
 
-def exact_pieces(text: bytes) -> list[bytes] | None:
+def exact_pieces(text: bytes) -> Attributes | None:
     found, begin, depth = [], 0, 0
     for mark in _MARKS.finditer(text + b" "):
         if mark.end() > len(text):  # only a string without an end takes in that space
@@ -53,7 +55,7 @@ def exact_pieces(text: bytes) -> list[bytes] | None:
         if sign == b"," and not depth:
             found.append(text[begin : mark.start()])
             begin = mark.end()
-    return None if depth else [*found, text[begin:]]
+    return None if depth else (*found, text[begin:])
 
 
 def opened(line: bytes) -> int:
