@@ -16,6 +16,7 @@ from xtrace.analysis.sparse_ops import sparse_ops
 from xtrace.analysis.stages import stages
 from xtrace.analysis.step_modules import step_modules
 from xtrace.base.errors import XtraceError
+from xtrace.base.module_filter import ModuleFilter
 from xtrace.base.python_wording import in_python
 from xtrace.base.rows import Rows
 from xtrace.base.tables import TABLES
@@ -78,7 +79,8 @@ class Trace:
     ) -> Trace:
         """The part of this trace that passes all the filters.
 
-        `module` is a regular expression, searched in the path, so submodules come along.
+        `module` is a name as xtrace prints it, such as `block_*/mlp`, or a regular expression
+        that is searched in the path. Submodules come along.
         `program` is a label, a name, an id, or a regular expression for the whole name.
         `series` is a kind of step. Without it, times per step are those of the main series.
         `cores`, `steps` and `idle` follow only `core`, `step` and `series`; findings follow no filter.
@@ -88,7 +90,9 @@ class Trace:
             instead = f"Use one of {some(known, 16)}." if known else "It has no steps."
             run = self.run or self._view.merged.captures[0].blob.name
             raise XtraceError(f"{run}: there is no series {series!r}. {instead}")
-        selection = self._view.selection.narrowed(module, core, step, phase, program, series)
+        paths = self._view.merged.ops.module.values
+        named = None if module is None else ModuleFilter.of(module, paths)
+        selection = self._view.selection.narrowed(named, core, step, phase, program, series)
         return Trace(View(self._view.merged, selection), self._whole)
 
     @property

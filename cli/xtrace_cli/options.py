@@ -48,7 +48,7 @@ _OPTIONS = (
     click.option("--topology", metavar="SLICE", help="The same as a TPU slice, such as v3-8."),
     click.option("--peak-flops", type=float, metavar="N", help="One core's peak FLOP/s: 197e12."),
     click.option("--peak-bandwidth", type=float, metavar="N", help="Its memory's bytes/s: 819e9."),
-    click.option("--module", metavar="REGEX", help="Only modules whose path matches."),
+    click.option("--module", metavar="REGEX", help="Only these modules, such as block_*/mlp."),
     click.option(
         "--core", multiple=True, callback=_numbers, metavar="0,2-5", help="Only these cores."
     ),

@@ -1,4 +1,4 @@
-"""The routes beside Dash's own: windows of the timeline, and tables as CSV."""
+"""The routes beside Dash's own: the list of runs, windows of the timeline, and tables as CSV."""
 
 from __future__ import annotations
 
@@ -10,16 +10,15 @@ from typing import Any
 import msgspec
 from flask import Blueprint, Response, request
 
-import xtrace
 from xtrace import XtraceError
 from xtrace.api.timelines import Place, Viewport
 from xtrace.base.arrays import PS_PER_US
-from xtrace.base.rows import Rows
+from xtrace.base.filters import Filters
 from xtrace.reports.printers.tabular import csv_chunks
-from xtrace_dash import timeline_details, timeline_replies
-from xtrace_dash.library import Library, Run
-from xtrace_dash.pages.memory import moment_of
+from xtrace_dash import downloads, shell, timeline_details, timeline_replies
+from xtrace_dash.library import Library
 from xtrace_dash.query import Query
+from xtrace_dash.run import Run
 
 _MOST_GROUPS = 64
 _MOST_COLUMNS = 4096
@@ -33,6 +32,10 @@ def blueprint(library: Library) -> Blueprint:
         query = Query.parse(request.args)
         return library.run(query.run), query
 
+    def details(place: Place | None) -> dict[str, Any] | None:
+        run, query = current()
+        return place and timeline_details.details(run, query.filters, place)
+
     @routes.errorhandler(XtraceError)
     def explain(error: XtraceError) -> tuple[Response, int]:
         return _json({"error": error.message}), 400
@@ -43,6 +46,11 @@ def blueprint(library: Library) -> Blueprint:
         with suppress(XtraceError):  # the page itself says why a run cannot be opened
             threading.Thread(target=_prepare, args=current()[:1], daemon=True).start()
         return _json({})
+
+    @routes.get("/runs")
+    def runs() -> Response:
+        library.refresh()
+        return _json(shell.run_list(library))
 
     @routes.get("/window")
     def window() -> Response:
@@ -62,15 +70,19 @@ def blueprint(library: Library) -> Blueprint:
         place = _place()
         if "by" in request.args:
             place = run.timelines.beside(place, _number("by", 1) > 0)
-        return _json(timeline_details.details(run.timelines, place))
+        return _json(details(place))
 
     @routes.get("/linked")
     def linked() -> Response:
         """An address may be of another capture, so a span that is not there is no error."""
         run, _ = current()
         place = _place()
-        is_there = run.timelines.has(place)
-        return _json({"span": timeline_details.details(run.timelines, place) if is_there else None})
+        return _json({"span": details(place if run.timelines.has(place) else None)})
+
+    @routes.get("/gap")
+    def gap() -> Response:
+        groups, begin, end = _sight()
+        return _json({"span": details(current()[0].timelines.longest_gap(groups[0], (begin, end)))})
 
     @routes.get("/match")
     def match() -> Response:
@@ -79,15 +91,21 @@ def blueprint(library: Library) -> Blueprint:
         after = _place() if request.args.get("group") else None
         sight = _sight() if "from" in request.args else None
         found = run.timelines.next_match(focus, after, "back" not in request.args, sight)
-        if found is None:
-            return _json({"span": None})
-        details = timeline_details.details(run.timelines, found.place)
-        return _json({"span": details, "number": found.number, "of": found.of})
+        if found:
+            return _json({"span": details(found.place), "number": found.number, "of": found.of})
+        anywhere = query.filters and run.timelines.next_match(
+            run.focus(Filters(), focus.text), None, True
+        )
+        return _json({"span": None, "isFilteredOut": bool(anywhere)})
 
     @routes.get("/table/<name>.csv")
     def table(name: str) -> Response:
-        rows = _download(library, Query.parse(request.args), name)
-        disposition = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
+        query = Query.parse(request.args)
+        rows, file = (
+            downloads.table(library, query, name),
+            downloads.file_name(library, query, name),
+        )
+        disposition = {"Content-Disposition": f'attachment; filename="{file}"'}
         return Response(csv_chunks(rows), mimetype="text/csv", headers=disposition)
 
     return routes
@@ -120,35 +138,3 @@ def _sight() -> Viewport:
 def _place() -> Place:
     lane, row = (int(_number(name, 2**31)) for name in ("lane", "row"))
     return Place(request.args.get("group", ""), lane, row)
-
-
-def _download(library: Library, query: Query, name: str) -> Rows:
-    """The very table that the card of this name is drawn from."""
-    run = library.run(query.run)
-    trace = run.select(query.filters)
-    if name in ("diff", "changes", "memory_diff"):
-        base = library.base_of(query.run, query.base)
-        if not base:
-            raise XtraceError("There is no run to compare with. Start with --compare PATH.")
-        comparison = xtrace.compare(library.run(base).select(query.filters), trace)
-        if name == "diff":
-            return comparison.modules
-        if name == "changes":
-            return comparison.programs.table
-        if comparison.memory is None:
-            raise XtraceError("One of the runs has no peak. Its Memory view says why.")
-        return comparison.memory.modules
-    if name in ("live_modules", "live_buffers"):
-        moment = moment_of(trace.memory_report(), query)
-        return moment.modules if name == "live_modules" else moment.buffers
-    if name == "op":
-        return trace.op(query.op, query.op_program or None).table
-    if name == "module_ops":
-        return run.within(query.filters, query.node).breakdown().ops
-    if name == "source_lines":
-        return run.within(query.filters, query.node).breakdown().lines
-    if name == "modules":
-        return trace.breakdown().modules
-    if name == "core_modules":
-        return trace.breakdown().core_modules
-    return trace.rows(name)

@@ -83,7 +83,7 @@ def create_app(library: Library, prefix: str = "/") -> Dash:
     )
     app.server.debug = False
     serial = uuid.uuid4().hex  # by which an open tab notices that the server was restarted
-    app.layout = shell.layout(library, serial)
+    app.layout = lambda: shell.layout(library, serial)  # anew, with the runs found since
     app.server.register_blueprint(api.blueprint(library))
     _add_callbacks(app, library)
     app.server.before_request(_refuse_unknown_paths)
@@ -102,9 +102,9 @@ def warm_up(library: Library) -> None:
 def _add_callbacks(app: Dash, library: Library) -> None:
     in_browser: Callable[..., None] = app.clientside_callback
     in_browser("() => window.xtrace.start()", Output("query", "data"), Input("app", "id"))
-    for name in shell.CONTROLS:
+    for name in shell.RUN_LISTS:
         in_browser(
-            f"value => window.xtrace.controlChanged('{name}', value)",
+            f"value => window.xtrace.runChosen('{name}', value)",
             Input(f"control-{name}", "value"),
             prevent_initial_call=True,
         )
@@ -126,8 +126,8 @@ def _add_callbacks(app: Dash, library: Library) -> None:
             way_out, label = {"run": library.first}, f"Open {library.label(library.first)}"
             return None, None, widgets.failure(error.message, way_out, label)
         shell.suggest(run)
-        if query.view not in ("compare", "memory") and run.summary(Filters()).capture.holdings:
-            page = _explained(lambda: untimed.page(run, query.filters))
+        if query.view not in ("compare", "memory") and not run.has_times:
+            page = _explained(lambda: untimed.page(run, query))
         else:
             page = _explained(lambda: PAGES[query.view](library, query))
         return standing.strip(library, run, query), shell.findings(run, query), page

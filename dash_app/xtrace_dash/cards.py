@@ -27,16 +27,25 @@ from xtrace_dash import widgets
 Links = Callable[[Any], list[Any]]
 
 
-def card(section: Section, hint: str = "", *tools: Any, links: Links | None = None) -> html.Section:
+def card(
+    section: Section,
+    hint: str = "",
+    *tools: Any,
+    links: Links | None = None,
+    place_links: Links | None = None,
+) -> html.Section:
     title, area = printable(section.title), f"text {section.key}"
-    return widgets.card(title, body(section.blocks, links), hint, *tools, area=area)
+    return widgets.card(title, body(section.blocks, links, place_links), hint, *tools, area=area)
 
 
-def body(blocks: Iterable[Block], links: Links | None = None) -> list[Any]:
-    return [element for block in blocks if block[0] for element in _elements(block, links)]
+def body(
+    blocks: Iterable[Block], links: Links | None = None, place_links: Links | None = None
+) -> list[Any]:
+    """`place_links` stand in for the place of a remark."""
+    return [part for block in blocks if block[0] for part in _elements(block, links, place_links)]
 
 
-def _elements(block: Block, links: Links | None) -> list[Any]:
+def _elements(block: Block, links: Links | None, place_links: Links | None) -> list[Any]:
     match block:
         case Facts(facts):
             return [_aside(label, words) for label, words in facts]
@@ -49,7 +58,7 @@ def _elements(block: Block, links: Links | None) -> list[Any]:
         case TextTable():
             return [_table(block, links)]
         case Remarks(remarks):
-            return [_remark(remark, links) for remark in remarks]
+            return [_remark(remark, links, place_links) for remark in remarks]
         case Code(lines):
             return [html.Pre("\n".join(map(printable, lines)))]
 
@@ -58,12 +67,12 @@ def _aside(label: str, words: str) -> html.P:
     return html.P([html.B(f"{label} "), widgets.for_the_page(words)], className="aside")
 
 
-def _remark(remark: Remark, links: Links | None) -> html.Div:
+def _remark(remark: Remark, links: Links | None, place_links: Links | None) -> html.Div:
     """Links take the place of its details."""
     head = [
         html.Span(remark.label, className="badge"),
         html.B(printable(remark.headline)),
-        html.Span(printable(remark.place)),
+        *(place_links(remark.subject) if place_links else [html.Span(printable(remark.place))]),
     ]
     parts: list[Any] = [html.Div(head, className="piece-head")]
     if remark.message:

@@ -16,10 +16,10 @@ _MOST_BYTES = 1_000_000
 _BYTES_PER_CELL = 24
 _FRAME_PIXELS = 14  # a card's border and a scroll bar
 _LETTER_PIXELS = 7
-_WIDEST_NAME_PIXELS = 240
+_WIDEST_NAME_PIXELS, _WIDEST_SHAPE_PIXELS = 240, 360
 _LONGEST_TEXT, _LONGEST_OP = 300, 4000
 # What a renderer reads besides its own field.
-_NEEDS = {"op": ("program",), "what": ("category", "shape")}
+_NEEDS = {"op": ("op", "program"), "what": ("category", "shape")}
 _FORMATS = ("time", "change", "percent", "integer", "id", "bytes", "size", "flops", "bandwidth")
 _RENDERERS = {
     "tree": "TreeName",
@@ -27,8 +27,8 @@ _RENDERERS = {
     "share": "ShareBar",
     "phase": "PhaseName",
     "status": "Status",
-    "path": "Path",
     "source": "Path",
+    "line": "Line",
     "op": "OpName",
     "what": "What",
 }
@@ -37,7 +37,7 @@ _RENDERERS = {
 class Column(NamedTuple):
     field: str
     title: str
-    kind: str = "text"  # or one of _FORMATS or _RENDERERS
+    kind: str = "text"  # or "shape", or one of _FORMATS or _RENDERERS
     width: int = 76  # the least; columns of text grow
     about: str = ""
 
@@ -110,16 +110,15 @@ def grid(
 
 
 def _widened(column: Column, rows: list[dict[str, Any]]) -> Column:
-    """A source is of no use without the whole name of its file, nor a tree without its names."""
-    if column.kind not in ("source", "tree"):
+    """A file's name, a tree's names and a shape are of no use unless they are whole."""
+    if column.kind not in ("source", "line", "tree", "shape"):
         return column
     names = [(row[column.field] or "").rpartition("/")[2] for row in rows]
     needed = [_LETTER_PIXELS * (len(name) + 2) for name in names]
     if column.kind == "tree":
         needed = [own + 30 + 11 * row["depth"] for own, row in zip(needed, rows, strict=True)]
-    return column._replace(
-        width=max(column.width, min(max(needed, default=0), _WIDEST_NAME_PIXELS))
-    )
+    most = _WIDEST_SHAPE_PIXELS if column.kind == "shape" else _WIDEST_NAME_PIXELS
+    return column._replace(width=max(column.width, min(max(needed, default=0), most)))
 
 
 def _definition(column: Column) -> dict[str, Any]:
@@ -147,7 +146,7 @@ def _definition(column: Column) -> dict[str, Any]:
         found["sortingOrder"] = ["desc", "asc", None]
     if column.kind == "share":
         found |= {"flex": column.width, "maxWidth": 220}
-    if column.kind in ("text", "tree", "module", "path", "source", "op"):
+    if column.kind in ("text", "shape", "tree", "module", "source", "line", "op"):
         found |= {"flex": column.width, "tooltipField": column.field}
     if column.kind == "module":  # whose levels tell the rows apart
         found["flex"] = 2 * column.width

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dash import html
@@ -15,6 +15,7 @@ from xtrace_dash import cards, widgets
 
 CLOSED = {"op": "", "op_program": ""}
 _MOST_NEIGHBOURS, _MOST_MEMBERS, _MOST_FRAMES = 200, 300, 100
+_MOST_BEYOND = 8
 _MOST_HLO_CHARACTERS = 100_000
 _LONGEST_TEXT = 1000
 _IN_THE_HEADING = ("Op", "Inside")
@@ -72,12 +73,24 @@ def _heading(report: OpReport) -> html.Div:
 
 
 def _graph(report: OpReport) -> html.Div:
-    def side(noun: str, briefs: Sequence[Brief]) -> list[html.Div]:
+    def beyond(word: str, ops: Sequence[str]) -> list[html.Div]:
+        links = [widgets.link(_text(op), _opening(report, op)) for op in ops[:_MOST_BEYOND]]
+        rest = [f"and {len(ops) - len(links)} more"] if len(ops) > len(links) else []
+        return [html.Div([word, *links, *rest], className="op-beyond")] if ops else []
+
+    def side(
+        noun: str, briefs: Sequence[Brief], word: str, far: Mapping[str, list[str]]
+    ) -> list[html.Div]:
         title = count(len(briefs), noun)
         if len(briefs) > _MOST_NEIGHBOURS:
             title += f", the first {_MOST_NEIGHBOURS} shown"
         nodes = [
-            html.Div(widgets.action(_node(b), _opening(report, b.op), className="op-node"))
+            html.Div(
+                [
+                    widgets.action(_node(b), _opening(report, b.op), className="op-node"),
+                    *beyond(word, far.get(b.op, ())),
+                ]
+            )
             for b in briefs[:_MOST_NEIGHBOURS]
         ]
         return [
@@ -86,7 +99,8 @@ def _graph(report: OpReport) -> html.Div:
         ]
 
     own = html.Div(html.Div(_node(report.about), className="op-node"), className="op-own")
-    parts = [*side("operand", report.operands), own, *side("user", report.users)]
+    operands = side("operand", report.operands, "from", report.producers)
+    parts = [*operands, own, *side("user", report.users, "to", report.consumers)]
     return html.Div(parts, className="op-graph")
 
 

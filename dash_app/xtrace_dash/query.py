@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from urllib.parse import urlencode
 
 from xtrace.base.filters import Filters
@@ -27,6 +27,9 @@ class Query:
     op_program: str = ""  # needed only where several programs have that name
     at: str = ""  # the chosen point of a program's schedule
     stack: str = ""  # what memory is stacked by, if not by module
+    capacity: str = ""  # of one device's memory, as typed
+    line: str = ""  # the `file:line` whose ops are listed
+    advice: str = ""  # the position of the piece of advice whose ops are listed
     turn: str = ""  # not in the URL: it numbers the tab's requests, so that late replies are known
 
     @classmethod
@@ -36,5 +39,10 @@ class Query:
 
         filters = Filters(*map(text, Filters._fields))
         view = text("view") if text("view") in VIEWS else cls.view
-        places = ("run", "base", "node", "op", "op_program", "at", "stack", "turn")
-        return cls(view, filters=filters, **{name: text(name) for name in places})
+        others = (field.name for field in fields(cls) if field.name not in ("view", "filters"))
+        return cls(view, filters=filters, **{name: text(name) for name in others})
+
+
+def position(text: str) -> int | None:
+    """Of something in a list, as an address has it."""
+    return int(text) if text.isdecimal() and len(text) < 19 else None

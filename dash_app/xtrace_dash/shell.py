@@ -12,18 +12,34 @@ from xtrace import TABLES
 from xtrace.base.wording import count, printable
 from xtrace.plots import colours
 from xtrace_dash import widgets
-from xtrace_dash.library import Library, Run
+from xtrace_dash.library import Library
 from xtrace_dash.query import VIEWS, Query
+from xtrace_dash.run import Run
 
-_FIELDS = {"core": "", "step": "", "module": "regex", "program": "name", "series": ""}
-CONTROLS = ("run", "base", *_FIELDS)
+_FIELDS = {
+    "core": "",
+    "step": "",
+    "module": "name or regex",
+    "program": "name",
+    "series": "",
+    "capacity": "16GiB",
+}
+RUN_LISTS = ("run", "base")
+
+
+def run_list(library: Library) -> dict[str, Any]:
+    """What `assets/runs.js` keeps."""
+    marks = {name: library.mark(name) for name in library.names}
+    options = [
+        {"label": library.label(name) + (f" ({mark})" if mark else ""), "value": name}
+        for name, mark in marks.items()
+    ]
+    known = {"first": library.first, "bases": library.bases(), "aliases": library.aliases}
+    return {"options": options, **known}
 
 
 def layout(library: Library, serial: str) -> html.Div:
-    runs = {
-        "bases": {name: library.base_of(name, "") for name in library.names},
-        "aliases": library.aliases,
-    }
+    runs = run_list(library)
     tabs = [
         html.Button(
             view.title(), className="view-tab", title=f"Key {key}", **widgets.data(view=view)
@@ -49,20 +65,20 @@ def layout(library: Library, serial: str) -> html.Div:
             # Dash would run a store's callback again, with old data, whenever a view redrew it.
             *map(dcc.Store, ("query", "chosen", "by-step-query", "opened")),
             html.Header(header),
-            _filters(library),
+            _filters(runs["options"]),
             html.Div(id="progress"),
             html.Div(id="trouble", role="alert"),
             html.Div(id="facts"),
             html.Div(id="findings"),
             html.Main(widgets.note("Loading…"), id="page"),
-            html.Aside(id="op-panel"),
+            html.Aside(id="op-panel", tabIndex=-1, role="dialog", **widgets.aria(label="Op")),
         ],
         id="app",
-        **widgets.data(first=library.first, runs=json.dumps(runs), serial=serial),
+        **widgets.data(runs=json.dumps(runs), serial=serial),
     )
 
 
-def _filters(library: Library) -> html.Div:
+def _filters(runs: list[Any]) -> html.Div:
     phases = [
         html.Button([widgets.swatch(colour), phase], className="chip", **widgets.data(phase=phase))
         for phase, colour in colours.PHASES.items()
@@ -71,36 +87,36 @@ def _filters(library: Library) -> html.Div:
         name: html.Label(
             [
                 html.Span(name.title()),
-                dcc.Input(id=f"control-{name}", placeholder=hint, debounce=True, spellCheck=False),
+                dcc.Input(id=f"control-{name}", placeholder=hint, spellCheck=False),
             ],
             className=f"field field-{name}",
+            **widgets.data(field=name),
         )
         for name, hint in _FIELDS.items()
     }
     return html.Div(
         [
-            _run_choice("run", "Run", library, library.first),
-            _run_choice("base", "Baseline", library, None),
+            _run_choice("run", "Run", runs),
+            _run_choice("base", "Baseline", runs),
             fields["series"],
             fields["core"],
             fields["step"],
             html.Div([html.Span("Phase"), *phases], className="field"),
             fields["module"],
             fields["program"],
+            fields["capacity"],
             widgets.action("Clear", widgets.NO_FILTERS, id="clear"),
         ],
         className="filters",
     )
 
 
-def _run_choice(name: str, label: str, library: Library, value: str | None) -> html.Div:
+def _run_choice(name: str, label: str, runs: list[Any]) -> html.Div:
     choice = dcc.Dropdown(
-        [{"label": library.label(run), "value": run} for run in library.names],
-        value,
+        runs,
         id=f"control-{name}",
         clearable=False,
-        searchable=len(library.names) > 8,
-        disabled=len(library.names) == 1,
+        searchable=len(runs) > 8,
         placeholder="none",
         maxHeight=360,
     )

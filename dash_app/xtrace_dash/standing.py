@@ -12,8 +12,9 @@ from xtrace.base.wording import count, duration, percent, printable
 from xtrace.plots import colours
 from xtrace.reports import Capture, Note, Summary
 from xtrace_dash import widgets
-from xtrace_dash.library import Library, Run
+from xtrace_dash.library import Library
 from xtrace_dash.query import Query
+from xtrace_dash.run import Run
 
 # These change how a figure reads, the first most of all. The others are a click away.
 _WEIGHTY_NOTES = (
@@ -30,6 +31,7 @@ _WEIGHTY_NOTES = (
     "shared-fusions",
 )
 _NOTES_IN_SIGHT = 2
+_MOST_SERIES = 4
 
 
 def notes_of(summary: Summary) -> list[Note]:
@@ -45,7 +47,8 @@ def strip(library: Library, run: Run, query: Query) -> list[Any]:
         pills = [html.Span("The filters cannot be applied", className="pill error")]
     if summary.filter:
         pills = [html.Span(printable(summary.filter.fact.text), className="pill")]
-    line = html.Div([*_step(summary), *_cores(summary.capture), *pills], className="standing")
+    parts = [*_step(summary), *_other_series(run, summary), *_cores(summary.capture), *pills]
+    line = html.Div(parts, className="standing")
     is_first = library.resolve(query.run) == library.first
     damaged = [
         _remark("Warning", f"The newer run {name} cannot be read. {error.message}", "warning")
@@ -81,6 +84,16 @@ def _step(summary: Summary) -> list[Any]:
         html.Span(median, title=printable(f"Steps: {summary.steps_text}")),
         html.Span([html.Span(mean), *parts], className="split"),
     ]
+
+
+def _other_series(run: Run, summary: Summary) -> list[html.Span]:
+    """Every view keeps to one series, so each says that there are others."""
+    if not summary.basis.series:
+        return []
+    names = [name for name in run.trace.rows("series")["series"] if name != summary.basis.series]
+    links = [widgets.link(name, {"series": name, "step": ""}) for name in names[:_MOST_SERIES]]
+    rest = [f"and {len(names) - len(links)} more"] if len(names) > len(links) else []
+    return [html.Span(["Other steps:", *links, *rest], className="split other-series")]
 
 
 def _cores(capture: Capture) -> list[html.Span]:

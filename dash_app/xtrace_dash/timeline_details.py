@@ -16,12 +16,13 @@ from xtrace.api.timelines import (
     STEP,
     Place,
     Span,
-    Timelines,
 )
 from xtrace.base.arrays import PS_PER_US
+from xtrace.base.filters import Filters
 from xtrace.base.wording import duration, percent, printable
 from xtrace.plots.timeline_figure import span_colour
 from xtrace.reports import subtree_pattern
+from xtrace_dash.run import Run
 
 _MOST_PIECES = 2000  # that are outlined one by one
 _MOST_CAUSES = 4
@@ -38,8 +39,8 @@ _KINDS = {
 Sections = dict[str, dict[str, str]]
 
 
-def details(timelines: Timelines, place: Place) -> dict[str, Any]:
-    span = timelines.span(place)
+def details(run: Run, filters: Filters, place: Place) -> dict[str, Any]:
+    span = run.timelines.span(place)
     op, is_pass = span.op, span.kind == SCOPE
     where = "this host" if span.core is None else f"core {span.core}"
     sections = {SCOPE: _of_pass, IDLE: _of_gap, STEP: _of_step}
@@ -54,7 +55,7 @@ def details(timelines: Timelines, place: Place) -> dict[str, Any]:
         "op": {"op": op.op, "op_program": op.program.label} if op else None,
         "colour": span_colour(span.kind, span.name),
         "module": span.name.module,
-        "pattern": subtree_pattern(span.name.module),
+        "filter": span.name.module and run.narrowed(filters, subtree_pattern(span.name.module)),
         "start": span.start / PS_PER_US,
         "length": span.length / PS_PER_US,
         "pieces": pieces,
@@ -97,7 +98,7 @@ def _of_one(span: Span) -> Sections:
         "Total": _time(span.all_total),
         "Self": _time(span.all_self),
         "Mean": _time(span.all_total // max(span.all_count, 1)),
-        "Share of op time": _share(span.all_share),
+        "Of the core's op time": _share(span.all_share),
     }
     sections = {"This one": this, "All here, unfiltered": every}
     if op := span.op:
@@ -117,11 +118,12 @@ def _of_one(span: Span) -> Sections:
 
 
 def _of_pass(span: Span) -> Sections:
-    pieces = len(span.pieces.start) if span.pieces else 1
+    whole = span.whole_pass
+    assert whole is not None
     this = {
-        **_when(span),
+        **_when(span._replace(start=whole.start)),
         "Op time": _time(span.op_time),
-        "Pieces": f"{pieces:,}" if pieces > 1 else "",
+        "Pieces": f"{whole.pieces:,}" if whole.pieces > 1 else "",
         **_step(span),
     }
     every = {
@@ -129,10 +131,14 @@ def _of_pass(span: Span) -> Sections:
         "Mean duration": _time(span.all_total // span.all_count),
         "Total op time": _time(span.all_op_time),
         "Self": _time(span.all_self),
-        "Share of op time": _share(span.all_share),
+        "Of the core's op time": _share(span.all_share),
     }
     where = {"Module": span.name.module, "Phase": span.name.phase}
-    return {"This pass": this, "All such passes here, unfiltered": every, "Where": where}
+    rest = {"All such passes here, unfiltered": every, "Where": where}
+    if whole.stretches == 1:
+        return {"This pass": this, **rest}
+    stretch = _when(span._replace(duration=span.length))
+    return {f"Stretch {whole.chosen:,} of {whole.stretches:,}": stretch, "Its pass": this, **rest}
 
 
 def _of_step(span: Span) -> Sections:

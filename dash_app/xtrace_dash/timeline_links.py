@@ -5,6 +5,7 @@ from __future__ import annotations
 from xtrace.base.arrays import PS_PER_US
 from xtrace.base.filters import Filters
 from xtrace.reports import Finding
+from xtrace_dash.run import Run
 
 _MARGIN = 0.03  # of the window, on each side
 
@@ -18,7 +19,17 @@ def to_place(
         margin = _MARGIN * (times_us[1] - times_us[0])
         window = f"{times_us[0] - margin:.3f},{times_us[1] + margin:.3f}"
     span = "match" if text else ""
-    return {"view": "timeline", "t": window, "top": top, "folded": "", "q": text, "span": span}
+    place = {"t": window, "top": top, "folded": "", "q": text, "span": span, "away": ""}
+    return {"view": "timeline", **place}
+
+
+def to_idle_time(run: Run, filters: Filters, cause: str) -> dict[str, str] | None:
+    """Chooses the longest gap of a step that is typical of this cause, below the host's lanes."""
+    step = run.timelines.idle_step(run.select(filters), cause)
+    if step is None:
+        return None
+    place = to_place("", (step.begin / PS_PER_US, step.end / PS_PER_US), f"host-{step.capture}")
+    return place | {"span": f"gap,core-{step.core}"}
 
 
 def to_finding(finding: Finding) -> dict[str, str] | None:

@@ -33,6 +33,14 @@ def data(**values: str) -> dict[str, Any]:
     return {f"data-{name}": value for name, value in values.items()}
 
 
+def aria(**values: str) -> dict[str, Any]:
+    return {f"aria-{name}": value for name, value in values.items()}
+
+
+def chip(label: str, changes: Mapping[str, str], is_pressed: bool) -> html.Button:
+    return action(label, changes, className="chip", **aria(pressed=str(is_pressed).lower()))
+
+
 def go(**changes: str) -> dict[str, Any]:
     """Makes a click on the element change these parts of the URL."""
     return data(go=json.dumps(changes))
@@ -40,6 +48,10 @@ def go(**changes: str) -> dict[str, Any]:
 
 def action(label: Any, changes: Mapping[str, str], **props: Any) -> html.Button:
     return html.Button(label, **{"className": "button", **props}, **go(**changes))
+
+
+def link(label: str, changes: Mapping[str, str]) -> html.Button:
+    return action(printable(label), changes, className="link")
 
 
 def csv(table: str, series: str = "") -> html.Button:

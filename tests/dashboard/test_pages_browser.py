@@ -174,7 +174,7 @@ def test_the_reddest_row_is_where_time_is_lost(visit, samples):
     page = visit(samples / "built-tpu-8core", "?view=cores")
     expect(page.locator(".heat-map .ytick", has_text="layer_*/attention/scores")).to_be_visible()
     cells = page.locator(".heat-map .js-plotly-plot").evaluate("plot => plot.data[0]")
-    reddest = max(range(len(cells["z"])), key=lambda row: max(cells["z"][row]))
+    reddest = max(range(1, len(cells["z"])), key=lambda row: max(cells["z"][row]))
     assert "layer_*/attention/scores</b>, the sum of 12" in cells["hovertext"][reddest][5]
     expect(page.locator(".field-step input")).to_have_attribute("placeholder", "100-105")
 

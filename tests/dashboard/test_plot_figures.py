@@ -10,6 +10,7 @@ from dashboard_kit import HOSTILE, training
 import xtrace
 from xspace_builder import Space
 from xtrace import plots
+from xtrace.api.timelines import Timelines
 from xtrace.plots.style import slowest_of_each
 from xtrace.reports import subtree_pattern
 
@@ -123,3 +124,44 @@ def test_wrong_arguments_are_named():
         plots.by_core(load(), "Net/ml")
     with pytest.raises(xtrace.XtraceError, match=r"xtrace\.load"):
         plots.icicle("logs/")
+
+
+def test_the_heat_map_is_redder_where_more_time_is_lost():
+    space = Space()
+    for core in range(4):
+        small, large = (5000, 94_000) if core == 3 else (1000, 47_000)
+        space.tpu(core).op("fusion.1", 0, small, "jit(f)/small/dot:")
+        space.tpu(core).op("fusion.2", 5000, large, "jit(f)/large/dot:")
+    [cells] = plots.heat_map(xtrace.load(space.to_bytes())).data
+    red = {path: row[3] for [path], row in zip(cells.customdata, cells.z, strict=True)}
+    assert red == pytest.approx({"": 1, "large": 47 / 51, "small": 4 / 51}, abs=1e-3)
+    assert cells.colorbar.ticktext[-1] == "+51.0 ms"
+
+
+def test_the_roofline_names_its_points_and_a_tiny_one_stretches_no_axis():
+    space = Space()
+    costs = {"big": (100, 10**9, 10**6), "twin": (10, 10**8, 10**5), "tiny": (0.1, 1, 10**9)}
+    for at, (name, (time, flops, size)) in enumerate(costs.items()):
+        space.tpu().op(
+            name, 200 * at, time, f"jit(f)/{name}/dot:", flops=flops, bytes_accessed=size
+        )
+    figure = plots.roofline(xtrace.load(space.to_bytes()))
+    *_, hovered, drawn = figure.data
+    assert (hovered.customdata, drawn.hoverinfo) == (("big", "tiny"), "skip")
+    assert "1 shorter point with 10.0 us<br>twin" in hovered.hovertext[0]
+    assert "big +1" in [label.text for label in figure.layout.annotations]
+    low, high = figure.layout.xaxis.range
+    assert (
+        high - low < 2 and low < np.log10(hovered.x[1]) and "1e-09 FLOP/B" in hovered.hovertext[1]
+    )
+
+
+def test_two_processes_on_one_host_have_their_own_headings():
+    spaces = [Space(), Space()]
+    for core, space in enumerate(spaces):
+        space.host().step(0, 0, 100)
+        space.tpu(core, core).op("fusion.1", 0, 5, "jit(f)/Net/dot:")
+    trace = xtrace.load([space.to_bytes() for space in spaces])
+    headings = [(group.title, group.about) for group in Timelines(trace).groups(trace)]
+    assert [title for title, _ in headings] == ["Process 1", "Core 0", "Process 2", "Core 1"]
+    assert headings[3][1].endswith("on worker-0, process 2")

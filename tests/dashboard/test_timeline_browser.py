@@ -18,6 +18,7 @@ POINT = """([id, kind, level, time]) => {
   const down = group.top + xtrace.timelineDraw.SIZES.head + 2 + (index + 0.5) * line.laneHeight;
   return [box.left + line.toX(time), box.top + down - line.scroller.scrollTop];
 }"""
+SAVED_ADDRESS = "() => (xtrace.timeline.address.save(), location.href)"
 OPACITY = """([x, y, width]) => {
   const { canvas } = xtrace.timeline, box = canvas.getBoundingClientRect();
   const { data } = canvas.getContext("2d").getImageData(x - box.left, y - box.top, width, 1);
@@ -252,10 +253,75 @@ def test_a_box_that_came_without_its_name_gets_it_under_the_pointer(visit, monke
 
 
 def test_filtering_to_a_module_never_widens_the_filter(visit):
-    page = visit(training(), "&t=200,300&module=mlp")
+    page = visit(training(), "&t=200,300&module=mlp|unscoped")
     page.mouse.click(*point(page, "scope", 220))
     expect(page.locator(".span-details h2")).to_have_text("Net")
     page.get_by_role("button", name="Filter to module").click()
     page.wait_for_function("() => xtrace.state().module.includes('Net')")
     pattern = page.evaluate("xtrace.state().module")
-    assert [bool(re.search(pattern, path)) for path in ("Net/mlp", "Net/attn")] == [True, False]
+    assert [bool(re.search(pattern, path)) for path in ("Net/mlp", "Net/attn", "(unscoped)")] == [
+        True,
+        False,
+        False,
+    ]
+
+
+def test_layers_that_share_a_name_are_found_call_by_call_and_back_undoes_it(visit):
+    space = Space()
+    space.tpu().launch(0, 8000)
+    for layer in range(80):
+        space.tpu().op(f"dot.{layer}", 100 * layer, 30, "jit(f)/Model/Linear/dot_general:")
+        space.tpu().op(f"fusion.{layer}", 100 * layer + 30, 70, "jit(f)/Model/Attention/exp:")
+    page = visit(space)
+    page.fill(".search input", "Linear")
+    press(page, "Enter", "Enter", "Enter")
+    says(page, ".span-details", "Stretch 3 of 80Start200.000 usDuration30.0 us", "Op time2.40 ms")
+    expect(page.locator(".found")).to_have_text("3 of 80 on core 0")
+    before = window(page)
+    assert before[1] - before[0] < 300
+    page.mouse.dblclick(*point(page, "scope", 250, level=1))
+    page.wait_for_function("() => xtrace.state().t === '226.5,303.5'")
+    page.go_back()
+    assert window(page) == before
+
+    press(page, "Escape")
+    page.evaluate("xtrace.timeline.show(4000, 4004)")
+    box = settled(page).locator(".minimap").bounding_box()
+    x, y = box["x"] + 92 + (box["width"] - 92) / 2 + 3, box["y"] + 18
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.move(x + 100, y, steps=2)
+    page.mouse.up()
+    begin, end = window(page)
+    assert begin > 4500 and end - begin == pytest.approx(4)
+
+
+def test_keys_reach_the_last_core_and_a_link_shows_its_span_on_a_small_screen(visit):
+    page = visit(training(EIGHT_CORES), "&t=200,240")
+    page.fill(".search input", "")
+    press(page, "Escape", *"N" * 9, "P", "N", "Enter")
+    says(page, ".span-details", "fusion.2", "on core 7")
+    canvas = page.get_by_role("application", name="Timeline")
+    expect(canvas).to_be_focused()
+    expect(canvas).to_have_css("outline-style", "solid")
+    link = re.sub("top=[^&]*", "top=core-5", settled(page).evaluate(SAVED_ADDRESS))
+    page.set_viewport_size({"width": 900, "height": 560})
+    page.goto(link)
+    says(page, ".span-details", "on core 7")
+    assert settled(page).evaluate("xtrace.timeline.showsLaneOf(xtrace.timeline.choice.chosen)")
+
+
+def test_search_knows_steps_collectives_phases_and_filters(visit):
+    page = visit(training(), "&t=200,500")
+    inside, outside = ([*point(page, "op", time), 5] for time in (215, 415))
+    page.fill(".search input", "step 1")
+    assert settled(page).evaluate(OPACITY, inside) > 0.9 > 0.3 > page.evaluate(OPACITY, outside)
+    for text, title in (("collective", "all-reduce.1"), ("backward attn", "attn")):
+        page.fill(".search input", text)
+        press(page, "Enter")
+        expect(page.locator(".span-details h2")).to_have_text(title)
+    page.click("[data-phase=forward]")
+    for text, answer in (("fusion.3", "No match under these filters.*"), ("absent", "No match")):
+        settled(page).fill(".search input", text)
+        press(page, "Enter")
+        expect(page.locator(".found")).to_have_text(re.compile(f"^{answer}$"))

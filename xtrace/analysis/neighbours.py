@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from xtrace.analysis.lookup import users_by_text
 from xtrace.analysis.members import shape_text
 from xtrace.base.arrays import PS_PER_US
 from xtrace.hlo import collectives
+from xtrace.hlo.buffers.flow import Value, flow_of
 from xtrace.hlo.identity import ProgramKey
 from xtrace.hlo.instruction import Instruction
 from xtrace.hlo.kinds import kind_of
@@ -80,6 +82,22 @@ class Neighbourhood:
             users = users_by_text(self._view, self._key, instruction.name)
         return [self.brief(user.name, user) for user in users]
 
+    def producers(self, instruction: Instruction) -> dict[str, list[str]]:
+        """For each operand that only passes a value on, what computes that value."""
+        if self.program is None:
+            return {}
+        flow, takes_one = flow_of(self.program), instruction.opcode == "get-tuple-element"
+        part = (instruction.tuple_index,) if takes_one else ()
+        found = {op: flow.producers(Value(op, part)) for op in instruction.operands}
+        return _beyond(found)
+
+    def consumers(self, instruction: Instruction) -> dict[str, list[str]]:
+        """For each user that only passes the value on, what takes it next."""
+        if self.program is None:
+            return {}
+        flow = flow_of(self.program)
+        return _beyond({user: flow.consumers(instruction, user) for user in instruction.users})
+
     def caller(self, instruction: Instruction) -> Brief | None:
         """The fusion, loop or call that it is inside of."""
         own, program = instruction.computation, self.program
@@ -105,3 +123,11 @@ class Neighbourhood:
             inferred=bool(known.inferred[row]),
             time_us=float(view.op_time[rows].sum()) / PS_PER_US if has_run else None,
         )
+
+
+def _beyond(found: dict[Instruction, Iterator[Instruction]]) -> dict[str, list[str]]:
+    others = {
+        near.name: [op.name for op in dict.fromkeys(far) if op is not near]
+        for near, far in found.items()
+    }
+    return {name: ops for name, ops in others.items() if ops}

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from xtrace.analysis.timeline import focus as focusing
-from xtrace.analysis.timeline import matches, pixels, spans, store
+from xtrace.analysis.timeline import gaps, matches, pixels, spans, store
 from xtrace.analysis.timeline.focus import Focus
 from xtrace.analysis.timeline.lanes import HOST, IDLE, IDLE_LANE, LOST, OP, PROGRAM, SCOPE, STEP
 from xtrace.analysis.timeline.matches import SearchMatch, Viewport
@@ -118,7 +118,7 @@ class Timelines:
         return spans.span_at(self._whole, self._holder(place), place.lane, place.row)
 
     def beside(self, place: spans.Place, forward: bool) -> spans.Place:
-        """The next or the previous span of the lane, or pass of the track. At the end, the same."""
+        """The next or the previous span of the lane, or stretch of the track. At the end, the same."""
         return spans.beside(self._holder(place), place, forward)
 
     def next_match(
@@ -135,6 +135,13 @@ class Timelines:
         if after is not None:
             self._holder(after)
         return matches.next_match(self._lanes, focus, after, forward)
+
+    def idle_step(self, selected: Trace, cause: str) -> gaps.IdleStep | None:
+        return gaps.idle_step(view_of(selected), cause)
+
+    def longest_gap(self, group: str, times: tuple[int, int]) -> spans.Place | None:
+        self.read_events()
+        return gaps.longest_gap(self.build([group])[0], *times)
 
     def _holder(self, place: spans.Place) -> Built:
         [built] = self.build([place.group])

@@ -30,11 +30,15 @@ class Filters(NamedTuple):
         return {
             "core": parse_numbers("core", self.core),
             "step": parse_numbers("step", self.step),
-            "phase": self.phase.split(",") if self.phase else None,
+            "phase": _listed(self.phase),
             "module": self.module or None,
-            "program": _OUTER_COMMA.split(self.program) if self.program else None,
+            "program": _listed(self.program),
             "series": self.series or None,
         }
+
+
+def _listed(text: str) -> list[str] | None:
+    return [part.strip() for part in _OUTER_COMMA.split(text) if part.strip()] or None
 
 
 def parse_numbers(noun: str, text: str) -> list[int] | None:

@@ -48,6 +48,18 @@ def users_frame(stack: Stack) -> Frame | None:
     return stack[0]
 
 
+def without_repeats(stack: Stack) -> Stack:
+    """A scan or a checkpoint states the frames that led to it again, right below them."""
+    kept: list[Frame] = []
+    for frame in stack:
+        kept.append(frame)
+        for size in range(1, len(kept) // 2 + 1):
+            if kept[-size - 1] == frame and kept[-size:] == kept[-2 * size : -size]:
+                del kept[-size:]
+                break
+    return tuple(kept)
+
+
 def parse_stack(text: str) -> Stack:
     """From the stat `source_stack`, which has a `file:line:column` on each line, and no functions."""
     found = map(_PLACE.fullmatch, text.split("\n", MOST_FRAMES)[:MOST_FRAMES])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from xtrace.base.arrays import Floats
 from xtrace.base.wording import count, duration
 from xtrace.plots import colours, style
 from xtrace.plots.module_figures import NO_OPS, NO_STEPS, step_title
@@ -21,7 +22,9 @@ _MOST_STEPS = 160
 _MOST_CELLS = 4000
 _SELF = " (self)"
 _MOST_LABELLED_CORES = 12
-_FULL_COLOUR_EXCESS = 0.2
+_LEAST_FULL_COLOUR = (
+    0.1  # of a core's compute; a smaller loss stays pale, even if it is the largest
+)
 _ROWS_FOR_NOISE = 8
 _FULL_COLOUR_NOISE = 8  # where all cores differ, this many times the usual difference
 # Clear in the middle, so that only a core that differs has a colour, on any background.
@@ -162,6 +165,15 @@ def _thinned(matrix: Matrix) -> Matrix:
     return matrix._replace(cores=cores, time=matrix.time[:, kept], excess=matrix.excess[:, kept])
 
 
+def _full_colour(lost: Floats, median: Floats) -> float:
+    """The loss that gets the strongest red. None is larger."""
+    usual = abs(lost[:_ROWS_FOR_NOISE])
+    usual = usual[~np.isnan(usual)]
+    noise = _FULL_COLOUR_NOISE * float(np.quantile(usual, 0.4)) if len(usual) else 0
+    least = _LEAST_FULL_COLOUR * np.nan_to_num(median).max(initial=0)
+    return float(max(np.nan_to_num(lost).max(initial=0), noise, least)) or 1
+
+
 def _cells(matrix: Matrix, titles: list[str]) -> Spec:
     def hover(title: str, core: int, time: float, median: float) -> str:
         if math.isnan(time):
@@ -169,16 +181,15 @@ def _cells(matrix: Matrix, titles: list[str]) -> Spec:
         change = duration(time - median, signed=True)
         return f"{title}<br>core {core}: {duration(time)}<br>{change} against the median core"
 
-    usual = abs(matrix.excess[:_ROWS_FOR_NOISE])
-    usual = usual[~np.isnan(usual)]
-    noise = round(_FULL_COLOUR_NOISE * float(np.quantile(usual, 0.4)), 1) if len(usual) else 0
-    limit = min(max(_FULL_COLOUR_EXCESS, noise), 1)
+    # By the time lost, not its share, so that the reddest cell is the one that costs most.
+    lost = np.where(np.isnan(matrix.excess), np.nan, matrix.time - matrix.median[:, None])
+    limit = _full_colour(lost, matrix.median)
     return {
         "type": "heatmap",
         "x": list(map(str, matrix.cores)),
-        "z": matrix.excess.round(4).tolist(),
-        "zmin": -limit,
-        "zmax": limit,
+        "z": (lost / limit).round(4).tolist(),
+        "zmin": -1,
+        "zmax": 1,
         "xgap": 2 if len(matrix.cores) <= _MOST_LABELLED_CORES else 1,
         "ygap": 2,
         "colorscale": _SCALE,
@@ -190,8 +201,8 @@ def _cells(matrix: Matrix, titles: list[str]) -> Spec:
             "y": 1,
             "yanchor": "top",
             "ypad": 0,
-            "tickvals": [-limit, 0, limit],
-            "ticktext": [f"{-limit:.0%}", "median", f"{limit:+.0%}"],
+            "tickvals": [-1, 0, 1],
+            "ticktext": [duration(-limit), "median", duration(limit, signed=True)],
         },
         "hoverinfo": "text",
         "hovertext": [

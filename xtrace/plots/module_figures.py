@@ -75,7 +75,7 @@ def icicle(breakdown: Breakdown, module: str = "", levels: int = 5) -> Spec:
         ],
         "hovertext": [
             f"<b>{style.text(path) or 'All modules'}</b><br>{duration(time)} {basis}"
-            f"<br>{style.text(percent(share, 1))} of all op time"
+            f"<br>{style.text(percent(share, 1))} of {style.text(breakdown.share_base)}"
             for path, time, share in zip(names, times, shares, strict=True)
         ],
         "customdata": names,

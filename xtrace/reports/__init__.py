@@ -6,6 +6,7 @@ Each report lays itself out once, as a `document`, which the printers turn into 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from xtrace.base.module_filter import subtree_pattern
 from xtrace.base.notes import Note
 from xtrace.diagnosis.causes.advice import Advice
 from xtrace.diagnosis.checks.finding import Finding
@@ -21,7 +22,7 @@ from xtrace.reports.summary import Summary
 if TYPE_CHECKING:
     from xtrace.analysis.balance import Matrix, Slot
     from xtrace.analysis.neighbours import Brief
-    from xtrace.reports.breakdown import Breakdown, subtree_pattern
+    from xtrace.reports.breakdown import Breakdown
     from xtrace.reports.comparison import Comparison
     from xtrace.reports.comparison_programs import ProgramChanges
     from xtrace.reports.history import History
@@ -65,7 +66,6 @@ _HOMES = {
     "Slot": "analysis.balance",
     "Brief": "analysis.neighbours",
     "Breakdown": "reports.breakdown",
-    "subtree_pattern": "reports.breakdown",
     "Comparison": "reports.comparison",
     "History": "reports.history",
     "ProgramChanges": "reports.comparison_programs",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -17,10 +16,11 @@ from xtrace.base.arrays import PS_PER_US, Flags, Floats, ints, join, weigh
 from xtrace.base.rows import Rows
 from xtrace.base.tables import Column
 from xtrace.base.wording import numbered, percent, ranges
+from xtrace.diagnosis.causes import advise
 from xtrace.hlo.scopes import PHASES
 from xtrace.hlo.scopes.model import RECOMPUTE
 from xtrace.reports.folding import Node
-from xtrace.reports.heading import TimeBasis
+from xtrace.reports.heading import Capture, TimeBasis
 from xtrace.reports.roofline import Roofline
 from xtrace.reports.tree import module_tree
 from xtrace.store.merge.view import View
@@ -30,11 +30,6 @@ _EVEN = 0.05
 _FLOORS = {
     f"{part}_time_us": (f"{part}_per_step_us", f"{part}_us") for part in ("floor", "above_floor")
 }
-
-
-def subtree_pattern(module: str) -> str:
-    """The module filter that passes one module and its submodules."""
-    return "^" + re.sub(r"[.^$*+?{}\[\]\\|()]", r"\\\g<0>", module) + "(/|$)"
 
 
 class Totals(NamedTuple):
@@ -79,6 +74,15 @@ class Breakdown:
         """The words that say so, to append to a phrase."""
         return f" in the {self.series} steps" if self.series else ""
 
+    @property
+    def share_base(self) -> str:
+        """What the shares of modules and ops are of."""
+        selection = self._view.selection
+        limits = {"cores": selection.cores, "steps": selection.steps}
+        chosen = " and ".join(noun for noun, numbers in limits.items() if numbers is not None)
+        base = f"the op time {self.basis.of_one_core}"
+        return f"{base} of the chosen {chosen}" if chosen else base
+
     @cached_property
     def _in_series(self) -> View:
         view = self._view
@@ -119,6 +123,11 @@ class Breakdown:
     def knows(self, module: str) -> bool:
         """Whether the run has this module, whatever is selected."""
         return module in hierarchy(self._whole).rows
+
+    @property
+    def paths(self) -> list[str]:
+        """All of the run's modules, whatever is selected."""
+        return list(hierarchy(self._whole).paths)
 
     @cached_property
     def totals(self) -> Totals:
@@ -179,6 +188,23 @@ class Breakdown:
         # In the table's unit, or times that it shows as equal would come in another order.
         rows = rows[np.argsort(-view.op_time[rows] / PS_PER_US, kind="stable")]
         return self._on_basis(self._by_self_time(ops.ops_at(view, rows[:most])), **_FLOORS)
+
+    def ops_of_line(self, source: str) -> Rows:
+        """The rows of `ops` that come from this `file:line`."""
+        return self._ops_among(self._view.merged.ops.source.equals(source))
+
+    def ops_of_advice(self, position: int) -> Rows:
+        """The rows of `ops` that the piece at this position of the advice is about."""
+        is_meant = np.zeros(len(self._view.merged.ops), bool)
+        for piece in advise(self._view)[position : position + 1]:
+            is_meant[list(piece.ops)] = True
+        return self._ops_among(is_meant)
+
+    def _ops_among(self, is_meant: Flags) -> Rows:
+        table = ops.ops_at(self._view, np.flatnonzero(is_meant & self._view.is_listed))
+        if not self._view.merged.has_times:
+            return table
+        return self._on_basis(self._by_self_time(table), **_FLOORS)
 
     @cached_property
     def lines(self) -> Rows:
@@ -275,12 +301,21 @@ class Breakdown:
             return Verdict("No other core to compare with", "warning")
         column = int(np.nanargmax(matrix.excess[0]))
         if (excess := float(matrix.excess[0, column])) < _EVEN:
-            return Verdict(f"No core is {percent(_EVEN)} above the median", "clean")
+            return self._even_verdict(len(matrix.cores))
         return Verdict(
             f"Core {matrix.cores[column]} computes {percent(excess)} longer on average",
             "warning",
             "A straggler is slower in all its ops together, in nearly every step, and others wait.",
         )
+
+    def _even_verdict(self, compared: int) -> Verdict:
+        """Cores that agree say nothing of those that are missing or filtered out."""
+        capture = Capture.of(self._whole)
+        cores = max(capture.cores_expected or 0, len(self._whole.cores))
+        if capture.cores_missing or compared < len(self._whole.cores):
+            about = f"None of them is {percent(_EVEN)} above their median. Another may be slow."
+            return Verdict(f"Only {compared} of {cores} cores are compared", "warning", about)
+        return Verdict(f"No core is {percent(_EVEN)} above the median", "clean")
 
     def _by_self_time(self, table: Rows) -> Rows:
         table = self._on_basis(

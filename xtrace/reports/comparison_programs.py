@@ -119,11 +119,14 @@ class ProgramChanges(Report):
             f"{arguments}the machine, the input or the ops nearby."
         )
 
-    def document(self) -> Document:
+    @property
+    def explained(self) -> TextTable:
         rows = [TextRow([module], lines=lines) for module, lines in self.under.items()]
         rows += [TextRow([block.title], lines=block.lines) for block in self.others]
-        table = TextTable(rows, [TextColumn("module", "name", kept_start=0)], needs_heads=False)
-        changes = Section("program", PROGRAM_TITLE, [table, Hint(self.left_out)])
+        return TextTable(rows, [TextColumn("module", "name", kept_start=0)], needs_heads=False)
+
+    def document(self) -> Document:
+        changes = Section("program", PROGRAM_TITLE, [self.explained, Hint(self.left_out)])
         return compose(facts_section(self.facts), changes)
 
     def record(self) -> dict[str, Any]:

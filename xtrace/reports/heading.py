@@ -129,7 +129,7 @@ class Filter(NamedTuple):
     def fact(self) -> Fact:
         if math.isnan(self.share):
             return Fact("Filter", self.text)
-        return Fact("Filter", f"{self.text}: {percent(self.share, 1)} of all op time")
+        return Fact("Filter", f"{self.text}: {percent(self.share, 1)} of the whole run's op time")
 
 
 class TimeBasis(NamedTuple):

@@ -16,7 +16,7 @@ from xtrace.base.rows import Rows
 from xtrace.base.tables import OP_PARTS, TABLES
 from xtrace.base.wording import clipped, count, duration, percent, some
 from xtrace.diagnosis.checks.notes import notes
-from xtrace.hlo.frames import Frame, Stack, parse_stack
+from xtrace.hlo.frames import Frame, Stack, parse_stack, without_repeats
 from xtrace.hlo.instruction import WRAPPER_OPCODES, Instruction
 from xtrace.hlo.kinds import main_member
 from xtrace.hlo.naming.named import Parts
@@ -66,6 +66,9 @@ class OpReport(Report):
     members: list[dict[str, Any]]  # its rows of the table `members`
     operands: list[Brief]
     users: list[Brief]
+    # The ops beyond an operand or a user that only passes the value on, such as a tuple.
+    producers: dict[str, list[str]]
+    consumers: dict[str, list[str]]
     hlo: str  # its line, and for a fusion the computations that it calls
     stack: Stack  # from the innermost frame outward
     notes: list[Note]
@@ -84,6 +87,12 @@ class OpReport(Report):
         stack, remarks = _stack(
             about, instruction, view.merged.ops.stack.take(ints(around.rows.get(name, ()))).values
         )
+        frames = without_repeats(stack)
+        if repeats := len(stack) - len(frames):
+            text = (
+                f"The stack repeats {count(repeats, 'frame')}, as under a scan. Each is shown once."
+            )
+            remarks.append(Note("repeated-frames", text))
         remarks += _gaps(view, around, about, instruction)
         figures = _figures(ops.ops_at(view, ints(rows)).records())
         kernel = KernelInside.of(view, rows, figures.get("peak_flops_share"))
@@ -102,8 +111,10 @@ class OpReport(Report):
             members=members,
             operands=around.operands(instruction) if instruction else [],
             users=around.users(instruction) if instruction else [],
+            producers=around.producers(instruction) if instruction else {},
+            consumers=around.consumers(instruction) if instruction else {},
             hlo="\n".join(_hlo_lines(instruction)) if instruction else "",
-            stack=stack,
+            stack=frames,
             notes=[*remarks, *(note for note in notes(whole) if note.code in _RUN_NOTES)],
             parts=view.merged.ops.parts[rows[0]] if rows else (),
         )
@@ -209,6 +220,8 @@ class OpReport(Report):
             "members": self.members,
             "operands": [brief._asdict() for brief in self.operands],
             "users": [brief._asdict() for brief in self.users],
+            "producers": self.producers,
+            "consumers": self.consumers,
             "stack": [{"file": f.file, "function": f.function, "line": f.line} for f in self.stack],
             "notes": [note.message for note in self.notes],
             "coded_notes": [note.record() for note in self.notes],
@@ -229,24 +242,46 @@ class OpReport(Report):
         return compose(
             facts_section(self.facts),
             *self.kernel.sections(self.show_all),
-            self._listed("member", _MEMBER_HEADS, self.member_cells),
-            self._listed("operand", _NEIGHBOUR_HEADS, list(map(_neighbour_cells, self.operands))),
-            self._listed("user", _NEIGHBOUR_HEADS, list(map(_neighbour_cells, self.users))),
+            self._listed("member", _MEMBER_HEADS, self.member_cells, {}),
+            self._listed(
+                "operand",
+                _NEIGHBOUR_HEADS,
+                list(map(_neighbour_cells, self.operands)),
+                _beyond("from", self.producers),
+            ),
+            self._listed(
+                "user",
+                _NEIGHBOUR_HEADS,
+                list(map(_neighbour_cells, self.users)),
+                _beyond("to", self.consumers),
+            ),
             Section("hlo", "HLO", [Code(self.hlo.split("\n") if self.hlo else [], lines)]),
             Section("stack", "Python stack, the innermost frame first", [stack]),
             notes_section(self.notes),
         )
 
-    def _listed(self, noun: str, heads: Sequence[str], cells: list[tuple[str, ...]]) -> Section:
-        """Without the columns that are empty."""
+    def _listed(
+        self,
+        noun: str,
+        heads: Sequence[str],
+        cells: list[tuple[str, ...]],
+        captions: dict[str, str],
+    ) -> Section:
+        """Without the columns that are empty. `captions` go by an op's name."""
         used = [at for at in range(len(heads)) if any(row[at] for row in cells)]
         columns = [
             TextColumn(heads[at], "name", kept_start=None if self.show_all else _KEPT_STARTS[at])
             for at in used
         ]
-        rows = [TextRow([row[at] for at in used]) for row in cells]
+        rows = [
+            TextRow([row[at] for at in used], caption=captions.get(row[0], "")) for row in cells
+        ]
         table = TextTable(rows, columns, most_rows=None if self.show_all else _MOST_ROWS, noun=noun)
         return Section(f"{noun}s", f"{noun.title()}s", [table])
+
+
+def _beyond(word: str, ops: dict[str, list[str]]) -> dict[str, str]:
+    return {name: f"{word} {some(far, 3)}" for name, far in ops.items()}
 
 
 def _neighbour_cells(op: Brief) -> tuple[str, ...]:

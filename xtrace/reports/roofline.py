@@ -15,7 +15,9 @@ from xtrace.store.merge.view import View
 
 _MOST_POINTS = 300
 _LEAST_TYPE_SHARE = 0.05  # of the FLOPs, for a type to have its own roof
-_MARGIN = 2.5
+_MARGIN, _EDGE = 2.5, 1.3
+_LEAST_INTENSITY, _LEAST_RATE_SHARE = 0.01, 1e-5  # below these, an op only moves data or waits
+_SHARE_ON_THE_AXES = 0.99  # of the points' time; the shortest ones cannot stretch an axis
 
 
 class Point(NamedTuple):
@@ -48,7 +50,7 @@ class Roof(NamedTuple):
 class Roofline(NamedTuple):
     points: list[Point]  # the longest first
     roofs: list[Roof]
-    intensities: tuple[float, float]  # ranges that hold all of it
+    intensities: tuple[float, float]  # ranges that hold the roofs and the points that matter
     rates: tuple[float, float]
     coverage: float  # the share of the selected ops' time that the points have
 
@@ -62,20 +64,30 @@ class Roofline(NamedTuple):
             return cls([], [], (1, 1), (1, 1), 0)
         peaks, roofs = efficiency.peaks(view), _peak_rates(view, flops)
         ridges = [rate / peaks.bandwidth for rate in roofs] if peaks.bandwidth else []
-        left, right = _range([*(point.intensity for point in points), *ridges])
+        weighty = _weighty(points)
+        left, right = _range([*(point.intensity for point in weighty), *ridges])
         return cls(
             points,
             _roofs(roofs, peaks.bandwidth, left, right),
             (left, right),
-            _range([*(point.flops_per_s for point in points), *roofs]),
+            _range([*(point.flops_per_s for point in weighty), *roofs]),
             sum(point.time_us for point in points) * PS_PER_US / float(view.op_time.sum()),
         )
+
+    def place(self, point: Point) -> tuple[float, float]:
+        """Its intensity and rate. One that lies beyond the axes is drawn just inside them."""
+        return _inside(point.intensity, self.intensities), _inside(point.flops_per_s, self.rates)
+
+    def is_beyond(self, point: Point) -> bool:
+        return self.place(point) != (point.intensity, point.flops_per_s)
 
     @property
     def hint(self) -> str:
         if not self.points:
             return "No op here has known FLOPs and memory traffic."
         text = f"points have {percent(self.coverage)} of the op time"
+        if beyond := sum(map(self.is_beyond, self.points)):
+            text += f"; {beyond:,} with little time or few FLOPs drawn at the edge"
         return text if self.roofs else f"{text}; roofs need --peak-flops and --peak-bandwidth"
 
 
@@ -111,6 +123,14 @@ def _points(view: View, op_flops: Floats, op_bytes: Floats, of_ops: bool) -> lis
     ]
 
 
+def _weighty(points: list[Point]) -> list[Point]:
+    """Those that the axes must hold."""
+    least_rate = _LEAST_RATE_SHARE * max(point.flops_per_s for point in points)
+    working = [p for p in points if p.intensity >= _LEAST_INTENSITY and p.flops_per_s >= least_rate]
+    times = np.cumsum([point.time_us for point in working or points])
+    return (working or points)[: np.searchsorted(times, _SHARE_ON_THE_AXES * times[-1]) + 1]
+
+
 def _peak_rates(view: View, flops: Floats) -> dict[float, str]:
     """The peak of each type that matters, with the type where the peak depends on it."""
     flops, peak = np.nan_to_num(flops), efficiency.peak_flops(view)
@@ -142,3 +162,7 @@ def _roofs(
 
 def _range(values: list[float]) -> tuple[float, float]:
     return min(values) / _MARGIN, max(values) * _MARGIN
+
+
+def _inside(value: float, limits: tuple[float, float]) -> float:
+    return min(max(value, limits[0] * _EDGE), limits[1] / _EDGE)

@@ -2,14 +2,14 @@
 (() => {
   "use strict";
   const FILTERS = ["core", "step", "phase", "module", "program", "series"];
-  const PAGE_KEYS = ["view", "run", "base", "at", "stack", ...FILTERS];
+  const PAGE_KEYS = ["view", "run", "base", "at", "stack", "capacity", "line", "advice", ...FILTERS];
   const OP_KEYS = ["op", "op_program"];
   const VIEWS = ["overview", "modules", "timeline", "cores", "compare", "memory"];
   const xtrace = (window.xtrace = { VIEWS, NO_OP: { op: "", op_program: "" } });
   const root = document.documentElement;
   const setProps = (id, props) => window.dash_clientside.set_props(id, props);
   let shown = null; // the state that the page was last asked for
-  let runs = null;
+  let opener = null; // what had the focus before the panel of an op
   let turn = 0; // counts the requests for a view, or for another module in it
   let pageTurn = 0; // that of the last request for a whole view
 
@@ -29,27 +29,23 @@
   xtrace.state = () => Object.fromEntries(new URLSearchParams(location.search));
   xtrace.view = () => (VIEWS.includes(xtrace.state().view) ? xtrace.state().view : "modules");
 
-  // Names the runs, so that the address means the same when there are newer ones.
-  function pin(state) {
-    runs ||= JSON.parse(document.getElementById("app").dataset.runs);
-    const entry = (map, name) => (Object.hasOwn(map, name) ? map[name] : "");
-    state.run = entry(runs.aliases, state.run) || state.run || firstRun();
-    state.base = entry(runs.aliases, state.base) || state.base;
-    if (state.view === "compare") state.base ||= entry(runs.bases, state.run);
-  }
-
   // Changes parts of the URL. An empty value removes its part.
   xtrace.go = (changes, { replace = false } = {}) => {
     const before = xtrace.state();
     const next = { ...before, ...changes };
     if (changes.run && changes.run === before.base && !("base" in changes)) next.base = "";
-    pin(next);
-    const moved = ["run", "step", "series"].some((key) => key in changes && (next[key] || "") !== (before[key] || ""));
+    xtrace.runs.pin(next);
+    const changed = (...keys) => keys.some((key) => key in changes && (next[key] || "") !== (before[key] || ""));
+    const moved = changed("run", "step", "series");
     if (moved && !("t" in changes)) next.t = "";
     if ((next.run || "") !== (before.run || "") && !("span" in changes)) next.span = "";
     const left = ["run", "view"].some((key) => key in changes);
     if (left && !("op" in changes)) Object.assign(next, xtrace.NO_OP);
     if ((moved || "program" in changes) && !("at" in changes)) next.at = "";
+    // The list of ops keeps to one line or one piece of advice, whose position holds only under these filters.
+    const isNewList = "node" in changes || changed("run", "view", "line", "advice");
+    if (isNewList && !("line" in changes)) next.line = "";
+    if ((isNewList || changed(...FILTERS)) && !("advice" in changes)) next.advice = "";
     const search = new URLSearchParams(Object.entries(next).filter(([, value]) => value));
     if (String(search) === String(new URLSearchParams(before))) return;
     history[replace ? "replaceState" : "pushState"](null, "", addressOf(search));
@@ -62,15 +58,16 @@
     const differs = (key) => (state[key] || "") !== (shown[key] || "");
     const isNewPage = PAGE_KEYS.some(differs);
     const isNewNode = differs("node");
-    const isNewOp = OP_KEYS.some(differs) || (isNewPage && state.op);
+    const isNewOp = OP_KEYS.some(differs);
     shown = state;
     window.dispatchEvent(new Event("xtrace-address"));
     if (isNewPage) xtrace.complain();
-    if (isNewOp) showOp(state);
+    if (isNewOp || (isNewPage && state.op)) showOp(state);
+    if (isNewOp) moveFocus(state);
     if (isNewPage) {
       showControls(state);
       setProps("query", { data: wholePage(state) });
-    } else if (isNewNode && xtrace.view() === "modules") {
+    } else if (isNewNode && (xtrace.view() === "modules" || document.querySelector(".page-untimed"))) {
       // Until the page that was last asked for has arrived, ask for all of it again.
       const hasArrived = document.querySelector(`.page-modules[data-turn="${pageTurn}"]`);
       if (hasArrived) setProps("chosen", { data: { ...state, turn: ++turn } });
@@ -88,6 +85,14 @@
     setProps("opened", { data: state });
   }
 
+  // Into the panel of an op, and back to where it was opened from.
+  function moveFocus(state) {
+    const panel = document.getElementById("op-panel");
+    if (!state.op) return opener?.focus({ preventScroll: true });
+    if (!panel.contains(document.activeElement)) opener = document.activeElement;
+    panel.focus({ preventScroll: true });
+  }
+
   function showControls(state) {
     const phases = (state.phase || "").split(",");
     root.dataset.page = xtrace.view();
@@ -98,18 +103,16 @@
     for (const chip of document.querySelectorAll("[data-phase]")) {
       chip.setAttribute("aria-pressed", phases.includes(chip.dataset.phase));
     }
-    for (const key of ["core", "step", "module", "program", "series"]) {
-      setProps(`control-${key}`, { value: state[key] || "" });
+    for (const { dataset } of document.querySelectorAll("[data-field]")) {
+      setProps(`control-${dataset.field}`, { value: state[dataset.field] || "" });
     }
-    setProps("control-run", { value: state.run });
-    setProps("control-base", { value: state.base || null });
+    xtrace.runs.show();
     document.title = `${state.run} · ${xtrace.view()} · xtrace`;
   }
 
-  const firstRun = () => document.getElementById("app").dataset.first;
-
   xtrace.start = async () => {
     while (!document.getElementById("clear")) await new Promise((done) => setTimeout(done, 10));
+    await xtrace.runs.start();
     xtrace.go({}, { replace: true });
     shown = xtrace.state();
     showControls(shown);
@@ -119,9 +122,7 @@
   };
 
   xtrace.controlChanged = (key, value) => {
-    const text = (value || "").trim();
-    // A list empties itself when the address names a run that it lacks. The page says so.
-    if (!text && ["run", "base"].includes(key)) return;
+    const text = value.trim();
     if (shown && text !== (xtrace.state()[key] || "").trim()) xtrace.go({ [key]: text });
   };
 

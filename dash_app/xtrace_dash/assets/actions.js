@@ -1,4 +1,4 @@
-// What clicks and keys do outside the timeline and the tables.
+// What clicks and keys do outside the timeline and the tree.
 (() => {
   "use strict";
   const { xtrace } = window;
@@ -23,7 +23,23 @@
     else xtrace.toggleTheme();
   });
 
+  // What was typed counts before the click or the tap that leaves the field does.
+  function takeField(input) {
+    const field = input?.closest?.("[data-field]");
+    if (field) xtrace.controlChanged(field.dataset.field, input.value);
+  }
+  document.addEventListener("focusout", ({ target }) => takeField(target));
+  window.addEventListener("pointerdown", ({ target }) => target === document.activeElement || takeField(document.activeElement), {
+    capture: true,
+  });
+
+  // Follows the link in the focused cell, or else the first of its row.
+  function openCell(cell) {
+    (cell.querySelector("[data-go]") || cell.closest(".ag-row").querySelector("[data-go]"))?.click();
+  }
+
   document.addEventListener("keydown", (event) => {
+    if (event.key === "Enter") event.target.matches(".ag-cell") ? openCell(event.target) : takeField(event.target);
     if (event.key === "Escape" && event.target.matches(".field input")) event.target.blur();
     if (event.target.closest("input, [role=listbox]") || event.ctrlKey || event.metaKey || event.altKey) return;
     if (xtrace.VIEWS[event.key - 1]) xtrace.go({ view: xtrace.VIEWS[event.key - 1] });

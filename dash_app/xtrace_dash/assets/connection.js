@@ -66,7 +66,9 @@
     const content = await reply?.blob().catch(() => null);
     if (!content) return xtrace.complain("Nothing was downloaded. The server does not answer; start xtrace view again.");
     const href = URL.createObjectURL(content);
-    xtrace.element("a", { href, download: `${table}.csv` }).click();
+    const [, download = `${table}.csv`] = reply.headers.get("Content-Disposition")?.match(/filename="(.+)"/) || [];
+    xtrace.element("a", { href, download }).click();
+    xtrace.complain();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   };
 })();

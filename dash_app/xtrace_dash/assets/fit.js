@@ -27,13 +27,30 @@
     return low ? cut(low) : "";
   };
 
-  // Loses whole levels from its start.
-  xtrace.fitPath = (path, pixels, style = "12px") => {
-    const levels = path.split("/");
-    for (let first = 0; first < levels.length; first++) {
-      const text = (first ? "…/" : "") + levels.slice(first).join("/");
-      if (text.length <= LONGEST && xtrace.textWidth(text, style) <= pixels) return text;
+  // The depths of the levels that tell a path from others with the same last name.
+  function tellingLevels(levels, others) {
+    const telling = new Set([levels.length - 1]);
+    for (const other of others) {
+      const theirs = other.split("/");
+      const depth = levels.findLastIndex((level, at) => level !== theirs[at + theirs.length - levels.length]);
+      if (depth >= 0) telling.add(depth);
     }
-    return xtrace.fitName(levels.at(-1), pixels, style);
+    return telling;
+  }
+
+  // Loses whole levels from its start, but not those that tell it from its `namesakes`.
+  xtrace.fitPath = (path, pixels, namesakes = []) => {
+    const fits = (text) => text.length <= LONGEST && xtrace.textWidth(text, "12px") <= pixels;
+    if (fits(path)) return path;
+    const levels = path.split("/");
+    const telling = tellingLevels(levels, namesakes);
+    const joined = (kept) => kept.filter((level, at) => level !== "…" || kept[at - 1] !== "…").join("/");
+    for (let first = 1; first < levels.length; first++) {
+      const text = joined(levels.map((level, at) => (at >= first || telling.has(at) ? level : "…")));
+      const found = [text, text.replace(/^…\//, "")].find(fits);
+      if (found) return found;
+    }
+    const kept = levels.filter((_, at) => telling.has(at));
+    return kept.map((level) => xtrace.fitName(level, pixels / kept.length - (kept.length > 1 ? 8 : 0))).join(" … ");
   };
 })();

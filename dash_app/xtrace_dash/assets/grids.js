@@ -72,21 +72,39 @@
   }
   const named = (text) => h("span", { className: "name" }, text);
 
+  // For each table, its modules by their last name.
+  const byLastName = new WeakMap();
+  const lastName = (path) => path.slice(path.lastIndexOf("/") + 1);
+  function namesakes(api, path) {
+    const rows = api.getGridOption("rowData");
+    if (!byLastName.has(rows)) {
+      const groups = new Map();
+      for (const { module } of rows) groups.set(lastName(module), (groups.get(lastName(module)) || new Set()).add(module));
+      byLastName.set(rows, groups);
+    }
+    return byLastName.get(rows).get(lastName(path));
+  }
+
+  const leadingTo = (changes, kind = "") => ({ className: `cell pointer ${kind}`, "data-go": JSON.stringify(changes) });
+
   components.Path = ({ value, column }) => h("span", { className: "cell" }, named(xtrace.fitPath(value || "", useWidth(column))));
 
-  components.ModuleName = ({ value, data, column }) =>
+  components.Line = ({ value, column }) =>
+    h("span", value ? leadingTo({ line: value }) : null, named(xtrace.fitPath(value || "", useWidth(column))));
+
+  components.ModuleName = ({ value, data, column, api }) =>
     h(
       "span",
-      { className: "cell pointer", "data-go": JSON.stringify({ view: "modules", node: value }) },
+      leadingTo({ view: "modules", node: value }),
       swatch(data.colour),
-      named(xtrace.fitPath(value, useWidth(column) - SWATCH)),
+      named(xtrace.fitPath(value, useWidth(column) - SWATCH, namesakes(api, value))),
     );
 
   components.OpName = ({ value, data, column }) =>
     h(
       "span",
-      { className: "cell link pointer", "data-go": JSON.stringify({ op: data.exact_op ?? value, op_program: data.program }) },
-      named(xtrace.fitPath(value, useWidth(column))),
+      data.op ? leadingTo({ op: data.exact_op ?? data.op, op_program: data.program }, "link") : null,
+      named(xtrace.fitPath(value || "", useWidth(column))),
     );
 
   components.What = ({ data }) =>
@@ -115,7 +133,7 @@
     const { tree } = xtrace;
     const indent = 11 * Math.min(data.depth, 12);
     const room = useWidth(column) - indent - TWIST - SWATCH;
-    const name = xtrace.fitName(value.slice(value.lastIndexOf("/") + 1), room, tree.isChosen(value) ? "600 12px" : "12px");
+    const name = xtrace.fitName(lastName(value), room, tree.isChosen(value) ? "600 12px" : "12px");
     const twist = !tree.hasChildren(value) ? "" : tree.isOpen(value) ? "open" : "closed";
     const marks = `${tree.isChosen(value) ? "chosen" : ""} ${tree.matches(value) ? "match" : ""}`;
     return h(

@@ -3,7 +3,7 @@
   "use strict";
   const { xtrace } = window;
   const PAGE_KEYS = ["view", "run", "core", "step", "phase", "module", "program", "series"];
-  const PLACE_KEYS = ["t", "top", "folded", "levels", "q", "span"];
+  const PLACE_KEYS = ["t", "top", "folded", "levels", "q", "span", "away"];
   const FIRST_LEVELS = 6;
   const SAVE_AFTER_MS = 200; // browsers limit how often a page may change its address
   const part = (keys, state = xtrace.state()) => JSON.stringify(keys.map((key) => state[key] || ""));
@@ -26,7 +26,7 @@
 
     restore() {
       const { line } = this;
-      const { t = "", top = "", folded = "", levels, q = "", span = "" } = xtrace.state();
+      const { t = "", top = "", folded = "", levels, q = "", span = "", away } = xtrace.state();
       const times = t.split(",").map(Number);
       const hasWindow = times.length === 2 && times.every(Number.isFinite) && times[0] < times[1];
       const [id, offset] = top.split(",");
@@ -40,7 +40,7 @@
       line.text = line.panel.input.value = q;
       line.choice.found = "";
       line.show(...(hasWindow ? times : line.frame.home));
-      line.choice.follow(span, { hasWindow, hasTop: Boolean(line.group(id)) });
+      line.choice.follow(span, { hasWindow, hasTop: Boolean(line.group(id)), isAway: Boolean(away) });
     }
 
     saveSoon() {
@@ -48,7 +48,15 @@
       this.timer = setTimeout(() => this.save(), SAVE_AFTER_MS);
     }
 
-    save() {
+    // A move that the back button undoes.
+    jump(move) {
+      this.save();
+      const { from, to } = this.line;
+      move();
+      this.save({ replace: from === this.line.from && to === this.line.to });
+    }
+
+    save({ replace = true } = {}) {
       const { line } = this;
       if (!line.isLive) return;
       const times = [line.from, line.to];
@@ -61,9 +69,10 @@
         levels: line.levels === FIRST_LEVELS ? "" : String(line.levels),
         q: line.text,
         span,
+        away: line.choice.isScrolledAway ? "1" : "", // or a link would scroll back to the span
       };
       this.saved = part(PLACE_KEYS, place);
-      xtrace.go(place, { replace: true });
+      xtrace.go(place, { replace });
     }
   };
 })();

@@ -17,6 +17,11 @@
       const { chosen, line } = this;
       return Boolean(chosen) && this.overlaps(chosen) && line.visibleGroups().includes(line.group(chosen.group));
     }
+    get isScrolledAway() {
+      const { chosen, line } = this;
+      if (this.linked) return this.isLinkedAway;
+      return Boolean(chosen) && !line.wantedLane && !line.showsLaneOf(chosen);
+    }
     overlaps({ start, length }) {
       return start <= this.line.to && start + length >= this.line.from;
     }
@@ -111,7 +116,7 @@
     }
 
     fit() {
-      this.enqueue(async () => this.chosen && this.line.fit(this.chosen.start, this.chosen.length));
+      this.enqueue(async () => this.chosen && this.line.jumpTo(this.chosen));
     }
 
     panTo({ start, length }) {
@@ -128,19 +133,23 @@
     }
 
     // Goes on from the chosen span while that is in view, and otherwise starts with what is.
-    findNext(forward, keepsWindow = false) {
+    findNext(forward, link = null) {
       const { line } = this;
       if (!line.text) return;
       this.enqueue(async (ask) => {
         const sight = { from: line.from, to: line.to, groups: line.groupsInSight().map(({ id }) => id).join(",") };
         const start = this.continues && this.isInView ? placeOf(this.chosen) : sight;
-        const { span, number, of } = await ask("match", { q: line.text, ...start, back: forward ? "" : 1 });
+        const { span, number, of, isFilteredOut } = await ask("match", { q: line.text, ...start, back: forward ? "" : 1 });
         const [at, all] = [number, of].map((count) => count?.toLocaleString("en"));
-        this.found = span ? `${at} of ${all} on ${line.group(span.group).title.toLowerCase()}` : "No match";
+        const none = isFilteredOut ? "No match under these filters, though the run has some" : "No match";
+        this.found = span ? `${at} of ${all} on ${line.group(span.group).title.toLowerCase()}` : none;
         this.linked = "";
         if (!span) return;
-        this.choose(span, {});
-        if (!(keepsWindow && this.overlaps(span))) this.zoomTo(span);
+        const move = () => {
+          this.choose(span, {});
+          if (!(link?.hasWindow && this.overlaps(span))) this.zoomTo(span);
+        };
+        link ? move() : line.address.jump(move);
       });
     }
 
@@ -150,13 +159,20 @@
       return this.linked || (chosen ? [chosen.group, chosen.lane, chosen.row, chosen.start.toFixed(3)].join(",") : "");
     }
 
-    follow(link, { hasWindow, hasTop }) {
+    follow(link, { hasWindow, hasTop, isAway }) {
       const { line } = this;
       if (link === this.link) return;
       this.chooseBox(null);
+      this.isLinkedAway = isAway;
       if (link === "match" && line.text) {
         this.linked = link;
-        return this.findNext(true, hasWindow);
+        return this.findNext(true, { hasWindow });
+      }
+      const [, idleGroup] = link.match(/^gap,([\w-]+)$/) || [];
+      if (line.group(idleGroup)) {
+        this.linked = link;
+        const sight = { groups: idleGroup, from: line.from, to: line.to };
+        return this.enqueue(async (ask) => this.choose((await ask("gap", sight)).span, { isNear: true }));
       }
       const [, group, lane, row, start] = link.match(/^([\w-]+),(-?\d+),(\d+),(-?[\d.]+)$/) || [];
       if (!line.group(group)) return; // as under a filter on other cores
@@ -165,7 +181,8 @@
         const { span } = await ask("linked", { group, lane, row });
         const isSame = span?.start.toFixed(3) === start;
         if (!isSame) this.found = "The linked span is not in this run";
-        this.choose(isSame ? span : null, hasTop ? null : {});
+        this.choose(isSame ? span : null, isAway ? null : { isNear: hasTop });
+        if (isSame && !isAway) line.host.scrollIntoView({ block: "nearest" }); // as a phone's page scrolls too
         if (isSame && !hasWindow && !hasTop) this.zoomTo(span);
       });
     }

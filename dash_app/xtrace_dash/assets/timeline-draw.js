@@ -6,6 +6,7 @@
   const INK = "#17202e";
   const NAMES = ["card", "sunken", "line", "faint-line", "text", "muted", "accent", "communication"];
   const PHASES = ["forward", "backward", "recompute", "other"];
+  const NARROWEST_MARKER = 6;
   const STRIPE = 3; // of a phase above a module, and of a collective under an op
 
   function prepare(canvas) {
@@ -175,6 +176,7 @@
     const y = Math.min(Math.max(top, SIZES.ruler), top + group.height - SIZES.head);
     box(colours.sunken, 0, y, width, SIZES.head);
     box(colours.line, 0, y, width, 1);
+    if (group === line.anchor.group && line.groups.length > 1) box(colours.accent, 0, y, 3, SIZES.head); // where N and P are
     const middle = y + SIZES.head / 2 + 1;
     pen.fillStyle = colours.muted;
     pen.beginPath();
@@ -236,7 +238,8 @@
     box(colours.card, right, 0, width - right, height);
     pen.globalAlpha = 1;
     Object.assign(pen, { strokeStyle: colours.accent, lineWidth: 2, fillStyle: colours.muted });
-    pen.strokeRect(left, 2, Math.max(right - left, 1), height - 4);
+    const wide = Math.max(right - left, NARROWEST_MARKER);
+    pen.strokeRect((left + right - wide) / 2, 2, wide, height - 4);
     font(400);
     pen.fillText(`All ${xtrace.duration(to - from)}`, 10, height / 2 + 1);
   }

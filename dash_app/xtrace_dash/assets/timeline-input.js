@@ -4,6 +4,7 @@
   const { xtrace } = window;
   const { SIZES } = xtrace.timelineDraw;
   const CLICK_PIXELS = 4;
+  const GRIP_PIXELS = 8; // how far beside the minimap's marker a drag still takes hold of it
   const TAKES_ENTER = "a, summary, button:not([aria-current=true]), #op-panel";
 
   function position(event, canvas) {
@@ -57,7 +58,7 @@
       if (event.detail > 1 && clicked?.name) {
         event.stopPropagation();
         getSelection().removeAllRanges();
-        return clicked.pieces ? line.choice.fit() : line.fit(clicked.start, clicked.length);
+        return clicked.pieces ? line.choice.fit() : line.jumpTo(clicked);
       }
       clicked = null;
       if (event.target === canvas && !wasDragged) line.click((clicked = line.at(...position(event, canvas))));
@@ -84,7 +85,8 @@
       first + ((position(event, line.minimap)[0] - SIZES.gutter) / (line.minimap.clientWidth - SIZES.gutter)) * (last - first);
     onDrag(line.minimap, (down) => {
       const [from, to, start] = [line.from, line.to, timeAt(down)];
-      const slides = from < start && start < to && to - from < 0.9 * (last - first);
+      const grip = timeAt({ clientX: down.clientX + GRIP_PIXELS }) - start;
+      const slides = from - grip < start && start < to + grip && to - from < 0.9 * (last - first);
       return {
         move(event) {
           const now = timeAt(event);
@@ -102,7 +104,7 @@
       "+": () => line.zoom(0.5),
       "=": () => line.zoom(0.5),
       "-": () => line.zoom(2),
-      0: () => line.show(...line.frame.home),
+      0: () => line.jumpHome(),
       f: () => line.choice.fit(),
       n: () => line.scrollToNext(1),
       p: () => line.scrollToNext(-1),
@@ -123,11 +125,12 @@
       KeyD: byKey.ArrowRight,
     };
     const pressed = (event) => {
+      const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
       const hasModifier = event.ctrlKey || event.metaKey;
-      let act = hasModifier || event.altKey ? null : byKey[event.key] || byPlace[event.code];
+      let act = hasModifier || event.altKey ? null : byKey[key] || byPlace[event.code];
       if (event.target.closest("input, [role=listbox]")) act = null;
       if (event.key === "Enter" && event.target.closest(TAKES_ENTER)) act = null;
-      if (hasModifier && event.key === "f") act = () => line.panel.input.select();
+      if (hasModifier && key === "f") act = () => line.panel.input.select();
       if (!act) return;
       event.preventDefault();
       act();

@@ -11,14 +11,6 @@
   const button = (text, title, onclick, name = "") => make("button", { className: `button small ${name}`, title, onclick }, text);
   const swatch = (colour) => make("span", { className: "swatch", style: `background:${colour}` });
 
-  // The module filter that passes what the present one does, but only within one module.
-  function narrowed(within) {
-    const [, flags = "", present] = (xtrace.state().module || "").match(/^(?:\(\?([a-z]+)\))?(.*)$/s);
-    const above = present.match(/^(\^.*)\(\/\|\$\)$/s)?.[1];
-    const isInside = !present || present === within || (above && within.startsWith(`${above}/`));
-    return isInside ? within : `(?=${within}).*?(?${flags}:${present})`;
-  }
-
   function legend() {
     const entry = (kind, text, colour = kind) =>
       make("span", {}, make("i", { className: kind, style: `--mark:var(--${colour})` }), text);
@@ -54,8 +46,8 @@
   xtrace.TimelinePanel = class {
     constructor(line) {
       this.line = line;
-      this.input = make("input", { placeholder: "Search; * is anything  /", spellcheck: false });
-      this.found = make("span", { className: "hint found" });
+      this.input = make("input", { placeholder: "Search; * is anything  /", spellcheck: false, ariaLabel: "Search the timeline" });
+      this.found = make("span", { className: "hint found", role: "status" });
       this.status = make("span", { className: "hint status-line" });
       this.range = make("span", { className: "number range" });
       this.levels = make("span", { className: "number levels" });
@@ -79,7 +71,7 @@
         button("−", "Zoom out (-)", () => line.zoom(2), "zoom-out"),
         this.range,
         button("+", "Zoom in (+)", () => line.zoom(0.5), "zoom-in"),
-        button("Fit all", "Key 0", () => line.show(...line.frame.home), "fit"),
+        button("Fit all", "Key 0", () => line.jumpHome(), "fit"),
       );
       this.input.oninput = () => line.search(this.input.value.trim());
       this.input.onkeydown = ({ key, shiftKey }) => {
@@ -154,7 +146,7 @@
         make("span", { className: "hint" }, span.kind),
         span.op ? button("Open op", "Its members, neighbours, HLO and Python stack", () => xtrace.go(span.op)) : null,
         button("Fit", "Key F", () => this.line.choice.fit()),
-        span.module ? button("Filter to module", span.module, () => xtrace.go({ module: narrowed(span.pattern) })) : null,
+        span.module ? button("Filter to module", span.module, () => xtrace.go({ module: span.filter })) : null,
         span.module ? button("Open module", span.module, () => xtrace.go({ view: "modules", node: span.module })) : null,
         button("Close", "Esc", () => this.line.choice.chooseBox(null)),
       );

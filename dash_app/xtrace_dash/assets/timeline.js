@@ -6,13 +6,14 @@
   const NARROWEST_US = 0.002;
   const ROOM_FOR_PANELS = 260;
   const REACH_PIXELS = 2; // how far beside a box the pointer still hits it
+  const LABEL = "Timeline. Arrows pan, W and S zoom, N and P go through the cores, and Enter chooses a span.";
   const sizes = () => xtrace.timelineDraw.SIZES;
 
   class Timeline {
     constructor(host, frame) {
       Object.assign(this, { host, frame, groups: frame.groups, depth: 0, scrolled: 0 });
-      this.canvas = make("canvas", { className: "lanes", tabIndex: 0 });
-      this.minimap = make("canvas", { className: "minimap" });
+      this.canvas = make("canvas", { className: "lanes", tabIndex: 0, role: "application", ariaLabel: LABEL });
+      this.minimap = make("canvas", { className: "minimap", role: "img", ariaLabel: "The whole run, with the window marked" });
       this.spacer = make("div");
       this.scroller = make("div", { className: "scroller", onscroll: () => this.changed() }, this.canvas, this.spacer);
       this.stopper = new AbortController();
@@ -93,6 +94,12 @@
     fit(start, length, margin = 0.05) {
       this.show(start - margin * length, start + (1 + margin) * length);
     }
+    jumpTo({ start, length }) {
+      this.address.jump(() => this.fit(start, length));
+    }
+    jumpHome() {
+      this.address.jump(() => this.show(...this.frame.home));
+    }
     search(text) {
       this.text = text;
       this.choice.searchAnew();
@@ -148,18 +155,28 @@
       this.anchor = { group, offset: Math.max(down - group.top, 0) };
     }
 
-    // The lane is known only once its group has loaded.
-    anchorAtWantedLane(scrolled) {
+    // Where a span's lane is, or would be if its group had loaded, and the scroll positions that show it.
+    laneOf(span) {
       const { ruler, head, gap } = sizes();
-      const { span, isNear } = this.wantedLane;
       const group = this.group(span.group);
       const index = this.lanesOf(group).findIndex((lane) => this.isOn(span, lane));
       const y = group.top + head + Math.max(index, 0) * this.laneHeight;
-      const least = y + this.laneHeight + gap - this.scroller.clientHeight;
-      if (y < scrolled + ruler + head || least > scrolled) {
-        this.anchorAt(isNear && least > scrolled ? least : Math.max(group.top - ruler, least));
+      return { group, isKnown: index >= 0, least: y + this.laneHeight + gap - this.scroller.clientHeight, most: y - ruler - head };
+    }
+
+    showsLaneOf(span) {
+      const { isKnown, least, most } = this.laneOf(span);
+      const { scrollTop } = this.scroller;
+      return isKnown && least - this.laneHeight <= scrollTop && scrollTop <= most + this.laneHeight;
+    }
+
+    anchorAtWantedLane(scrolled) {
+      const { span, isNear } = this.wantedLane;
+      const { group, isKnown, least, most } = this.laneOf(span);
+      if (most < scrolled || least > scrolled) {
+        this.anchorAt(isNear && least > scrolled ? least : Math.max(group.top - sizes().ruler, least));
       }
-      if (index >= 0) this.wantedLane = null;
+      if (isKnown) this.wantedLane = null;
     }
 
     // Idle gaps have no lane of their own, and lie on the first of the ops.
@@ -202,10 +219,10 @@
     }
 
     scrollToNext(direction) {
-      const tops = this.groups.map((group) => group.top - sizes().ruler);
-      const now = this.scroller.scrollTop;
-      const next = direction > 0 ? tops.find((top) => top > now + 1) : tops.findLast((top) => top < now - 1);
-      this.scroller.scrollTop = next ?? now;
+      const { group, offset } = this.anchor;
+      const next = this.groups[this.groups.indexOf(group) + (direction < 0 && offset >= 1 ? 0 : direction)];
+      this.anchor = { group: next || group, offset: 0 };
+      this.wantedLane = null;
       this.changed();
     }
   }

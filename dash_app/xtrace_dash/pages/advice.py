@@ -1,22 +1,30 @@
-"""The card of advice. Each piece links to its ops and to its place on the timeline."""
+"""The card of advice. Each piece links to its module, its line, its ops and its evidence."""
 
 from __future__ import annotations
 
-from typing import Any
-
 from dash import html
 
-from xtrace.base.wording import clipped, count, printable
+from xtrace.base.filters import Filters
+from xtrace.base.wording import clipped, count
 from xtrace.reports import Advice, AdviceReport
 from xtrace.reports.advice import advice_section
 from xtrace.reports.document import Hint
 from xtrace_dash import cards, timeline_links, widgets
+from xtrace_dash.run import Run
 
 _MOST_OPS = 3
 _LONGEST_OP = 32
+# The kind of idle time that a piece is about, unless it names the host's span.
+_IDLE_KINDS = {
+    "launch-bound": "dispatch",
+    "compile": "compile",
+    "host-transfer": "transfer",
+    "unexplained-idle": "unexplained",
+}
 
 
-def card(report: AdviceReport) -> html.Section:
+def card(run: Run, filters: Filters) -> html.Section:
+    report = run.select(filters).advice_report()
     section = advice_section(report.pieces)
     blocks = [*section.blocks, *(Hint(note.message) for note in report.own_notes)]
     is_timed = any(piece.saves_time for piece in report.pieces)
@@ -29,27 +37,42 @@ def card(report: AdviceReport) -> html.Section:
         section._replace(blocks=blocks),
         hint,
         *tools,
-        links=lambda piece: [*_timeline_link(report, piece), *_op_links(piece)],
+        links=lambda piece: [*_evidence(run, filters, report, piece), *_op_links(report, piece)],
+        place_links=lambda piece: _place(run, filters, piece),
     )
 
 
-def _op_links(piece: Advice) -> list[Any]:
-    links: list[Any] = [
-        widgets.action(
-            printable(clipped(op.op, _LONGEST_OP)),
-            {"op": op.op, "op_program": op.program},
-            className="link",
-        )
+def _place(run: Run, filters: Filters, piece: Advice) -> list[html.Button]:
+    links = [widgets.link(piece.module, run.link_to(filters, piece.module))] if piece.module else []
+    if piece.source:
+        its_ops = {"view": "modules", "node": "", "line": piece.source}
+        links.append(widgets.link(piece.source, its_ops))
+    return links
+
+
+def _op_links(report: AdviceReport, piece: Advice) -> list[html.Button]:
+    links = [
+        widgets.link(clipped(op.op, _LONGEST_OP), {"op": op.op, "op_program": op.program})
         for op in piece.costliest[:_MOST_OPS]
     ]
-    rest = len(piece.ops) - len(links)
-    return [*links, html.Span(f"and {count(rest, 'other op')}")] if rest else links
+    if len(piece.ops) > len(links):
+        listed = {"view": "modules", "node": "", "advice": str(report.pieces.index(piece))}
+        links.append(widgets.link(f"all {count(len(piece.ops), 'op')}", listed))
+    return links
 
 
-def _timeline_link(report: AdviceReport, piece: Advice) -> list[Any]:
-    if report.capture.holdings:
-        return []
-    # The host's work may come in a few steps only, so those links go to its first span.
-    times = None if piece.host_span else report.usual_step_us
-    place = timeline_links.to_place(piece.costliest[0].op if piece.ops else piece.host_span, times)
-    return [widgets.action("On the timeline", place, className="button small")]
+def _evidence(run: Run, filters: Filters, report: AdviceReport, piece: Advice) -> list[html.Button]:
+    places: dict[str, dict[str, str] | None] = {}
+    if run.has_times and piece.ops:
+        op = piece.costliest[0].op
+        places["On the timeline"] = timeline_links.to_place(op, report.usual_step_us)
+    elif piece.saves_time or not piece.saving_bytes:
+        cause = piece.host_span or _IDLE_KINDS.get(piece.code, "")
+        places["On the timeline"] = timeline_links.to_idle_time(run, filters, cause)
+    if piece.saving_bytes:
+        places["In memory"] = {"view": "memory", "at": ""}
+    return [
+        widgets.action(label, place, className="button small")
+        for label, place in places.items()
+        if place
+    ]

@@ -14,17 +14,26 @@ from xtrace.base.filters import Filters
 from xtrace.base.rows import Rows
 from xtrace.base.wording import count, duration, printable
 from xtrace.plots import colours, diff_figure
-from xtrace.reports import PHASES, Comparison
+from xtrace.reports import PHASES, Comparison, ProgramChanges
 from xtrace.reports.comparison_programs import PROGRAM_TITLE
-from xtrace.reports.document import Facts, Hint, Notes
+from xtrace.reports.document import Facts, Hint, Notes, TextTable
 from xtrace.reports.step_change import Change
 from xtrace_dash import cards, grids, widgets
 from xtrace_dash.grids import Column
-from xtrace_dash.library import Library, Run
+from xtrace_dash.library import Library
 from xtrace_dash.pages.nothing import why_no_ops
 from xtrace_dash.query import Query
+from xtrace_dash.run import Run
 
 _TIMES = ("core", "window_us", "busy_compute_us", "exposed_us")
+_ONE_SIDE_UNTIMED = "One side has programs without times, so only the programs are compared."
+_CHANGE_COLUMNS = (
+    Column("module", "Module", "module", 160),
+    *(
+        Column(name, name.title(), "text", 90)
+        for name in ("change", "opcode", "argument", "old", "new")
+    ),
+)
 _EQUAL = "Every core has exactly the same times on both sides, so these seem to be the same run."
 
 
@@ -63,7 +72,12 @@ def page(library: Library, query: Query) -> Any:
     lines: list[Any] = [widgets.finding_line(found, "baseline ") for found in baseline.findings[:3]]
     if _have_equal_times(old_run, new_run):
         lines.append(html.Div(_EQUAL, className="finding warning"))
-    if current.capture.holdings or baseline.capture.holdings:
+    if old_run.has_times != new_run.has_times:
+        programs = xtrace.program_changes(old, new)
+        remarks = cards.body([Facts(programs.facts), Hint(_ONE_SIDE_UNTIMED)])
+        parts = [html.Div(remarks, className="remarks"), *_changes(programs, programs.explained)]
+        return html.Div([heading, *lines, *parts], className="page-compare")
+    if not new_run.has_times:
         comparison = xtrace.compare(old, new)
         parts = [*_remarks(comparison), *_program(comparison), *_memory(comparison)]
         return html.Div([heading, *lines, *parts], className="page-compare")
@@ -137,15 +151,30 @@ def _remarks(comparison: Comparison) -> list[html.Div]:
 
 
 def _program(comparison: Comparison) -> list[html.Section]:
-    """What changed in each module, and the advice that came or went with it."""
-    programs, advice = comparison.programs, comparison.advice
-    came_or_went = advice.section().blocks if advice else ()
-    body = cards.body([comparison.explained, *came_or_went, Hint(programs.same_ops_remark)])
-    if not body and not len(programs.table):
+    """What changed in each module, and all the advice that came or went with it."""
+    found = _changes(comparison.programs, comparison.explained)
+    if comparison.advice and (comparison.advice.new or comparison.advice.gone):
+        body = cards.body(comparison.advice._replace(show_all=True).section().blocks)
+        found.append(widgets.card("Advice that came or went", body, area="program-change"))
+    return found
+
+
+def _changes(programs: ProgramChanges, explained: TextTable) -> list[Any]:
+    """Where no change is worth a sentence, the table of them all."""
+    table, csv = programs.table, widgets.csv("changes")
+    if not len(table):
         return []
-    hint = f"the largest of {count(len(programs.table), 'change')}"
-    hint += ", with the change of self time" if comparison.has_times else ""
-    return [widgets.card(PROGRAM_TITLE, body, hint, widgets.csv("changes"), area="program-change")]
+    hint, remark = count(len(table), "change"), cards.body([Hint(programs.same_ops_remark)])
+    if not explained.rows:
+        shown = table.head(grids.affordable_rows(table, len(_CHANGE_COLUMNS)))
+        hint += f", the first {len(shown):,} shown" if len(shown) < len(table) else ""
+        grid = grids.grid("changes-table", shown, _CHANGE_COLUMNS)
+        return [widgets.card(PROGRAM_TITLE, grid, hint, csv, area="flush all-changes"), *remark]
+    hint = f"the largest of {hint}" if len(table) > 1 else hint
+    if any(any(row.cells[1:]) for row in explained.rows):
+        hint += ", with the change of self time"
+    body = [*cards.body([explained]), *remark]
+    return [widgets.card(PROGRAM_TITLE, body, hint, csv, area="program-change")]
 
 
 def _memory(comparison: Comparison) -> list[html.Section]:

@@ -41,7 +41,7 @@ def page(library: Library, query: Query) -> Any:
         return blank
     breakdown = run.select(query.filters).breakdown()
     basis, verdict = printable(breakdown.basis.of_one_core), breakdown.verdict
-    hint = f"time {basis} without collectives; red is above the median"
+    hint = f"time {basis} without collectives; the redder, the more time above the median"
     table, all_ops = _table(breakdown), widgets.ALL_OPS if breakdown.hides_ops else ""
     order = "the slowest first" if len(table) > _ROWS_IN_SIGHT else ""
     rest = f"{_MOST_ROWS:,} of {len(table):,}" if len(table) > _MOST_ROWS else ""

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from dash import html
 
+from xtrace import XtraceError
 from xtrace.base import tables
-from xtrace.base.byte_sizes import size_text
+from xtrace.base.byte_sizes import parse_size, size_text
 from xtrace.base.wording import percent, printable
 from xtrace.plots import colours, memory_figure
 from xtrace.reports import Memory, Moment
@@ -16,23 +17,29 @@ from xtrace.reports.memory_tree import main_kind
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Library
-from xtrace_dash.query import Query
+from xtrace_dash.query import Query, position
+from xtrace_dash.run import Run
 
 _MOST_BUFFERS = 500
 _MOST_PROGRAMS = 6
 _BUFFER_COLUMNS = (
     Column("bytes", "Size", "size", 78),
-    Column("shape", "Shape", "text", 120),
+    Column("shape", "Shape", "shape", 120),
     Column("kind", "Kind", "text", 112),
     Column("module", "Module", "module", 130),
     Column("padding_bytes", "Padding", "size", 74, "The part that only fills a TPU's tiles"),
-    Column("what", "Op or argument", "path", 130),
+    Column("what", "Op or argument", "op", 130),
     Column("source", "Source", "source", 120),
 )
 
 
 def page(library: Library, query: Query) -> Any:
-    report = library.run(query.run).select(query.filters).memory_report()
+    run = library.run(query.run)
+    try:
+        capacity = parse_size(query.capacity) if query.capacity else None
+    except XtraceError as error:
+        return widgets.failure(error.message, {"capacity": ""}, "Clear the capacity")
+    report = run.select(query.filters).memory_report(capacity=capacity)
     is_part = bool(query.filters.module or query.filters.phase)
     is_by_time = bool(query.filters.core or query.filters.step or query.filters.series)
     if report.peak is None:
@@ -42,7 +49,7 @@ def page(library: Library, query: Query) -> Any:
     is_peak = moment.point == report.peak.point
     where = "at the peak" if is_peak else f"at {printable(moment.op)}"
     tools = [
-        widgets.action(f"By {name}", {"stack": value}, className="chip", **_pressed(name == by))
+        widgets.chip(f"By {name}", {"stack": value}, name == by)
         for name, value in (("module", ""), ("kind", "kind"))
     ]
     if not is_peak:
@@ -64,10 +71,13 @@ def page(library: Library, query: Query) -> Any:
         hint = f"{size_text(moment.selected_bytes)} of {hint}"
     return html.Div(
         [
+            *_programs(run, query, report),
             html.Div(_tiles(report, report.peak, is_part), className="tiles"),
             html.P(printable(report.peak.headline), className="headline"),
             html.Div([chart, widgets.card("Kinds", _kinds(moment), hint)], className="row upper"),
-            html.Div([_modules(moment, hint), _buffers(moment, where)], className="row lower"),
+            html.Div(
+                [_modules(run, query, moment, hint), _buffers(moment, where)], className="row lower"
+            ),
             html.Div(_remarks(report), className="remarks"),
         ],
         className="page-memory",
@@ -76,12 +86,26 @@ def page(library: Library, query: Query) -> Any:
 
 def moment_of(report: Memory, query: Query) -> Moment:
     """A point that was chosen in another program or run may not exist in this one."""
-    is_chosen = query.at.isdecimal() and len(query.at) < 19 and int(query.at) < report.points
-    return report.at(int(query.at) if is_chosen else None)
+    point = position(query.at)
+    return report.at(point if point is not None and point < report.points else None)
 
 
-def _pressed(is_pressed: bool) -> dict[str, Any]:
-    return {"aria-pressed": str(is_pressed).lower()}
+def _programs(run: Run, query: Query, report: Memory) -> list[html.Div]:
+    """All that have a peak, whatever the filter on programs. The largest needs no filter."""
+    peaks = report.programs
+    if query.filters.program:
+        peaks = run.select(query.filters._replace(program="")).memory_report().programs
+    chips = [
+        widgets.chip(
+            printable(f"{peak.program.label} {size_text(peak.peak_bytes)}"),
+            {"program": peak.program.label if rank else "", "at": ""},
+            peak.program.label == report.program,
+        )
+        for rank, peak in enumerate(peaks)
+        if rank < _MOST_PROGRAMS or peak.program.label == report.program
+    ]
+    rest = [f"and {len(peaks) - len(chips):,} smaller"] if len(peaks) > len(chips) else []
+    return [html.Div(["Programs", *chips, *rest], className="programs")] if peaks[1:] else []
 
 
 def _tiles(report: Memory, peak: Moment, is_part: bool) -> list[html.Div]:
@@ -98,10 +122,13 @@ def _tiles(report: Memory, peak: Moment, is_part: bool) -> list[html.Div]:
             f"Allocated{whole}", size_text(report.allocated_bytes), "with the gaps between buffers"
         ),
     ]
-    if report.capacity_bytes:
-        capacity = size_text(report.capacity_bytes)
-        verdict = "the program fits" if report.fits else "the program does not fit"
-        tiles.append(widgets.tile("Capacity", capacity, verdict, tone=tone))
+    if report.fits is None:
+        tiles.append(
+            widgets.tile("Fits", "unknown", "type one device's memory into Capacity above")
+        )
+    else:
+        verdict, tone = ("yes", "good") if report.fits else ("no", "bad")
+        tiles.append(widgets.tile("Fits", verdict, report.capacity_text, tone=tone))
     if report.device_peak_bytes is not None:
         used = size_text(report.device_peak_bytes)
         tiles.append(widgets.tile(f"Device{whole}", used, "measured, on the fullest core"))
@@ -130,13 +157,16 @@ def _kinds(moment: Moment) -> Any:
     return rows or widgets.note("No buffer passes the filter.")
 
 
-def _modules(moment: Moment, hint: str) -> html.Section:
+def _modules(run: Run, query: Query, moment: Moment, hint: str) -> html.Section:
     rows = []
     for row in moment.tree:
         node = row.node
         colour, about = colours.module_colour(node.path), f"{node.path}: mostly {main_kind(node)}"
         indent = html.Span(style={"paddingLeft": 11 * len(row.is_last)})
-        label = [indent, widgets.swatch(colour), printable(row.label)]
+        name = widgets.action(
+            printable(row.label), run.link_to(query.filters, node.path), className="pointer"
+        )
+        label = [indent, widgets.swatch(colour), name]
         rows.append(_row(label, int(node.total), node.share, colour, about))
     return widgets.card("Modules", rows, hint, widgets.csv("live_modules"), area="live-modules")
 
@@ -156,18 +186,7 @@ def _buffers(moment: Moment, where: str) -> html.Section:
 def _remarks(report: Memory) -> list[html.P]:
     """What no tile holds."""
     remarks = [fact for fact in report.figures if fact.label in ("Device", "Also")]
-    lines = [
+    return [
         html.P([html.B(f"{lead} "), printable(text)], className="aside")
         for lead, text in (*remarks, *(("Note", note.message) for note in report.own_notes))
     ]
-    others = [
-        widgets.action(
-            printable(f"{other.program.label} {size_text(other.peak_bytes)}"),
-            {"program": other.program.label, "at": ""},
-            className="link",
-        )
-        for other in report.programs[1 : 1 + _MOST_PROGRAMS]
-    ]
-    if others:
-        lines.append(html.P([html.B("Other programs "), *others], className="aside"))
-    return lines

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from dash import dcc, html
@@ -12,11 +11,12 @@ from xtrace.plots import colours, module_figures
 from xtrace.reports import PHASES, Breakdown, subtree_pattern
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
-from xtrace_dash.library import Library, Run
+from xtrace_dash.library import Library
+from xtrace_dash.pages import op_list
 from xtrace_dash.pages.nothing import why_no_ops
 from xtrace_dash.query import Query
+from xtrace_dash.run import Run
 
-_FLAGS = re.compile(r"\(\?([aimsux]+)\)")  # such as (?i), which may only lead a pattern
 _MOST_OPS = 500
 _MOST_LINES = 200
 _EFFICIENCY = (
@@ -74,7 +74,7 @@ def _tree(breakdown: Breakdown) -> html.Section:
     columns = [
         Column("module", "Module", "tree", 190),
         Column("time_us", "Total", "time", 70, f"With submodules, {basis}"),
-        Column("time_share", "Share", "share", 88, f"Of all op time {basis}"),
+        Column("time_share", "Share", "share", 88, printable(f"Of {breakdown.share_base}")),
         Column("self_time_us", "Self", "time", 68, f"Without submodules, {basis}"),
         *(
             Column(f"{phase}_time_us", phase.title(), "time", 66 + 7 * (len(phase) - 7))
@@ -158,7 +158,7 @@ def details(run: Run, query: Query) -> Any:
         steps = by_step(run, query)
     return [
         _heading(run, breakdown, query),
-        _ops(breakdown),
+        _ops(breakdown, op_list.chosen(run, query, _MOST_OPS)),
         *_source_lines(breakdown),
         html.Div(
             [
@@ -181,14 +181,18 @@ def _colour(query: Query) -> str:
     return colours.module_colour(query.node) if query.node else colours.ACTIVITIES["compute"]
 
 
-def _heading(run: Run, breakdown: Breakdown, query: Query) -> html.Div:
-    node = query.node
+def crumbs(node: str) -> html.Div:
     levels = node.split("/") if node else []
-    crumbs: list[Any] = [widgets.action("All modules", {"node": ""}, className="crumb")]
+    links: list[Any] = [widgets.action("All modules", {"node": ""}, className="crumb")]
     for depth, level in enumerate(levels, 1):
         path = "/".join(levels[:depth])
         label = [widgets.swatch(colours.module_colour(path)), shorten(printable(level), 28)]
-        crumbs.append(widgets.action(label, {"node": path}, className="crumb", title=path))
+        links.append(widgets.action(label, {"node": path}, className="crumb", title=path))
+    return html.Div(links, className="crumbs")
+
+
+def _heading(run: Run, breakdown: Breakdown, query: Query) -> html.Div:
+    node = query.node
     whole = breakdown.totals
     split = [
         html.Span([widgets.swatch(colours.PHASES[phase]), f"{phase} {percent(share)}"])
@@ -203,17 +207,17 @@ def _heading(run: Run, breakdown: Breakdown, query: Query) -> html.Div:
         split.insert(0, html.Span(floor, title=about))
     amount = f" {breakdown.basis.phrase}"
     if node or breakdown.hides_ops:
-        amount += f", {percent(whole.share, 1)} of all"
+        amount += f", {percent(whole.share, 1)} of {breakdown.share_base}"
     tools = []
     if node:
-        only = {"module": _narrowed(run, query.filters.module, node)}
+        only = {"module": run.narrowed(query.filters, subtree_pattern(node))}
         tools = [
             widgets.action("Filter to it", only, className="button small"),
             widgets.action("Timeline", {"view": "timeline", **only}, className="button small"),
         ]
     return html.Div(
         [
-            html.Div(crumbs, className="crumbs"),
+            crumbs(node),
             html.Span(["Op time ", html.B(duration(whole.time_us)), printable(amount)]),
             *split,
             *tools,
@@ -222,26 +226,13 @@ def _heading(run: Run, breakdown: Breakdown, query: Query) -> html.Div:
     )
 
 
-def _narrowed(run: Run, pattern: str, node: str) -> str:
-    """The module filter that passes what `pattern` does, but only within this module."""
-    within = subtree_pattern(node)
-    paths = run.trace.breakdown().modules["module"].tolist()
-    before, inside = ({p for p in paths if re.search(each, p)} for each in (pattern, within))
-    if inside <= before:
-        return within
-    if before <= inside:
-        return pattern
-    flags, rest = _FLAGS.split(pattern, 1)[1:] if _FLAGS.match(pattern) else ("", pattern)
-    return f"(?={within}).*?(?{flags}:{rest})"
-
-
-def _ops(breakdown: Breakdown) -> html.Section:
-    table, basis = breakdown.heaviest_ops(_MOST_OPS), printable(breakdown.basis.phrase)
+def _ops(breakdown: Breakdown, listed: op_list.OpList) -> html.Section:
+    table, basis = listed.rows, printable(breakdown.basis.phrase)
     has_lines = len(breakdown.lines) > 0
     columns = [
         Column("op", "Op", "op", 130),
         Column("time_us", "Self", "time", 70, f"Without the ops nested inside, {basis}"),
-        Column("time_share", "Share", "percent", 58, f"Of all op time {basis}"),
+        Column("time_share", "Share", "percent", 58, printable(f"Of {breakdown.share_base}")),
         grids.WHAT,
     ]
     if (table["phase"] != "other").any():
@@ -255,15 +246,15 @@ def _ops(breakdown: Breakdown) -> html.Section:
     if not has_lines:  # there is room for it
         columns.append(Column("mean_us", "Mean", "time", 70, "Self time of one execution"))
     shown = table.head(grids.affordable_rows(table, len(columns)) // 4)
-    hint = f"time {basis}; {count(breakdown.op_count, 'op')}"
-    if len(shown) < breakdown.op_count:
+    hint = f"time {basis}; {count(listed.size, 'op')}"
+    if len(shown) < listed.size:
         hint += f", the heaviest {len(shown)} shown"
     if passing := int(shown["past_peak"].sum()):
         hint += f"; {passing} would pass 100% of a peak, shown as n/a"
     if not has_lines:
         hint += "; the capture has no source lines for them"
     grid = grids.grid("ops", shown, columns)
-    return widgets.card("Ops", grid, hint, widgets.csv("module_ops"), area="flush ops")
+    return widgets.card(listed.title, grid, hint, *listed.tools, area="flush ops")
 
 
 def _source_lines(breakdown: Breakdown) -> list[html.Section]:
@@ -271,7 +262,7 @@ def _source_lines(breakdown: Breakdown) -> list[html.Section]:
     if not len(table):
         return []
     columns = [
-        Column("source", "Line", "source", 110),
+        Column("source", "Line", "line", 110, "Click one to list its ops"),
         Column("time_us", "Self", "time", 66, printable(f"Time {breakdown.basis.phrase}")),
         Column("ops", "Ops", "integer", 42),
     ]

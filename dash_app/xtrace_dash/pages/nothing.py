@@ -6,7 +6,7 @@ from dash import html
 
 from xtrace.base.filters import Filters
 from xtrace_dash import widgets
-from xtrace_dash.library import Run
+from xtrace_dash.run import Run
 
 
 def why_no_ops(run: Run, filters: Filters) -> html.Div | None:

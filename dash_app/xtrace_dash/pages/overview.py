@@ -111,7 +111,7 @@ def page(library: Library, query: Query) -> Any:
             html.Div(_tiles(summary), className="tiles"),
             *_series(summary, sections.get("series")),
             html.Div([findings, cores], className="row halves"),
-            advice.card(trace.advice_report()),
+            advice.card(run, query.filters),
             *(cards.card(own) for key, own in sections.items() if key not in _PLACED),
             html.Div(
                 [time, _budget(summary, breakdown), _heaviest(breakdown)],
@@ -213,7 +213,7 @@ def _budget(summary: Summary, breakdown: Breakdown) -> html.Section:
         )
         for category, _, share in breakdown.categories[:_MOST_KINDS]
     ]
-    heading = html.H3("Share of all op time, by kind")
+    heading = html.H3(printable(f"Kinds, of {breakdown.share_base}"))
     return widgets.card(title, [*rows, heading, *kinds], area="scrolls")
 
 

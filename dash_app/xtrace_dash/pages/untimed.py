@@ -6,38 +6,35 @@ from typing import Any
 
 from dash import html
 
-from xtrace.base.filters import Filters
 from xtrace.base.wording import count, printable
 from xtrace_dash import grids, widgets
 from xtrace_dash.grids import Column
-from xtrace_dash.library import Run
-from xtrace_dash.pages import advice
+from xtrace_dash.pages import advice, modules, op_list
+from xtrace_dash.query import Query
+from xtrace_dash.run import Run
 from xtrace_dash.standing import notes_of
 
 _COLUMNS = (
     Column("op", "Op", "op", 170),
     grids.WHAT,
-    Column("module", "Module", "path", 170),
+    Column("module", "Module", "module", 170),
     Column("phase", "Phase", "phase", 98),
-    Column("source", "Line", "source", 130),
+    Column("source", "Line", "line", 130),
     Column("program", "Program", "text", 120),
 )
 
 
-def page(run: Run, filters: Filters) -> Any:
-    summary, table = run.summary(filters), run.select(filters).rows("ops")
-    shown = table.head(grids.affordable_rows(table, len(_COLUMNS)))
-    hint = f"{count(len(table), 'op')} in the order of their programs; click one to open it"
-    if len(shown) < len(table):
+def page(run: Run, query: Query) -> Any:
+    summary, listed = run.summary(query.filters), op_list.chosen(run, query)
+    shown = listed.rows.head(grids.affordable_rows(listed.rows, len(_COLUMNS)))
+    hint = f"{count(listed.size, 'op')} in the order of their programs; click one to open it"
+    if len(shown) < listed.size:
         hint += f"; the first {len(shown):,} are shown"
+    grid = grids.grid("ops", shown, _COLUMNS)
+    ops = widgets.card(listed.title, grid, hint, *listed.tools, area="flush")
+    if query.node or query.line or query.advice:  # which would be out of sight below the advice
+        heading = html.Div(modules.crumbs(query.node), className="module-heading")
+        return html.Div([heading, ops], className="page-untimed")
     lines = [*(fact.text for fact in summary.facts), *(note.message for note in notes_of(summary))]
-    return html.Div(
-        [
-            widgets.card("Programs without times", [html.P(printable(line)) for line in lines]),
-            advice.card(run.select(filters).advice_report()),
-            widgets.card(
-                "Ops", grids.grid("ops", shown, _COLUMNS), hint, widgets.csv("ops"), area="flush"
-            ),
-        ],
-        className="page-untimed",
-    )
+    about = widgets.card("Programs without times", [html.P(printable(line)) for line in lines])
+    return html.Div([about, advice.card(run, query.filters), ops], className="page-untimed")

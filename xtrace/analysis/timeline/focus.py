@@ -12,12 +12,14 @@ from xtrace.analysis.timeline import lanes, names, pixels
 from xtrace.analysis.timeline.lanes import Lane
 from xtrace.analysis.timeline.search_text import SearchText
 from xtrace.analysis.timeline.store import Built
-from xtrace.base.arrays import Flags, Ints, ranges_of
+from xtrace.base.arrays import Flags, Ints, flags, ranges_of
 from xtrace.base.interned import Interned
 from xtrace.base.memo import remembered
 from xtrace.hlo.scopes import PHASES, UNSCOPED
 from xtrace.store.merge.model import Core
 from xtrace.store.merge.view import View
+
+_COLLECTIVE_WORDS = ("collective", "collectives", "communication")
 
 
 class _Texts(NamedTuple):
@@ -57,6 +59,8 @@ class Focus:
         self.scopes: Flags = tree.with_submodules(selected.reshape(-1, len(PHASES))).ravel() > 0
         self.named_ops = np.zeros(len(ops), bool)
         self.named_scopes = np.zeros(len(self.scopes), bool)
+        self._passing_scopes = self.scopes  # whatever is searched
+        self._named_steps: dict[Core, Flags] = {}
         self._search = SearchText.of(self.text)
         if not self.text:
             return
@@ -79,15 +83,18 @@ class Focus:
             return self._search.holding(column.values)[column.codes]
 
         scopes = np.repeat(self._search.holding(known.modules)[:, None], len(PHASES), axis=1)
-        module, _, phase = self.text.rpartition(" ")
-        if phase in PHASES:
-            scopes[:, PHASES.index(phase)] |= SearchText.of(module.strip()).holding(known.modules)
+        for phase, module in (self.text.partition(" ")[::2], self.text.rpartition(" ")[::-2]):
+            if phase in PHASES:
+                in_module = SearchText.of(module.strip()).holding(known.modules)
+                scopes[:, PHASES.index(phase)] |= in_module
         in_scope = scopes[tree.of_op, self.view.merged.ops.phase_number]
         by_program = holding(known.program)
         # A full name repeats the module and the program, which are found as a whole.
         by_details = (holding(known.name) | holding(known.source)) & ~(in_scope | by_program)
         has_no_track = in_scope & (tree.of_op == tree.rows.get(UNSCOPED))
         by_name = holding(known.op) | holding(known.category) | by_details | has_no_track
+        if self.text in _COLLECTIVE_WORDS:
+            by_name |= self.view.merged.ops.is_collective
         return scopes, by_name, by_program
 
     def holding(self, names: Sequence[str]) -> Flags:
@@ -106,12 +113,13 @@ class Focus:
         if kind == lanes.SCOPE:
             return self.named_scopes
         if kind == lanes.STEP:
-            labels = names.step_labels(self.view, core, np.arange(len(core.step_numbers)))
-            return self.holding(labels) & self.view.step_mask(core)
+            if core not in self._named_steps:
+                labels = names.step_labels(self.view, core, np.arange(len(core.step_numbers)))
+                self._named_steps[core] = self.holding(labels) & self.view.step_mask(core)
+            return self._named_steps[core]
         if kind == lanes.PROGRAM:
-            programs = core.summary.launches.programs
-            is_selected = np.array(list(map(self.view.selection.has_program, programs)), bool)
-            found: Flags = self.holding([program.label for program in programs]) & is_selected
+            labels = [program.label for program in core.summary.launches.programs]
+            found: Flags = self.holding(labels) & self._passing_programs(core)
             return found
         # Parts of these words would only get in the way of other searches.
         label = names.IDLE_LABEL if kind == lanes.IDLE else names.LOST_LABEL
@@ -125,43 +133,61 @@ class Focus:
             if not (self.text and built.host):
                 return None
             return self.by_key(lane, self.holding(built.host.labels))
+        if lane.kind not in (lanes.STEP, lanes.PROGRAM, lanes.OP, lanes.SCOPE):
+            return None
+        found_steps = self.named_keys(core, lanes.STEP) if self.text else np.zeros(0, bool)
         if lane.kind == lanes.STEP:
-            return self.by_key(lane, self.view.step_mask(core))
-        if lane.kind == lanes.PROGRAM and self.text:
-            return self.by_key(lane, self.named_keys(core, lane.kind), core)
-        if lane.kind not in (lanes.OP, lanes.SCOPE):
+            return self.by_key(
+                lane, found_steps if found_steps.any() else self.view.step_mask(core)
+            )
+        if lane.kind == lanes.PROGRAM:
+            if not self.text:
+                return None
+            lit, passing = self.named_keys(core, lane.kind), self._passing_programs(core)
+        elif not (self.text or selection.filters_ops or selection.filters_steps):
             return None
-        if not (self.text or selection.filters_ops or selection.filters_steps):
-            return None
-        keys = self.ops[core.op_rows] if lane.kind == lanes.OP else self.scopes
-        return self.by_key(lane, keys, core)
+        elif lane.kind == lanes.OP:
+            lit, passing = self.ops[core.op_rows], self.view.op_mask[core.op_rows]
+        else:
+            lit, passing = self.scopes, self._passing_scopes
+        by_name = self.by_key(lane, lit, core)
+        if not found_steps.any():
+            return by_name
+        by_step = _light(lane, passing, _rows_in_steps(lane, core, found_steps))
+        return lambda low, high: by_name(low, high) | by_step(low, high)
 
     def by_key(self, lane: Lane, keys: Flags, core: Core | None = None) -> pixels.Light:
         """With a core, only in its selected steps."""
-        selected = None
-        if core is not None and self.view.selection.filters_steps:
-            selected = self._in_steps(lane, core)
+        if core is None or not self.view.selection.filters_steps:
+            return _light(lane, keys, None)
+        return _light(lane, keys, _rows_in_steps(lane, core, self.view.step_mask(core)))
 
-        def light(low: int, high: int) -> Flags:
-            lit = np.ones(high - low, bool) if keys.all() else keys.take(lane.key[low:high])
-            if selected is not None:
-                in_steps = np.zeros(high - low, bool)
-                in_steps[ranges_of(*(rows.clip(low, high) - low for rows in selected))] = True
-                lit &= in_steps
-            return lit
+    def _passing_programs(self, core: Core) -> Flags:
+        return flags(map(self.view.selection.has_program, core.summary.launches.programs))
 
-        return light
 
-    def _in_steps(self, lane: Lane, core: Core) -> list[Ints]:
-        """Where the ranges of the lane's rows that are in the selected steps begin, and end."""
-        steps, chosen = core.summary.steps, self.view.step_mask(core)
-        if lane.kind in (lanes.OP, lanes.SCOPE):
-            events = steps.events(chosen)
-            return [np.searchsorted(lane.source, rows.astype(np.int32)) for rows in events]
-        if lane.kind == lanes.PROGRAM:
-            rows = np.flatnonzero(self.view.in_steps(core, core.summary.launch_step))
-            return [rows, rows + 1]
-        return [np.searchsorted(lane.start, times[chosen]) for times in (steps.start, steps.stop)]
+def _light(lane: Lane, keys: Flags, row_ranges: list[Ints] | None) -> pixels.Light:
+    def light(low: int, high: int) -> Flags:
+        lit = np.ones(high - low, bool) if keys.all() else keys.take(lane.key[low:high])
+        if row_ranges is not None:
+            in_ranges = np.zeros(high - low, bool)
+            in_ranges[ranges_of(*(rows.clip(low, high) - low for rows in row_ranges))] = True
+            lit &= in_ranges
+        return lit
+
+    return light
+
+
+def _rows_in_steps(lane: Lane, core: Core, chosen: Flags) -> list[Ints]:
+    """Where the ranges of the lane's rows that are in the chosen steps begin, and end."""
+    steps = core.summary.steps
+    if lane.kind in (lanes.OP, lanes.SCOPE):
+        events = steps.events(chosen)
+        return [np.searchsorted(lane.source, rows.astype(np.int32)) for rows in events]
+    if lane.kind == lanes.PROGRAM:
+        rows = np.flatnonzero(np.append(chosen, False)[core.summary.launch_step])
+        return [rows, rows + 1]
+    return [np.searchsorted(lane.start, times[chosen]) for times in (steps.start, steps.stop)]
 
 
 def window(

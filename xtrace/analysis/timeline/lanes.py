@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from xtrace.analysis.timeline.packing import pack
+from xtrace.analysis.timeline.stretches import Stretches, stretches_of
 from xtrace.analysis.tracks import Passes, core_tracks
 from xtrace.base import intervals
 from xtrace.base.arrays import Array, Codes, Ints, group_rows, ints, sorted_distinct
@@ -40,8 +42,9 @@ class Lane(NamedTuple):
     covered: Ints  # the summed length of the spans before each, and of all
     key: Codes
     source: Codes
-    of_pass: Codes | None = None  # this and the next are for scopes
+    of_pass: Codes | None = None  # this and the next two are for scopes
     passes: Passes | None = None
+    stretches: Callable[[], Stretches] | None = None  # not worked out for drawing
 
     def length(self, rows: Array) -> Ints:
         lengths: Ints = self.covered[rows + 1] - self.covered[rows]
@@ -60,13 +63,21 @@ def core_lanes(whole: View, core: Core, timeline: Timeline) -> list[Lane]:
         lane = _lane(
             SCOPE, "Modules", depth, track.start, track.end, track.scope, track.first_event
         )
-        lanes.append(lane._replace(of_pass=track.of_pass, passes=track.passes))
+        lane = lane._replace(of_pass=track.of_pass, passes=track.passes)
+        find = partial(_stretches, lane, whole, core, timeline)
+        lanes.append(lane._replace(stretches=cache(find)))
     end = timeline.start + timeline.span
     for level, rows in enumerate(stack(timeline.start, end)):
         lanes.append(
             _lane(OP, "Ops", level, timeline.start[rows], end[rows], timeline.op[rows], rows)
         )
     return [lane for lane in lanes if len(lane.start)]
+
+
+def _stretches(lane: Lane, whole: View, core: Core, timeline: Timeline) -> Stretches:
+    assert lane.of_pass is not None and lane.passes is not None
+    opening = whole.merged.ops.name.codes[core.op_rows][timeline.op[lane.source]]
+    return stretches_of(lane.start, lane.covered, lane.of_pass, lane.passes, opening)
 
 
 def idle_lane(timeline: Timeline) -> Lane:

@@ -1,4 +1,4 @@
-"""Walks through what a search finds. A module is found once for each pass."""
+"""Walks through what a search finds. A module is found once for each stretch."""
 
 from __future__ import annotations
 
@@ -110,12 +110,13 @@ def _in_group(focus: Focus, built: Built, keys: dict[str, Flags]) -> _Found:
     parts = []
     for position, lane in sorted(built.by_position.items()):
         is_match = focus.by_key(lane, keys[lane.kind], built.group.core)(0, len(lane.start))
-        if lane.passes is None:
+        if lane.stretches is None:
             rows: Array = np.flatnonzero(is_match)
             length = lane.length(rows)
         else:
-            is_match = is_match[lane.passes.first_span]
-            rows, length = lane.passes.first_span[is_match], lane.passes.length[is_match]
+            stretches = lane.stretches()
+            is_match = is_match[stretches.first_span]
+            rows, length = stretches.first_span[is_match], stretches.length[is_match]
         start = lane.start[rows] + built.group.offset
         parts.append((start, start + length, np.full(len(rows), position), rows))
     columns = [join([part[column] for part in parts]) for column in range(4)]

@@ -38,17 +38,25 @@ class Gap(NamedTuple):
     before_op: str
 
 
+class WholePass(NamedTuple):
+    start: int
+    pieces: int
+    stretches: int
+    chosen: int  # from 1, among its stretches
+
+
 class Span(NamedTuple):
     """Times are picoseconds. `all_*` are over the spans of the same name in the same group.
 
-    For a module all of it is about a whole pass, and `all_*` about its passes of that phase.
+    For a module `row`, `start`, `length` and `pieces` are of a stretch, `all_*` of its passes of
+    that phase, and the rest of one pass.
     """
 
     kind: str
     level: int
     core: int | None  # None on a host
     name: Name
-    row: int  # of a pass, that of its first piece
+    row: int  # of a stretch, that of its first piece
     start: int
     length: int  # in the clock of the timeline
     duration: int  # what it counts for
@@ -62,6 +70,7 @@ class Span(NamedTuple):
     op_time: int | None = None  # this and the next two are of a pass
     all_op_time: int | None = None
     pieces: Spans | None = None
+    whole_pass: WholePass | None = None
     gap: Gap | None = None
     op: Op | None = None
     peak_flops_share: float = np.nan
@@ -70,17 +79,17 @@ class Span(NamedTuple):
 
 
 def first_piece(lane: Lane, row: int) -> int:
-    if lane.passes is None or lane.of_pass is None:
+    if lane.stretches is None:
         return row
-    return int(lane.passes.first_span[lane.of_pass[row]])
+    return int(lane.stretches().first_span[lane.stretches().of_span[row]])
 
 
 def beside(built: Built, place: Place, forward: bool) -> Place:
     lane = built.by_position[place.lane]
     rows: Sequence[int] | Ints = range(len(lane.start))
     at = place.row
-    if lane.passes is not None and lane.of_pass is not None:
-        rows, at = lane.passes.first_span.astype(np.int64), int(lane.of_pass[at])
+    if lane.stretches:
+        rows, at = lane.stretches().first_span, int(lane.stretches().of_span[at])
     return place._replace(row=int(rows[min(max(at + (1 if forward else -1), 0), len(rows) - 1)]))
 
 
@@ -145,13 +154,23 @@ def _gap(span: Span, whole: View, core: Core, timeline: Timeline) -> Span:
 
 
 def _pass(span: Span, whole: View, core: Core, lane: Lane, passes: Passes) -> Span:
-    assert lane.of_pass is not None
+    assert lane.of_pass is not None and lane.stretches is not None
     key, own = lane.key[span.row], lane.of_pass[span.row]
-    alike, rows = lane.key[passes.first_span] == key, np.flatnonzero(lane.of_pass == own)
+    alike, stretches = lane.key[passes.first_span] == key, lane.stretches()
+    stretch = stretches.of_span[span.row]
+    rows = np.flatnonzero(stretches.of_span == stretch)
+    is_of_pass = lane.of_pass[stretches.first_span] == own
     start, self_time = lane.start[rows] + core.offset, core.summary.op_times.self_time
     scope = hierarchy(whole).of_op * len(PHASES) + whole.merged.ops.phase_number
     all_op_time = int(passes.op_time[alike].sum())
     return span._replace(
+        length=int(stretches.length[stretch]),
+        whole_pass=WholePass(
+            int(lane.start[passes.first_span[own]]) + core.offset,
+            int(passes.pieces[own]),
+            int(is_of_pass.sum()),
+            int(is_of_pass[: stretch + 1].sum()),
+        ),
         op_time=int(passes.op_time[own]),
         pieces=Spans(start, start + lane.length(rows)),
         all_count=int(alike.sum()),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from xtrace.analysis.timeline import lanes
 from xtrace.analysis.timeline.lanes import Lane
 from xtrace.base.arrays import Array, Ints, join
 from xtrace.base.memo import remembered
+from xtrace.base.wording import numbered
 from xtrace.store.backends.host import Host
 from xtrace.store.backends.model import Timeline
 from xtrace.store.merge import rescan
@@ -28,11 +30,8 @@ class Group(NamedTuple):
     capture: int
     offset: int
     core: Core | None  # None for a host
+    title: str
     about: str
-
-    @property
-    def title(self) -> str:
-        return f"Core {self.core.id}" if self.core else "Host"
 
 
 class Built(NamedTuple):
@@ -60,17 +59,27 @@ def fits_in_memory(view: View) -> bool:
 @remembered
 def groups(view: View) -> dict[str, Group]:
     """Each process that has a selected core, followed by those cores."""
-    found = []
-    for capture, offset in enumerate(view.merged.offsets):
-        cores = [core for core in view.cores if core.capture == capture]
-        host = view.merged.captures[capture].hostname[:60]
-        has_spans = view.merged.captures[capture].host.first is not None
-        if has_spans and (cores or view.selection.cores is None):
-            found.append(Group(f"host-{capture}", capture, offset, None, host))
+    found, merged = [], view.merged
+    processes = Counter(capture.hostname for capture in merged.captures)
+    seen: Counter[str] = Counter()
+    for position, (capture, offset) in enumerate(zip(merged.captures, merged.offsets, strict=True)):
+        cores = [core for core in view.cores if core.capture == position]
+        title, host, about = "Host", capture.hostname[:60], [capture.hostname[:60]]
+        seen[capture.hostname] += 1
+        if processes[capture.hostname] > 1:
+            rank = capture.manifest.rank if capture.manifest else None
+            title = f"Process {seen[capture.hostname]}" if rank is None else f"Rank {rank}"
+            host += f", {title.lower()}"
+            about += [numbered("core", (core.id for core in cores))] if cores else []
+            about.append(capture.blob.name)
+        if capture.host.first is not None and (cores or view.selection.cores is None):
+            found.append(
+                Group(f"host-{position}", position, offset, None, title, "  ·  ".join(about))
+            )
         for core in cores:
             device = core.summary.device
-            about = f"{device.model[:40] or device.kind.upper()} on {host}"
-            found.append(Group(f"core-{core.id}", capture, offset, core, about))
+            where = f"{device.model[:40] or device.kind.upper()} on {host}"
+            found.append(Group(f"core-{core.id}", position, offset, core, f"Core {core.id}", where))
     return {group.id: group for group in found}
 
 

@@ -37,7 +37,8 @@ def host_work(profile: OpProfile) -> Iterator[Advice]:
             elif idle_us > busy_us:
                 message += f", longer than the {duration(busy_us)} that it works"
             found = _advice(f"{message}.", _remedy(profile, cause), idle_us, busy_us)
-            yield replace(found, host_span=cause.name) if cause.kind == ANNOTATION else found
+            is_named = cause.kind in (ANNOTATION, PYTHON)
+            yield replace(found, host_span=cause.name) if is_named else found
     if waited.tracing >= _LEAST_PYTHON_SHARE * step.length_us:
         message = f"The device idles {duration(waited.tracing)} per step while Python traces it."
         yield _advice(message, _TRACING_REMEDY, waited.tracing, busy_us)

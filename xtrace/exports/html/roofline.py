@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from xtrace.exports.html import markup
 from xtrace.exports.html.markup import text
 from xtrace.plots import colours
-from xtrace.plots.roofline_figure import diameter
+from xtrace.plots.roofline_figure import along, diameter
 from xtrace.reports.roofline import Point, Roofline
 from xtrace.reports.utilization import amount
 
@@ -27,16 +27,12 @@ def section(chart: Roofline, anchors: Mapping[str, str]) -> str:
     return markup.section("Roofline", drawing, text(f"Each module's own ops; {chart.hint}"))
 
 
-def _along(value: float, limits: tuple[float, float]) -> float:
-    return math.log(value / limits[0]) / math.log(limits[1] / limits[0])
-
-
 def _x(chart: Roofline, intensity: float) -> float:
-    return round(_LEFT + (_WIDTH - _LEFT) * _along(intensity, chart.intensities), 1)
+    return round(_LEFT + (_WIDTH - _LEFT) * along(intensity, chart.intensities), 1)
 
 
 def _y(chart: Roofline, rate: float) -> float:
-    return round(_HEIGHT * (1 - _along(rate, chart.rates)), 1)
+    return round(_HEIGHT * (1 - along(rate, chart.rates)), 1)
 
 
 def _ticks(limits: tuple[float, float]) -> list[float]:
@@ -71,7 +67,8 @@ def _roofs(chart: Roofline) -> Iterator[str]:
 
 
 def _point(chart: Roofline, point: Point, anchor: str) -> str:
-    place = f'cx="{_x(chart, point.intensity)}" cy="{_y(chart, point.flops_per_s)}"'
+    intensity, rate = chart.place(point)
+    place = f'cx="{_x(chart, intensity)}" cy="{_y(chart, rate)}"'
     radius = diameter(point, chart.points[0].time_us) / 2
     kind = "point past-peak" if point.is_past_peak else "point"
     title = "\n".join(map(text, [point.module, *point.lines]))

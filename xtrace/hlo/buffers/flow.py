@@ -16,6 +16,7 @@ from xtrace.hlo.shapes import Numbers, Shape
 # No walk looks at more instructions than this, which keeps the work linear in the buffers.
 _MOST_STEPS = 200
 _SAME_VALUE = frozenset({"bitcast", "opt-barrier", "add-dependency"})
+_PLUMBING = _SAME_VALUE | CONTROL_FLOW_OPCODES | {"tuple", "get-tuple-element"}
 # These give their first operand's numbers, or some of them, another place, order or type.
 _MOVES = frozenset(
     {
@@ -143,6 +144,58 @@ class Flow:
                     seen.add(each)
                     pending.append(each)
 
+    def producers(self, value: Value) -> Iterator[Instruction]:
+        """What computes the value, behind tuples, branches and calls.
+
+        For one that a loop carries, that is both the turn before and what comes before the loop.
+        """
+        pending, seen = [value], {value}
+        for instruction, part in pending:
+            earlier = [self._passed_from(Value(instruction, part), set())]
+            caller = self._control_flow_around(instruction)
+            if instruction.opcode == "parameter":
+                earlier = earlier if caller else []
+                if caller and caller.opcode == "while":
+                    earlier.append(self._operand(caller, 0, part))
+            elif instruction.opcode == "conditional":
+                earlier = [
+                    Value(root, part) for root in map(self._root, instruction.called) if root
+                ]
+            if not any(earlier):
+                yield instruction
+            for each in filter(None, earlier):
+                if each not in seen and len(seen) < _MOST_STEPS:
+                    seen.add(each)
+                    pending.append(each)
+
+    def consumers(self, operand: Instruction, user: Instruction) -> Iterator[Instruction]:
+        """What takes the operand next, if this user only passes it on. Later turns count too."""
+        pending = self._passed_to(user, Value(operand), False) if user.opcode in _PLUMBING else []
+        seen = set(pending)
+        for value in pending:
+            instruction, later = value.instruction, []
+            caller, own = self._control_flow_around(instruction), instruction.computation
+            if own and instruction is self._root(own):
+                if caller is None:
+                    yield instruction  # the program's result
+                else:
+                    later.append(Value(caller, value.part))
+                if caller and caller.opcode == "while":
+                    later += [Value(p, value.part) for c in caller.called for p in self._inputs(c)]
+            for taker in self._users(value):
+                if taker.opcode in _PLUMBING:
+                    later += self._passed_to(taker, value, False)
+                else:
+                    yield taker
+            for each in later:
+                if each not in seen and len(seen) < _MOST_STEPS:
+                    seen.add(each)
+                    pending.append(each)
+
+    def _control_flow_around(self, instruction: Instruction) -> Instruction | None:
+        caller = self._callers.get(instruction.computation) if instruction.computation else None
+        return caller if caller and caller.opcode in CONTROL_FLOW_OPCODES else None
+
     def operands(self, instruction: Instruction) -> Sequence[Instruction]:
         """Remembered, because a loop's tuple has thousands and each is asked for."""
         if instruction not in self._operands:
@@ -190,12 +243,13 @@ class Flow:
             branch, number = (at - 1, 0) if opcode == "conditional" else (0, at)
             for computation in user.called[branch : branch + 1]:
                 self._callers[computation] = user
-                if computation not in self._parameters:
-                    self._parameters[computation] = computation.parameters
-                found += [
-                    Value(p, part) for p in self._parameters[computation][number : number + 1]
-                ]
+                found += [Value(p, part) for p in self._inputs(computation)[number : number + 1]]
         return found
+
+    def _inputs(self, computation: Computation) -> list[Instruction]:
+        if computation not in self._parameters:
+            self._parameters[computation] = computation.parameters
+        return self._parameters[computation]
 
     def _returned_as(self, value: Value) -> Iterator[Value]:
         computation = value.instruction.computation

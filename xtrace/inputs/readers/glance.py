@@ -9,7 +9,7 @@ from xtrace.base import limits
 from xtrace.base.errors import UnreadableError
 from xtrace.inputs.readers import wire, xplane
 from xtrace.inputs.readers.messages import BrokenBytes, decode, text
-from xtrace.inputs.sources.blob import Blob
+from xtrace.inputs.sources.blob import GZIP_MAGIC, Blob
 
 _OPENING_BYTES = 512  # a field's tag and length, and a plane's name
 _MOST_ENVIRONMENT_BYTES = 1 << 20
@@ -43,6 +43,18 @@ def glance(blob: Blob) -> Glance | None:
     if not start:
         return None
     return Glance(hostname, start, times.get(xplane.STOP_STAT) or start, frozenset(kinds))
+
+
+def is_cut_off(blob: Blob) -> bool:
+    """Whether an XSpace's outermost fields do not end with its file. Packed ones are not tried."""
+    with blob.stored() as stream:
+        if stream.read(len(GZIP_MAGIC)) == GZIP_MAGIC:
+            return False
+        stream.seek(0)
+        try:
+            return sum(field.end for _, field in _fields(stream)) > blob.size
+        except BrokenBytes:
+            return True
 
 
 def _fields(stream: IO[bytes]) -> Iterator[tuple[bytes, wire.Field]]:

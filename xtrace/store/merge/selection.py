@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from xtrace.base.errors import XtraceError
+from xtrace.base.module_filter import ModuleFilter
 from xtrace.base.wording import ranges
 from xtrace.hlo.identity import ProgramKey
 from xtrace.hlo.scopes import PHASES
@@ -16,7 +17,7 @@ from xtrace.hlo.scopes import PHASES
 
 @dataclass(frozen=True)
 class Selection:
-    modules: tuple[str, ...] = ()  # patterns, all of which must be found in the path
+    modules: tuple[ModuleFilter, ...] = ()  # all of which must pass the path
     programs: tuple[tuple[str, ...], ...] = ()  # of each inner tuple, one must match
     phases: frozenset[str] | None = None
     cores: frozenset[int] | None = None
@@ -25,21 +26,13 @@ class Selection:
 
     def narrowed(
         self,
-        module: str | None,
+        module: ModuleFilter | None,
         core: int | Iterable[int] | None,
         step: int | Iterable[int] | None,
         phase: str | Iterable[str] | None,
         program: str | Iterable[str] | None,
         series: str | None,
     ) -> Selection:
-        if module is not None:
-            try:
-                re.compile(module)
-            except (re.error, TypeError) as error:
-                raise XtraceError(
-                    f"The module filter {module!r} is no regular expression ({error}). "
-                    "Put a backslash before brackets that are part of a name."
-                ) from error
         phases = None if phase is None else frozenset(_texts(phase))
         if phases and (unknown := sorted(phases - set(PHASES))):
             raise XtraceError(f"{unknown[0]!r} is no phase. Use one of {', '.join(PHASES)}.")
@@ -64,7 +57,7 @@ class Selection:
         return self.phases is None or phase in self.phases
 
     def has_module(self, module: str) -> bool:
-        return all(re.search(pattern, module) for pattern in self.modules)
+        return all(each.passes(module) for each in self.modules)
 
     def has_program(self, program: ProgramKey) -> bool:
         """A program goes by its label, its name, its id, or a pattern for the whole name."""
@@ -80,7 +73,7 @@ class Selection:
         )
 
     def describe(self) -> str:
-        parts = [f"module {pattern}" for pattern in self.modules]
+        parts = [f"module {each.text}" for each in self.modules]
         parts += [f"program {' or '.join(choices)}" for choices in self.programs]
         if self.phases is not None:
             parts.append(f"phase {' or '.join(sorted(self.phases))}")
