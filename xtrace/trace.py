@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from xtrace import reports
@@ -15,6 +15,7 @@ from xtrace.analysis.memory import buffers, memory
 from xtrace.analysis.sparse_ops import sparse_ops
 from xtrace.analysis.stages import stages
 from xtrace.analysis.step_modules import step_modules
+from xtrace.analysis.waiting.slow_steps import slow_steps
 from xtrace.base.errors import XtraceError
 from xtrace.base.module_filter import ModuleFilter
 from xtrace.base.python_wording import in_python
@@ -31,6 +32,19 @@ from xtrace.store.merge.view import View
 if TYPE_CHECKING:
     import pandas as pd
 
+
+def _critical_path(view: View) -> Rows:
+    from xtrace.analysis.waiting.critical_path import critical_path
+
+    return critical_path(view)
+
+
+def _compiles(view: View) -> Rows:
+    from xtrace.analysis.compiles import compiles
+
+    return compiles(view)
+
+
 _TABLES: dict[str, Callable[[View], Rows]] = {
     "modules": modules.modules,
     "ops": ops.ops,
@@ -43,6 +57,9 @@ _TABLES: dict[str, Callable[[View], Rows]] = {
     "steps": steps.steps,
     "collectives": collectives.collectives,
     "idle": idle.idle,
+    "critical_path": _critical_path,
+    "slow_steps": slow_steps,
+    "compiles": _compiles,
     "memory": memory,
     "buffers": buffers,
     "device_memory": device_memory,
@@ -165,6 +182,18 @@ class Trace:
         """Idle time by what the host was doing."""
         return self.table("idle")
 
+    def critical_path(self) -> pd.DataFrame:
+        """The chain of work that decided each step's length. Reads the files again."""
+        return self.table("critical_path")
+
+    def slow_steps(self) -> pd.DataFrame:
+        """The steps far above their series' median, each with its host and its cause."""
+        return self.table("slow_steps")
+
+    def compiles(self) -> pd.DataFrame:
+        """Each compile's phases, its slowest pass and its reason."""
+        return self.table("compiles")
+
     def memory(self) -> pd.DataFrame:
         """Bytes per program and module, at the program's peak."""
         return self.table("memory")
@@ -265,6 +294,17 @@ class Trace:
     def advice_report(self) -> reports.AdviceReport:
         """What `xtrace advise` prints, as data."""
         return reports.AdviceReport.of(self._view, self._whole)
+
+    def what_if(
+        self, faster: Mapping[str, float] | None = None, without: str | Iterable[str] = ()
+    ) -> reports.WhatIf:
+        """What `xtrace whatif` prints, as data: the steps, replayed with these changes.
+
+        `faster` says how many times as fast the modules or ops are that a regular expression finds.
+        `without` takes "straggler", "communication", "pauses", "host", or a span of the host.
+        """
+        causes = [without] if isinstance(without, str) else list(without)
+        return reports.WhatIf.of(self._view, self._whole, dict(faster or {}), causes)
 
     def breakdown(self) -> reports.Breakdown:
         """The figures behind the dashboard's cards and the plots, all on one basis."""

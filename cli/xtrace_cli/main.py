@@ -27,6 +27,7 @@ from xtrace_cli.query import query
 from xtrace_cli.summarize import summarize
 from xtrace_cli.table import table
 from xtrace_cli.view import view
+from xtrace_cli.whatif import whatif
 
 _AS_JSON = "xtrace.as_json"
 
@@ -64,6 +65,7 @@ class _Group(click.Group):
     commands=[
         summarize,
         advise,
+        whatif,
         memory,
         check,
         table,

@@ -9,12 +9,13 @@ import numpy as np
 from xtrace.analysis import traffic
 from xtrace.analysis.efficiency import PS_PER_S
 from xtrace.analysis.ops import heaviest_first, labels
-from xtrace.analysis.waits import pair_rows, waits
+from xtrace.analysis.waits import waits
 from xtrace.base.arrays import Flags, Floats, Ints, distinct, ratio
 from xtrace.base.memo import remembered
 from xtrace.base.rows import Rows
 from xtrace.base.tables import TABLES
 from xtrace.hlo.mesh import axes_of
+from xtrace.store.merge.executions import pair_rows
 from xtrace.store.merge.programs import programs_of
 from xtrace.store.merge.view import View
 from xtrace.store.reduce.op_table import OpTable

@@ -20,6 +20,7 @@ _KINDS = {
     roles.RUNTIME: "dispatch",
     roles.ANNOTATION: "annotation",
     roles.STEP: "step",
+    roles.UPLOAD: "upload",
 }
 
 

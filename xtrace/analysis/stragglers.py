@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analysis.groups import peers
 from xtrace.analysis.hierarchy import hierarchy
 from xtrace.base.arrays import Array, Flags, Floats, join, sum_by
 from xtrace.base.layers import any_layer
 from xtrace.base.memo import remembered
+from xtrace.store.merge.groups import peers
 from xtrace.store.merge.model import Core
 from xtrace.store.merge.view import View
 
@@ -50,7 +50,7 @@ def median_core(times: Array) -> Floats:
 def straggler(view: View) -> Straggler | None:
     """The costliest among all sets of peers."""
     found = []
-    for cores in peers(view) if len(view.basis.averaged) > 1 else ():
+    for cores in peers(view.merged) if len(view.basis.averaged) > 1 else ():
         devices = defaultdict(list)
         for core in cores:
             if core in view.basis.averaged:

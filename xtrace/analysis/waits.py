@@ -8,23 +8,30 @@ together, so they are read a group of cores at a time, and a core at a time with
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analysis.groups import NO_GROUP, group_numbers
-from xtrace.base.arrays import Array, Codes, Flags, Floats, Ints, distinct, ints, look_up
+from xtrace.base.arrays import Array, Codes, Flags, Floats, Ints, distinct, ints
 from xtrace.base.memo import remembered
+from xtrace.store.merge.executions import pair_rows, positions, shared_names
+from xtrace.store.merge.groups import NO_GROUP, group_numbers
 from xtrace.store.merge.model import Core
 from xtrace.store.merge.view import View
-from xtrace.store.reduce.op_table import OpTable
+
+_LEAST_CAUSED_SHARE = 0.5
 
 
 class Waits(NamedTuple):
-    """By the run's ops, on the selected cores and steps."""
+    """On the selected cores and steps. The first three are by the run's ops."""
 
     time: Floats
     is_known: Flags  # False if no other core of its group is known
+    exposed: Floats  # the part with no compute beside it, on the basis
+    caused: dict[Core, float]  # the same, by the core that came last
+    latest: dict[int, Core]  # by step, the core that the others waited for longest
 
 
 class _Arrivals(NamedTuple):
@@ -60,7 +67,7 @@ class _Finder:
         rows = np.flatnonzero(np.isin(shared_op, shared_op[is_in_group])[op])
         name, number = shared_op[op[rows]], np.append(step_numbers, -1)[step[rows]]
         is_own = is_in_group[op[rows]]
-        identity = [column[is_own] for column in (name, number, *_position(name, number))]
+        identity = [column[is_own] for column in (name, number, *positions(name, number))]
         rows = rows[is_own]
         return _Arrivals(rows, op[rows], step[rows], identity)
 
@@ -70,11 +77,16 @@ class _Executions:
 
     def __init__(self) -> None:
         self._identity: list[Array] = []
-        self.least_time, self.cores = ints(), ints()
+        self.least_time, self.cores, self.last_core = ints(), ints(), ints()
         self._last: tuple[_Arrivals, Ints] | None = None
 
-    def add(self, arrivals: _Arrivals, time: Ints) -> None:
+    @property
+    def step_numbers(self) -> Array:
+        return self._identity[1]
+
+    def add(self, arrivals: _Arrivals, time: Ints, core: int) -> None:
         rows = self.rows_of(arrivals)
+        self.last_core[rows[time < self.least_time[rows]]] = core
         self.least_time[rows] = np.minimum(self.least_time[rows], time)
         self.cores[rows] += 1
 
@@ -90,62 +102,81 @@ class _Executions:
         new = len(first) - known
         self.least_time = np.append(self.least_time, np.full(new, np.iinfo(np.int64).max))
         self.cores = np.append(self.cores, np.zeros(new, np.int64))
+        self.last_core = np.append(self.last_core, np.zeros(new, np.int64))
         self._last = arrivals, rows[known:].astype(np.int64)
         return self._last[1]
 
 
 @remembered
 def waits(view: View) -> Waits:
-    ops, selected = view.merged.ops, set(view.cores)
-    # Processes number their programs on their own, so match ops by the program's name.
-    shared_op = distinct(ops.program.map(lambda key: key.name).codes, ops.op.codes)[0]
+    ops, selected, averaged = view.merged.ops, set(view.cores), view.basis.averaged
     collective = ops.collective.codes[pair_rows(ops)]
-    found = Waits(np.zeros(len(ops)), np.zeros(len(ops), bool))
-    finder = _Finder(shared_op)
+    found = Waits(np.zeros(len(ops)), np.zeros(len(ops), bool), np.zeros(len(ops)), {}, {})
+    finder, longest = _Finder(shared_names(view.merged)), dict[int, float]()
     for members in _groups(view):
         if len(members) < 2 or selected.isdisjoint(members):
             continue
-        executions = _Executions()
-        for core, is_in_group in members.items():
-            arrivals = finder.arrivals(core, is_in_group[collective])
-            executions.add(arrivals, core.summary.arrivals.time[arrivals.rows])
-        for core in filter(selected.__contains__, members):
+        executions, cores = _Executions(), list(members)
+        for row, core in enumerate(cores):
             arrivals = finder.arrivals(core, members[core][collective])
+            executions.add(arrivals, core.summary.arrivals.time[arrivals.rows], row)
+        on_basis, in_all = np.zeros((2, len(executions.cores)))
+        for core in filter(selected.__contains__, members):
+            arrivals, own = finder.arrivals(core, members[core][collective]), core.summary.arrivals
             rows = executions.rows_of(arrivals)
             chosen = view.in_steps(core, arrivals.step) & (executions.cores[rows] > 1)
-            wait = core.summary.arrivals.time[arrivals.rows] - executions.least_time[rows]
-            op = arrivals.op[chosen].astype(np.int64)
-            found.time[:] += np.bincount(op, wait[chosen], len(ops))
-            found.is_known[op] = True
+            wait = (own.time[arrivals.rows] - executions.least_time[rows]) * chosen
+            found.time[:] += np.bincount(arrivals.op, wait, len(ops))
+            found.is_known[arrivals.op[chosen]] = True
+            exposed = np.minimum(wait, own.exposed[arrivals.rows]).astype(float)
+            in_all[rows] += exposed
+            if averaged:
+                steps = averaged.get(core, np.zeros(len(core.step_numbers), bool))
+                exposed *= (
+                    np.append(steps, False)[arrivals.step] / max(steps.sum(), 1) / len(averaged)
+                )
+            found.exposed[:] += np.bincount(arrivals.op, exposed, len(ops))
+            on_basis[rows] += exposed
+        caused = np.bincount(executions.last_core, on_basis, len(cores)).tolist()
+        for core, time in zip(cores, caused, strict=True):
+            found.caused[core] = found.caused.get(core, 0) + time
+        for step, row, time in _latest(executions, in_all):
+            if time > longest.get(step, 0):
+                longest[step], found.latest[step] = time, cores[row]
     return found
 
 
-def pair_rows(ops: OpTable) -> Ints:
-    """For a done, the row of its start; for any other op, its own."""
-    rows = np.flatnonzero(ops.is_collective)
-    names = ops.op.take(rows).followed_by(ops.start_op.take(rows))
-    key = distinct(np.tile(ops.program.codes[rows], 2), names.codes)[0].astype(np.int64)
-    start = look_up(key[: len(rows)], rows, key[len(rows) :])
-    pair = np.arange(len(ops))
-    pair[rows[start >= 0]] = start[start >= 0]
-    return pair
+def awaited_cores(view: View) -> tuple[list[Core], float]:
+    """The core, or else the process, that causes far more than its part of the waiting, and how much."""
+    caused = {core: time for core, time in waits(view).caused.items() if core.computed}
+    whole = sum(caused.values())
+    for owner in (attrgetter("device_id"), attrgetter("capture")):
+        sets: dict[int, list[Core]] = defaultdict(list)
+        for core in caused if whole > 0 else ():
+            sets[owner(core)].append(core)
+        for cores in sets.values():
+            share = sum(map(caused.__getitem__, cores)) / whole
+            if len(sets) > 1 and share >= max(_LEAST_CAUSED_SHARE, 1.5 / len(sets)):
+                return cores, share
+    return [], 0
+
+
+def _latest(executions: _Executions, waited: Floats) -> Iterator[tuple[int, int, float]]:
+    """For each step, the core that was waited for longest, and for how long."""
+    pair, first = distinct(executions.step_numbers, executions.last_core)
+    time, step = np.bincount(pair, waited), executions.step_numbers[first]
+    order = np.argsort(-time, kind="stable")
+    top = order[distinct(step[order])[1]]
+    columns = (step[top], executions.last_core[first[top]], time[top])
+    return zip(*(column.tolist() for column in columns), strict=True)
 
 
 def _groups(view: View) -> list[dict[Core, Flags]]:
     """The cores of each group number, each with the distinct collectives in which it has it."""
     found: dict[tuple[int, int], dict[Core, Flags]] = defaultdict(dict)
-    for core, numbers in zip(view.merged.cores, group_numbers(view), strict=True):
+    for core, numbers in zip(view.merged.cores, group_numbers(view.merged), strict=True):
         # The two cores of a megacore chip play different parts, so compare each with its like.
         half = core.id % 2 if core.summary.device.megacore else 0
         for number in set(numbers.tolist()) - {NO_GROUP}:
             found[number, half][core] = numbers == number
     return list(found.values())
-
-
-def _position(op: Codes, step: Ints) -> tuple[Ints, Ints]:
-    """Which execution of its op in its step each one is, and of how many."""
-    batch = distinct(op, step)[0]
-    sizes = np.bincount(batch)
-    position = np.empty(len(op), np.int64)
-    position[np.argsort(batch, kind="stable")] = np.arange(len(op))
-    return position - (np.cumsum(sizes) - sizes)[batch], sizes[batch]

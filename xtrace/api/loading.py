@@ -22,7 +22,7 @@ from xtrace.inputs.sources.names import as_text
 from xtrace.inputs.topology import declared_cores
 from xtrace.store.backends.ops import WHOLE_PROGRAMS
 from xtrace.store.merge.combine import combine
-from xtrace.store.merge.view import View
+from xtrace.store.merge.view import whole_view
 from xtrace.store.reading import Progress, reduce_all
 from xtrace.store.runs.choice import list_runs, read_run
 from xtrace.store.workers import Workers
@@ -161,7 +161,7 @@ def read(
         merged.refusal = compiled.refusal
     if not native.is_enabled() and any(capture.format == "xplane" for capture in chosen.captures):
         native.warn_once()
-    return Trace(View(merged))
+    return Trace(whole_view(merged))
 
 
 def runs(source: Source | Iterable[Source]) -> list[str]:

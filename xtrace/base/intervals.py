@@ -38,6 +38,16 @@ class Spans(NamedTuple):
             return row
         return np.where((row >= 0) & (time <= self.end[row]), row, -1)
 
+    def shifted(self, by: int) -> Spans:
+        return Spans(self.start + by, self.end + by)
+
+    def within(self, other: Spans) -> Spans:
+        """The time that both cover. Each must be disjoint and in order."""
+        cuts = np.sort(np.concatenate([*self, *other])) if len(self.start) else ints()
+        start, end = cuts[:-1], cuts[1:]
+        is_shared = (self.overlap(start, end) > 0) & (other.overlap(start, end) > 0)
+        return Spans(start[is_shared], end[is_shared]).union()
+
     def _covered_until(self, time: Ints) -> Ints:
         if not len(self.start):
             return np.zeros(len(time), np.int64)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import threading
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,8 +14,9 @@ import numpy as np
 
 from xtrace.base.errors import UnreadableError
 from xtrace.hlo.identity import ProgramKey, is_content_hash
+from xtrace.hlo.libraries import is_library
 from xtrace.hlo.program import Program
-from xtrace.inputs.readers.messages import BrokenBytes
+from xtrace.inputs.readers.messages import BrokenBytes, decode, text
 from xtrace.inputs.readers.model import NAME, PROGRAM_FORMAT, Capture, Plane, as_int, as_text
 from xtrace.inputs.sources import names
 from xtrace.inputs.sources.blob import Blob
@@ -23,6 +25,7 @@ from xtrace.inputs.sources.content import Content
 PROTO_STATS = ("Hlo Proto", "HLO Proto")
 _MOST_KEPT = 256
 _MOST_KEPT_BYTES = 64 << 20  # as encoded; the latest program is kept whatever its size
+_MOST_ASKED_FOR_FILES = 256
 
 
 class _Recent:
@@ -205,6 +208,15 @@ class Programs:
             return next((value for (value,) in values if isinstance(value, bytes)), None)
         finally:
             plane.release()
+
+    def users_file_names(self) -> frozenset[str]:
+        """Without their folders, of the files outside libraries that programs were traced from."""
+        files: set[str] = set()
+        for program_id in list(self._places)[:_MOST_ASKED_FOR_FILES]:
+            with suppress(BrokenBytes):
+                module = decode("LazyProto", self.encoded(program_id) or b"").hlo_module
+                files.update(map(text, module.stack_frame_index.file_names))
+        return frozenset(file.rpartition("/")[2] for file in files if not is_library(file))
 
     def report_faults(self, program_id: int | None) -> None:
         """Add to the capture's damage what reading this program has shown to be wrong."""

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from xtrace.reports.memory_moment import Moment
     from xtrace.reports.memory_schedule import Schedule
     from xtrace.reports.op import OpReport
+    from xtrace.reports.what_if import WhatIf
 
 __all__ = [
     "PHASES",
@@ -57,6 +58,7 @@ __all__ = [
     "Slot",
     "Summary",
     "TimeBasis",
+    "WhatIf",
     "subtree_pattern",
 ]
 
@@ -73,6 +75,7 @@ _HOMES = {
     "Moment": "reports.memory_moment",
     "Schedule": "reports.memory_schedule",
     "OpReport": "reports.op",
+    "WhatIf": "reports.what_if",
 }
 
 

@@ -49,7 +49,13 @@ from xtrace.reports.steps import describe_steps, split_fact
 from xtrace.store.merge.view import View
 
 TITLE = "What to fix first"
-NO_ADVICE = "No advice: no known pattern would save a noteworthy part of the step or the memory."
+NO_ADVICE = "No advice: no known change would save a noteworthy part of the step or the memory."
+_TOLD_BY = {
+    "recompile": ("compile",),
+    "straggler": ("late-core", "callback"),
+    "host-stall": ("host-transfer", "launch-bound"),
+    "input-bound": ("host-work", "late-core"),
+}
 _MOST_OPS = 4
 _LONGEST_OP = 56
 
@@ -97,7 +103,7 @@ class AdviceReport(Report):
             facts_section(self.facts),
             errors_section(self.findings),
             advice_section(self.pieces),
-            warnings_section(self.findings),
+            warnings_section(untold_findings(self.findings, self.pieces)),
             notes_section(self.notes),
         )
 
@@ -111,6 +117,12 @@ class AdviceReport(Report):
             "advice": [piece.record() for piece in self.pieces],
             **remarks_record(self.findings, self.notes),
         }
+
+
+def untold_findings(findings: Sequence[Finding], pieces: Sequence[Advice]) -> list[Finding]:
+    """Without those whose cause has a piece of advice."""
+    codes = {piece.code for piece in pieces}
+    return [found for found in findings if codes.isdisjoint(_TOLD_BY.get(found.code, ()))]
 
 
 def advice_section(pieces: Sequence[Advice]) -> Section:
@@ -176,7 +188,7 @@ def _scope_notes(view: View, capture: Capture) -> list[Note]:
     elif not capture.has_ops:
         text = "The capture holds no device op, so there is nothing to advise on."
     elif not view.basis.has_period:
-        text = "No step has a period, so waits for the host were not looked for."
+        text = "No step has a period, so savings could not be replayed, and may be too large."
     else:
         return []
     return [Note("advice-incomplete", text)]
@@ -188,6 +200,7 @@ def _table(listed: list[Advice]) -> Rows:
             **piece.record(),
             "saving": piece.saving_us * PS_PER_US if piece.saves_time else np.nan,
             "saving_share": piece.saving_share or np.nan,
+            "total_saving": piece.total_us * PS_PER_US or np.nan,
             "program": piece.costliest[0].program if piece.ops else None,
             "op": piece.costliest[0].op if piece.ops else None,
         }

@@ -14,12 +14,13 @@ from xtrace.analysis.hierarchy import hierarchy
 from xtrace.analysis.idle import idle_in_all, idle_per_step
 from xtrace.analysis.op_parts import op_parts_us
 from xtrace.analysis.ops import time_by
+from xtrace.analysis.places import cores_name
 from xtrace.analysis.split import Split, working_cores
 from xtrace.analysis.stages import wait_share
-from xtrace.analysis.stragglers import straggler
+from xtrace.analysis.waits import awaited_cores, waits
 from xtrace.base.arrays import PS_PER_US, Floats
 from xtrace.base.layers import any_layer
-from xtrace.base.wording import duration, numbered, path_label, percent, shorten
+from xtrace.base.wording import duration, path_label, percent, shorten
 from xtrace.hlo.scopes.model import RECOMPUTE, UNSCOPED
 from xtrace.reports.steps import cause_words
 from xtrace.store.merge.view import View
@@ -45,7 +46,10 @@ def budget(view: View, split: Split, is_folded: bool) -> list[Item]:
     """Without the parts that take no time. If `is_folded`, numbered layers are named together."""
     computing = _compute(view, split.compute_us, is_folded)
     parts = [(code, "compute", time_us, text) for code, time_us, text in computing]
-    parts.append(("communication", "communication", split.communication_us, _exposed(view)))
+    waiting_us = min(float(waits(view).exposed.sum()) / PS_PER_US, split.communication_us)
+    moving_us = split.communication_us - waiting_us
+    parts.append(("communication", "communication", moving_us, _transfers(view)))
+    parts.append(("waiting", "communication", waiting_us, _waiting(view) if waiting_us else ""))
     parts.append(("idle", "idle", split.idle_us, _idle(view)))
     return [
         Item(code, activity, time_us, time_us / split.length_us, text)
@@ -119,15 +123,22 @@ def _largest_module(view: View, op_us: Floats, is_folded: bool) -> str:
     )
 
 
-def _exposed(view: View) -> str:
+def _waiting(view: View) -> str:
+    cores, share = awaited_cores(view)
+    if not cores:
+        return "Waiting in collectives, for another core each time"
+    name = cores_name(view.merged, cores)
+    return (
+        f"Waiting in collectives{'' if share > _NEARLY_ALL else f', {percent(share)}'} for {name}"
+    )
+
+
+def _transfers(view: View) -> str:
     ops, lead = view.merged.ops, "Exposed communication"
     if view.selection.filters_ops or not ops.is_collective.any():
         return lead
-    if slow := straggler(view):
-        name = numbered("core", (core.id for core in slow.cores))
-        return f"{lead}; the others wait {duration(slow.cost / PS_PER_US)} for {name}"
     kind_of = ops.collective.map(lambda collective: collective.kind if collective else "")
-    kinds = time_by(view, kind_of, exposed_by_op(view), ops.is_collective)
+    kinds = time_by(view, kind_of, exposed_by_op(view) - waits(view).exposed, ops.is_collective)
     if not kinds.total():
         return lead
     kind, time = kinds.most_common(1)[0]

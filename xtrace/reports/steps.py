@@ -1,23 +1,21 @@
-"""The step as reports state it: how long it is, what it consists of, and the pauses around it."""
+"""The step as reports state it: how long it is, and what it consists of."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
 
-from xtrace.analysis.idle import Pause
 from xtrace.analysis.split import Split
 from xtrace.analysis.steps import step_time
-from xtrace.base.arrays import PS_PER_US
-from xtrace.base.wording import count, duration, numbered
+from xtrace.base.wording import duration
 from xtrace.reports.document import Fact
 from xtrace.store.merge.view import View
-from xtrace.store.reduce.idle import UNEXPLAINED
 from xtrace.store.reduce.model import Cause
 
 _CAUSE_WORDS = {
     "compile": "while the host compiles",
     "transfer": "while the host reads from the device",
+    "upload": "while arrays are copied to the device",
+    "collection": "while Python collects garbage",
     "dispatch": "while the host dispatches",
     "infeed": "in ops that wait for the host, such as infeed",
     "device": "between the ops of a program",
@@ -48,21 +46,3 @@ def split_fact(split: Split) -> Fact:
 
 def cause_words(cause: Cause) -> str:
     return _CAUSE_WORDS.get(cause.kind, f"while the host is in {cause.name}")
-
-
-def pause_text(pause: Pause) -> str:
-    cause, after, length = pause.cause, pause.after_steps, duration(pause.time / PS_PER_US)
-    if len(after) > 1:
-        length += f" in {count(len(after), 'pause')}"
-    why = "for no known reason" if cause == UNEXPLAINED else cause_words(cause)
-    when = numbered("step", after) if len(after) < 5 else f"step {after[0]} and others"
-    return f"{length} {why}, after {when}"
-
-
-def pause_record(pause: Pause) -> dict[str, Any]:
-    return {
-        "cause": pause.cause.name,
-        "time_us": pause.time / PS_PER_US,
-        "after_steps": pause.after_steps,
-        "text": pause_text(pause),
-    }

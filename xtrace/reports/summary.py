@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from xtrace.analysis import steps
-from xtrace.analysis.idle import Pause, pauses
 from xtrace.analysis.modules import modules
 from xtrace.analysis.peaks import ProgramPeak, largest_peak
+from xtrace.analysis.recording import Recording, recording
 from xtrace.analysis.split import Split, step_split
 from xtrace.analysis.steps import StepTime, step_time
 from xtrace.base.arrays import PS_PER_US
@@ -21,7 +21,12 @@ from xtrace.diagnosis.causes.advice import Advice
 from xtrace.diagnosis.checks.finding import Finding
 from xtrace.diagnosis.checks.notes import notes
 from xtrace.reports import tree, utilization
-from xtrace.reports.advice import advice_section, brief_advice_section, unread_notes
+from xtrace.reports.advice import (
+    advice_section,
+    brief_advice_section,
+    unread_notes,
+    untold_findings,
+)
 from xtrace.reports.budget import Item, budget, condensed
 from xtrace.reports.document import (
     Document,
@@ -45,12 +50,13 @@ from xtrace.reports.report import (
     notes_section,
     warnings_section,
 )
-from xtrace.reports.steps import describe_steps, pause_record, pause_text, split_fact
+from xtrace.reports.slow_steps import SlowSteps, StepContrast, recording_facts
+from xtrace.reports.steps import describe_steps, split_fact
 from xtrace.reports.summary_sections import budget_section, series_section, tree_section
 from xtrace.reports.utilization import Limit, Utilization
 from xtrace.store.merge.view import View
 
-_MOST_ADVICE = _MOST_PAUSES = 3
+_MOST_ADVICE = 3
 # The tree makes room for advice and findings, so that all fit one screen.
 _LINES_OF_A_REMARK = 5
 _LEAST_TREE_ROWS = 10
@@ -68,7 +74,9 @@ class Summary(Report):
     split: Split | None
     utilization: Utilization | None
     series: Rows
-    pauses: list[Pause]
+    recording: Recording | None
+    slow_steps: SlowSteps
+    contrast: StepContrast | None  # where one step is selected
     budget: list[Item]
     advice: list[Advice]
     op_time_us: float  # of all ops, on the basis
@@ -86,7 +94,8 @@ class Summary(Report):
         split, table, op_time = step_split(view), modules(view), view.all_op_time / PS_PER_US
         overlap = _overlap(view, split)
         use, advice, findings = Utilization.of(view, split), advise(view), checks.findings(whole)
-        above_the_tree = min(len(advice), _MOST_ADVICE) + len(findings)
+        slow, untold = SlowSteps.of(view), untold_findings(findings, advice)
+        above_the_tree = min(len(advice), _MOST_ADVICE) + len(untold) + bool(slow.count)
         rows = max(tree.MOST_ROWS - _LINES_OF_A_REMARK * above_the_tree, _LEAST_TREE_ROWS)
         folded = tree.fold(view, depth, is_folded, rows)
         return cls(
@@ -99,7 +108,9 @@ class Summary(Report):
             split=split,
             utilization=use,
             series=steps.series(view),
-            pauses=pauses(view)[:_MOST_PAUSES],
+            recording=recording(view.merged),
+            slow_steps=slow,
+            contrast=StepContrast.of(view),
             budget=budget(view, split, is_folded and depth is None) if split else [],
             advice=advice,
             op_time_us=op_time,
@@ -121,6 +132,8 @@ class Summary(Report):
     @property
     def facts(self) -> list[Fact]:
         facts = self.capture.facts
+        if self.filter is None:
+            facts += recording_facts(self.recording)
         if self.capture.has_ops:
             facts.append(Fact("Steps", self.steps_text))
         if self.split:
@@ -128,7 +141,6 @@ class Summary(Report):
             facts.append(Fact(label, f"{text}, of all ops" if self.hides_ops else text))
         if self.utilization:
             facts.append(self.utilization.fact)
-        facts += [Fact("Pause", pause_text(pause)) for pause in self.pauses]
         if self.peak:
             whose = ", the largest of all series" if len(self.series) > 1 else ""
             facts.append(Fact("Memory", self.peak.text + whose))
@@ -147,7 +159,7 @@ class Summary(Report):
             self.split and budget_section(condensed(self.budget), self.split),
             *self._further_sections(),
             brief_advice_section(self.advice, _MOST_ADVICE),
-            warnings_section(self.findings),
+            warnings_section(untold_findings(self.findings, self.advice)),
             tree_section(self.tree, self.limits, self.basis),
             notes_section(self.notes, self.is_folded),
         )
@@ -156,7 +168,7 @@ class Summary(Report):
         """For the HTML export and the dashboard, which have room for all, and trees of their own."""
         return compose(
             facts_section(self.facts),
-            findings_section(self.findings),
+            findings_section(untold_findings(self.findings, self.advice)),
             series_section(self.series, self.basis),
             self.split and budget_section(self.budget, self.split),
             *self._further_sections(),
@@ -166,7 +178,7 @@ class Summary(Report):
 
     def _further_sections(self) -> list[Section | None]:
         """Those that follow the budget on every surface."""
-        return []
+        return [self.contrast.section() if self.contrast else self.slow_steps.section()]
 
     def record(self) -> dict[str, Any]:
         """As `xtrace summarize --format json` prints it."""
@@ -181,7 +193,10 @@ class Summary(Report):
             "split": self.split and self.split.record(),
             **utilization.record(self.utilization),
             "series": self.series.records(),
-            "pauses": [pause_record(pause) for pause in self.pauses],
+            "recording": self.recording and self.recording.record(),
+            "slow_step_count": self.slow_steps.count,
+            "slow_steps": self.slow_steps.table.records(),
+            "step_contrast": self.contrast and self.contrast.record(),
             "budget": [item._asdict() for item in self.budget],
             "advice": [piece.record() for piece in self.advice],
             "op_time_us": known(self.op_time_us),

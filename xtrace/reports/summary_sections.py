@@ -21,7 +21,7 @@ _SERIES_COLUMNS = (
     TextColumn("device time", width=13),
     TextColumn("share", width=7),
 )
-_BUDGET_COLUMNS = (
+BUDGET_COLUMNS = (
     TextColumn("share", width=5),
     TextColumn("time", width=9),
     TextColumn("part", "prose"),
@@ -53,7 +53,7 @@ def series_section(series: Rows, basis: TimeBasis) -> Section | None:
 
 def budget_section(items: Sequence[Item], split: Split) -> Section:
     rows = [TextRow([percent(item.share), duration(item.time_us), item.text]) for item in items]
-    table = TextTable(rows, _BUDGET_COLUMNS, needs_heads=False)
+    table = TextTable(rows, BUDGET_COLUMNS, needs_heads=False)
     return Section("budget", f"Where {split.whole} goes", [table])
 
 

@@ -88,6 +88,8 @@ def _reduce_and_pack(files: CaptureFiles, threads: int, names: str) -> Outcome:
     planes: Planes = {}
     for core in outcome.summary.cores if outcome.summary else ():
         core.pack(planes)
+    if outcome.summary:
+        outcome.summary.host.pack(planes)
     return outcome
 
 

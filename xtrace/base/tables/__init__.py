@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xtrace.base.tables import memory, ops, remarks, timeline
+from xtrace.base.tables import memory, ops, remarks, timeline, waiting
 from xtrace.base.tables.columns import Column, Table
 from xtrace.base.tables.comparisons import CHANGES, DIFF, HISTORY, MEMORY_DIFF
 from xtrace.base.tables.ops import OP_PARTS
@@ -21,6 +21,9 @@ TABLES = {
     "steps": timeline.STEPS,
     "collectives": ops.COLLECTIVES,
     "idle": timeline.IDLE,
+    "critical_path": waiting.CRITICAL_PATH,
+    "slow_steps": waiting.SLOW_STEPS,
+    "compiles": waiting.COMPILES,
     "memory": memory.MEMORY,
     "buffers": memory.BUFFERS,
     "device_memory": memory.DEVICE_MEMORY,

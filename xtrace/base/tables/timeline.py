@@ -71,8 +71,8 @@ IDLE = Table(
         us("idle", "Idle time with this cause"),
         text(
             "kind",
-            "`annotation`, `python`, `compile`, `transfer`, `dispatch`, `infeed`, `device` or "
-            "`unexplained`",
+            "`annotation`, `python`, `compile`, `transfer` (from the device), `upload`, `dispatch`, "
+            "`collection`, `infeed`, `device` or `unexplained`",
         ),
         common.PER_STEP,
         share("share", "The share of all idle time"),

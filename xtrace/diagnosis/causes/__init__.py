@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from xtrace.analysis.split import step_split
-from xtrace.base.arrays import PS_PER_US
+from xtrace.analysis.recording import recording
+from xtrace.analysis.steps import step_time
 from xtrace.base.memo import remembered
-from xtrace.diagnosis.causes.advice import Advice, AdvisedOp
+from xtrace.diagnosis.causes.advice import Advice
 from xtrace.diagnosis.causes.below_floor import below_floor
 from xtrace.diagnosis.causes.data_movement import data_movement
 from xtrace.diagnosis.causes.exposed_collective import exposed_collective
-from xtrace.diagnosis.causes.host_work import host_work
+from xtrace.diagnosis.causes.host_time import host_time, host_time_once
 from xtrace.diagnosis.causes.kernel_wait import kernel_wait
-from xtrace.diagnosis.causes.launch_bound import launch_bound
+from xtrace.diagnosis.causes.late_core import late_core
+from xtrace.diagnosis.causes.leftovers import infeed, leftovers
 from xtrace.diagnosis.causes.loop_stacking import loop_stacking
 from xtrace.diagnosis.causes.materialized_attention import materialized_attention
 from xtrace.diagnosis.causes.op_profile import OpProfile
 from xtrace.diagnosis.causes.padding import padding
+from xtrace.diagnosis.causes.pricing import priced
+from xtrace.diagnosis.causes.ranking import ranked, without_repeats
 from xtrace.diagnosis.causes.recompute import recompute
 from xtrace.diagnosis.causes.resharding import resharding
 from xtrace.diagnosis.causes.tiny_ops import tiny_ops
@@ -27,53 +31,54 @@ from xtrace.diagnosis.causes.wide_dtype import wide_dtype
 from xtrace.store.merge.view import View
 
 Pattern = Callable[[OpProfile], Iterator[Advice]]
-_MOST_NAMED_OPS = 10
+_LEAST_SERIES_SHARE = 0.03  # of the time in steps, for a series to be advised on
 
-# An earlier pattern has the first claim on an op's time, so the more specific ones come first.
-PATTERNS: tuple[Pattern, ...] = (
-    undonated,
-    wide_dtype,
-    materialized_attention,
-    resharding,
-    loop_stacking,
-    data_movement,
-    kernel_wait,
-    padding,
-    recompute,
-    exposed_collective,
-    host_work,
-    launch_bound,
-    tiny_ops,
-    below_floor,
+# A pattern is asked only about ops that no more specific tier has explained.
+TIERS: tuple[tuple[Pattern, ...], ...] = (
+    (undonated, wide_dtype, materialized_attention, resharding, loop_stacking),
+    (data_movement, kernel_wait, padding, late_core, infeed, host_time),
+    (recompute, exposed_collective),
+    (tiny_ops, below_floor),
 )
 
 
 @remembered
 def advise(view: View) -> list[Advice]:
-    """The largest saving of time first, then the largest of memory."""
-    profile, found = OpProfile(view), []
-    for pattern in PATTERNS:
-        for piece in pattern(profile):
+    """For the whole recording: the largest saving of time first, then the largest of memory."""
+    main = OpProfile(view)
+    others = [OpProfile(own) for own in _other_series(view)]
+    found = [(profile, _of_steps(profile)) for profile in (main, *others)]
+    told = {(piece.code, piece.source, piece.host_span) for _, own in found for piece in own}
+    once = [p for p in host_time_once(main) if (p.code, p.source, p.host_span) not in told]
+    whole = recording(view.merged)
+    if whole and whole.compiling and not view.selection.filters_ops:
+        from xtrace.diagnosis.causes.compiling import compiling
+
+        once += compiling(main)
+    return ranked([*found, (main, once)])
+
+
+def _other_series(view: View) -> list[View]:
+    if len(view.merged.series) < 2:
+        return []
+    timed = {own: step for own in view.by_series.values() if (step := step_time(own))}
+    times = {own: step.mean_us * step.count for own, step in timed.items() if step.has_period}
+    least = _LEAST_SERIES_SHARE * sum(times.values())
+    return [own for own, time in times.items() if own is not view and time >= least]
+
+
+def _of_steps(profile: OpProfile) -> list[Advice]:
+    found: list[Advice] = []
+    for tier in TIERS:
+        pieces = without_repeats(profile, [piece for pattern in tier for piece in pattern(profile)])
+        for piece in pieces:
             if piece.saving_us >= profile.least_us:
                 profile.unclaimed[list(piece.ops)] = False
-                found.append(piece)
-            elif piece.saving_bytes or not profile.has_times:
-                found.append(piece)
-    return [_completed(view, piece) for piece in sorted(found, key=_rank, reverse=True)]
+        found += filter(None, (_if_worth_it(profile, priced(profile, piece)) for piece in pieces))
+    return [*found, *leftovers(profile, found)]
 
 
-def _completed(view: View, piece: Advice) -> Advice:
-    """With its share of the step, and its costliest ops by name."""
-    ops, step = view.merged.ops, step_split(view)
-    costliest = tuple(
-        AdvisedOp(
-            ops.program[row].label, ops.op[row], step and float(view.op_time[row] / PS_PER_US)
-        )
-        for row in piece.ops[:_MOST_NAMED_OPS]
-    )
-    share = float(piece.saving_us) / step.length_us if step and piece.saves_time else None
-    return replace(piece, saving_share=share, costliest=costliest)
-
-
-def _rank(piece: Advice) -> tuple[float, int]:
-    return piece.saving_us if piece.saves_time else 0, piece.saving_bytes or 0
+def _if_worth_it(profile: OpProfile, piece: Advice) -> Advice | None:
+    if piece.saving_us >= profile.least_us or not profile.has_times:
+        return piece
+    return replace(piece, saving_us=math.nan) if piece.saving_bytes else None

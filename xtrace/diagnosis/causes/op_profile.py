@@ -11,7 +11,9 @@ import numpy as np
 from xtrace.analysis.efficiency import op_floor
 from xtrace.analysis.op_parts import op_parts_us
 from xtrace.analysis.split import Split, step_split
-from xtrace.base.arrays import PS_PER_US, Array, Flags, Floats, Ints, group_rows
+from xtrace.analysis.waiting.replay import Edit, replay
+from xtrace.analysis.waiting.windows import Part, basis_rows, sample
+from xtrace.base.arrays import PS_PER_US, Array, Flags, Floats, Ints, group_rows, ratio
 from xtrace.base.interned import Interned
 from xtrace.base.layers import any_layer
 from xtrace.diagnosis.checks.framework import PYTORCH, framework
@@ -62,10 +64,30 @@ class OpProfile:
         """The smallest saving that is worth telling."""
         return LEAST_SHARE * self.step.length_us if self.step else np.inf
 
-    @property
+    @cached_property
     def op_us(self) -> Floats:
-        """Each op's part of the step; for a collective, its exposed time."""
-        return op_parts_us(self.view)
+        """Each op's part of the step; for a collective, its exposed time.
+
+        One stalled execution says nothing about an op, so it counts like the op's others.
+        """
+        view, stalls = self.view, np.zeros(len(self.ops))
+        for core, steps in view.basis.averaged.items():
+            for op, step, excess in core.summary.stalled:
+                if step >= 0 and steps[step]:
+                    stalls[core.op_rows[op]] += excess / steps.sum() / len(view.basis.averaged)
+        stalled_share = np.nan_to_num(ratio(stalls * self.ops.is_compute, view.op_time))
+        parts: Floats = op_parts_us(view) * (1 - np.minimum(stalled_share, 1))
+        return parts
+
+    @cached_property
+    def sample(self) -> list[Part]:
+        """The steps that savings are replayed on. Empty where none has a period."""
+        view = self.view
+        return sample(view.merged, basis_rows(view)) if view.basis.has_period else []
+
+    def saved_us(self, *edits: Edit) -> float:
+        """What the mean step gains by these changes."""
+        return replay(self.view.merged, self.sample, edits).mean_saving / PS_PER_US
 
     def weights(self, sizes: Array) -> Array:
         """What to rank ops by: `op_us`, or these sizes if nothing ran."""

@@ -9,8 +9,8 @@ import numpy as np
 from xtrace.base.arrays import PS_PER_US
 from xtrace.base.wording import count, duration
 from xtrace.diagnosis.causes.advice import Advice
+from xtrace.diagnosis.causes.gaps import between_ops_us
 from xtrace.diagnosis.causes.op_profile import OpProfile
-from xtrace.diagnosis.causes.waits import waits
 
 _MANY_OPS = 1000
 _TINY_US = 5
@@ -27,7 +27,7 @@ def tiny_ops(profile: OpProfile) -> Iterator[Advice]:
     if executions < max(_MANY_OPS, view.op_executions.sum() / 2):
         return
     group = profile.group(np.flatnonzero(is_tiny), profile.op_us)
-    gaps_us = waits(view).between_ops
+    gaps_us = between_ops_us(view)
     saving_us = group.weight + gaps_us - float(np.nansum(profile.floor_us[group.rows]))
     if saving_us >= _LEAST_TINY_SHARE * step_us:
         how = "one op on the stacked tensors" if profile.is_pytorch else "jax.vmap"

@@ -93,7 +93,9 @@ def _formats(view: View) -> Iterator[Note]:
     ]:
         yield Note("exported", f"This is an export of a trace that had: {some(carried, 2)}")
     for capture in captures:
-        if sum(item.in_steps for item in capture.host.compiles) > len(counted_compiles(capture)):
+        if sum(bool(c.in_steps and c.backend) for c in capture.host.compiles) > len(
+            counted_compiles(capture)
+        ):
             yield Note(
                 "annotated",
                 "Annotating renames the ops, so each program compiles once more. That is no recompile.",

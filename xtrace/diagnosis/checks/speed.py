@@ -17,12 +17,14 @@ from xtrace.base.wording import count, duration, numbered, percent, some
 from xtrace.diagnosis.checks.finding import Finding, Spot, placed
 from xtrace.diagnosis.checks.framework import JAX, PYTORCH, framework
 from xtrace.diagnosis.checks.spots import in_usual_step, steps_idle_for
+from xtrace.diagnosis.compile_remedies import compile_remedy
 from xtrace.hlo.differences.arguments import arguments_of, contrast
 from xtrace.hlo.differences.variants import by_family, family
 from xtrace.store.merge.model import Core
 from xtrace.store.merge.programs import programs_of
 from xtrace.store.merge.view import View
-from xtrace.store.reduce.idle import ANNOTATION, HOST_WAIT
+from xtrace.store.reduce.activity import ANNOTATION
+from xtrace.store.reduce.idle import HOST_WAIT
 from xtrace.store.reduce.model import CaptureSummary, Cause, Compile
 from xtrace.store.reduce.origins import without_variant
 
@@ -173,7 +175,7 @@ def _recurs(view: View, core: Core, causes: set[Cause]) -> bool:
 
 def counted_compiles(capture: CaptureSummary) -> list[Compile]:
     """Annotating renames ops, which compiles each program once more before its first launch."""
-    compiles = [item for item in capture.host.compiles if item.in_steps]
+    compiles = [item for item in capture.host.compiles if item.in_steps and item.backend]
     if not (capture.manifest and capture.manifest.annotated):
         return compiles
     later = [item for item in compiles if not item.in_first_step]
@@ -193,12 +195,12 @@ def recompile(view: View) -> Iterator[Finding]:
     programs = Counter(item.program for item in compiles if item.program)
     names = some([name for name, _ in programs.most_common()], 3)
     which = f" ({names})" if names else ""
-    explain = "PT_XLA_DEBUG_LEVEL=2" if framework(view) == PYTORCH else "JAX_EXPLAIN_CACHE_MISSES=1"
-    remedy = (
-        f"Shapes or constants change between steps: pad inputs to fixed sizes. {explain} says why."
-    )
-    if all(item.in_first_step for item in compiles):
-        remedy = "This is the first step's compile. Run a few steps before the capture starts."
+    from xtrace.analysis.compiles import FIRST_CALL, explained
+
+    starts = {item.start for item in compiles}
+    kinds = Counter(x.kind for x in explained(view.merged, capture) if x.compile.start in starts)
+    kind = next((kind for kind, _ in kinds.most_common() if kind != FIRST_CALL), FIRST_CALL)
+    remedy = compile_remedy(kind, framework(view) == PYTORCH)
     finding = Finding(
         "recompile",
         f"The host compiles {count(len(compiles), 'time')} during the steps, for "

@@ -126,6 +126,9 @@ class CaptureScan:
                     found, op_kinds[plane.name] = cpu.read(plane, self.catalog, pool.map)
                     timelines += found
             self.host, self._allocating = host.read_host(planes, op_kinds)
+            self.host.observed = self.capture.observed
+            if len(self.host.frames):
+                self.host.users_files = self.catalog.hlo.users_file_names()
         except BrokenBytes as error:
             self.capture.damage.append(f"the host's events are left out: {error}")
         return timelines

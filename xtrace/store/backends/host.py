@@ -12,8 +12,10 @@ from xtrace.base.arrays import MISSING, Flags, Ints, flags, ints
 from xtrace.base.intervals import Nesting, Spans
 from xtrace.inputs.manifest import FENCE_PROGRAM
 from xtrace.inputs.readers.model import Events, Line, Plane
+from xtrace.inputs.readers.observed import Observed
 from xtrace.store.backends import host_links
 from xtrace.store.backends.allocators import ALLOCATOR_EVENTS
+from xtrace.store.backends.compile_phases import Phases, find_phases
 from xtrace.store.backends.host_links import ANY_FUNCTION, CALL, ORIGIN, HostLinks, function_key
 from xtrace.store.backends.host_roles import (
     ANNOTATION,
@@ -22,6 +24,7 @@ from xtrace.store.backends.host_roles import (
     FRAME_PREFIX,
     RUNTIME,
     STEP,
+    UPLOAD,
     role_of,
 )
 
@@ -51,6 +54,11 @@ class Host:
     step_number: Ints = field(default_factory=ints)
     parent: Ints = field(default_factory=ints)  # of a step or an annotation, the one around it
     frames: Events = field(default_factory=lambda: Events.join([]))  # whose kinds are labels
+    users_files: frozenset[str] = frozenset()  # the names of those that the programs came from
+    observed: Observed | None = None  # what `record()` saw of Python
+    driver_lines: list[int] = field(default_factory=list)  # the ids of the driving threads
+    uploads: Spans = field(default_factory=Spans.none)  # to a device, on the other threads
+    phases: list[Phases] = field(default_factory=list)
     links: HostLinks = field(default_factory=lambda: HostLinks([]))
     last_events: list[LastEvent] = field(default_factory=list)
     launched_devices: int = 0  # the most that any launch event declares
@@ -91,9 +99,15 @@ def read_host(
 
     dispatches = flags(label.startswith(DISPATCH_PREFIXES) for label in host.labels)
     drives = _drivers(threads, dispatches)
-    _collect_spans(host, threads, drives)
+    role_of_label = ints(map(role_of, host.labels))
+    _collect_spans(host, threads, drives, role_of_label)
+    others = [t.events for t, is_driver in zip(threads, drives, strict=True) if not is_driver]
+    host.uploads = _covered(others, role_of_label == UPLOAD)
+    compiling = [threads[row].events for row in set(host.thread[host.role == COMPILE].tolist())]
+    host.phases = find_phases(host.spans(COMPILE).union(), compiling, host.labels)
     drivers = [thread for thread, is_driver in zip(threads, drives, strict=True) if is_driver]
-    host.frames = _frames(drivers, host.labels, dispatches)
+    host.frames = _frames(drivers, host.labels)
+    host.driver_lines = [thread.line.id for thread in drivers]
     functions = _mark_calls(threads, host.labels)
     linking = [host_links.linking(thread.events) for thread in threads]
     _nest_user_spans(host, linking)
@@ -160,8 +174,14 @@ def _drivers(threads: list[_Thread], dispatches: Flags) -> list[bool]:
     return [name.startswith("main") or len(threads) == 1 for name in names]
 
 
-def _collect_spans(host: Host, threads: list[_Thread], drives: list[bool]) -> None:
-    role_of_label = ints(map(role_of, host.labels))
+def _covered(threads: list[Events], is_wanted: Flags) -> Spans:
+    events = Events.join([own.take(is_wanted[own.kind]) for own in threads if is_wanted.any()])
+    return Spans(events.start, events.start + events.duration).union()
+
+
+def _collect_spans(
+    host: Host, threads: list[_Thread], drives: list[bool], role_of_label: Ints
+) -> None:
     parts = []
     for index, (thread, is_driver) in enumerate(zip(threads, drives, strict=True)):
         events = thread.events
@@ -196,18 +216,11 @@ def _nest_user_spans(host: Host, linking: list[Events]) -> None:
         linking[thread].stats[ORIGIN] = np.append(rows, MISSING)[nesting.at(linking[thread].start)]
 
 
-def _frames(drivers: list[_Thread], labels: list[str], dispatches: Flags) -> Events:
-    """The Python frames that launch programs, and those that they call for anything else.
-
-    Deeper frames would name a lock or a line of NumPy, where the user wants to read `load_batch`.
-    """
+def _frames(drivers: list[_Thread], labels: list[str]) -> Events:
     is_frame = flags(label.startswith(FRAME_PREFIX) for label in labels)
-    parts = []
-    for plane, line, first_label, events in drivers if is_frame.any() else ():
-        keep = is_frame[first_label : first_label + plane.kind_count]
-        frames = _read(plane, line, first_label, keep)
-        end, calls = frames.start + frames.duration, events.start[dispatches[events.kind]]
-        launches = np.searchsorted(calls, end) > np.searchsorted(calls, frames.start)
-        parts.append(frames.take(launches | intervals.outermost(np.where(launches, MISSING, end))))
+    parts = [
+        _read(plane, line, first, is_frame[first : first + plane.kind_count])
+        for plane, line, first, _ in (drivers if is_frame.any() else ())
+    ]
     frames = Events.join(parts)
     return frames.take(intervals.time_order(frames.start, frames.duration))

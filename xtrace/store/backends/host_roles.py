@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 
-# Where spans of several roles cover one moment, the lowest names it.
-COMPILE, TRANSFER, RUNTIME, ANNOTATION, STEP, LOWERING = range(6)
+COMPILE, TRANSFER, RUNTIME, ANNOTATION, STEP, LOWERING, UPLOAD = range(7)
 FRAME_PREFIX = "$"  # of the Python tracer's events
 DISPATCH_PREFIXES = ("PjitFunction", "PmapFunction", "SyncTensorsGraph", "StepMarker")
 
@@ -19,7 +18,7 @@ _RUNTIME_NAMES = (
     r"PjitFunction|PmapFunction|JaxCompiledFunction|PJRT_|ParseArguments|ArrayImpl\.",
     r"Wait for (\w+ holds|(\w+ )?(definition|usage|donation) events?|LaunchOnDevice)",
     r"StepMarker|Sync(Live)?Tensors|TensorCollectionBarrier|DeviceBarrier",
-    r"Memory(Dea|A)llocation|(Batched)?DevicePut|shard_args?$|batched_device_put",
+    r"Memory(Dea|A)llocation|shard_args?$",
     r"Eager(Local|Remote|Kernel)?Execute|EagerCopyToDevice|TFE_\w+|FunctionRun|SessionRun",
     r"ValidateInput\w+|<UNKNOWN>|(cu|hip)[A-Z]\w+$|Memcpy[HD]2[HD]|$",
 )
@@ -27,18 +26,12 @@ _PATTERNS = {
     COMPILE: r"(\w+::)*\w*(Client|Executor)::Compile|backend_compile|PJRT_Client_Compile|XlaCompile",
     LOWERING: r"lower_sharding_computation|lower_parallel_callable|trace_to_jaxpr",
     TRANSFER: r".*TransferFrom(Device|Server)$|np\.asarray\(jax\.Array\)|.*::ToLiteralSync",
+    UPLOAD: r"(Batched)?DevicePut|batched_device_put|H2D Dispatch|[\w:]*::BufferFromHostBuffer"
+    r"|[\w:]*::Transfer(Shards)?To(Device|Server)",
     RUNTIME: "|".join(_RUNTIME_NAMES),
 }
 _ROLES = [(role, re.compile(pattern)) for role, pattern in _PATTERNS.items()]
-_PYTHON_FUNCTION = re.compile(r"\$(\S+:\d+) (.+)", re.DOTALL)
 
 
 def role_of(label: str) -> int:
     return next((role for role, pattern in _ROLES if pattern.match(label[:200])), ANNOTATION)
-
-
-def frame_name(label: str) -> str:
-    """`$data.py:10 load` as `load (data.py:10)`, and `$time sleep` as `time.sleep`."""
-    if found := _PYTHON_FUNCTION.fullmatch(label):
-        return f"{found[2]} ({found[1]})"
-    return label.removeprefix(FRAME_PREFIX).removeprefix("<unknown> ").replace(" ", ".", 1)

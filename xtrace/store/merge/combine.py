@@ -70,6 +70,10 @@ def combine(captures: list[CaptureSummary]) -> Merged:
     merged = Merged(captures, offsets, ops, cores, empty, sparse, has_global_ids, labels)
     if len(captures) > 1 and merged.has_times and not all(capture.start_ns for capture in captures):
         merged.notes.append(_UNALIGNED)
+    if len(captures) > 1:
+        from xtrace.store.merge.alignment import align
+
+        align(merged)
     return merged
 
 

@@ -154,6 +154,11 @@ class View:
         return rescan.map_timelines(self.merged, self.cores, use)
 
 
+@remembered
+def whole_view(merged: Merged) -> View:
+    return View(merged)
+
+
 def _selected_steps(view: View) -> dict[Core, Flags]:
     return {core: view.step_mask(core) for core in view.cores}
 

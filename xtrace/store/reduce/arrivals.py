@@ -19,7 +19,8 @@ def find_arrivals(timeline: Timeline, steps: Steps) -> Arrivals:
     alone, exposed = _unhidden(timeline, events, _is_work)
     step = steps.of_events(events).astype(np.int32)
     time = alone if timeline.serial_window is not None else timeline.self_time[events]
-    return Arrivals(timeline.op[events], step, time, alone, exposed, _in_flight(timeline, events))
+    start, in_flight = timeline.start[events], _in_flight(timeline, events)
+    return Arrivals(timeline.op[events], step, start, time, alone, exposed, in_flight)
 
 
 def find_host_waits(timeline: Timeline) -> HostWaits:

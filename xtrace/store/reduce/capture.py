@@ -24,10 +24,10 @@ from xtrace.store.backends.listed import listed_ops
 from xtrace.store.backends.model import Op, Timeline
 from xtrace.store.backends.ops import WHOLE_PROGRAMS
 from xtrace.store.reduce import op_table
+from xtrace.store.reduce.activity import HostActivity
 from xtrace.store.reduce.core import reduce_core
 from xtrace.store.reduce.costs import with_costs
 from xtrace.store.reduce.host import reduce_host
-from xtrace.store.reduce.idle import HostCauses
 from xtrace.store.reduce.model import CaptureSummary, CoreSummary, FoundBy
 from xtrace.store.reduce.op_table import OpTable
 
@@ -78,10 +78,10 @@ def reduce_capture(
     blob: Blob, capture: Capture, content: Content, threads: int, names: str
 ) -> CaptureSummary:
     scan = CaptureScan(capture, threads, names)
-    causes = HostCauses(scan.host)
+    activity = HostActivity(scan.host)
 
     def use(timeline: Timeline) -> tuple[CoreSummary, list[Op]]:
-        core = reduce_core(timeline, scan.host, causes)
+        core = reduce_core(timeline, activity)
         scan.notes.extend(timeline.notes)
         return core, timeline.ops
 
@@ -107,7 +107,7 @@ def reduce_capture(
         stop_ns=capture.stop_ns,
         base_ops=ops if names == WHOLE_PROGRAMS else with_costs(ops, scan.catalog.hlo, cores),
         cores=cores,
-        host=reduce_host(scan.host, causes, cores),
+        host=reduce_host(activity, cores),
         assigned_devices=scan.catalog.assigned_devices,
         job_devices=_job_devices(scan, ops),
         deliberate_limits=_deliberate_limits(capture),

@@ -13,18 +13,20 @@ from xtrace.base.intervals import Spans, Sweep, Tally
 from xtrace.base.notes import Note
 from xtrace.hlo.identity import NO_PROGRAM
 from xtrace.store.backends.host import Host
-from xtrace.store.backends.host_links import Linked
 from xtrace.store.backends.model import Timeline
+from xtrace.store.reduce.activity import HostActivity
 from xtrace.store.reduce.arrivals import find_arrivals, find_host_waits
-from xtrace.store.reduce.idle import BETWEEN_OPS, HostCauses, HostWaits
-from xtrace.store.reduce.model import Arrivals, CoreSummary, Idle, Steps
+from xtrace.store.reduce.idle import BETWEEN_OPS, HostWaits, charge
+from xtrace.store.reduce.issuing import Issuing, find_issuing, link, surroundings
+from xtrace.store.reduce.model import Arrivals, CoreSummary, Idle, StalledExecution, Steps
 from xtrace.store.reduce.origins import find_origins
 from xtrace.store.reduce.stages import sum_stages
 from xtrace.store.reduce.steps import completeness, find_steps, opening_times
 
 SHORTEST_GAP_PS = 1_000_000  # shorter ones are the device's own, and too many to list
-_LEAST_SKEW_PS = 50_000_000
 _NOTEWORTHY_IDLE_SHARE = 0.03
+_LEAST_STALL_SHARE = 0.01  # of all op time
+_STALL_RATIO = 8  # to the mean of an op's other executions
 _SUMMED_EVENTS = Note(
     "summed-events",
     "Some ops are in the capture only as sums. They count for ops and modules, "
@@ -41,16 +43,17 @@ _CLOCK_IS_BEHIND = Note(
 )
 
 
-def reduce_core(timeline: Timeline, host: Host, causes: HostCauses) -> CoreSummary:
-    launches, size = timeline.launches, len(timeline.start)
-    linked = _link(timeline, host)
+def reduce_core(timeline: Timeline, activity: HostActivity) -> CoreSummary:
+    host, launches, size = activity.host, timeline.launches, len(timeline.start)
+    linked = link(timeline, host)
     origins = find_origins(host, launches, linked.origin)
     steps = find_steps(timeline, host, origins)
+    issuing = find_issuing(timeline, activity, linked.issued, steps)
     arrivals, waits = find_arrivals(timeline, steps), find_host_waits(timeline)
     bounds = np.unique(np.concatenate([[0, size], steps.first_event, steps.end_event]))
     swept = intervals.sweep(timeline.start, timeline.span, bounds, SHORTEST_GAP_PS)
     if len(steps):
-        opened = opening_times(timeline, steps, host, origins)
+        opened = opening_times(timeline, steps, host, origins, issuing.skew)
         _time_steps(timeline, steps, opened, bounds, swept, arrivals, waits)
 
     op_times, averaged = _tallies(timeline, steps)
@@ -74,10 +77,14 @@ def reduce_core(timeline: Timeline, host: Host, causes: HostCauses) -> CoreSumma
         },
         launches=replace(launches, link=ints()),
         launch_step=launch_step.astype(np.int32),
+        issued=issuing.issued,
+        skew=issuing.skew,
+        uploads=issuing.uploads,
+        stalled=_stalled(timeline, steps, op_times),
         cut_launches=_cut_launches(timeline),
         steps=steps,
         arrivals=arrivals,
-        idle=_charge_idle(timeline, swept.gaps, waits, steps, linked.issued, causes),
+        idle=_charge_idle(timeline, swept.gaps, waits, steps, activity, issuing),
         launching_annotations=origins.launching,
         busy=busy,
         exposed=min(int(arrivals.exposed.sum()), busy),
@@ -92,21 +99,10 @@ def reduce_core(timeline: Timeline, host: Host, causes: HostCauses) -> CoreSumma
 
 def charge_gaps(timeline: Timeline, host: Host, steps: Steps, gaps: Spans) -> Idle:
     """The causes of some of a core's gaps, as the reduction charged them."""
-    issued, no_waits = _link(timeline, host).issued, HostWaits(ints(), ints(), ints())
-    unnoted = replace(timeline, notes=[])
-    return _charge_idle(unnoted, gaps, no_waits, steps, issued, HostCauses(host))
-
-
-def _link(timeline: Timeline, host: Host) -> Linked:
-    linked = host.links.link(timeline.launches, timeline.device.ordinal)
-    if timeline.device.kind != "cpu" or (is_linked := linked.origin != MISSING).all():
-        return linked
-    # Only a launch that ran on its caller's thread is linked by now, and one job has both kinds.
-    by_order = host.links.link_by_order(timeline.launches)
-    if not is_linked.any():
-        return by_order
-    is_kept = is_linked | (by_order.issued == MISSING)
-    return Linked(*(np.where(is_kept, *pair) for pair in zip(linked, by_order, strict=True)))
+    activity = HostActivity(host)
+    issuing = find_issuing(timeline, activity, link(timeline, host).issued, steps)
+    around = surroundings(timeline, activity, issuing)
+    return charge(gaps, around, HostWaits(ints(), ints(), ints()), steps)
 
 
 def tally_events(timeline: Timeline, rows: Spans) -> Tally:
@@ -188,28 +184,29 @@ def _op_counts(timeline: Timeline, steps: Steps) -> Ints:
     return counts
 
 
+def _stalled(timeline: Timeline, steps: Steps, op_times: Tally) -> list[StalledExecution]:
+    least = _LEAST_STALL_SHARE * op_times.self_time.sum()
+    events = np.flatnonzero(timeline.self_time > int(least))
+    op, time = timeline.op[events], timeline.self_time[events]
+    others = op_times.executions[op] - 1
+    usual = (op_times.self_time[op] - time) // np.maximum(others, 1)
+    is_stalled = (others >= 2) & (time > _STALL_RATIO * usual)
+    columns = (
+        column[is_stalled].tolist() for column in (op, steps.of_events(events), time - usual)
+    )
+    return list(map(StalledExecution, *columns))
+
+
 def _charge_idle(
     timeline: Timeline,
     gaps: Spans,
     waits: HostWaits,
     steps: Steps,
-    issued: Ints,
-    causes: HostCauses,
+    activity: HostActivity,
+    issuing: Issuing,
 ) -> Idle:
-    """No launch runs before the host issues it. If one seems to, the clocks differ by that much."""
-    launches, known = timeline.launches, issued != MISSING
-    has_own_clock = timeline.device.kind != "cpu"
-    skew = int((issued[known] - launches.start[known]).max(initial=0))
-    note = None
-    if has_own_clock and skew >= _LEAST_SKEW_PS:
-        note = _CLOCK_IS_BEHIND
-    else:
-        skew = 0
-        if has_own_clock and not known.any() and causes.contradicts(steps):
-            causes, note = HostCauses(Host()), _CLOCKS_DISAGREE
-    in_programs = Spans(launches.start, launches.end).union()
-    idle = causes.charge(gaps, in_programs, timeline.lost, waits, steps, skew)
+    idle = charge(gaps, surroundings(timeline, activity, issuing), waits, steps)
     on_host = idle.time[idle.cause != idle.causes.index(BETWEEN_OPS)].sum()
-    if note and on_host > _NOTEWORTHY_IDLE_SHARE * timeline.self_time.sum():
-        timeline.notes.append(note)
+    if issuing.skew != 0 and on_host > _NOTEWORTHY_IDLE_SHARE * timeline.self_time.sum():
+        timeline.notes.append(_CLOCKS_DISAGREE if issuing.skew is None else _CLOCK_IS_BEHIND)
     return idle

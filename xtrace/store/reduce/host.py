@@ -1,25 +1,56 @@
-"""Reduces the host's activity to what the checks ask about."""
+"""Reduces the host's events to what it did and when it waited."""
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections import Counter
 
 import numpy as np
 
+from xtrace.base.arrays import MISSING, flags, join, sorted_distinct
 from xtrace.base.intervals import Spans
 from xtrace.store.backends.host import Host
-from xtrace.store.backends.host_roles import COMPILE, STEP, TRANSFER
-from xtrace.store.reduce.idle import HostCauses
-from xtrace.store.reduce.model import Compile, CoreSummary, HostSummary, Stall
+from xtrace.store.backends.host_roles import STEP
+from xtrace.store.reduce.activity import UNEXPLAINED, HostActivity
+from xtrace.store.reduce.compiles import reduce_compiles
+from xtrace.store.reduce.host_waits import find_waits
+from xtrace.store.reduce.model import Activity, CoreSummary, Doing, HostSummary, Stall
+
+# The frames around the profiler's own start and stop.
+_PROFILING = ("profiler.py", "contextlib.py")
 
 
-def reduce_host(host: Host, causes: HostCauses, cores: list[CoreSummary]) -> HostSummary:
-    first = int(host.start[0]) if len(host.start) else None
-    stalls = _stalls(host, causes, cores)
+def reduce_host(seen: HostActivity, cores: list[CoreSummary]) -> HostSummary:
+    host, aligned = seen.host, [core for core in cores if core.skew is not None]
+    ends = sorted_distinct(join([core.launches.end + (core.skew or 0) for core in aligned]))
+    issued = sorted_distinct(join([core.issued for core in aligned]))
+    activity, steps = seen.around(ends), _step_extent(host, cores)
+    spanning = frozenset(name for core in cores for name in core.launching_annotations)
     return HostSummary(
-        _compiles(host, cores), stalls, host.last_events, host.launched_devices, first
+        compiles=reduce_compiles(host, cores, steps),
+        stalls=_stalls(seen.reading, activity, steps),
+        last_events=host.last_events,
+        launched_devices=host.launched_devices,
+        first=int(host.start[0]) if len(host.start) else None,
+        activity=activity.merged(),
+        traced_calls=seen.traced_calls,
+        uploads=host.uploads,
+        waits=find_waits(activity, issued[issued != MISSING], ends, spanning),
+        extent=_extent(host, activity),
+        is_observed=host.observed is not None,
     )
+
+
+def _extent(host: Host, activity: Activity) -> tuple[int, int] | None:
+    """It ends with the last span, since a script's last function goes on to stop the profiler."""
+    if not len(host.start):
+        return None
+    begun = activity.spans(flags(map(_is_of_job, activity.doings))).start[:1]
+    return int(np.append(begun, host.start[0]).min()), int(host.end.max())
+
+
+def _is_of_job(doing: Doing) -> bool:
+    is_profiling = any(file in doing.library for file in _PROFILING)
+    return doing.cause != UNEXPLAINED and bool(doing.function) and not is_profiling
 
 
 def _step_extent(host: Host, cores: list[CoreSummary]) -> tuple[int, int, int] | None:
@@ -32,40 +63,14 @@ def _step_extent(host: Host, cores: list[CoreSummary]) -> tuple[int, int, int] |
     return begin, first_end, max(int(spans.end.max()) for spans in steps)
 
 
-def _stalls(host: Host, causes: HostCauses, cores: list[CoreSummary]) -> list[Stall]:
+def _stalls(reads: Spans, activity: Activity, steps: tuple[int, int, int] | None) -> list[Stall]:
     """Transfers before the first step, while the job sets up, are no stall."""
-    transfers = host.spans(TRANSFER).union()
-    if extent := _step_extent(host, cores):
-        transfers = Spans(*(times[transfers.end > extent[0]] for times in transfers))
+    if steps:
+        reads = Spans(*(times[reads.end > steps[0]] for times in reads))
     counts: Counter[str] = Counter()
     times: Counter[str] = Counter()
-    durations = (transfers.end - transfers.start).tolist()
-    for annotation, time in zip(causes.annotation_at(transfers.start), durations, strict=True):
-        counts[annotation] += 1
-        times[annotation] += time
+    durations = (reads.end - reads.start).tolist()
+    for row, time in zip(activity.at(reads.start).tolist(), durations, strict=True):
+        counts[activity.doings[row].annotation] += 1
+        times[activity.doings[row].annotation] += time
     return [Stall(annotation, counts[annotation], time) for annotation, time in times.most_common()]
-
-
-def _compiles(host: Host, cores: list[CoreSummary]) -> list[Compile]:
-    """One compile shows as nested events on several threads, so take their union."""
-    spans = host.spans(COMPILE).union()
-    if not len(spans.start):
-        return []
-    extent = _step_extent(host, cores)
-    begin, first_end, end = extent or (0, 0, 0)
-    debuts = sorted(
-        (int(core.launches.start[row]), core.launches.programs[program].name)
-        for core in [core for core in cores if len(core.launches)][:1]
-        for program, row in zip(*np.unique(core.launches.program, return_index=True), strict=True)
-    )
-    first_run = {program: time for time, program in reversed(debuts)}
-    compiles = []
-    for start, stop in zip(spans.start.tolist(), spans.end.tolist(), strict=True):
-        debut = bisect_left(debuts, (start, ""))
-        program = debuts[debut][1] if debut < len(debuts) else ""
-        in_steps = extent is not None and stop > begin and start < end
-        is_repeat = first_run.get(program, start) < start
-        compiles.append(
-            Compile(start, stop - start, program, in_steps, start < first_end, is_repeat)
-        )
-    return compiles

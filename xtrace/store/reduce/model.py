@@ -17,8 +17,10 @@ from xtrace.base.packed import Packable
 from xtrace.hlo.buffers.replay import Peak
 from xtrace.hlo.identity import ProgramKey
 from xtrace.inputs.manifest import Manifest
+from xtrace.inputs.readers.observed import CompileReason
 from xtrace.inputs.sources.blob import Blob
 from xtrace.store.backends.allocators import Pool
+from xtrace.store.backends.compile_phases import Phases
 from xtrace.store.backends.host import LastEvent
 from xtrace.store.backends.model import Device, Launches
 from xtrace.store.reduce.op_table import OpsBeyond, OpTable
@@ -106,6 +108,7 @@ class Arrivals(Packable):
 
     op: Codes
     step: Codes
+    start: Ints
     time: Ints
     alone: Ints  # the part of it with no compute beside it
     exposed: Ints  # the part of that which no earlier collective covers
@@ -115,6 +118,50 @@ class Arrivals(Packable):
 class Cause(NamedTuple):
     name: str
     kind: str  # as in the table `idle`
+
+
+class Doing(NamedTuple):
+    """A cause, with what else is known of the host at that time. The unknown is empty."""
+
+    cause: Cause
+    annotation: str = ""  # the innermost
+    function: str = ""  # the user's innermost, as `load (data.py:10)`
+    source: str = ""  # its `file:line`
+    library: str = ""  # what that function called in a library
+
+
+@dataclass
+class Activity(Packable):
+    """The time of the threads that drive the job, cut into pieces that each have one doing."""
+
+    doings: list[Doing]
+    cuts: Ints  # piece i lies before cut i, so the first and the last piece have no end
+    doing: Ints
+
+    def at(self, times: Ints) -> Ints:
+        return self.doing[np.searchsorted(self.cuts, times, "right")]
+
+    def spans(self, is_wanted: Flags) -> Spans:
+        """The pieces that have one of these doings."""
+        cuts, chosen = self.cuts, is_wanted[self.doing[1:-1]]
+        return Spans(cuts[:-1][chosen], cuts[1:][chosen]).union()
+
+    def shifted(self, by: int) -> Activity:
+        return Activity(self.doings, self.cuts + by, self.doing)
+
+    def merged(self) -> Activity:
+        """Without the cuts between equal doings, but for the first and the last."""
+        is_kept = self.doing[1:] != self.doing[:-1]
+        is_kept[:1] = is_kept[-1:] = True
+        return Activity(self.doings, self.cuts[is_kept], self.doing[np.append(True, is_kept)])
+
+
+class StalledExecution(NamedTuple):
+    """One that took many times as long as its op's others."""
+
+    op: int
+    step: int
+    excess: int
 
 
 @dataclass
@@ -144,6 +191,10 @@ class CoreSummary(Packable):
     averaged_executions: dict[str, Codes]  # likewise
     launches: Launches
     launch_step: Codes
+    issued: Ints  # when the host had handed each launch over, by the host's clock; or MISSING
+    skew: int | None  # is added to its times to get the host's; None if they cannot be aligned
+    uploads: Spans  # its own copies from the host, outside programs
+    stalled: list[StalledExecution]
     cut_launches: tuple[int, ...]  # the rows of those that an end of the capture cuts off
     steps: Steps
     arrivals: Arrivals
@@ -173,9 +224,15 @@ class CoreSummary(Packable):
 
 
 class Compile(NamedTuple):
+    """From the tracing of a function to its executable."""
+
     start: int
     duration: int
-    program: str  # the name of the first new program to run afterwards
+    program: str  # its name
+    trace: int
+    lower: int
+    backend: Phases | None  # None where a cache had the executable
+    reason: CompileReason | None  # where `record()` saw it
     in_steps: bool
     in_first_step: bool
     is_repeat: bool  # a program of that name had run before
@@ -190,12 +247,18 @@ class Stall(NamedTuple):
 
 
 @dataclass
-class HostSummary:
+class HostSummary(Packable):
     compiles: list[Compile]
     stalls: list[Stall]
     last_events: list[LastEvent]
     launched_devices: int
     first: int | None
+    activity: Activity
+    traced_calls: dict[str, int]  # that the Python tracer recorded, by the user's function
+    uploads: Spans  # on threads that do not drive the job
+    waits: Spans  # each ends with the launch that the host waited for
+    extent: tuple[int, int] | None  # of the job's own events
+    is_observed: bool  # by `record()`, so that a garbage collection would show
 
 
 @dataclass

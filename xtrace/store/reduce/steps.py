@@ -18,6 +18,7 @@ from xtrace.store.reduce.repetition import Functions
 from xtrace.store.reduce.series import MOST_SERIES, SeriesFinder
 
 _UNNAMED = "step"
+LEAST_STALL_SHARE = 0.25  # of the median step
 
 
 class _Boundaries(NamedTuple):
@@ -38,11 +39,14 @@ def find_steps(timeline: Timeline, host: Host, origins: Origins) -> Steps:
     return Steps(found.series.take(kept), found.marker[kept], first[kept], end[kept])
 
 
-def opening_times(timeline: Timeline, steps: Steps, host: Host, origins: Origins) -> Ints:
+def opening_times(
+    timeline: Timeline, steps: Steps, host: Host, origins: Origins, skew: int | None
+) -> Ints:
     """When each step opens: with its first op, or earlier with the host's span around it.
 
     The span counts for an annotation, and wherever there are several series. Otherwise the wait for a
-    decode's first op would be charged to the prefill before it.
+    decode's first op would be charged to the prefill before it. Under any marker, a stall before the
+    first op belongs to that marker's step.
     """
     first_op, launches = timeline.start[steps.first_event], timeline.launches
     if not len(launches):
@@ -50,8 +54,16 @@ def opening_times(timeline: Timeline, steps: Steps, host: Host, origins: Origins
     launch = (np.searchsorted(launches.start, first_op, "right") - 1).clip(0)
     is_annotated = steps.series.where(lambda series: series.found_by is FoundBy.ANNOTATION)
     span = np.where(is_annotated, origins.annotation[launch], origins.marker[launch])
-    opens_early = (span != NO_SPAN) & (is_annotated | (len(steps.series.values) > 1))
-    return np.where(opens_early, np.append(host.start, 0)[span], first_op)
+    opened = np.where(span != NO_SPAN, np.append(host.start, 0)[span] - (skew or 0), first_op)
+    if is_annotated.any() or len(steps.series.values) > 1:
+        return opened
+    if len(steps) < 3:
+        return first_op
+    earlier_work = np.append(launches.start[0], np.maximum.accumulate(launches.end))[launch]
+    lead = np.maximum(first_op - np.maximum(opened, earlier_work), 0)
+    stall = lead - int(np.median(lead[1:]))
+    is_stall = stall > LEAST_STALL_SHARE * np.median(np.diff(first_op))
+    return np.where(is_stall, first_op - stall, first_op)
 
 
 def completeness(steps: Steps, events: Ints) -> Flags:

@@ -7,17 +7,15 @@ import numpy as np
 from xtrace.base.arrays import Flags, Ints, flags, group_rows, ints
 from xtrace.base.memo import remembered
 from xtrace.hlo.collectives import Collective
-from xtrace.store.merge.model import Core
-from xtrace.store.merge.view import View
+from xtrace.store.merge.model import Core, Merged
 
 NO_GROUP = -1
 
 
 @remembered
-def group_numbers(view: View) -> Ints:
+def group_numbers(merged: Merged) -> Ints:
     """For each core of the run and each distinct collective, its group there, or NO_GROUP."""
-    merged = view.merged
-    runs = _runs(view)
+    runs = _runs(merged)
     found = np.full(runs.shape, NO_GROUP)
     known: dict[object, Ints] = {}
     for column, collective in enumerate(merged.ops.collective.values):
@@ -30,9 +28,9 @@ def group_numbers(view: View) -> Ints:
     return found
 
 
-def _runs(view: View) -> Flags:
+def _runs(merged: Merged) -> Flags:
     """For each core of the run and each distinct collective, whether the core runs it."""
-    cores, ops = view.merged.cores, view.merged.ops
+    cores, ops = merged.cores, merged.ops
     runs = np.zeros((len(cores), len(ops.collective.values)), bool)
     for row, core in enumerate(cores):
         runs[row, ops.collective.codes[core.op_rows[ops.is_collective[core.op_rows]]]] = True
@@ -57,23 +55,23 @@ def _groups_of(cores: list[Core], collective: Collective) -> Ints:
     return ints(by_id.get(core.device_id, NO_GROUP) for core in cores)
 
 
-def peers(view: View) -> list[list[Core]]:
-    """The selected cores that compute, in sets whose members wait for each other.
+@remembered
+def peers(merged: Merged) -> list[list[Core]]:
+    """The cores that compute, in sets whose members wait for each other.
 
     Cores that share a collective are peers, and so are the peers of those.
     """
-    merged, runs = view.merged, _runs(view)
+    runs = _runs(merged)
     # A transfer, or a group whose members are not listed, may link any cores that run it.
     is_unlisted = flags(map(_has_unlisted_partners, merged.ops.collective.values))
-    shared = np.where(runs & is_unlisted, 0, group_numbers(view))
+    shared = np.where(runs & is_unlisted, 0, group_numbers(merged))
     component = np.arange(len(merged.cores))
     for column in {column.tobytes(): column for column in shared.T}.values():
         for rows in group_rows(column):
             if column[rows[0]] != NO_GROUP:
                 component[np.isin(component, component[rows])] = component[rows[0]]
-    selected = {core for core in view.cores if core.computed}
     sets = ([merged.cores[row] for row in rows.tolist()] for rows in group_rows(component))
-    return [[core for core in cores if core in selected] for cores in sets]
+    return [[core for core in cores if core.computed] for cores in sets]
 
 
 def _has_unlisted_partners(collective: Collective | None) -> bool:

@@ -1,0 +1,1 @@
+"""Who waited for whom: a graph of the run, its critical paths, and its replay with changes."""

@@ -1,0 +1,224 @@
+"""The device waits while the host compiles."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from xtrace.analysis.compiles import ANEW, FIRST_CALL, Explained, explained
+from xtrace.analysis.recording import idle_spans, recording
+from xtrace.analysis.waiting.building import host_offset
+from xtrace.analysis.waiting.windows import basis_rows, selected_rows, windows
+from xtrace.base.arrays import PS_PER_US, ints
+from xtrace.base.intervals import Spans
+from xtrace.base.wording import count, duration, percent, some
+from xtrace.diagnosis.causes.advice import Advice
+from xtrace.diagnosis.causes.callers import caller_of
+from xtrace.diagnosis.causes.op_profile import OpProfile
+from xtrace.diagnosis.compile_remedies import compile_remedy
+from xtrace.hlo.differences.variants import family
+from xtrace.hlo.instruction import PASSIVE_OPCODES
+from xtrace.hlo.program import Program
+from xtrace.store.merge.programs import programs_of
+
+_LEAST_SHARE = 0.02  # of the recording
+_LEAST_FIRST_CALL_SHARE = 0.1
+_FOLDING, _UNROLLED, _BURST = "folding", "unrolled", "burst"
+_LEAST_PASS_SHARE = 0.4
+_LEAST_REPEATS = 16  # of one line's work, in a program that was unrolled
+_LEAST_REPEATED_SHARE = 0.5
+_LEAST_BURST = 3
+_MOST_EAGER_OPS = 12  # instructions of a program that one call of jax.numpy makes
+_FOLDING_REMEDY = (
+    "Pass the large arrays that the function closes over as arguments, so that the compiler does "
+    "not compute with them."
+)
+_UNROLLED_REMEDY = (
+    "Write the Python loop around that line as lax.scan or lax.fori_loop, or as jax.vmap if its "
+    "turns are independent, so that its body is compiled once."
+)
+_BURST_REMEDY = (
+    "They compile only once in a job. Save checkpoints in the "
+    "background, and set JAX_COMPILATION_CACHE_DIR with JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0."
+)
+
+
+def compiling(profile: OpProfile) -> Iterator[Advice]:
+    """Of the host that compiles longest, by function and reason."""
+    merged, whole = profile.view.merged, recording(profile.view.merged)
+    if whole is None or whole.compiling < _LEAST_SHARE * whole.length:
+        return
+    totals = [sum(each.duration for each in capture.host.compiles) for capture in merged.captures]
+    capture = totals.index(max(totals))
+    found, idle = windows(merged), idle_spans(merged, capture)
+    if profile.view.selection.filters_steps:
+        rows = selected_rows(profile.view)
+        idle = idle.within(Spans(found.start[rows], found.stop[rows]).union())
+    rows = basis_rows(profile.view)
+    in_basis = idle.within(Spans(found.start[rows], found.stop[rows]).union())
+    for kind, own in _groups(profile, capture):
+        start = ints(each.compile.start for each in own) + host_offset(merged, capture)
+        end = start + ints(each.compile.duration for each in own)
+        lost, lost_in_basis = idle.overlap(start, end), in_basis.overlap(start, end)
+        is_minor = kind == FIRST_CALL
+        if lost.sum() < (_LEAST_FIRST_CALL_SHARE if is_minor else _LEAST_SHARE) * whole.length:
+            continue
+        recurs = kind not in (FIRST_CALL, _BURST) and np.count_nonzero(lost_in_basis) > 1
+        recurs &= 2 * lost_in_basis.sum() > lost.sum()
+        saving = lost_in_basis.sum() / len(rows) if recurs else lost.sum()
+        message, remedy, source = _words(profile, kind, own, host_offset(merged, capture))
+        yield Advice(
+            "compile",
+            message,
+            remedy,
+            source=source,
+            saving_us=saving / PS_PER_US,
+            is_upper_bound=kind in (_UNROLLED, _FOLDING, FIRST_CALL, _BURST),
+            evidence={"compiles": len(own), "compile_us": float((end - start).sum()) / PS_PER_US},
+            is_priced=True,
+            is_once=not recurs,
+            is_minor=is_minor,
+        )
+
+
+def _groups(profile: OpProfile, capture: int) -> Iterator[tuple[str, list[Explained]]]:
+    merged, by_kind = profile.view.merged, defaultdict(list)
+    every, manifest = explained(merged, capture), merged.captures[capture].manifest
+    anew = {family(each.compile.program) for each in every if each.kind == ANEW}
+    once, bursts = _eager_debuts(profile, capture, every)
+    for each in every:
+        name = family(each.compile.program)
+        if manifest and manifest.annotated and not each.compile.is_repeat and name not in anew:
+            continue  # naming the layers compiled it, as a note says
+        if name in anew:
+            kind = ANEW
+        elif each.compile.start in once:
+            kind = _BURST if each.compile.start in bursts else FIRST_CALL
+        else:
+            kind = _fault(profile, each) if each.kind == FIRST_CALL else each.kind
+        by_kind[kind].append(each)
+    yield from by_kind.items()
+
+
+def _eager_debuts(
+    profile: OpProfile, capture: int, every: list[Explained]
+) -> tuple[set[int], set[int]]:
+    """The starts of the compiles of eager ops that do not recur, and of those that crowd one step.
+
+    Such an op is called from many places, so other shapes are no fault of one caller.
+    """
+    merged, steps = profile.view.merged, defaultdict(set)
+    starts = ints(each.compile.start for each in every) + host_offset(merged, capture)
+    rows = np.searchsorted(windows(merged).start, starts, "right").tolist()
+    for each, row in zip(every, rows, strict=True):
+        steps[each.compile.program].add(row)
+    small = [
+        (row, each.compile.start)
+        for each, row in zip(every, rows, strict=True)
+        if len(steps[each.compile.program]) < _LEAST_BURST
+        and not profile.is_pytorch
+        and _is_eager(_program(profile, each))
+    ]
+    sizes = Counter(row for row, _ in small)
+    crowded = {start for row, start in small if row and sizes[row] >= _LEAST_BURST}
+    return {start for _, start in small}, crowded
+
+
+def _is_eager(program: Program | None) -> bool:
+    """It is small, and no function in its stacks has its name."""
+    if program is None:
+        return True
+    is_small = sum(len(each.instructions) for each in program.running()) <= _MOST_EAGER_OPS
+    return is_small and not caller_of(program).source
+
+
+def _program(profile: OpProfile, each: Explained) -> Program | None:
+    return programs_of(profile.view.merged).get(each.key) if each.key else None
+
+
+def _fault(profile: OpProfile, each: Explained) -> str:
+    """What makes a first compile slower than it need be, if anything is known to."""
+    backend, program = each.compile.backend, _program(profile, each)
+    is_folding = backend is not None and "constant_folding" in backend.slowest_pass.replace(
+        "-", "_"
+    )
+    if backend and is_folding and backend.pass_time >= _LEAST_PASS_SHARE * each.compile.duration:
+        return _FOLDING
+    return _UNROLLED if program and not profile.is_pytorch and _unrolled(program) else FIRST_CALL
+
+
+def _unrolled(program: Program) -> tuple[str, int] | None:
+    """The line that most of the program repeats, and how often."""
+    same = Counter(
+        (op.frame_id, op.opcode, op.label.op_name.rpartition("/")[2])
+        for op in program.instructions()
+        if op.frame_id and op.opcode not in PASSIVE_OPCODES and op.opcode != "fusion"
+    )
+    repeated = {key: times for key, times in same.items() if times >= _LEAST_REPEATS}
+    if not repeated or sum(repeated.values()) < _LEAST_REPEATED_SHARE * same.total():
+        return None
+    # Fusions copy cheap ops, so the commonest count is that of the loop, and not the largest.
+    turns = Counter(sorted(repeated.values())).most_common(1)[0][0]
+    frame = program.frames.users_frame(next(key[0] for key, n in repeated.items() if n == turns))
+    return (frame.place, turns) if frame else None
+
+
+def _words(
+    profile: OpProfile, kind: str, own: list[Explained], offset: int
+) -> tuple[str, str, str]:
+    """The message, the remedy and the user's line."""
+    by_name: Counter[str] = Counter()
+    for each in own:
+        by_name[family(each.compile.program) or "a program"] += each.compile.duration
+    names = some([name for name, _ in by_name.most_common()], 2)
+    longest = max(
+        own, key=lambda each: (by_name[family(each.compile.program)], each.compile.duration)
+    )
+    program, seen, backend = (
+        _program(profile, longest),
+        longest.compile.reason,
+        longest.compile.backend,
+    )
+    source = (seen and seen.source) or (caller_of(program).source if program else "")
+    time = duration(by_name.total() / PS_PER_US)
+    times = "once" if len(own) == 1 else f"{len(own):,} times"
+    if kind == _FOLDING and backend:
+        share = percent(backend.pass_time / longest.compile.duration)
+        message = (
+            f"Compiling {names} takes {time}, {share} of it in the pass {backend.slowest_pass}."
+        )
+        return message, _FOLDING_REMEDY, source
+    if kind == _UNROLLED and program and (found := _unrolled(program)):
+        message = f"Compiling {names} takes {time}. A loop is unrolled: it has {found[1]:,} copies of one line."
+        return message, _UNROLLED_REMEDY, found[0]
+    if kind == _BURST:
+        steps, start = windows(profile.view.merged), longest.compile.start + offset
+        step = steps.number[np.searchsorted(steps.start, start, "right") - 1]
+        message = (
+            f"Step {step} compiles {count(len(own), 'small program')} ({names}) for {time}, as a "
+            "first checkpoint save or evaluation does."
+        )
+        return message, _BURST_REMEDY, source
+    remedy = compile_remedy(kind, profile.is_pytorch)
+    if kind == FIRST_CALL:
+        first = "Its first call compiles" if len(by_name) == 1 else "First calls compile"
+        return f"{first} {names}, for {time}.{_slowest_phase(longest)}", remedy, source
+    if kind == ANEW and not profile.is_pytorch:
+        doubt = "" if seen and seen.kind == ANEW else ", or a static argument keeps changing"
+        why = f"No shape changes: the function is jitted anew{doubt}."
+        return f"{names} is compiled {times}, for {time}. {why}", remedy, source
+    more = "again" if len(own) == 1 else f"{len(own):,} more times"
+    reason = next(each for each in reversed(own) if each.kind == kind).reason
+    return f"{names} is compiled {more}, for {time}, with {reason}.", remedy, source
+
+
+def _slowest_phase(each: Explained) -> str:
+    own, backend = each.compile, each.compile.backend
+    phases = {"tracing Python": own.trace, "lowering": own.lower}
+    if backend:
+        phases |= {"XLA's passes": backend.optimize, "generating code": backend.codegen}
+    name = max(phases, key=phases.__getitem__)
+    share = phases[name] / max(own.duration, 1)
+    return f" Of the longest, {percent(share)} is {name}." if share >= _LEAST_PASS_SHARE else ""

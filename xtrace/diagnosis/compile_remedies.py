@@ -1,0 +1,40 @@
+"""What to do about a compile, by its reason."""
+
+from __future__ import annotations
+
+_JAX = {
+    "first-call": "A long job pays this once. To keep it between runs, set "
+    "JAX_COMPILATION_CACHE_DIR; to leave it out of a capture, run a step first.",
+    "shapes": "Pad that argument to a few fixed sizes, and drop or pad a last short batch.",
+    "types": "Give that argument one type from the start, with an explicit dtype.",
+    "jitted-anew": "Call jax.jit once, outside the loop, on a function that is defined once: a new "
+    "lambda, partial or closure is a new function. Pass what varies as an array argument.",
+    "equal-shapes": "Most often an argument starts weakly typed, from a Python number, and comes "
+    "back strong: give it a dtype. Else commit it to its sharding with jax.device_put, or keep "
+    "static arguments constant. xtrace.record() or JAX_EXPLAIN_CACHE_MISSES=1 names the argument.",
+    "changed-graph": "A static argument, or a value that the function closes over, changes what it "
+    "computes. Pass that as an array, or keep it to a few values.",
+    "weak-type": "Give that argument a dtype from the start, as with jnp.asarray(x, jnp.float32).",
+    "sharding": "Put that argument on its sharding with jax.device_put before the first call.",
+    "static-argument": "Pass that value as an array instead of a static argument, or keep it to a "
+    "few values that compare equal.",
+    "structure": "Give the arguments one structure from the first call on, with no None or key that "
+    "is filled in later.",
+    "context": "Call it under the same mesh and the same jax.config settings each time.",
+    "unknown": "xtrace.record() or JAX_EXPLAIN_CACHE_MISSES=1 says what changed.",
+}
+_OTHER_GRAPH = (
+    "The step's graph changes. Keep Python numbers and branches that vary out of it: pass them as "
+    "tensors, and end each step with torch_xla.sync(). PT_XLA_DEBUG_LEVEL=2 names the line."
+)
+_PYTORCH = {
+    "first-call": "A long job pays this once. To keep it between runs, call "
+    "torch_xla.runtime.initialize_cache; to leave it out of a capture, run a step first.",
+    "shapes": "Pad inputs to a few fixed sizes, use drop_last=True, and avoid ops whose result's "
+    "shape depends on the data.",
+    "types": _JAX["types"],
+}
+
+
+def compile_remedy(kind: str, is_pytorch: bool) -> str:
+    return _PYTORCH.get(kind, _OTHER_GRAPH) if is_pytorch else _JAX[kind]

@@ -1,0 +1,74 @@
+"""Finds when the host waited for the device.
+
+A read of a value is an event, but `block_until_ready` and a full queue mostly are not. Those show
+in how the host goes on: just after a launch ends, again and again.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from xtrace.base.arrays import Ints, distinct, flags, group_rows, sorted_distinct
+from xtrace.base.intervals import Spans
+from xtrace.store.reduce.activity import ANNOTATION, COLLECTION, COMPILE, PYTHON, READ
+from xtrace.store.reduce.model import Activity, Doing
+
+_SURE_TAIL_SHARE = 0.05  # of a piece, after the launch's end
+_LIKELY_TAIL_SHARE = 1 / 3  # for a piece that is no named work
+_LEAST_FOR_SPREAD = 5
+_CLEAR_SPREAD_RATIO = 0.5
+
+
+def find_waits(
+    activity: Activity, issued: Ints, launch_ends: Ints, spanning: frozenset[str]
+) -> Spans:
+    """`launch_ends` are in order. `spanning` are the annotations around whole steps."""
+    cuts = sorted_distinct(np.concatenate([activity.cuts, issued]))
+    if len(cuts) < 2 or not len(launch_ends):
+        return Spans.none()
+    start, end, doing = cuts[:-1], cuts[1:], activity.at(cuts[:-1])
+    before = np.searchsorted(launch_ends, end, "right") - 1
+    done = np.where(before >= 0, launch_ends[before], start)
+    is_busy = flags(each.cause in (COMPILE, COLLECTION) for each in activity.doings)[doing]
+    is_read = flags(map(is_blocking, activity.doings))[doing]
+    is_wait = is_read & (done > start)
+    rows = np.flatnonzero((done > start) & ~is_busy & ~is_read)
+    for group in group_rows(distinct(doing[rows], activity.at(end[rows]))[0]):
+        own = rows[group]
+        is_named = _is_named_work(activity.doings[doing[own[0]]], spanning)
+        is_wait[own] = _waits(end[own] - done[own], end[own] - start[own], is_named)
+    found = Spans(start[is_wait], done[is_wait])
+    # A read that found its value ready would still wait for it, if the host were quicker.
+    reads = activity.spans(flags(map(is_blocking, activity.doings)))
+    ready = reads.start[found.overlap(*reads) == 0]
+    order = np.argsort(np.append(found.start, ready), kind="stable")
+    return Spans(np.append(found.start, ready)[order], np.append(found.end, ready)[order])
+
+
+def is_blocking(doing: Doing) -> bool:
+    return doing.cause == READ or "block_until_ready" in doing.library
+
+
+def _is_named_work(doing: Doing, spanning: frozenset[str]) -> bool:
+    if doing.cause.kind == ANNOTATION:
+        return doing.annotation not in spanning
+    return doing.cause.kind == PYTHON
+
+
+def _waits(tail: Ints, length: Ints, is_named: bool) -> bool:
+    """A wait's tail is steady whatever the device takes. Of work, the whole length is."""
+    share = float(np.median(tail / length))
+    if share <= _SURE_TAIL_SHARE:
+        return True
+    if len(tail) >= _LEAST_FOR_SPREAD:
+        of_tail, of_length = _spread(tail), _spread(length)
+        if of_tail < _CLEAR_SPREAD_RATIO * of_length:
+            return True
+        if of_length < _CLEAR_SPREAD_RATIO * of_tail:
+            return False
+    return not is_named and share <= _LIKELY_TAIL_SHARE
+
+
+def _spread(times: Ints) -> float:
+    low, high = np.percentile(times, (25, 75))
+    return float(high - low)
