@@ -148,6 +148,18 @@ class ProtoInstruction(Instruction):
         return next((int(value) for value in (*literal.s32s, *literal.s64s)), None)
 
     @property
+    def integers(self) -> Numbers:
+        try:
+            literal = decode("Literal", self._message.literal)
+        except BrokenBytes:
+            return ()
+        return (*literal.s32s, *literal.u32s)
+
+    @property
+    def stated_sharding(self) -> Any:
+        return self._message.sharding if self._message.HasField("sharding") else None
+
+    @property
     def sharding(self) -> Sharding | None:
         if not self._message.HasField("sharding"):
             return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -25,6 +26,7 @@ _MESH_AXIS = lazy_pattern(r"'([^']*)'=(\d{1,9})")
 _USED_AXIS = lazy_pattern(r"'([^']*)'(?::\((\d{1,9})\)(\d{1,9}))?")
 _SLICES_BY_DEVICES = lazy_pattern(r"\{([\d,:]+)\}x\{([\d,:]+)\}")
 _MOST_AXES = 64
+_REPLICATED, _TILED = 0, 3  # types of sharding
 
 
 class Groups(NamedTuple):
@@ -116,14 +118,8 @@ def from_proto(instruction: Any) -> Groups | None:
             iota = holder.iota_groups
             layout = tuple(iota.reshape_dims), tuple(iota.transpose_perm)
             return _iota(iota.num_replica_groups, iota.num_devices_per_group, *layout)
-    if (mesh := instruction.mesh_groups.mesh).axes:
-        sizes, iota = tuple(axis.size for axis in mesh.axes), mesh.iota_transform
-        layout = tuple(iota.reshape_dims), tuple(iota.transpose_perm)
-        used = tuple(
-            _Axis(axis.mesh_axis_index, axis.sub_axis.pre_size or 1, axis.sub_axis.size)
-            for axis in instruction.mesh_groups.axes
-        )
-        return _mesh(_Mesh(sizes, tuple(mesh.device_ids), *layout), used)
+    if instruction.mesh_groups.mesh.axes:
+        return _along(instruction.mesh_groups.mesh, instruction.mesh_groups.axes)
     return _listed(tuple((p.source, p.target) for p in instruction.source_target_pairs), True)
 
 
@@ -136,6 +132,49 @@ def axes_from_proto(instruction: Any) -> tuple[str, ...]:
     names = dict(enumerate(axis.name for axis in instruction.mesh_groups.mesh.axes))
     used = (names.get(axis.mesh_axis_index) for axis in instruction.mesh_groups.axes)
     return tuple(name.decode(errors="replace") for name in used if name)
+
+
+def _along(mesh: Any, axes: Iterable[Any]) -> Groups | None:
+    sizes, iota = tuple(axis.size for axis in mesh.axes), mesh.iota_transform
+    layout = tuple(iota.reshape_dims), tuple(iota.transpose_perm)
+    used = tuple(
+        _Axis(axis.mesh_axis_index, axis.sub_axis.pre_size or 1, axis.sub_axis.size)
+        for axis in axes
+    )
+    return _mesh(_Mesh(sizes, tuple(mesh.device_ids), *layout), used)
+
+
+def shards_of(sharding: Any, devices: int) -> Numbers | None:
+    """The number of the shard that each device holds of an array. None if it does not say."""
+    if devices > limits.MAX_LISTED_DEVICES:
+        return None
+    named = sharding.named_sharding
+    if axes := [axis for dimension in named.dim_shardings for axis in dimension.axes]:
+        return _numbered(_along(named.mesh, axes), devices, by_group=False)
+    if sharding.type == _REPLICATED:
+        return (0,) * devices
+    counts, last = sharding.tile_assignment_dimensions, list(sharding.last_tile_dims)
+    if sharding.type != _TILED or not counts or last not in ([], [_REPLICATED]):
+        return None
+    copies = max(counts[-1], 1) if last or sharding.replicate_on_last_tile_dim else 1
+    if ids := tuple(sharding.tile_assignment_devices):
+        holders = _listed(tuple(ids[at : at + copies] for at in range(0, len(ids), copies)), False)
+    else:
+        layout = tuple(sharding.iota_reshape_dims), tuple(sharding.iota_transpose_perm)
+        holders = _iota(devices // copies, copies, *layout)
+    return _numbered(holders, devices, by_group=True)
+
+
+@lru_cache(maxsize=64)
+def _numbered(groups: Groups | None, devices: int, by_group: bool) -> Numbers | None:
+    """Each device's group, or else its position in that."""
+    numbers = {
+        device: number if by_group else position
+        for number, group in enumerate((groups and groups.members) or ())
+        for position, device in enumerate(group)
+    }
+    is_complete = sorted(numbers) == list(range(devices))
+    return tuple(numbers[device] for device in range(devices)) if is_complete else None
 
 
 def across_slices(target: str) -> Groups | None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from xtrace.hlo.attributes import Alias, Convolution, Dot, Sharding, WindowDimension
 from xtrace.hlo.frames import Frames, Stack
@@ -146,6 +146,16 @@ class Instruction(ABC):
     @property
     def integer(self) -> int | None:
         """The value of a constant that is one signed integer."""
+        return None
+
+    @property
+    def integers(self) -> Numbers:
+        """The values of a constant array of 32-bit integers."""
+        return ()
+
+    @property
+    def stated_sharding(self) -> Any:
+        """XLA's message, which also tells the devices."""
         return None
 
     @property

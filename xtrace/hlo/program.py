@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from xtrace.hlo import assignment as buffers
-from xtrace.hlo import attributes
+from xtrace.hlo import attributes, groups
 from xtrace.hlo.attributes import Alias, Sharding
 from xtrace.hlo.frames import Frames
 from xtrace.hlo.from_proto import ProtoInstruction
@@ -203,6 +203,27 @@ class Program:
     @property
     def parameter_shardings(self) -> list[Sharding]:
         return list(map(attributes.sharding_from_proto, self._module.spmd_parameters_shardings))
+
+    @property
+    def partitions(self) -> int:
+        """The devices that share its work. One if it has replicas, whose arguments are unrelated."""
+        partitions = self._module.device_assignment.computation_devices
+        return len(partitions) if len(partitions) == len(self.devices) > 0 else 1
+
+    @cached_property
+    def parameter_shards(self) -> list[list[Numbers | None]]:
+        """For each array of each parameter, which shard each partition holds, if that is known."""
+        stated = list(self._module.spmd_parameters_shardings)
+        if not stated and self.entry:
+            own = (i for i in self.entry.instructions if i.opcode == "parameter")
+            stated = [i.stated_sharding for i in sorted(own, key=lambda i: i.parameter_number or 0)]
+        devices = self.partitions
+        return [
+            [groups.shards_of(leaf, devices) for leaf in each.tuple_shardings or [each]]
+            if each is not None
+            else [None]
+            for each in stated
+        ]
 
     def buffer_assignment(self) -> buffers.BufferAssignment | None:
         """Decoded anew by each call, which raises `BrokenBytes` if it is broken."""

@@ -16,6 +16,7 @@ from xtrace.analysis.module_figures import modules_in_total, modules_per_step
 from xtrace.analysis.peaks import peaks
 from xtrace.analysis.program_pairs import RunPrograms
 from xtrace.base.errors import XtraceError
+from xtrace.base.module_filter import ModuleFilter
 from xtrace.base.notes import Note
 from xtrace.base.rows import Rows
 from xtrace.base.tables import TABLES
@@ -200,10 +201,8 @@ class Baseline:
         series: str | None = None,
     ) -> Baseline:
         """One of its series. Any other filter must be that with which it was exported."""
-        figures, wanted = (
-            self._figures,
-            Selection().narrowed(module, core, step, phase, program, None),
-        )
+        figures, named = self._figures, None if module is None else ModuleFilter(module, module)
+        wanted = Selection().narrowed(named, core, step, phase, program, None)
         if text := filter_text(wanted):
             require_filter(self._side, text)
         if series is None:

@@ -23,12 +23,12 @@ from xtrace.analysis.waiting.windows import THOROUGH_SIZE, Part, basis_rows, sam
 from xtrace.base.arrays import PS_PER_US, Floats, Ints, flags, group_rows, join
 from xtrace.base.errors import XtraceError
 from xtrace.base.intervals import Spans
+from xtrace.base.module_filter import ModuleFilter
 from xtrace.base.wording import some
 from xtrace.store.backends import host_roles
 from xtrace.store.backends.model import Timeline
 from xtrace.store.merge import rescan
 from xtrace.store.merge.model import Core, Merged
-from xtrace.store.merge.selection import Selection
 from xtrace.store.merge.view import View
 from xtrace.store.reduce.activity import ANNOTATION, PYTHON
 from xtrace.store.reduce.model import Doing
@@ -103,10 +103,8 @@ def _shares(merged: Merged, faster: Mapping[str, float]) -> Floats:
             raise XtraceError(
                 f"{pattern} cannot be {factor!r} times as fast. Give a number from 1 up."
             )
-        is_found = ops.module.where(
-            Selection().narrowed(pattern, None, None, None, None, None).has_module
-        )
-        is_found |= ops.op.where(re.compile(pattern).match)
+        wanted = ModuleFilter.of(pattern, ops.module.values)
+        is_found = ops.module.where(wanted.passes) | ops.op.where(re.compile(wanted.pattern).match)
         if not is_found.any():
             raise XtraceError(
                 f"No module or op matches {pattern!r}. The tables `modules` and `ops` list them."

@@ -10,13 +10,17 @@ from xtrace.analysis.recording import recording
 from xtrace.analysis.steps import step_time
 from xtrace.base.memo import remembered
 from xtrace.diagnosis.causes.advice import Advice
+from xtrace.diagnosis.causes.batched_loop import batched_loop
 from xtrace.diagnosis.causes.below_floor import below_floor
+from xtrace.diagnosis.causes.callback import callback
 from xtrace.diagnosis.causes.data_movement import data_movement
 from xtrace.diagnosis.causes.exposed_collective import exposed_collective
 from xtrace.diagnosis.causes.host_time import host_time, host_time_once
 from xtrace.diagnosis.causes.kernel_wait import kernel_wait
+from xtrace.diagnosis.causes.large_arrays import large_arrays
 from xtrace.diagnosis.causes.late_core import late_core
 from xtrace.diagnosis.causes.leftovers import infeed, leftovers
+from xtrace.diagnosis.causes.loop_copy import loop_copy
 from xtrace.diagnosis.causes.loop_stacking import loop_stacking
 from xtrace.diagnosis.causes.materialized_attention import materialized_attention
 from xtrace.diagnosis.causes.op_profile import OpProfile
@@ -24,6 +28,8 @@ from xtrace.diagnosis.causes.padding import padding
 from xtrace.diagnosis.causes.pricing import priced
 from xtrace.diagnosis.causes.ranking import ranked, without_repeats
 from xtrace.diagnosis.causes.recompute import recompute
+from xtrace.diagnosis.causes.repeated_collective import repeated_collective
+from xtrace.diagnosis.causes.replicated_work import replicated_work
 from xtrace.diagnosis.causes.resharding import resharding
 from xtrace.diagnosis.causes.tiny_ops import tiny_ops
 from xtrace.diagnosis.causes.undonated import undonated
@@ -35,7 +41,8 @@ _LEAST_SERIES_SHARE = 0.03  # of the time in steps, for a series to be advised o
 
 # A pattern is asked only about ops that no more specific tier has explained.
 TIERS: tuple[tuple[Pattern, ...], ...] = (
-    (undonated, wide_dtype, materialized_attention, resharding, loop_stacking),
+    (callback, replicated_work, repeated_collective, loop_copy, batched_loop),
+    (undonated, large_arrays, wide_dtype, materialized_attention, resharding, loop_stacking),
     (data_movement, kernel_wait, padding, late_core, infeed, host_time),
     (recompute, exposed_collective),
     (tiny_ops, below_floor),

@@ -9,12 +9,17 @@ from xtrace.base.arrays import PS_PER_US
 from xtrace.base.wording import clipped, count, duration, percent
 from xtrace.diagnosis.causes.advice import Advice
 from xtrace.diagnosis.causes.op_profile import OpProfile
+from xtrace.diagnosis.causes.platform import matrix_unit
+from xtrace.diagnosis.causes.reading import inputs
+from xtrace.hlo.instruction import Instruction
+from xtrace.hlo.kinds import CONVOLUTION, MATMUL, kind_of, main_member
 
 _MOST_OF_PEAK = 0.25
 _LEAST_OP_US = 50  # a shorter op is far from its floor because starting it takes time
 _LEAST_SHARE = 0.05
 _MOST_PIECES = 3
 _LONGEST_NAME = 48
+_TENSOR_CORE = 8  # 16-bit values that it needs in a row
 
 
 def below_floor(profile: OpProfile) -> Iterator[Advice]:
@@ -51,8 +56,24 @@ def below_floor(profile: OpProfile) -> Iterator[Advice]:
 
 def _what_to_try(profile: OpProfile, row: int) -> str:
     costs = op_costs(profile.view)
-    if profile.ops.category[row] == "custom-call":
+    op, ops = profile.instruction(row), profile.ops
+    kind = kind_of(op, ops.category[row], ops.name[row]) if op else ""
+    if ops.category[row] == "custom-call" and kind not in (MATMUL, CONVOLUTION):
         return "It is a kernel: tune its block sizes, or try another implementation."
-    if costs.compute[row] >= costs.floor[row]:
-        return "Try larger matrices with sizes in multiples of 128, at default precision."
-    return "Look for a gather, a scatter, a sort, or a last axis that is short or strided."
+    if not costs.compute[row] >= costs.floor[row]:
+        return "Look for a gather, a scatter, a sort, or a last axis that is short or strided."
+    if op and kind in (MATMUL, CONVOLUTION):
+        return _for_matmul(profile, main_member(op) or op, kind)
+    return "Its arithmetic is the limit: look for costly functions or wide types in it."
+
+
+def _for_matmul(profile: OpProfile, matmul: Instruction, kind: str) -> str:
+    if max(matmul.precisions, default=0):
+        return "It asks for a high precision: use the default, if the result allows."
+    unit = {"tpu": matrix_unit(profile), "gpu": _TENSOR_CORE}.get(profile.device)
+    # The other axes are batches and windows, or rows that stream through the unit.
+    weights = [array for array in inputs(matmul)[1:2] if matmul.opcode != "fusion"]
+    sizes = [size for array in weights for size in sorted(array.dimensions)[-2:] if size > 1]
+    if unit and (odd := next((size for size in sizes if size % unit), 0)):
+        return f"An axis of {odd:,} does not fill the matrix unit: try multiples of {unit}."
+    return f"Try a larger batch, and look at what else is fused with this {kind}."

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from xtrace.base.byte_sizes import size_text
 from xtrace.diagnosis.causes.advice import Advice
 from xtrace.diagnosis.causes.op_profile import OpGroup, OpProfile
+from xtrace.diagnosis.causes.platform import worded
 from xtrace.diagnosis.causes.reading import (
     SLICE_OPCODES,
     chosen,
@@ -64,7 +65,7 @@ def _rearranging(profile: OpProfile, group: OpGroup, op: Instruction) -> Advice:
         f"{taking(profile, group.rows)} only to move data. The longest, {op.name}, turns "
         f"{source.text(with_layout)} into {result.text(with_layout)}."
     )
-    einsum = "torch.einsum" if profile.is_pytorch else "jnp.einsum"
+    einsum = worded(profile, "an einsum", jax="jnp.einsum", pytorch="torch.einsum")
     remedy = (
         "Keep these arrays in the order of axes that their next op wants, from where they are "
         f"made or loaded. Let {einsum} name the axes instead of transposing, and write into one "
@@ -82,7 +83,7 @@ def _offloading(profile: OpProfile, waits: dict[int, Instruction]) -> Advice:
         f"{taking(profile, group.rows)} to wait for copies between the host's memory and the "
         f"device's. The longest wait is for {shape.text()}, {size_text(shape.bytes)}."
     )
-    where = "" if profile.is_pytorch else ' (memory_kind="device" instead of "pinned_host")'
+    where = worded(profile, jax=' (memory_kind="device" instead of "pinned_host")')
     remedy = (
         f"Keep these arrays on the device if they fit{where}. Otherwise offload fewer or "
         "narrower ones, in pieces whose copies can run beside other work."

@@ -11,6 +11,8 @@ from xtrace.base.arrays import Ints, group_rows
 from xtrace.base.wording import duration, percent
 from xtrace.diagnosis.causes.advice import Advice
 from xtrace.diagnosis.causes.op_profile import OpProfile
+from xtrace.diagnosis.causes.platform import is_amd, is_before_hopper, model
+from xtrace.diagnosis.checks.framework import JAX, framework
 from xtrace.hlo.collectives import Collective
 from xtrace.hlo.scopes.model import BACKWARD, FORWARD
 
@@ -18,11 +20,15 @@ _LEAST_SHARE = 0.05
 _NOTEWORTHY_WAIT = 0.1
 _MOST_WAIT = 2 / 3  # then the late core is the matter, which `straggler` reports
 _ACROSS_SLICES = " across slices"
-_TPU_FLAGS = {
-    "all-gather": "--xla_enable_async_all_gather=true",
-    "all-reduce": "--xla_tpu_enable_data_parallel_all_reduce_opt=true",
-    "collective-permute": "--xla_enable_async_collective_permute=true",
-}
+_OVERLAP = "--xla_tpu_overlap_compute_collective_tc=true"
+_FUSING = (
+    "--xla_tpu_enable_async_collective_fusion=true "
+    "--xla_tpu_enable_async_collective_fusion_multiple_steps=true"
+)
+_BETWEEN_SLICES = (
+    "--xla_tpu_enable_data_parallel_all_reduce_opt=true "
+    "--xla_tpu_data_parallel_opt_different_sized_ops=true"
+)
 
 
 def exposed_collective(profile: OpProfile) -> Iterator[Advice]:
@@ -70,12 +76,14 @@ def _kind(collective: Collective | None) -> str:
 
 def _remedy(profile: OpProfile, kind: str, rows: Ints) -> str:
     if kind.endswith(_ACROSS_SLICES):
-        return "Keep only data parallelism across slices, and accumulate gradients before the sum."
+        less = "Keep only data parallelism across slices, and accumulate gradients before the sum."
+        is_sum = kind.startswith("all-reduce")
+        return f'{less} If unset, try LIBTPU_INIT_ARGS="{_BETWEEN_SLICES}".' if is_sum else less
     ops = profile.ops.take(rows)
     is_sum = kind in ("all-reduce", "reduce-scatter")
     is_forward = set(ops.phase.values) == {FORWARD}
-    # PyTorch names no backward pass unless it is annotated, so there a training step can lack one.
-    may_train = profile.is_pytorch or BACKWARD in profile.ops.phase.values
+    # Only JAX always names the backward pass, so elsewhere a training step can lack one.
+    may_train = framework(profile.view) != JAX or BACKWARD in profile.ops.phase.values
     may_sum_gradients = is_sum and may_train and not is_forward
     if may_sum_gradients:
         less = "If it sums gradients, use a larger batch per device. If not, shard the model less."
@@ -83,10 +91,27 @@ def _remedy(profile: OpProfile, kind: str, rows: Ints) -> str:
         less = "Shard the layers whose results it sums over fewer devices."
     else:
         less = "Give each device a larger batch, or shard over fewer devices."
-    if profile.device == "gpu":
-        return f"Try XLA_FLAGS=--xla_gpu_enable_latency_hiding_scheduler=true. {less}"
-    is_async = any(ops.start_op.values)
-    has_flag = kind in _TPU_FLAGS and (may_sum_gradients or not is_sum)
-    if profile.device == "tpu" and has_flag and not is_async:
-        return f"It runs synchronously: try LIBTPU_INIT_ARGS={_TPU_FLAGS[kind]}. {less}"
+    # From Hopper on, the compiler runs that scheduler unasked.
+    if profile.device == "gpu" and (is_before_hopper(profile) or is_amd(profile)):
+        return f"If unset, try XLA_FLAGS=--xla_gpu_enable_latency_hiding_scheduler=true. {less}"
+    is_synchronous = profile.device == "tpu" and not any(ops.start_op.values)
+    if (
+        is_synchronous
+        and (may_sum_gradients or not is_sum)
+        and (flags := _tpu_flags(profile, kind))
+    ):
+        return f'It runs synchronously: try LIBTPU_INIT_ARGS="{flags}". {less}'
     return less
+
+
+def _tpu_flags(profile: OpProfile, kind: str) -> str:
+    """Only a v5e or a v6e fuses collectives with compute. A 7x gives them to its SparseCores."""
+    own, chip = kind.replace("-", "_"), model(profile)
+    asynchronous = f"--xla_enable_async_{own}=true"
+    if kind == "collective-permute":
+        return asynchronous
+    if kind in ("all-gather", "all-reduce") and "Lite" in chip:
+        fused = f"--xla_tpu_enable_async_collective_fusion_fuse_{own}=true"
+        return f"{asynchronous} {_OVERLAP} {_FUSING} {fused}"
+    is_older = chip.startswith(("TPU v4", "TPU v5"))
+    return f"{asynchronous} {_OVERLAP}" if kind == "all-gather" and is_older else ""

@@ -11,6 +11,7 @@ from xtrace.base.arrays import ratio
 from xtrace.base.wording import percent
 from xtrace.diagnosis.causes.advice import Advice
 from xtrace.diagnosis.causes.op_profile import OpGroup, OpProfile
+from xtrace.diagnosis.causes.platform import worded
 from xtrace.diagnosis.causes.reading import SLICE_OPCODES, chosen, only_moving, taking, touched
 from xtrace.hlo.instruction import Instruction
 from xtrace.hlo.shapes import Shape, dtype_bits
@@ -18,6 +19,7 @@ from xtrace.hlo.shapes import Shape, dtype_bits
 MOST_BANDWIDTH_SHARE = 0.25
 LEAST_US_EACH = 10  # a shorter op is bound by latency, whatever its layout
 _CACHE_LINE_BYTES = 64
+_LEAST_STACK_BYTES = 32 << 10  # a smaller one stays in any cache
 
 
 def loop_stacking(profile: OpProfile) -> Iterator[Advice]:
@@ -28,6 +30,7 @@ def loop_stacking(profile: OpProfile) -> Iterator[Advice]:
         row: op
         for row, (op, work) in only_moving(profile).items()
         if work & SLICE_OPCODES and is_long[row] and _is_in_loop(profile, row, op)
+        if max((array.bytes for array in touched(op)), default=0) >= _LEAST_STACK_BYTES
     }
     is_strided = chosen(profile, (row for row, op in slicing.items() if _strided_axis(op)))
     savings = profile.op_us - np.nan_to_num(profile.floor_us)
@@ -58,6 +61,8 @@ def _strided_axis(op: Instruction) -> tuple[Shape, int] | None:
     for position, axis in enumerate(stack.minor_to_major):
         run_bytes *= part.dimensions[axis]
         if part.dimensions[axis] < stack.dimensions[axis]:
+            if all(stack.dimensions[outer] == 1 for outer in stack.minor_to_major[position + 1 :]):
+                return None  # it is the first axis already
             splits_tiles = position < len(tile) and part.dimensions[axis] < tile[position]
             return (stack, axis) if splits_tiles or run_bytes < _CACHE_LINE_BYTES else None
     return None
@@ -80,15 +85,18 @@ def _advice(profile: OpProfile, group: OpGroup, op: Instruction) -> Advice:
         remedy = (
             "Put the axis that the loop steps through first, also in the arguments and results."
         )
-        if not profile.is_pytorch:
-            remedy += (
-                " For scanned layers that is axis 0 in nn.scan's variable_axes or nnx.scan's "
-                "in_axes, and param_scan_axis=0 in MaxText."
-            )
-    elif profile.is_pytorch:
-        remedy = "Run the layers in a Python loop instead of a scan, so that nothing is stacked."
+        remedy += worded(
+            profile,
+            jax=" For scanned layers that is axis 0 in nn.scan's variable_axes or nnx.scan's "
+            "in_axes, and param_scan_axis=0 in MaxText.",
+        )
     else:
-        remedy = "Unroll the loop, as with lax.scan(..., unroll=True), or stack fewer values."
+        remedy = worded(
+            profile,
+            "Unroll the loop, or stack fewer values.",
+            jax="Unroll the loop, as with lax.scan(..., unroll=True), or stack fewer values.",
+            pytorch="Run the layers in a Python loop instead of a scan, so that nothing is stacked.",
+        )
     return Advice(
         "loop-stacking",
         f"{message}.",

@@ -17,6 +17,7 @@ from xtrace.base.wording import count
 from xtrace.diagnosis.causes.advice import Advice
 from xtrace.diagnosis.causes.op_profile import OpProfile
 from xtrace.diagnosis.causes.peak import bytes_saved
+from xtrace.diagnosis.causes.platform import is_amd, is_before_ampere, model, worded
 from xtrace.diagnosis.causes.reading import (
     ProgramOps,
     chosen,
@@ -37,15 +38,7 @@ from xtrace.hlo.shapes import Shape
 LEAST_LENGTH = 256
 LEAST_GROWTH = 4  # from the result of attention to its scores: the length over the head's size
 _SOFTMAX_AND_MATMUL = "online-softmax"  # one op of the TPU's compiler
-_JAX_REMEDIES = {
-    "gpu": 'Use a fused kernel: jax.nn.dot_product_attention(..., implementation="cudnn"), on '
-    "bfloat16 or float16 values.",
-    "tpu": "Use a fused kernel: splash_attention or flash_attention, in "
-    "jax.experimental.pallas.ops.tpu.",
-}
-_PYTORCH_REMEDIES = {
-    "tpu": "Use a fused kernel, such as flash_attention in torch_xla.experimental.custom_kernel.",
-}
+_CUDNN = 'jax.nn.dot_product_attention(..., implementation="cudnn"), on bfloat16 or float16 values'
 _IN_BLOCKS = "Take the queries in blocks, in a loop whose body is checkpointed for training."
 
 
@@ -174,11 +167,10 @@ def _advice(
         f"{largest.text()}, {size_text(largest.bytes)}. {count(len(group.ops), 'op')} write or "
         "read them."
     )
-    remedies = _PYTORCH_REMEDIES if profile.is_pytorch else _JAX_REMEDIES
     return Advice(
         "materialized-attention",
         message,
-        remedies.get(device, _IN_BLOCKS),
+        _remedy(profile, device),
         group.module,
         group.source,
         saving_us,
@@ -186,4 +178,25 @@ def _advice(
         is_upper_bound=True,
         evidence={"length": square.length, "score_bytes": largest.bytes},
         ops=group.ops,
+    )
+
+
+def _remedy(profile: OpProfile, device: str) -> str:
+    if device == "cpu" or is_before_ampere(profile):
+        return _IN_BLOCKS
+    if device == "tpu":
+        which = worded(
+            profile,
+            jax=": splash_attention or flash_attention, in jax.experimental.pallas.ops.tpu",
+            pytorch=", such as flash_attention in torch_xla.experimental.custom_kernel",
+        )
+    elif is_amd(profile):
+        which = worded(profile, jax=": DotProductAttention, in Transformer Engine for ROCm")
+    else:
+        where = ":" if model(profile) else ". On NVIDIA's GPUs from Ampere on, that is"
+        which = worded(profile, jax=f"{where} {_CUDNN}")
+    return (
+        f"Use a fused kernel{which}."
+        if which
+        else f"Use a fused kernel. Without one: {_IN_BLOCKS.lower()}"
     )

@@ -18,6 +18,7 @@ from xtrace.base.interned import Interned
 from xtrace.base.layers import any_layer
 from xtrace.diagnosis.checks.framework import PYTORCH, framework
 from xtrace.hlo.instruction import Instruction
+from xtrace.hlo.program import Program
 from xtrace.hlo.scopes.model import UNSCOPED
 from xtrace.store.merge.programs import programs_of
 from xtrace.store.merge.view import View
@@ -97,6 +98,9 @@ class OpProfile:
     def floor_us(self) -> Floats:
         """A part of `op_us`; NaN where it is not known."""
         return op_floor(self.view) / PS_PER_US
+
+    def program(self, row: int) -> Program | None:
+        return programs_of(self.view.merged).get(self.ops.program[row])
 
     def instruction(self, row: int) -> Instruction | None:
         return programs_of(self.view.merged).instruction(self.ops.program[row], self.ops.op[row])

@@ -7,26 +7,19 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
-
-from xtrace.base.arrays import Floats
 from xtrace.base.wording import count, percent
 from xtrace.diagnosis.causes.advice import Advice
 from xtrace.diagnosis.causes.op_profile import OpProfile
 from xtrace.diagnosis.causes.peak import LEAST_BYTES, bytes_saved
+from xtrace.diagnosis.causes.platform import matrix_unit
 from xtrace.diagnosis.causes.reading import ProgramOps, listings, per_op, rows_of, time_saved
-from xtrace.hlo.cost import loops
-from xtrace.hlo.instruction import CONTROL_FLOW_OPCODES
+from xtrace.diagnosis.causes.workload import FLOPS_PER_BYTE, work_of_ops
 from xtrace.hlo.kinds import MATMUL, kind_of, main_member
-from xtrace.hlo.program import Computation
 from xtrace.hlo.shapes import Shape
 
 LEAST_EMPTY_SHARE = 1 / 8
 LEAST_WORK_SHARE = 0.05  # of a program without times
 _LEAST_STATED_SHARE = 0.45  # each core of a megacore chip states half of an op's bytes
-_MATRIX_UNIT = 128  # its width on all TPUs, or a divisor of that
-_FLOPS_PER_BYTE = 160  # the least that a TPU computes while it moves a byte
-_MOST_TURNS = 10**9
 
 
 class _Misfit(NamedTuple):
@@ -104,31 +97,33 @@ def _in_memory(profile: OpProfile, listing: ProgramOps, row: int) -> _Waste | No
 def _in_matmul(profile: OpProfile, listing: ProgramOps, row: int) -> _Waste | None:
     """A layout can hide an odd axis from the memory, but not from the matrix unit."""
     op, flops = listing.ops[row], profile.ops.flops[row]
-    is_bound_by_flops = flops >= _FLOPS_PER_BYTE * profile.ops.hbm_bytes[row]
-    if not flops > 0 or not is_bound_by_flops or not any(map(_has_odd_axis, listing.arrays[row])):
+    is_bound_by_flops = flops >= FLOPS_PER_BYTE * profile.ops.hbm_bytes[row]
+    if not flops > 0 or not is_bound_by_flops:
+        return None
+    width = matrix_unit(profile)
+    sizes = (size for array in listing.arrays[row] if array.tiles for size in array.dimensions)
+    if not any(_is_odd(size, width) for size in sizes):
         return None
     matmul = main_member(op) or op
     if matmul.convolution is None or kind_of(matmul) != MATMUL or len(matmul.operands) < 2:
         return None
     kernel, axis = matmul.operands[1].shape, matmul.convolution.kernel_input_feature
-    if not 0 <= axis < len(kernel.dimensions) or not _is_odd(size := kernel.dimensions[axis]):
+    if not 0 <= axis < len(kernel.dimensions) or not _is_odd(
+        size := kernel.dimensions[axis], width
+    ):
         return None
-    misfit = _Misfit(size, _MATRIX_UNIT)
+    misfit = _Misfit(size, width)
     return _Waste(misfit.empty_share, kernel, misfit, is_in_matmul=True)
 
 
-def _is_odd(size: int) -> bool:
+def _is_odd(size: int, width: int) -> bool:
     """The compiler may pack several shorter axes into one pass."""
-    return size > _MATRIX_UNIT and _Misfit(size, _MATRIX_UNIT).empty_share >= LEAST_EMPTY_SHARE
-
-
-def _has_odd_axis(array: Shape) -> bool:
-    return bool(array.tiles) and any(map(_is_odd, array.dimensions))
+    return size > width and _Misfit(size, width).empty_share >= LEAST_EMPTY_SHARE
 
 
 def _advice(profile: OpProfile, listing: ProgramOps, wastes: dict[int, _Waste]) -> Advice | None:
     shares = per_op(profile, {row: waste.share for row, waste in wastes.items()})
-    work = profile.op_us if profile.has_times else _work(profile, listing)
+    work = profile.op_us if profile.has_times else work_of_ops(profile, listing)
     saving_us = time_saved(profile, profile.op_us * shares)
     saving_bytes = bytes_saved(profile.view, listing.program, _empty_share)
     is_much_work = (work * shares).sum() >= max(LEAST_WORK_SHARE * work.sum(), LEAST_BYTES)
@@ -153,25 +148,6 @@ def _advice(profile: OpProfile, listing: ProgramOps, wastes: dict[int, _Waste]) 
         evidence={"size": misfit.size, "padded_size": misfit.padded},
         ops=group.ops,
     )
-
-
-def _work(profile: OpProfile, listing: ProgramOps) -> Floats:
-    """What stands in for each op's time: the bytes that could be moved meanwhile."""
-    each = np.fmax(profile.ops.bytes, profile.ops.flops / _FLOPS_PER_BYTE)
-    work: Floats = np.nan_to_num(each) * per_op(profile, _turns(listing))
-    return work
-
-
-def _turns(listing: ProgramOps) -> dict[int, int]:
-    """How often each op runs in one launch. A loop of unknown length counts once."""
-    turns: dict[Computation | None, int] = {}
-    for computation in listing.program.running() if listing.program else ():
-        for op in computation.instructions:
-            if op.opcode in CONTROL_FLOW_OPCODES:
-                own = loops.trip_count(op) if op.opcode == "while" else 1
-                total = min(turns.get(computation, 1) * (own or 1), _MOST_TURNS)
-                turns.update(dict.fromkeys(op.called, total))
-    return {row: turns.get(op.computation, 1) for row, op in listing.ops.items()}
 
 
 def _remedy(misfit: _Misfit) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from xtrace.analysis.device_memory import device_memory
 from xtrace.analysis.peaks import largest_peak
 from xtrace.base.arrays import ints
 from xtrace.base.memo import remembered
@@ -18,6 +19,7 @@ from xtrace.hlo.shapes import Shape
 from xtrace.store.merge.view import View
 
 LEAST_SHARE, LEAST_BYTES = 0.05, 256 << 10
+_USABLE_SHARE = 0.9  # of the capacity, as memory fragments
 _NEGLIGIBLE_SHARE = 1e-5  # of the peak; the shape of such a buffer is not looked up
 
 
@@ -79,3 +81,14 @@ def _read(program: Program, replay: Replay, assignment: BufferAssignment) -> _Sh
     return _Shapes(
         replay, list(map(shape_of, replay.buffer.tolist())), list(map(shape_of, largest))
     )
+
+
+def free_bytes(view: View) -> int | None:
+    """On the fullest device."""
+    program = largest_peak(view)
+    free = []
+    for device in device_memory(view).records():
+        used = device["peak_bytes"] or (program and program.allocated_bytes)
+        if used and device["capacity_bytes"]:
+            free.append(max(int(_USABLE_SHARE * device["capacity_bytes"]) - used, 0))
+    return min(free, default=None)

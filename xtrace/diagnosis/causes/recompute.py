@@ -6,24 +6,22 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from xtrace.analysis.device_memory import device_memory
-from xtrace.analysis.peaks import largest_peak
 from xtrace.base.byte_sizes import size_text
 from xtrace.base.wording import duration
 from xtrace.diagnosis.causes.advice import Advice
 from xtrace.diagnosis.causes.op_profile import OpProfile
+from xtrace.diagnosis.causes.peak import free_bytes
+from xtrace.diagnosis.causes.platform import worded
+from xtrace.hlo.frames import Frame, Stack, users_frame
+from xtrace.hlo.kinds import MATMUL, kind_of
+from xtrace.hlo.libraries import is_library
 from xtrace.hlo.scopes.model import RECOMPUTE
-from xtrace.store.merge.view import View
 
 _LEAST_SHARE = 0.05
-_USABLE_SHARE = 0.9  # of the capacity, as memory fragments
 # Where nothing tells what is free, more than half of a small accelerator is not worth a try.
 _MOST_UNCHECKED_BYTES = 8 << 30
-_JAX_REMEDY = (
-    "Remove jax.checkpoint (remat) there, or save matmuls with "
-    "policy=jax.checkpoint_policies.dots_saveable."
-)
-_PYTORCH_REMEDY = "Turn gradient checkpointing off there, or apply it to only some of the layers."
+_MOST_STACKS = 50
+_CHECKPOINT_NAMES = ("/remat2", "/checkpoint")
 
 
 def recompute(profile: OpProfile) -> Iterator[Advice]:
@@ -36,11 +34,11 @@ def recompute(profile: OpProfile) -> Iterator[Advice]:
     group = profile.group(np.flatnonzero(chosen), profile.op_us)
     if group.weight < _LEAST_SHARE * profile.step.length_us:
         return
-    free = _free_bytes(profile.view)
+    free = free_bytes(profile.view)
     needed = _results_bytes(profile, group.ops, _MOST_UNCHECKED_BYTES if free is None else free)
     if needed is None:
         return
-    remedy = _PYTORCH_REMEDY if profile.is_pytorch else _JAX_REMEDY
+    remedy = _remedy(profile, group.ops)
     evidence = {"recompute_us": group.weight, "needed_bytes": needed}
     if free is None:
         room = ", and the capacity is unknown"
@@ -53,12 +51,44 @@ def recompute(profile: OpProfile) -> Iterator[Advice]:
         f"them takes at most {size_text(needed)} per device{room}.",
         remedy,
         group.module,
-        group.source,
+        _checkpoint_line(profile, group.ops) or group.source,
         group.weight,
         is_upper_bound=free is None,
         evidence=evidence,
         ops=group.ops,
     )
+
+
+def _remedy(profile: OpProfile, rows: Sequence[int]) -> str:
+    ops = filter(None, map(profile.instruction, rows[:_MOST_STACKS]))
+    policy = ", or save matmuls with policy=jax.checkpoint_policies.dots_saveable"
+    if not any(kind_of(op) == MATMUL for op in ops):
+        policy = ", or save more with its policy"
+    return worded(
+        profile,
+        "Turn gradient checkpointing off there, or apply it to only some of the layers.",
+        jax=f"Remove jax.checkpoint (remat) there{policy}.",
+    )
+
+
+def _checkpoint_line(profile: OpProfile, rows: Sequence[int]) -> str:
+    """Where the checkpointed function is called, or else the deepest line that all of it is under."""
+    ops = [op for op in map(profile.instruction, rows[:_MOST_STACKS]) if op and op.stack]
+    if not ops or ops[0].computation is None:
+        return ""
+    program, stacks = ops[0].computation.program, [op.stack for op in ops]
+    origins = (origin for part in program.computations.values() for origin in part.origins)
+    marked = {o.frame_id for o in origins if o.label.op_name.endswith(_CHECKPOINT_NAMES)}
+    calls = {users_frame(program.frames.stack(frame_id)) for frame_id in marked}
+    # A frame that recurs in a stack is a wrapper around every layer.
+    own = [f for f in stacks[0] if not is_library(f.file) and stacks[0].count(f) == 1]
+    found = [f for f in own if f in calls] or [f for f in own if _is_above_most(f, stacks)]
+    return found[0].place if found else ""
+
+
+def _is_above_most(frame: Frame, stacks: Sequence[Stack]) -> bool:
+    """A few ops have the stack of a forward op that the compiler merged them with."""
+    return sum(frame in stack for stack in stacks) >= 0.9 * len(stacks)
 
 
 def _results_bytes(profile: OpProfile, rows: Sequence[int], most: int) -> int | None:
@@ -72,14 +102,3 @@ def _results_bytes(profile: OpProfile, rows: Sequence[int], most: int) -> int | 
         if size > most:
             return None
     return size
-
-
-def _free_bytes(view: View) -> int | None:
-    """On the fullest device."""
-    program = largest_peak(view)
-    free = []
-    for device in device_memory(view).records():
-        used = device["peak_bytes"] or (program and program.allocated_bytes)
-        if used and device["capacity_bytes"]:
-            free.append(max(int(_USABLE_SHARE * device["capacity_bytes"]) - used, 0))
-    return min(free, default=None)

@@ -10,6 +10,7 @@ from xtrace.base.wording import count, root_of, some
 from xtrace.diagnosis.causes.advice import Advice
 from xtrace.diagnosis.causes.op_profile import OpProfile, common_module
 from xtrace.diagnosis.causes.peak import least_bytes
+from xtrace.diagnosis.causes.platform import worded
 from xtrace.diagnosis.causes.reading import (
     ProgramOps,
     arguments_of,
@@ -138,12 +139,13 @@ def _advice(
     )
     if saving_us > 0:
         message += " It first copies them whole."
-    remedy = "Donate them, with donate_argnums in jax.jit, unless the old values are used again."
-    if profile.is_pytorch:
-        remedy = (
-            "Update them in place, as with add_, copy_ or index_copy_, and end the step with "
-            "torch_xla.sync()."
-        )
+    remedy = worded(
+        profile,
+        "Update them in place, or donate them, unless the old values are used again.",
+        jax="Donate them, with donate_argnums in jax.jit, unless the old values are used again.",
+        pytorch="Update them in place, as with add_, copy_ or index_copy_, and end the step with "
+        "torch_xla.sync().",
+    )
     return Advice(
         "undonated",
         message,

@@ -10,12 +10,14 @@ import numpy as np
 
 from xtrace.analysis import efficiency
 from xtrace.base.arrays import Floats, ratio
-from xtrace.base.wording import count, percent
+from xtrace.base.wording import count, percent, root_of, some
 from xtrace.diagnosis.causes.advice import Advice
 from xtrace.diagnosis.causes.op_profile import OpGroup, OpProfile
 from xtrace.diagnosis.causes.peak import bytes_saved
+from xtrace.diagnosis.causes.platform import worded
 from xtrace.diagnosis.causes.reading import (
     ProgramOps,
+    arguments_of,
     chosen,
     device_of,
     inputs,
@@ -28,11 +30,12 @@ from xtrace.diagnosis.causes.reading import (
 from xtrace.hlo.buffers.flow import Value, flow_of
 from xtrace.hlo.cost import Costs
 from xtrace.hlo.instruction import Instruction
-from xtrace.hlo.kinds import CONVOLUTION, MATMUL, kind_of, main_member
+from xtrace.hlo.kinds import CONVOLUTION, ELEMENTWISE, MATMUL, kind_of, main_member
 from xtrace.hlo.naming import Named, ProgramNames
 from xtrace.hlo.program import Program
 from xtrace.hlo.scopes.model import BACKWARD, OTHER, UNSCOPED
 from xtrace.hlo.shapes import Shape
+from xtrace.hlo.unfused import unfused
 
 LEAST_FLOPS_SHARE = 0.1  # of a program's matmuls, so that a small router may stay in float32
 _DOUBLE, _HALF = ("f64", "c128"), ("bf16", "f16")
@@ -40,6 +43,8 @@ _MATMULS = frozenset({"dot", "ragged-dot", "convolution"})
 _CASTS = ("convert_element_type", "xla__cast")
 _LEAST_NARROW_SHARE = 0.25  # of the matmuls, by number
 _LEAST_VALUES = 1024
+_MOST_RESULTS = 64
+_CHEAP = (ELEMENTWISE, "cast", "fill", "copy", "transpose", "bitcast")
 _TPU_PASSES = {1: 3, 2: 6}  # of bfloat16 in one float32 matmul, by its precision
 
 
@@ -81,16 +86,28 @@ def _float64(profile: OpProfile, listing: ProgramOps) -> Iterator[Advice]:
     largest = max(filter(_is_double, _all_arrays(listing)), key=lambda array: array.size)
     message = f"Arrays such as {largest.text()} are 64-bit floats, in {count(len(sizes), 'op')}."
     module, source = group.module, group.source
-    if named := _first_promotion(listing, sizes):
-        module, source = named.module.replace(UNSCOPED, ""), named.source
+    program = listing.program
+    arguments = [own for own in _parameters(program) if _is_double(own.shape)]
+    named = _first_promotion(listing, sizes)
+    off = worded(profile, jax=", or turn jax_enable_x64 off")
+    remedy = f"Unless the result needs that precision, create these arrays as float32{off}."
+    if program and arguments:
+        message = f"{_arriving(program, arguments)} as 64-bit floats, and so {count(len(sizes), 'op')} work in them."
+        if scalar := _scalar_in_update(program, arguments):
+            named = ProgramNames.shared(program).of(scalar)
+            message += (
+                " Their update uses a float64 number from this line, which widens float32 "
+                "state in the first step."
+            )
+            remedy = f"Unless the result needs that precision, make that number and the state float32{off}."
+    elif named:
         message += " The promotion begins at this line."
         remedy = (
             "Use a Python number or a float32 array here. A NumPy scalar or array is float64, "
             "and promotes all that is computed from it."
         )
-    else:
-        remedy = "Unless the result needs that precision, create these arrays as float32"
-        remedy += "." if profile.is_pytorch else ", or turn jax_enable_x64 off."
+    if named:
+        module, source = named.module.replace(UNSCOPED, ""), named.source
     yield Advice(
         "wide-dtype",
         message,
@@ -102,6 +119,40 @@ def _float64(profile: OpProfile, listing: ProgramOps) -> Iterator[Advice]:
         evidence={"float64_ops": len(sizes)},
         ops=group.ops,
     )
+
+
+def _parameters(program: Program | None) -> list[Instruction]:
+    return program.entry.parameters if program and program.entry else []
+
+
+def _arriving(program: Program, arguments: list[Instruction]) -> str:
+    paths = (root_of(arguments_of(program).of(Value(own)).path) for own in arguments)
+    names = list(
+        dict.fromkeys(path or own.shape.text() for path, own in zip(paths, arguments, strict=True))
+    )
+    return (
+        f"The argument {names[0]} arrives"
+        if len(names) == 1
+        else f"The arguments {some(names, 3)} arrive"
+    )
+
+
+def _scalar_in_update(program: Program, arguments: list[Instruction]) -> Instruction | None:
+    """A counter or another narrow number made float64, from which an argument's next value comes."""
+    graph, root = unfused(program), program.entry.root if program.entry else None
+    shapes = {own.shape.dimensions for own in arguments}
+    results = (
+        (graph.operands(root) if root.opcode == "tuple" else [graph.node(root)]) if root else []
+    )
+    for result in results[:_MOST_RESULTS]:
+        if not _is_double(result.shape) or result.shape.dimensions not in shapes:
+            continue
+        steps = list(graph.upstream(result, lambda step: kind_of(step) in _CHEAP))
+        if any(step in arguments for step in steps):
+            for step in steps:
+                if step.opcode == "convert" and step.shape[:2] == ("f64", ()) and step.source:
+                    return step
+    return None
 
 
 def _first_promotion(listing: ProgramOps, rows: Iterable[int]) -> Named | None:
@@ -122,8 +173,7 @@ def _first_promotion(listing: ProgramOps, rows: Iterable[int]) -> Named | None:
 
 def _outnumber(program: Program, dtypes: tuple[str, ...], others: tuple[str, ...]) -> bool:
     """By the values in the program's arguments."""
-    parameters = program.entry.parameters if program.entry else []
-    arrays = [array for parameter in parameters for array in parameter.shape.arrays()]
+    arrays = [array for parameter in _parameters(program) for array in parameter.shape.arrays()]
     own, theirs = (sum(a.size for a in arrays if a.dtype in each) for each in (dtypes, others))
     return own > theirs
 
@@ -207,12 +257,13 @@ def _of_matmuls(
         f"The model is 16-bit, but {percent(share)} of its matmul FLOPs have float32 operands, "
         f"in {count(len(group.ops), 'op')}."
     )
-    remedy = (
-        "Cast both operands to bfloat16; one float32 operand promotes the other. For a float32 "
-        "result, pass preferred_element_type=jnp.float32."
+    cast = "Cast both operands to bfloat16; one float32 operand promotes the other."
+    remedy = worded(
+        profile,
+        cast,
+        jax=f"{cast} For a float32 result, pass preferred_element_type=jnp.float32.",
+        pytorch='Cast this layer to bfloat16, or run it under torch.autocast("xla").',
     )
-    if profile.is_pytorch:
-        remedy = 'Cast this layer to bfloat16, or run it under torch.autocast("xla").'
     return Advice(
         "wide-dtype",
         message,

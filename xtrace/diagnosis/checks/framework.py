@@ -7,6 +7,8 @@ from itertools import islice
 
 from xtrace.base.memo import remembered
 from xtrace.hlo import scopes
+from xtrace.hlo.program import Program
+from xtrace.store.merge.programs import programs_of
 from xtrace.store.merge.view import View
 
 PYTORCH, JAX, TENSORFLOW, TORCHTPU, UNKNOWN = "pytorch", "jax", "tensorflow", "torchtpu", ""
@@ -35,7 +37,17 @@ def framework(view: View) -> str:
         dialect = scopes.dialect_of(*scopes.split_type(name))
         if dialect != JAX or "jit(" in name or "pmap(" in name:
             votes[dialect] += 1
-    return votes.most_common(1)[0][0] if votes else UNKNOWN
+    if votes:
+        return votes.most_common(1)[0][0]
+    return PYTORCH if any(map(_has_lazy_tensors, programs_of(merged).values())) else UNKNOWN
+
+
+def _has_lazy_tensors(program: Program) -> bool:
+    """PyTorch/XLA calls its arguments `p0`, `p1` and so on, whatever the user calls the graph."""
+    parameters = program.entry.parameters if program.entry else []
+    names = (parameter.name.partition(".")[0] for parameter in parameters)
+    is_numbered = all(name == f"p{number}" for number, name in enumerate(names))
+    return bool(parameters) and is_numbered and program.name.rpartition(".")[2].isdigit()
 
 
 def is_torchax(view: View) -> bool:
