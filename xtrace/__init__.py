@@ -15,6 +15,7 @@ from xtrace.base.tables import TABLES
 if TYPE_CHECKING:
     from xtrace import plots
     from xtrace.api.baselines import history, load_baseline
+    from xtrace.api.batch_size import largest_batch
     from xtrace.api.checking import check
     from xtrace.api.comparing import changes, compare, diff, program_changes
     from xtrace.api.loading import load, memory_report, runs
@@ -41,6 +42,7 @@ __all__ = [
     "diff",
     "export",
     "history",
+    "largest_batch",
     "load",
     "load_baseline",
     "memory_report",
@@ -57,6 +59,7 @@ _HOMES = {
     "capture": "recording.servers",
     "check": "api.checking",
     "export": "exports",
+    "largest_batch": "api.batch_size",
     **dict.fromkeys(("load", "memory_report", "runs"), "api.loading"),
     **dict.fromkeys(("Recording", "annotate", "record", "start_server"), "recording"),
     "Trace": "trace",

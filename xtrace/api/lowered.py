@@ -23,6 +23,10 @@ class Lowered(Protocol):
     def compiler_ir(self, dialect: Any = None) -> Any: ...
 
 
+class OutOfMemoryError(XtraceError):
+    """The compiler ran out of the device's memory before it had assigned buffers."""
+
+
 class Compilation(NamedTuple):
     program: bytes  # an HloProto
     capacity_bytes: int | None  # of one device
@@ -54,8 +58,9 @@ def compile_lowered(lowered: Lowered) -> Compilation:
             "The compiler wrote no dump of the lowered program. Compile it yourself with "
             "--xla_dump_to=dump --xla_dump_hlo_as_proto in XLA_FLAGS, and load that folder."
         )
-    if not programs or "RESOURCE_EXHAUSTED" not in str(failure):
-        raise XtraceError(
+    is_exhausted = "RESOURCE_EXHAUSTED" in str(failure)
+    if not programs or not is_exhausted:
+        raise (OutOfMemoryError if is_exhausted else XtraceError)(
             "The lowered program does not compile far enough to have buffers. Mend this first: "
             f"{clipped(str(failure), _LONGEST_ERROR)}"
         ) from failure

@@ -108,12 +108,15 @@ def _add_host(
     summary, offset = merged.captures[capture].host, host_offset(merged, capture)
     activity, waits = summary.activity.shifted(offset), summary.waits.shifted(offset)
     first, last = min(issued.min(), borders[0]), issued.max()
-    times = sorted_distinct(np.concatenate([issued, borders, activity.cuts, *waits]))
+    # Nothing decides a moment in the middle of a wait, so it would pin the wait's length.
+    cuts, waiting = np.concatenate([borders, activity.cuts]), waits.union()
+    cuts = cuts[waiting.holding(cuts) < 0]
+    times = sorted_distinct(np.concatenate([[first], issued, cuts, *waits]))
     times = times[(times >= first) & (times <= last)]
     moments, stretch = draft.moments(times), Spans(times[:-1], times[1:])
     known, doing = np.unique(activity.at(stretch.start), return_inverse=True)
     doing = ints(draft.doing(activity.doings[row]) for row in known.tolist())[doing]
-    is_work = waits.union().overlap(*stretch) == 0
+    is_work = waiting.overlap(*stretch) == 0
     worked = Spans(stretch.start[is_work], stretch.end[is_work])
     draft.join(moments[:-1][is_work], moments[1:][is_work], worked, HOST, rows[0], doing[is_work])
     draft.link(moments[:-1][~is_work], moments[1:][~is_work], rows[0])

@@ -47,36 +47,36 @@ class Contents:
     def __init__(self, program: Program, names: ProgramNames) -> None:
         assignment = program.buffer_assignment()
         self._program, self._buffers = program, assignment.buffers if assignment else {}
-        self._named = cache(names.of)
-        self._flow = Flow(program)
-        self._arguments = Arguments(program, self._flow, self._named)
+        self.named = cache(names.of)
+        self.flow = Flow(program)
+        self._arguments = Arguments(program, self.flow, self.named)
 
     def of_temporary(self, buffer_id: int, size: int) -> Buffer:
-        value = self._value(buffer_id)
+        value = self.value(buffer_id)
         if value is None:
             return Buffer(size, TEMPORARY)
-        writer, origin = self._flow.writer(value), self._flow.origin(value)
-        named = self._named(writer.instruction)
-        if self._flow.is_argument(origin.instruction):  # such as a gathered or converted weight
+        writer, origin = self.flow.writer(value), self.flow.origin(value)
+        named = self.named(writer.instruction)
+        if self.flow.is_argument(origin.instruction):  # such as a gathered or converted weight
             argument = self._arguments.of(origin)
             named = _refined(named, argument.user)
-            return _buffer(size, TEMPORARY, writer, self._flow.shape(value), named, argument.path)
-        made = self._named(origin.instruction)
-        if stacked := self._flow.stacked(writer):
+            return _buffer(size, TEMPORARY, writer, self.flow.shape(value), named, argument.path)
+        made = self.named(origin.instruction)
+        if stacked := self.flow.stacked(writer):
             # A scan stacks a layer's values under no name of that layer.
             is_loop = not self._program.runs_once(writer.instruction)
-            named = _refined(named, self._named(stacked.instruction), overrule=is_loop)
+            named = _refined(named, self.named(stacked.instruction), overrule=is_loop)
             made = named
         phase = named.phase if made.phase == OTHER else made.phase
         if phase == RECOMPUTE and scopes.parse(*origin.instruction.label).phase == BACKWARD:
             phase = BACKWARD  # the compiler's clone of a backward op still gives a gradient
         return _buffer(
-            size, self._kind(value, phase), writer, self._flow.shape(value), _refined(named, made)
+            size, self._kind(value, phase), writer, self.flow.shape(value), _refined(named, made)
         )
 
     def of_permanent(self, allocation: Allocation) -> Buffer:
         """Temporaries may borrow such an allocation, but it is there for one value."""
-        values = list(filter(None, map(self._value, allocation.buffer_ids)))
+        values = list(filter(None, map(self.value, allocation.buffer_ids)))
         if allocation.parameter_number is not None:
             return self._argument(allocation, values)
         if allocation.maybe_live_out:
@@ -84,18 +84,18 @@ class Contents:
         kind = CONSTANT if allocation.is_constant else TEMPORARY
         if not values:
             return Buffer(allocation.size, kind)
-        named = self._named(values[0].instruction)
+        named = self.named(values[0].instruction)
         if values[0].instruction.computation not in self._running:
             # A reducer's scalars have only the end of their caller's name, which is no path.
             named = named._replace(module=UNSCOPED, inferred=False)
-        return _buffer(allocation.size, kind, values[0], self._flow.shape(values[0]), named)
+        return _buffer(allocation.size, kind, values[0], self.flow.shape(values[0]), named)
 
     def op_of(self, buffer_id: int) -> str:
         """The instruction at which the buffer comes to life."""
-        value = self._value(buffer_id)
+        value = self.value(buffer_id)
         return value.instruction.name if value else ""
 
-    def _value(self, buffer_id: int) -> Value | None:
+    def value(self, buffer_id: int) -> Value | None:
         buffer = self._buffers.get(buffer_id)
         if buffer is None:
             return None
@@ -110,38 +110,38 @@ class Contents:
             return GRADIENT
         if phase in (FORWARD, RECOMPUTE):
             later = (BACKWARD, RECOMPUTE) if phase == FORWARD else (BACKWARD,)
-            readers = self._flow.readers(value, in_fusions=False)
-            if any(self._phase(reader) in later for reader in readers):
+            readers = self.flow.readers(value, in_fusions=False)
+            if any(self.phase(reader) in later for reader in readers):
                 return ACTIVATION
         return TEMPORARY
 
-    def _phase(self, reader: Instruction) -> str:
+    def phase(self, reader: Instruction) -> str:
         """Naming a fusion in full reads its members, and its own name is enough for this."""
         label = reader.label
         if not label.op_name:
-            return self._named(reader).phase
+            return self.named(reader).phase
         return phase_of_clone(reader.name, scopes.parse(*label).phase)
 
     def _argument(self, allocation: Allocation, values: list[Value]) -> Buffer:
         for value in values:
-            if self._flow.is_argument(value.instruction):
+            if self.flow.is_argument(value.instruction):
                 kind, path, user = self._arguments.of(value)
-                return _buffer(allocation.size, kind, value, self._flow.shape(value), user, path)
+                return _buffer(allocation.size, kind, value, self.flow.shape(value), user, path)
         return Buffer(allocation.size, ARGUMENT)
 
     def _output(self, allocation: Allocation, values: list[Value]) -> Buffer:
         if not values:
             return Buffer(allocation.size, OUTPUT)
-        writers = [self._flow.writer(value) for value in values]
+        writers = [self.flow.writer(value) for value in values]
         returned = [writer for writer in writers if writer in self._outputs]
-        writer = (returned or sorted(writers, key=lambda each: self._flow.shape(each).bytes))[-1]
-        named, path = self._named(writer.instruction), ""
+        writer = (returned or sorted(writers, key=lambda each: self.flow.shape(each).bytes))[-1]
+        named, path = self.named(writer.instruction), ""
         is_update = named.phase == OTHER or named.module == UNSCOPED
         if is_update and (replaced := self._replaced(writer)):
             path = replaced.path
             if replaced.user.module != UNSCOPED:  # new weights belong where the old ones do
                 named = named._replace(module=replaced.user.module, inferred=True)
-        return _buffer(allocation.size, OUTPUT, writer, self._flow.shape(writer), named, path)
+        return _buffer(allocation.size, OUTPUT, writer, self.flow.shape(writer), named, path)
 
     @cached_property
     def _running(self) -> set[Computation]:
@@ -149,17 +149,17 @@ class Contents:
 
     @cached_property
     def _outputs(self) -> set[Value]:
-        return set(map(self._flow.writer, self._flow.outputs()))
+        return set(map(self.flow.writer, self.flow.outputs()))
 
     def _replaced(self, output: Value) -> ArgumentRole | None:
         """The nearest argument of the same shape that the output is computed from."""
-        dimensions, pending = self._flow.shape(output).dimensions, [output]
+        dimensions, pending = self.flow.shape(output).dimensions, [output]
         for value in pending:
-            origin = self._flow.origin(value)
-            if not self._flow.is_argument(origin.instruction):
-                operands = self._flow.operands(origin.instruction)
+            origin = self.flow.origin(value)
+            if not self.flow.is_argument(origin.instruction):
+                operands = self.flow.operands(origin.instruction)
                 pending += map(Value, operands[: _MOST_ANCESTORS - len(pending)])
-            elif self._flow.shape(origin).dimensions == dimensions:
+            elif self.flow.shape(origin).dimensions == dimensions:
                 argument = self._arguments.of(origin)
                 return (
                     argument if argument.user.module != UNSCOPED or argument.kind != INPUT else None

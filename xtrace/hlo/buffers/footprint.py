@@ -13,18 +13,18 @@ from xtrace.hlo.program import Program
 class Footprint:
     def __init__(self, program: Program, replay: Replay, names: ProgramNames) -> None:
         self.program, self.replay = program, replay
-        self._contents = Contents(program, names)
+        self.contents = Contents(program, names)
         self._temporaries: dict[int, Buffer] = {}
 
     @cached_property
     def permanent(self) -> list[Buffer]:
-        return [self._contents.of_permanent(each) for each in self.replay.permanent if each.size]
+        return [self.contents.of_permanent(each) for each in self.replay.permanent if each.size]
 
     def temporary(self, row: int) -> Buffer:
         """By its row in the replay."""
         if row not in self._temporaries:
             buffer_id, size = int(self.replay.buffer[row]), int(self.replay.size[row])
-            self._temporaries[row] = self._contents.of_temporary(buffer_id, size)
+            self._temporaries[row] = self.contents.of_temporary(buffer_id, size)
         return self._temporaries[row]
 
     def live_at(self, point: int) -> list[Buffer]:
@@ -36,4 +36,4 @@ class Footprint:
     def op_at(self, point: int) -> str:
         """Empty for the only point of a program without a heap trace."""
         buffers = self.replay.buffer
-        return self._contents.op_of(int(buffers[point])) if point < len(buffers) else ""
+        return self.contents.op_of(int(buffers[point])) if point < len(buffers) else ""

@@ -50,6 +50,7 @@ class Replay:
     buffer: Ints
     size: Ints
     end: Ints
+    owner: Ints  # the first buffer that had its memory
     is_estimate: bool  # from the schedule, for lack of the compiler's buffer assignment
 
     @property
@@ -105,7 +106,7 @@ def replay(
     if allocated > _MOST_BYTES or any(allocation.size < 0 for allocation in allocations):
         raise ContradictionError("states sizes that no memory has")
     color, events = _heap_trace(assignment, {each.color for each in allocations}) or (space, [])
-    buffer, size, end = _turns(events, assignment)
+    buffer, size, end, owner = _turns(events, assignment)
     if min(size, default=0) < 0 or max(size, default=0) > allocated:
         raise ContradictionError("has a buffer that fits none of its allocations")
     traced = set(buffer)
@@ -113,7 +114,7 @@ def replay(
     permanent = [each for each in allocations if each.is_permanent or each.color != color]
     temporary = [each for each in allocations if not each.is_permanent and each.color == color]
     untraced = sum(each.size for each in temporary if traced.isdisjoint(each.buffer_ids))
-    turns = ints(buffer), ints(size), ints(end)
+    turns = ints(buffer), ints(size), ints(end), ints(owner)
     result = Replay(dict(by_space), permanent, allocated, untraced, *turns, assignment.is_estimate)
     if result.peak_bytes > allocated:
         raise ContradictionError("keeps more bytes live than it allocates")
@@ -179,7 +180,7 @@ def _heap_trace(
 
 def _turns(
     events: list[HeapEvent], assignment: BufferAssignment
-) -> tuple[list[int], list[int], list[int]]:
+) -> tuple[list[int], list[int], list[int], list[int]]:
     """The columns of a `Replay`. Buffers that share memory count once, under the latest."""
     sizes = assignment.sizes
     buffers: list[int] = []
@@ -217,4 +218,4 @@ def _turns(
         end.append(0)
     for row in latest.values():
         end[row] = len(buffers)
-    return buffers, size, end
+    return buffers, size, end, [owner[buffer] for buffer in buffers]
