@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analysis.waiting.graph import GAP, HOST, SYNC, CoreLane, Draft, Graph
+from xtrace.analysis.waiting.graph import GAP, HOST, PACE, SYNC, CoreLane, Draft, Graph
+from xtrace.analysis.waiting.pacing import paced
 from xtrace.analysis.waiting.programs import join_programs
 from xtrace.base.arrays import MISSING, Ints, flags, ints, join, sorted_distinct
 from xtrace.base.intervals import Spans
@@ -120,6 +121,11 @@ def _add_host(
     worked = Spans(stretch.start[is_work], stretch.end[is_work])
     draft.join(moments[:-1][is_work], moments[1:][is_work], worked, HOST, rows[0], doing[is_work])
     draft.link(moments[:-1][~is_work], moments[1:][~is_work], rows[0])
+    batches = paced(summary.activity).shifted(offset)
+    is_known = np.isin(batches.start, times) & np.isin(batches.end, times[1:][is_work])
+    batches = Spans(batches.start[is_known], batches.end[is_known])
+    source, target = (np.searchsorted(times, each) for each in batches)
+    draft.join(moments[source], moments[target], batches, PACE, rows[0], doing[target - 1])
     woken = waits.end[(waits.end > first) & (waits.end <= last)]
     for row in rows:
         awaited = np.searchsorted(lanes[row].launches.end, woken, "right") - 1

@@ -149,7 +149,7 @@ def without_late_hosts(merged: Merged) -> Edit:
         peer_set = ints(sets.get(core, -1 - core.id) for core in graph.cores)
         saved = np.zeros(len(length))
         for rows in _away_from_device(graph):
-            lane, step = graph.edges.lane[rows], _steps_of(merged, graph)[rows]
+            lane, step = graph.edges.lane[rows], _served_steps(merged, graph)[rows]
             own, first = distinct(lane, step)
             work, key = (
                 weigh(own, length[rows], len(first)),
@@ -203,6 +203,29 @@ def _steps_of(merged: Merged, graph: Graph) -> Ints:
     """The step in which each edge lies for the most part."""
     middle = graph.edges.start + (graph.edges.end - graph.edges.start) // 2
     return (np.searchsorted(windows(merged).start, middle, "right") - 1).clip(0)
+
+
+def _served_steps(merged: Merged, graph: Graph) -> Ints:
+    """As `_steps_of`, but a host's work counts for the step that it next launches, however early."""
+    edges, found = graph.edges, _steps_of(merged, graph)
+    for moments in graph.host_moments.values():
+        is_own = (edges.source >= moments[0]) & (edges.source <= moments[-1])
+        is_call = is_own & ((edges.target < moments[0]) | (edges.target > moments[-1]))
+        calls, work = np.flatnonzero(is_call), np.flatnonzero(is_own & (edges.kind == HOST))
+        if len(calls):
+            calls = calls[np.argsort(edges.source[calls], kind="stable")]
+            call = np.searchsorted(edges.source[calls], edges.target[work]).clip(max=len(calls) - 1)
+            lane_step = np.searchsorted(windows(merged).start, _middles(graph, calls), "right") - 1
+            found[work] = lane_step.clip(0)[call]
+    return found
+
+
+def _middles(graph: Graph, calls: Ints) -> Ints:
+    """Of the launches that these edges lead to. Cores may start one on either side of a border."""
+    middle = np.zeros(len(graph.time), np.int64)
+    for (start, end), moments, *_ in graph.lanes:
+        middle[moments] = start + (end - start) // 2
+    return middle[graph.edges.target[calls]]
 
 
 def _launch_steps(graph: Graph, rows: Ints) -> Ints:

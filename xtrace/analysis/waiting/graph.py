@@ -17,8 +17,9 @@ from xtrace.base.intervals import Spans
 from xtrace.store.merge.model import Core
 from xtrace.store.reduce.model import Cause, Doing
 
-# Kinds of edges. The last two take no time: a SYNC is the host's wait for a launch's end.
-COMPUTE, COMMUNICATION, HOST, GAP, LINK, SYNC = range(6)
+# Kinds of edges. A LINK takes no time, nor does a SYNC, the host's wait for a launch's end.
+# A PACE is the time that a loader beside the loop takes for a batch.
+COMPUTE, COMMUNICATION, HOST, GAP, LINK, SYNC, PACE = range(7)
 NOTHING = -1
 UNKNOWN = Doing(Cause("unknown", "unknown"))
 _MOST_TIES = 32
@@ -77,6 +78,11 @@ class Graph:
 
     def replayed(self, length: Floats) -> Graph:
         """With these lengths of edges. Minus infinity takes an edge away."""
+        # An edit that shortens the wait for a loader has made that loader quicker.
+        is_shortened = np.zeros(len(self.time), bool)
+        is_shortened[self.edges.target[(self.edges.kind == HOST) & (length < self.length)]] = True
+        is_lifted = (self.edges.kind == PACE) & is_shortened[self.edges.target]
+        length = np.where(is_lifted, -np.inf, length)
         change = length - self.length - self.slack
         shifts = np.zeros(len(self.time))
         shifts[self.edges.target] = -np.inf

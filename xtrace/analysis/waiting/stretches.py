@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analysis.waiting.graph import COMMUNICATION, COMPUTE, GAP, HOST, Graph
+from xtrace.analysis.waiting.graph import COMMUNICATION, COMPUTE, GAP, HOST, PACE, Graph
 from xtrace.analysis.waiting.paths import Path, measured_path
 from xtrace.analysis.waiting.windows import Part, windows
 from xtrace.base.arrays import Flags, Floats, Ints, ints, join
@@ -74,7 +74,8 @@ def joined(merged: Merged, paths: Iterable[tuple[Graph, Ints, Path]]) -> Stretch
     doings, parts = {COMPUTING: COMPUTE, COMMUNICATING: COMMUNICATION}, []
     for graph, rows, path in paths:
         known = ints(doings.setdefault(doing, len(doings)) for doing in graph.doings)
-        is_away = (path.kind == HOST) | (path.kind == GAP)
+        kinds = np.where(path.kind == PACE, HOST, path.kind)
+        is_away = (kinds == HOST) | (kinds == GAP)
         start, end = (np.round(times).astype(np.int64) for times in (path.start, path.end))
         parts.append(
             (
@@ -84,7 +85,7 @@ def joined(merged: Merged, paths: Iterable[tuple[Graph, Ints, Path]]) -> Stretch
                 ints(map(position.__getitem__, graph.cores))[path.lane],
                 np.where(is_away, known[path.what * is_away], path.kind),
                 np.where(path.kind == COMMUNICATION, path.what, -1),
-                path.kind,
+                kinds,
             )
         )
     step, start, length, core, doing, op, kind = (join([p[n] for p in parts]) for n in range(7))

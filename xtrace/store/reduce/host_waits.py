@@ -60,13 +60,14 @@ def _waits(tail: Ints, length: Ints, is_named: bool) -> bool:
     share = float(np.median(tail / length))
     if share <= _SURE_TAIL_SHARE:
         return True
-    if len(tail) >= _LEAST_FOR_SPREAD:
-        of_tail, of_length = _spread(tail), _spread(length)
-        if of_tail < _CLEAR_SPREAD_RATIO * of_length:
-            return True
-        if of_length < _CLEAR_SPREAD_RATIO * of_tail:
-            return False
+    if is_steadier(tail, length) or is_steadier(length, tail):
+        return is_steadier(tail, length)
     return not is_named and share <= _LIKELY_TAIL_SHARE
+
+
+def is_steadier(times: Ints, others: Ints) -> bool:
+    is_enough = len(times) >= _LEAST_FOR_SPREAD
+    return is_enough and _spread(times) < _CLEAR_SPREAD_RATIO * _spread(others)
 
 
 def _spread(times: Ints) -> float:
