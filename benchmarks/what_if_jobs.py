@@ -19,7 +19,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-STEPS = 60  # a CPU's queue holds 32 launches
+STEPS, STEPS_AHEAD = 20, 50  # a CPU's queue holds 32 launches
 
 
 @dataclass(frozen=True)
@@ -49,23 +49,23 @@ HALVED, NO_LOADING = {"encoder": 4}, {"load_s": 0}
 JOBS = {
     "Faster layer, the loop waits": Job(Loop(load_s=0.01), HALVED),
     "Faster layer, the host runs ahead": Job(Loop(waits=False, load_s=0.003), HALVED),
-    "Faster layer, the host is the limit": Job(Loop(waits=False, load_s=0.06), HALVED),
+    "Faster layer, the host is the limit": Job(Loop(waits=False, load_s=0.04), HALVED),
     "Faster layer, the host becomes the limit": Job(
         Loop(encoder=16, waits=False, load_s=0.03), {"encoder": 2}, {"faster": {"encoder": 8}}
     ),
     "Faster layer, a prefetching loader keeps up": Job(Loop(load_s=0.005, loader="thread"), HALVED),
     "Faster layer, a prefetching loader is the limit": Job(
-        Loop(load_s=0.06, loader="thread"), HALVED
+        Loop(load_s=0.04, loader="thread"), HALVED
     ),
     "No loading, the loop waits": Job(Loop(load_s=0.02), NO_LOADING, {"without": "load"}),
     "No loading, the host runs ahead": Job(
-        Loop(waits=False, load_s=0.06), NO_LOADING, {"without": "load"}
+        Loop(waits=False, load_s=0.04), NO_LOADING, {"without": "load"}
     ),
     "No loading, without an annotation": Job(
         Loop(load_s=0.02, loader="plain"), NO_LOADING, {"without": "fetch_rows"}
     ),
     "No loading, with a prefetching loader": Job(
-        Loop(load_s=0.06, loader="thread"), NO_LOADING, {"without": "load"}
+        Loop(load_s=0.04, loader="thread"), NO_LOADING, {"without": "load"}
     ),
     "No pauses, by the mean": Job(
         Loop(pause_s=0.2), {"pause_s": 0}, {"without": "pauses"}, by_mean=True
@@ -100,7 +100,7 @@ def compiled(encoder: int, decoder: int, more: int, summed_mib: int) -> Callable
 
     mesh, whole = Mesh(jax.devices(), ("data",)), PartitionSpec()
     sharded = jax.shard_map(step, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
-    arrays = np.ones((1024, 256)), np.eye(256), np.ones(summed_mib * 2**18 + 1)
+    arrays = np.ones((2048, 256)), np.eye(256), np.ones(summed_mib * 2**18 + 1)
     placed = jax.jit(lambda *own: own, out_shardings=NamedSharding(mesh, whole))
     return functools.partial(jax.jit(sharded), *placed(*map(jnp.float32, arrays)))
 
@@ -110,7 +110,8 @@ def fetch_rows(seconds: float) -> None:
         time.sleep(seconds)
 
 
-def run(loop: Loop, steps: int = STEPS) -> None:
+def run(loop: Loop, steps: int = 0) -> None:
+    steps = steps or (STEPS if loop.waits else STEPS_AHEAD)
     step = compiled(loop.encoder, loop.decoder, loop.more_matmuls, loop.summed_mib)
     batches: queue.Queue[None] = queue.Queue(2)
 

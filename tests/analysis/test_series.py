@@ -81,7 +81,7 @@ def test_work_of_one_series_is_not_charged_to_another_and_totals_keep_all():
 def test_the_summary_lists_the_series_and_names_the_pause(cli, tmp_path):
     path = train_and_eval().write(tmp_path / "host.xplane.pb")
     text = cli("summarize", path).stdout
-    assert "400 us while the host is in checkpoint, after step 8" in text
+    assert "8   500 us   +400 us  on the host, in checkpoint" in text
     assert "--series NAME" in text
     assert "Net/eval" not in text
     report = json.loads(cli("summarize", path, "--series", "eval", "--format", "json").stdout)
@@ -198,8 +198,9 @@ def test_real_jobs(corpus):
     training = xtrace.load(corpus / "captures/jax-train-eval").summary()
     assert column(training.series.to_pandas(), "series", "count") == {"train": 12, "eval": 8}
     assert training.op_time_us == pytest.approx(229_000, rel=0.02)
-    [pause] = training.record()["pauses"]
-    assert (pause["cause"], pause["time_us"]) == ("checkpoint", pytest.approx(846_000, rel=0.01))
+    [slow] = training.record()["slow_steps"]
+    assert slow["cause"] == "checkpoint"
+    assert slow["cause_excess_us"] == pytest.approx(846_000, rel=0.01)
     serving = xtrace.load(corpus / "captures/jax-serving")
     assert column(serving.series(), "series", "count") == {"prefill": 6, "decode": 96}
     assert serving.select(series="decode").step_us == pytest.approx(12_300, rel=0.02)

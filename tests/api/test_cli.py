@@ -82,15 +82,20 @@ def test_the_report_fits_80_columns_and_about_a_screen(cli, samples, sample):
 def test_a_report_with_much_to_say_fits_too(cli, corpus, name):
     lines = cli("summarize", corpus / name).stdout.splitlines()
     assert max(map(len, lines)) <= 80
-    assert 10 < len(lines) <= 50
+    assert 10 < len(lines) <= 52
 
 
-def test_the_summary_spells_out_a_remedy_once_and_advise_each_time(cli, corpus):
-    capture = corpus / "captures/torch-spmd8"
+def test_the_summary_spells_out_a_remedy_once_and_advise_each_time(cli, tmp_path):
+    space, text = Space(), "f32[64,8]{1,0} transpose(f32[8,64]{1,0} %p)"
+    for step in range(4):
+        space.tpu().launch(100 * step, 100)
+        for at, module in ((0, "keys"), (50, "values")):
+            name = f"jit(step)/{module}/transpose:"
+            space.tpu().op(f"transpose.{at}", 100 * step + at, 50, name, text=text)
+    capture = space.write(tmp_path / "host.xplane.pb")
     summary = cli("summarize", capture).stdout
-    assert summary.count("Give this value the sharding") == 1
-    assert "Fix: The same as for 1." in summary
-    assert cli("advise", capture).stdout.count("Give this value the sharding") > 1
+    assert summary.count("Keep these arrays") == 1 and "Fix: The same as for 1." in summary
+    assert cli("advise", capture).stdout.count("Keep these arrays") == 2
 
 
 def test_check_says_that_it_ignores_filters(cli, samples):

@@ -18,6 +18,7 @@ PAGES = {
     path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 }
 USAGE = PAGES[ROOT / "docs/usage.md"]
+KEYED_BY_NAME = ("evidence", "producers", "consumers")
 GUIDES = [
     "slow-step.md",
     "out-of-memory.md",
@@ -79,7 +80,7 @@ def keys_of(value):
         return set().union(*map(keys_of, value))
     if not isinstance(value, dict):
         return set()
-    return set(value) | keys_of([own for key, own in value.items() if key != "evidence"])
+    return set(value) | keys_of([own for key, own in value.items() if key not in KEYED_BY_NAME])
 
 
 @pytest.mark.parametrize(

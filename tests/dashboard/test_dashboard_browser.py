@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from dashboard_kit import HOSTILE, logdir, training
 
+import xtrace
 import xtrace_dash
 from xspace_builder import Space, instruction
 
@@ -288,9 +289,9 @@ def test_advice_leads_to_its_ops_and_to_its_place_on_the_timeline(visit, samples
     page = visit(samples / "jax-cuda", "?view=overview")
     page.set_viewport_size({"width": 1280, "height": 800})
     piece = page.locator(".piece").first
-    name = piece.locator(".link").first.inner_text()
+    name = xtrace.load(samples / "jax-cuda").advice().op[0]
     assert page.locator(".field-module input").bounding_box()["width"] > 80
-    piece.locator(".link").first.click()
+    piece.locator(".link", has_text=name).first.click()
     expect(page.locator("#op-panel h2")).to_contain_text(name)
     page.keyboard.press("Escape")
     piece.get_by_role("button", name="On the timeline").click()

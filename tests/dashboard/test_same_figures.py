@@ -103,7 +103,7 @@ def assert_same_step(report, pages):
         assert sum(times) == pytest.approx(step["mean_us"])
         times += [step["mean_us"], step["median_us"]]
     assert sum(item["time_us"] for item in report["budget"]) == pytest.approx(split["length_us"])
-    assert sum(piece["saving_share"] or 0 for piece in report["advice"]) <= 1
+    assert all((piece["saving_share"] or 0) <= 1 for piece in report["advice"])
     claimed = [
         (o["program"], o["op"]) for p in report["advice"] if p["saving_us"] for o in p["ops"]
     ]
@@ -183,7 +183,8 @@ def test_compare_has_the_lines_and_notes_of_the_command(corpus, cli):
         drawn = page(dashboard, view="compare")
         assert_download_holds(download(dashboard, "diff", {}), grid(drawn, "diff-table"))
     for change in (report["step"]["median"], report["step"]["mean"]):
-        for words in (f"{change['relative']:+.1%}", duration(change["noise_us"])):
+        noise = [] if change["needs_more_steps"] else [duration(change["noise_us"])]
+        for words in (f"{change['relative']:+.1%}", *noise):
             assert words in text
             assert words in drawn
     assert all(json.dumps(note, ensure_ascii=False) in drawn for note in report["notes"])

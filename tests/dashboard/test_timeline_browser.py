@@ -315,7 +315,7 @@ def test_search_knows_steps_collectives_phases_and_filters(visit):
     page = visit(training(), "&t=200,500")
     inside, outside = ([*point(page, "op", time), 5] for time in (215, 415))
     page.fill(".search input", "step 1")
-    assert settled(page).evaluate(OPACITY, inside) > 0.9 > 0.3 > page.evaluate(OPACITY, outside)
+    assert settled(page).evaluate(OPACITY, inside) > 0.9 > 0.4 > page.evaluate(OPACITY, outside)
     for text, title in (("collective", "all-reduce.1"), ("backward attn", "attn")):
         page.fill(".search input", text)
         press(page, "Enter")

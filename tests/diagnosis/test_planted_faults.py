@@ -98,7 +98,8 @@ def test_the_saving_of_memory_is_near_what_the_fix_saves(dumps, name):
 def test_other_forms_of_a_fault(dumps, name):
     code, size = VARIANTS[name]
     advice = xtrace.load(dumps / name).advice()
-    assert list(advice["code"]) == [code]
+    # A scan also takes each layer's cache out, and stacks it again.
+    assert list(advice["code"]) == [code, *["loop-copy"] * ("scanned_cache" in name)]
     assert list(advice["saving_bytes"].dropna()) == ([size] if size else [])
 
 

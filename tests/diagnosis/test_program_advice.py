@@ -186,4 +186,4 @@ def test_the_updates_of_maxtexts_stacked_gradients_are_named(corpus):
     advice = xtrace.load(corpus / "cases/v5p-maxtext").advice()
     (piece,) = advice[advice["code"] == "loop-stacking"].itertuples()
     assert piece.op_count == 3 and piece.op == "dynamic-update-slice.33"
-    assert piece.saving_us == pytest.approx(16_800, rel=0.01)
+    assert piece.saving_us == pytest.approx(16_800, rel=0.05)

@@ -109,7 +109,8 @@ def test_a_sum_in_inference_gets_no_remedy_for_gradients(scope, may_be_gradients
         ("all-reduce.1", 25, scope, {"text": ALL_REDUCE + "{{0}}"}),
     ]
     (piece,) = load(steps_of(*ops)).advice_report().pieces
-    assert ("gradients" in piece.remedy) == ("data_parallel" in piece.remedy) == may_be_gradients
+    assert ("gradients" in piece.remedy) == may_be_gradients
+    assert "data_parallel" not in piece.remedy  # that flag is for sums between slices
 
 
 def test_a_sleeping_host_is_not_told_to_prefetch():
@@ -125,7 +126,7 @@ def test_under_a_filter_the_budget_still_adds_up():
 def test_named_work_on_the_host_is_advice_unless_it_is_small():
     trace = waiting_in("next_batch", 300)
     assert savings(trace) == [["host-work", 300]]
-    assert "next_batch, longer than the 100 us that it works" in trace.advice().message[0]
+    assert "300 us per step while the host is in next_batch" in trace.advice().message[0]
     assert "background" in waiting_in("save_checkpoint", 50).advice().remedy[0]
     assert savings(waiting_in("next_batch", 4)) == []
 
@@ -146,10 +147,11 @@ def test_very_many_tiny_ops_are_advice_and_a_few_are_not():
 
 
 def test_overlap_can_hide_no_more_than_the_compute_and_not_a_late_core():
-    assert savings(load(job((0, 1), groups="{{0,1}}"))) == [["exposed-collective", 20]]
-    assert savings(load(job((0, 1), groups="{{0,1}}", mlp=5))) == [["exposed-collective", 25]]
-    early, late = job((0,), "a", groups="{{0,1}}", mlp=5), job((1,), "b", groups="{{0,1}}", mlp=55)
-    assert savings(load(early, late)) == []
+    options = {"groups": "{{0,1}}", "period": 80}
+    assert savings(load(job((0, 1), **options))) == [["exposed-collective", 20]]
+    assert savings(load(job((0, 1), mlp=5, **options))) == [["exposed-collective", 25]]
+    early, late = job((0,), "a", mlp=5, **options), job((1,), "b", mlp=55, **options)
+    assert savings(load(early, late))[0] == ["late-core", 50]
 
 
 @pytest.mark.parametrize(("values", "is_advised"), [(2**20, True), (2**30, False)])

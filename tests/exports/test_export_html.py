@@ -48,7 +48,7 @@ def test_every_section_has_its_numbers(report):
     trace = load(job((0, 1), groups="{{0,1,2,3}}"))
     page = report(trace)
     assert "2 of 4" in page.inner_text(".tiles")
-    assert trace.findings().remedy[0] in page.inner_text("#findings")
+    assert trace.rows("findings")["remedy"][0] in page.inner_text("#findings")
     row = page.locator(".row", has_text="mlp")
     assert row.inner_text().split() == ["mlp", "40.0", "us", "40.0", "us", "50.0%"]
     assert row.locator(".bar i").get_attribute("title") == "backward: 100.0%"

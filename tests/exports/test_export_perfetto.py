@@ -94,7 +94,7 @@ def test_filters_apply_and_are_stated_with_the_findings(exported):
     assert about["filter"] == "module mlp; core 0; step 2"
     assert {process for process, _ in tracks} == {CORE_0, "xtrace findings: missing-cores"}
     (mark,) = tracks["xtrace findings: missing-cores", "error: missing-cores"]
-    assert mark["args"] == about["findings"][0] == trace.findings().iloc[0].to_dict()
+    assert mark["args"] == about["findings"][0] == trace.rows("findings").records()[0]
 
 
 def test_names_stay_text(exported):

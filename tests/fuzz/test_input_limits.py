@@ -117,7 +117,7 @@ def test_xz_that_asks_for_a_huge_dictionary(capped):
     packed = bytearray(lzma.compress(archive, preset=0))
     packed[16] = 40  # the block header's dictionary size: 4 GiB
     packed[20:24] = zlib.crc32(packed[12:20]).to_bytes(4, "little")
-    assert "archive is broken" in capped(bytes(packed), "logs.tar.xz")["refused"]
+    assert "cannot be unpacked" in capped(bytes(packed), "logs.tar.xz")["refused"]
 
 
 def test_archive_with_too_many_members(capped):

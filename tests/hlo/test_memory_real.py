@@ -35,7 +35,7 @@ def _agree_with_xprof(paths, folder):
         copy.write_bytes(gzip.decompress(data) if path.suffix == ".gz" else data)
         tool.xspace_to_tool_names([str(copy)])
         held = trace.memory().groupby("program").self_bytes.sum()
-        for key, peak, _ in peaks:
+        for key, peak, *_ in peaks:
             assert held[key.label] == peak
             assignment = programs_of(view_of(trace).merged)[key].buffer_assignment()
             if not assignment.heap_traces and not all(

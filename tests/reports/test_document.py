@@ -86,5 +86,7 @@ def test_a_report_prints_as_its_command_does(samples, cli):
         ("diff", old, new): xtrace.compare(trace, xtrace.load(new)),
     }
     for command, report in reports.items():
-        assert f"{report}\n" == cli(*command).stdout
+        assert f"{text(report.document())}\n" == cli(*command).stdout
+        assert str(report).splitlines()[:2] == cli(*command).stdout.splitlines()[:2]
+        assert len(str(report)) < 2 * len(cli(*command).stdout)
         assert html.escape(report.facts[-1].text) in report._repr_html_()

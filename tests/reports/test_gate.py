@@ -179,7 +179,8 @@ def test_advice_is_not_gone_where_its_cost_grew(corpus):
     ring, straggler = (
         xtrace.load(corpus / f"captures/jax-{name}") for name in ("ring", "straggler")
     )
-    assert "exposed-collective" in ring.advice().code.tolist() and straggler.advice().empty
+    assert "exposed-collective" in ring.advice().code.tolist()
+    assert straggler.advice().code.tolist() == ["late-core"]
     assert not xtrace.compare(ring, straggler).advice.gone
     assert not xtrace.compare(straggler, ring).advice.new
 

@@ -69,7 +69,7 @@ def fields_from_text(attribute: str) -> dict[str, Any]:
         sizes = {"num_replica_groups": int(found[1]), "num_devices_per_group": int(found[2])}
         return {"iota_groups": sizes | _transform(found[3], found[4])}
     if found := _MESH.match(attribute):
-        return {"mesh_groups": _mesh_fields(*found.groups())}
+        return {"mesh_groups": mesh_fields(*found.groups())}
     if not (found := _LISTED.match(attribute)):
         return {}
     members = list(filter(None, map(numbers, found[2].split("}"))))
@@ -83,16 +83,11 @@ def mesh_sizes(axes: str) -> dict[str, int]:
     return {name: int(size) for name, size in _MESH_AXIS.findall(axes)}
 
 
-def axis_sizes(used: str, sizes: dict[str, int]) -> list[int]:
-    """From `'data','model':(1)2`, where the second is a factor of its axis."""
-    return [int(size or sizes.get(name, 1)) for name, _, size in _USED_AXIS.findall(used)]
-
-
 def _transform(reshape: str, transpose: str | None) -> dict[str, Any]:
     return {"reshape_dims": numbers(reshape), "transpose_perm": numbers(transpose or "")}
 
 
-def _mesh_fields(axes: str, devices: str, used: str) -> dict[str, Any]:
+def mesh_fields(axes: str, devices: str, used: str) -> dict[str, Any]:
     sizes = mesh_sizes(axes)
     positions = {name: position for position, name in enumerate(sizes)}
     mesh: dict[str, Any] = {"axes": [{"size": size} for size in sizes.values()]}

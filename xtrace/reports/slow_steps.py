@@ -140,9 +140,9 @@ def recording_facts(whole: Recording | None) -> list[Fact]:
     ):
         return []
     parts = (
-        (whole.before, "before the first step"),
+        (whole.before, "before"),
         (whole.in_steps, "in steps"),
-        (whole.rest, "outside"),
+        (whole.rest, "outside them"),
     )
     least = _LEAST_SHOWN_SHARE / 4 * whole.length
     terms = [f"{_time(time)} {words}" for time, words in parts if time > least or "in " in words]

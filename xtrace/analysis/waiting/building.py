@@ -121,7 +121,7 @@ def _add_host(
     worked = Spans(stretch.start[is_work], stretch.end[is_work])
     draft.join(moments[:-1][is_work], moments[1:][is_work], worked, HOST, rows[0], doing[is_work])
     draft.link(moments[:-1][~is_work], moments[1:][~is_work], rows[0])
-    batches = paced(summary.activity).shifted(offset)
+    batches = paced(summary).shifted(offset)
     is_known = np.isin(batches.start, times) & np.isin(batches.end, times[1:][is_work])
     batches = Spans(batches.start[is_known], batches.end[is_known])
     source, target = (np.searchsorted(times, each) for each in batches)

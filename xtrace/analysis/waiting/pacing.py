@@ -14,7 +14,7 @@ from xtrace.base.intervals import Spans
 from xtrace.base.memo import remembered
 from xtrace.store.reduce.activity import ANNOTATION, PYTHON
 from xtrace.store.reduce.host_waits import is_steadier
-from xtrace.store.reduce.model import Activity, Doing
+from xtrace.store.reduce.model import Doing, HostSummary
 
 _QUEUE = re.compile(r"\bget \(queues?\.py")
 _LEAST_SHARE = 0.05  # of the time since the last batch; a shorter wait found the queue filled
@@ -22,8 +22,9 @@ _MOST_PLACES = 16
 
 
 @remembered
-def paced(activity: Activity) -> Spans:
+def paced(host: HostSummary) -> Spans:
     """From the end of one such wait to the end of the next."""
+    activity, for_device = host.activity, host.waits.union()
     places = list(map(_place, activity.doings))
     times = np.bincount(activity.doing[1:-1], np.diff(activity.cuts), len(places))
     longest = dict.fromkeys(places[row] for row in np.argsort(-times).tolist() if places[row])
@@ -31,6 +32,8 @@ def paced(activity: Activity) -> Spans:
     for place in list(longest)[:_MOST_PLACES]:
         is_own = flags(own == place for own in places)
         start, end = activity.spans(is_own)
+        if 2 * for_device.overlap(start, end).sum() > (end - start).sum():
+            continue
         period, wait = np.diff(end), (end - start)[1:]
         is_queue = flags(_QUEUE.search(doing.library) for doing in activity.doings)
         if 2 * times[is_own & is_queue].sum() > times[is_own].sum() or is_steadier(period, wait):

@@ -12,6 +12,7 @@ import numpy as np
 from xtrace.analysis.recording import recording
 from xtrace.analysis.steps import step_time
 from xtrace.base.arrays import PS_PER_US
+from xtrace.base.layers import any_layer
 from xtrace.diagnosis.causes.advice import Advice, AdvisedOp
 from xtrace.diagnosis.causes.op_profile import OpProfile
 
@@ -53,7 +54,7 @@ def ranked(found: Sequence[tuple[OpProfile, list[Advice]]]) -> list[Advice]:
 def _key(piece: Advice) -> tuple[object, ...]:
     """Without a place, only the same words show that two pieces are one."""
     if piece.ops:
-        return piece.code, piece.remedy, piece.module, piece.source or piece.message
+        return piece.code, piece.remedy, any_layer(piece.module), piece.source or piece.message
     return piece.code, piece.remedy, piece.source, _without_numbers(piece.message)
 
 
@@ -67,8 +68,10 @@ def _both(larger: Advice, smaller: Advice) -> Advice:
         return larger
     saving_us = larger.saving_us + smaller.saving_us
     also = "" if larger.message.endswith(_ALSO) else _ALSO
+    module = larger.module if larger.module == smaller.module else any_layer(larger.module)
+    ops = larger.ops + smaller.ops
     return replace(
-        larger, message=larger.message + also, saving_us=saving_us, ops=larger.ops + smaller.ops
+        larger, message=larger.message + also, module=module, saving_us=saving_us, ops=ops
     )
 
 

@@ -71,7 +71,7 @@ def _repeated(load: Workload, known: Agreement) -> Iterator[Advice]:
     light = [
         op
         for op, row in repeated.items()
-        if op not in explained and not (trains and ops.phase[row] == OTHER)
+        if op not in explained and not (trains and ops.phase[row] == OTHER) and not ops.is_copy[row]
     ]
     rest = list(dict.fromkeys(plain + light))
     is_most = not explained and load.group(light).weight >= _MOST_OF_ALL * _compute(load)

@@ -38,7 +38,8 @@ def tiny_ops(profile: OpProfile) -> Iterator[Advice]:
     group = profile.group(np.flatnonzero(is_tiny), profile.op_us)
     gaps_us = between_ops_us(view)
     saving_us = group.weight + gaps_us - float(np.nansum(profile.floor_us[group.rows]))
-    if saving_us >= _LEAST_SHARE * profile.step.length_us:
+    stalled_us = profile.step.compute_us - float(profile.op_us[ops.is_compute].sum())
+    if saving_us >= _LEAST_SHARE * (profile.step.length_us - max(stalled_us, 0)):
         yield Advice(
             "launch-bound",
             f"A step has {executions:,.0f} executions of {count(len(group.ops), 'tiny op')}, where "

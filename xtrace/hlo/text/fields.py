@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -24,9 +23,11 @@ _PLACES = re.compile(rb"s(?:ource_line|tack_frame_id)=\d{1,9}")
 _ALIAS = re.compile(r"\{([\d, ]{0,200})\}: \((\d{1,9}), \{([\d, ]{0,200})\}")
 _DONOR = re.compile(r"\((\d{1,9}), \{([\d, ]{0,200})\}")
 _GROUP = re.compile(r"\{([^{}]*)\}")
-_TILE_COUNTS = re.compile(r"devices=\[([\d,]{0,400})\]")
+_TILES = re.compile(
+    r"devices=\[([\d,]{0,400})\](?:<=\[([\d,]{0,400})\](?:T\(([\d,]{0,400})\))?|([\d,]*))"
+)
 _LAST_TILES = re.compile(r"last_tile_dims=\{([^}]{0,400})\}")
-_NAMED = re.compile(r"mesh\[([^\]]{0,2000})\].{0,2000}?\[(\{[^\]]{0,4000})\]")
+_NAMED = re.compile(r"mesh\[([^\]]{0,2000})\](.{0,2000}?)\[(\{[^\]]{0,4000}\})\]")
 
 
 def encoded(attribute: bytes) -> bytes:
@@ -153,18 +154,24 @@ def _sharding(value: str) -> Fields:
 
 
 def _array_sharding(stated: str) -> Fields:
-    tiled = {"type": _SHARDING_NUMBERS["tiled"]}
     if named := _NAMED.match(stated):
-        sizes = groups.mesh_sizes(named[1])
-        counts = [math.prod(groups.axis_sizes(axes, sizes)) for axes in _GROUP.findall(named[2])]
-        if max(counts, default=1) > 1:
-            return tiled | {"tile_assignment_dimensions": counts}
-    elif found := _TILE_COUNTS.match(stated):
+        devices = named[2] if "device_ids" in named[2] else ""
+        dimensions = [
+            groups.mesh_fields(named[1], devices, a) for a in _GROUP.findall(named[3]) or [""]
+        ]
+        used = [{"axes": dimension["axes"]} for dimension in dimensions]
+        return {"named_sharding": {"mesh": dimensions[0]["mesh"], "dim_shardings": used}}
+    if found := _TILES.match(stated):
         last = _LAST_TILES.search(stated)
-        return tiled | {
+        kinds = last[1].split(",") if last else []
+        return {
+            "type": _SHARDING_NUMBERS["tiled"],
             "tile_assignment_dimensions": numbers(found[1]),
+            "iota_reshape_dims": numbers(found[2] or ""),
+            "iota_transpose_perm": numbers(found[3] or "") or range(len(numbers(found[2] or ""))),
+            "tile_assignment_devices": numbers(found[4] or ""),
             "replicate_on_last_tile_dim": "last_tile_dim_replicate" in stated,
-            "last_tile_dims": [0] * (last[1].count(",") + 1 if last else 0),
+            "last_tile_dims": [_SHARDING_NUMBERS.get(kind.strip(), -1) for kind in kinds],
         }
     kind = stated.partition(" ")[0]
     return {"type": 0 if "mesh[" in kind else _SHARDING_NUMBERS.get(kind, -1)}

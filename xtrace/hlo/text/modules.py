@@ -116,8 +116,9 @@ class _Module:
             for key in ("replica_count", "num_partitions")
         )
         if 1 < replicas * partitions <= limits.MAX_DEVICES:
-            devices = range(replicas * partitions)
-            self._message.device_assignment.computation_devices.add(replica_device_ids=devices)
+            for partition in range(partitions):
+                devices = range(partition, replicas * partitions, partitions)
+                self._message.device_assignment.computation_devices.add(replica_device_ids=devices)
 
     def _read_parts(self) -> None:
         table = ""

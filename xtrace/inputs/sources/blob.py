@@ -221,8 +221,8 @@ class Blob:
     def _failing_clearly(self) -> Iterator[None]:
         try:
             yield
-        except packing_errors(RuntimeError) as error:
-            cause = f"it cannot be unpacked ({error})"
+        except packing_errors(RuntimeError, MemoryError) as error:  # xz may ask for 4 GiB
+            cause = f"it cannot be unpacked ({str(error) or 'it needs more memory than there is'})"
             raise UnreadableError(self.name, cause, "Copy or pack it again.") from error
         except OSError as error:
             raise unreadable(self.name, error) from error
