@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from xtrace import reports
-from xtrace.analysis import collectives, cores, events, host, idle, modules, ops, steps
+from xtrace.analysis import collectives, cores, events, host, idle, loops, modules, ops, steps
 from xtrace.analysis.census import census
 from xtrace.analysis.device_memory import device_memory
 from xtrace.analysis.members import members
@@ -50,6 +50,8 @@ _TABLES: dict[str, Callable[[View], Rows]] = {
     "ops": ops.ops,
     "members": members,
     "stages": stages,
+    "loops": loops.loops,
+    "turns": loops.turns,
     "lines": ops.lines,
     "programs": ops.programs,
     "cores": cores.cores,
@@ -153,6 +155,14 @@ class Trace:
     def stages(self) -> pd.DataFrame:
         """Time per stage inside each Pallas kernel."""
         return self.table("stages")
+
+    def loops(self) -> pd.DataFrame:
+        """Turns and time per loop."""
+        return self.table("loops")
+
+    def turns(self) -> pd.DataFrame:
+        """Time per loop, turn, module and phase."""
+        return self.table("turns")
 
     def lines(self) -> pd.DataFrame:
         """Time per line of the user's code."""

@@ -37,6 +37,19 @@ def _numbers(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) 
     return ranges(numbers or (), most=None).replace(" ", "")
 
 
+def _tokens(
+    _: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> float | dict[str, float] | None:
+    pairs = [item.rpartition("=")[::2] for text in texts for item in text.split(",")]
+    try:
+        given = {series.strip(): float(number) for series, number in pairs}
+    except ValueError as error:
+        raise click.BadParameter("Give a number, such as 8192 or decode=64.") from error
+    if "" in given and len(pairs) > 1:
+        raise click.BadParameter("Give one number, or SERIES=N for each series.")
+    return given.get("", given or None)
+
+
 _OPTIONS = (
     click.option("--run", metavar="NAME", help="Which run of a logdir. Default: the newest."),
     click.option(
@@ -48,6 +61,13 @@ _OPTIONS = (
     click.option("--topology", metavar="SLICE", help="The same as a TPU slice, such as v3-8."),
     click.option("--peak-flops", type=float, metavar="N", help="One core's peak FLOP/s: 197e12."),
     click.option("--peak-bandwidth", type=float, metavar="N", help="Its memory's bytes/s: 819e9."),
+    click.option(
+        "--tokens",
+        multiple=True,
+        callback=_tokens,
+        metavar="[SERIES=]N",
+        help="The tokens in one step, for tokens per second.",
+    ),
     click.option("--module", metavar="REGEX", help="Only these modules, such as block_*/mlp."),
     click.option(
         "--core", multiple=True, callback=_numbers, metavar="0,2-5", help="Only these cores."
@@ -98,6 +118,7 @@ class TraceOptions:
     topology: str | None
     peak_flops: float | None
     peak_bandwidth: float | None
+    tokens: float | dict[str, float] | None
     filters: Filters
     names: str
     jobs: int | None
@@ -114,6 +135,7 @@ class TraceOptions:
                 "names": self.names,
                 "peak_flops": self.peak_flops,
                 "peak_bandwidth": self.peak_bandwidth,
+                "tokens": self.tokens,
                 "jobs": self.jobs,
                 "executor": self.scheduler,
                 "progress": progress,

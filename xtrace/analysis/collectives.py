@@ -94,7 +94,7 @@ def exposed_by_op(view: View) -> Floats:
     """Each op's exposed time, on the basis."""
     sums, basis = np.zeros(len(view.merged.ops)), view.basis
     for core in basis.averaged or view.cores:
-        arrivals, divisor = core.summary.arrivals, 1
+        arrivals, divisor = core.summary.arrivals, view.divisor
         if basis.is_per_step:
             chosen = np.append(basis.averaged[core], False)[arrivals.step]
             divisor = basis.averaged[core].sum() * len(basis.averaged)

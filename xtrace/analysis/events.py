@@ -10,14 +10,16 @@ import numpy as np
 
 from xtrace.analysis.hierarchy import hierarchy
 from xtrace.analysis.tracks import core_tracks, pass_ids
-from xtrace.base.arrays import MISSING, Array, Ints, join
+from xtrace.base.arrays import MISSING, Array, Ints, group_rows, ints, join
 from xtrace.base.interned import Interned
+from xtrace.base.intervals import Spans
 from xtrace.base.rows import Rows
 from xtrace.base.tables import TABLES
 from xtrace.hlo.scopes import PHASES
 from xtrace.store.backends.model import Timeline
 from xtrace.store.merge.model import Core
 from xtrace.store.merge.view import View
+from xtrace.store.reduce.turns import event_turns
 
 _PART_ROWS = 1 << 17
 
@@ -46,7 +48,21 @@ def _events_at(core: Core, timeline: Timeline, rows: Ints) -> dict[str, Array]:
         "end": start + timeline.span[rows],
         "duration": timeline.duration[rows],
         "self": timeline.self_time[rows],
+        "launch": _launches(timeline, rows),
+        "turn": event_turns(timeline)[rows],
     }
+
+
+def _launches(timeline: Timeline, rows: Ints) -> Ints:
+    """Launches of different programs may overlap, on a CPU or a GPU."""
+    launches, found = timeline.launches, np.full(len(rows), MISSING)
+    positions = {key: position for position, key in enumerate(launches.programs)}
+    program = ints(positions.get(op.program, -1) for op in timeline.ops)[timeline.op[rows]]
+    for events in group_rows(program):
+        own = np.flatnonzero(launches.program == program[events[0]])
+        spans = Spans(launches.start[own], launches.end[own])
+        found[events] = np.append(own, MISSING)[spans.holding(timeline.start[rows[events]])]
+    return found
 
 
 def _events_table(view: View, columns: dict[str, Any]) -> Rows:

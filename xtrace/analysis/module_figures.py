@@ -40,8 +40,8 @@ def modules_per_step(view: View) -> Modules:
 @remembered
 def modules_in_total(view: View) -> Modules:
     """Per core, since two runs may differ in their cores."""
-    cores = max(sum(core.computed for core in view.cores), 1)
-    return _modules(view, module_rows(view), _by_phase(view, view.times.self_time / cores), 0, {})
+    per_core = view.times.self_time / view.divisor
+    return _modules(view, module_rows(view), _by_phase(view, per_core), 0, {})
 
 
 def _by_phase(view: View, per_op: Floats) -> dict[str, Floats]:

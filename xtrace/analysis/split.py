@@ -1,4 +1,4 @@
-"""The mean step, or without steps the time of all cores, as three parts that add up to it."""
+"""The mean step, or without steps the mean core's time, as three parts that add up to it."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Split(NamedTuple):
     def whole(self) -> str:
         """What the shares are of, in words."""
         if not self.is_per_step:
-            return "the cores' time"
+            return "a core's time"
         return "the step's busy time" if math.isnan(self.idle_us) else "the mean step"
 
     def record(self) -> dict[str, Any]:
@@ -59,9 +59,10 @@ def step_split(view: View) -> Split | None:
         found = Split(is_per_step, step.compute_us, step.communication_us, step.idle_us)
     else:
         windows = [window(view, core) for core in working_cores(view)]
-        communication = sum(own.exposed for own in windows) / PS_PER_US
-        compute = sum(own.busy for own in windows) / PS_PER_US - communication
-        idle = sum(own.idle for own in windows) / PS_PER_US
+        divisor = PS_PER_US * view.divisor
+        communication = sum(own.exposed for own in windows) / divisor
+        compute = sum(own.busy for own in windows) / divisor - communication
+        idle = sum(own.idle for own in windows) / divisor
         found = Split(is_per_step, compute, communication, idle)
     return found if found.length_us > 0 else None
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from xtrace.analysis.serving import median_gap
 from xtrace.base.arrays import (
     PS_PER_US,
     Array,
@@ -169,8 +170,15 @@ def _source(kind: Series) -> str:
         FoundBy.DEVICE_LINE: "from the device's step line",
         FoundBy.ANNOTATION: f"from the annotation {kind.name}",
         FoundBy.REPETITION: f"inferred from repeated launches of {kind.name}",
+        FoundBy.ONLY_LAUNCH: f"the only launch, of {kind.name}",
     }[kind.found_by]
     return f"{source}, {kind.repeats} to a step" if kind.repeats > 1 else source
+
+
+def tokens_per_s(view: View) -> float:
+    """Of the whole job, by the mean step. NaN unless the user has stated the tokens of a step."""
+    step, tokens = step_time(view), view.merged.tokens.get(str(view.basis.series), math.nan)
+    return tokens * 1e6 / step.mean_us if step and step.mean_us else math.nan
 
 
 def series(view: View) -> Rows:
@@ -186,6 +194,9 @@ def series(view: View) -> Rows:
             "busy": mean_step(own, lambda core: core.summary.steps.busy),
             "share": float(ratio(busy[table["series"] == name].sum(), busy.sum())),
             "complete": time.complete,
+            "p90": np.percentile(periods(own), 90) if time.has_period else np.nan,
+            "gap": median_gap(own),
+            "tokens_per_s": tokens_per_s(own),
             "found_by": view.merged.series[name].found_by.value,
         }
         for name, own in view.by_series.items()

@@ -135,6 +135,8 @@ def waits(view: View) -> Waits:
                 exposed *= (
                     np.append(steps, False)[arrivals.step] / max(steps.sum(), 1) / len(averaged)
                 )
+            else:
+                exposed /= view.divisor
             found.exposed[:] += np.bincount(arrivals.op, exposed, len(ops))
             on_basis[rows] += exposed
         caused = np.bincount(executions.last_core, on_basis, len(cores)).tolist()

@@ -9,6 +9,7 @@ from concurrent.futures import Executor
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from xtrace.analysis.serving import Tokens, tokens_by_series
 from xtrace.api.lowered import Lowered, compile_lowered
 from xtrace.base import native
 from xtrace.base.errors import IncompleteTraceWarning, XtraceError
@@ -47,6 +48,7 @@ def load(
     names: str = AUTO,
     peak_flops: float | None = None,
     peak_bandwidth: float | None = None,
+    tokens: Tokens | None = None,
 ) -> Trace:
     """Read all captures of one run.
 
@@ -65,6 +67,7 @@ def load(
             and, where they say little, the stack as well.
         peak_flops: One core's peak in FLOP/s, instead of what the capture tells, if anything.
         peak_bandwidth: The same for its main memory, in bytes per second.
+        tokens: How many the whole job handles in one step, or a dict with that for each series.
 
     Raises:
         XtraceError: If there is nothing usable to read. Partial damage is a finding instead.
@@ -83,6 +86,7 @@ def load(
         names=names,
         peak_flops=peak_flops,
         peak_bandwidth=peak_bandwidth,
+        tokens=tokens,
     )
     _warn_of_errors(trace)
     return trace
@@ -128,6 +132,7 @@ def read(
     names: str = AUTO,
     peak_flops: float | None = None,
     peak_bandwidth: float | None = None,
+    tokens: Tokens | None = None,
 ) -> Trace:
     """`load` without its warning, for callers that report the findings themselves."""
     from xtrace.trace import Trace
@@ -150,7 +155,7 @@ def read(
         merged.require_times("cores to count")
     merged.run, merged.inputs, merged.problems = chosen.name, found.local_inputs, chosen.problems
     merged.declared_cores, merged.threads = declared, workers.threads
-    merged.given_peaks = given_peaks
+    merged.given_peaks, merged.tokens = given_peaks, tokens_by_series(merged, tokens)
     merged.names, merged.scanned_by, merged.workers = names, naming, workers
     for position, capture in enumerate(merged.captures):
         if capture.blob.name in chosen.opened:

@@ -16,6 +16,7 @@ _ARGUMENTS = {
     "--jobs": "jobs=",
     "--names": "names=",
     "--old-run": "run=",
+    "--tokens": "tokens=",
     "--peak-bandwidth": "peak_bandwidth=",
     "--peak-flops": "peak_flops=",
     "--program": "program=",

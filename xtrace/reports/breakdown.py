@@ -335,7 +335,10 @@ class Breakdown:
         declared = {column.name: column for column in table.columns}
         for name, (per_step, total) in choices.items():
             source = declared[per_step if self.basis.is_per_step else total]
-            table = table.with_column(source._replace(name=name), table[source.name])
+            values = table[source.name]
+            if source.unit == "us" and not self.basis.is_per_step and "core" not in declared:
+                values = values / self._view.divisor
+            table = table.with_column(source._replace(name=name), values)
         return table
 
 

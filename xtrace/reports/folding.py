@@ -93,15 +93,19 @@ def _groups(siblings: Iterable[Node], least: int) -> Iterator[list[Node]]:
     for sibling in siblings:
         by_layer[any_layer(sibling.name)].append(sibling)
     for alike in by_layer.values():
-        alone = len(alike)
-        if len(alike) >= least:
-            typical = float(np.median([node.share for node in alike]))
-            alike.sort(key=lambda node: -abs(node.share - typical))
-            distances = (abs(node.share - typical) for node in alike[:_MOST_OUTLIERS])
-            alone = sum(distance > _OUTLIER_DISTANCE * typical for distance in distances)
-        yield from ([sibling] for sibling in alike[:alone])
-        if alike[alone:]:
-            yield alike[alone:]
+        is_many = len(alike) >= least
+        alone = standing_out([node.share for node in alike]) if is_many else range(len(alike))
+        yield from ([alike[at]] for at in alone)
+        if rest := [node for at, node in enumerate(alike) if at not in alone]:
+            yield rest
+
+
+def standing_out(amounts: Sequence[float]) -> list[int]:
+    """The positions of the few that lie far from the median."""
+    typical = float(np.median(amounts))
+    farthest = sorted(range(len(amounts)), key=lambda at: -abs(amounts[at] - typical))
+    least = _OUTLIER_DISTANCE * typical
+    return [at for at in farthest[:_MOST_OUTLIERS] if abs(amounts[at] - typical) > least]
 
 
 def _sum(path: str, name: str, nodes: list[Node]) -> Node:

@@ -133,7 +133,7 @@ class Filter(NamedTuple):
 
 
 class TimeBasis(NamedTuple):
-    is_per_step: bool  # otherwise times are totals over the cores
+    is_per_step: bool  # otherwise times are each core's totals
     series: str | None  # None where the run has only one kind of step
     cores: int
     devices_per_core: int  # more than 1 where ops name no device
@@ -142,7 +142,7 @@ class TimeBasis(NamedTuple):
     def of(cls, view: View) -> TimeBasis:
         basis = view.basis
         series = basis.series if len(view.merged.series) > 1 else None
-        cores = len(basis.averaged or view.cores)
+        cores = len(basis.averaged) or (view.divisor if view.cores else 0)
         return cls(basis.is_per_step, series, cores, devices_per_core(view))
 
     @property
@@ -158,13 +158,11 @@ class TimeBasis(NamedTuple):
 
     @property
     def phrase(self) -> str:
-        return f"{self.whose} {self.of_one_core}" if self.is_per_step else "in total"
+        return f"{self.whose} {self.of_one_core}"
 
     @property
     def title(self) -> str:
-        if self.is_per_step:
-            return f"Time {self.phrase}"
-        return f"Total time on {count(self.cores, 'core')}"
+        return f"Time {self.phrase}"
 
     def record(self) -> dict[str, Any]:
         return {"per_step": self.is_per_step, "cores": self.cores, "title": self.title}

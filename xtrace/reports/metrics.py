@@ -7,7 +7,7 @@ import math
 from xtrace.analysis.census import census
 from xtrace.analysis.peaks import largest_peak
 from xtrace.analysis.split import step_split
-from xtrace.analysis.steps import step_time
+from xtrace.analysis.steps import step_time, tokens_per_s
 from xtrace.base.arrays import PS_PER_US
 from xtrace.diagnosis import checks
 from xtrace.reports.utilization import Utilization
@@ -25,6 +25,7 @@ def metrics(view: View, whole: View) -> dict[str, float]:
             "step_us": step.median_us,
             "step_mean_us": step.mean_us,
             "step_p99_us": step.p99_us,
+            "tokens_per_s": tokens_per_s(view),
         }
     if split and split.is_per_step:
         for part in split.parts:

@@ -165,9 +165,10 @@ class OpReport(Report):
     @property
     def _floor_text(self) -> str:
         row, ending = self.figures, "_per_step_us" if self.basis.is_per_step else "_us"
-        parts = []
+        parts, cores = [], 1 if self.basis.is_per_step else self.basis.cores
         if (floor := row.get(f"floor{ending}")) is not None:
-            parts.append(f"{duration(floor)}, and {duration(row[f'above_floor{ending}'])} above it")
+            above = row[f"above_floor{ending}"]
+            parts.append(f"{duration(floor / cores)}, and {duration(above / cores)} above it")
         if row.get("past_peak"):
             parts.append("it passes a peak, so it is cached, or its cost or the peak is wrong")
         return "; ".join(parts)

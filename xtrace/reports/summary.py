@@ -9,6 +9,7 @@ from xtrace.analysis import steps
 from xtrace.analysis.modules import modules
 from xtrace.analysis.peaks import ProgramPeak, largest_peak
 from xtrace.analysis.recording import Recording, recording
+from xtrace.analysis.serving import Bucket, buckets
 from xtrace.analysis.split import Split, step_split
 from xtrace.analysis.steps import StepTime, step_time
 from xtrace.base.arrays import PS_PER_US
@@ -42,6 +43,7 @@ from xtrace.reports.heading import (
     known,
     remarks_record,
 )
+from xtrace.reports.loops import long_loops, loop_facts
 from xtrace.reports.report import (
     Report,
     errors_section,
@@ -52,7 +54,13 @@ from xtrace.reports.report import (
 )
 from xtrace.reports.slow_steps import SlowSteps, StepContrast, recording_facts
 from xtrace.reports.steps import describe_steps, split_fact
-from xtrace.reports.summary_sections import budget_section, series_section, tree_section
+from xtrace.reports.summary_sections import (
+    buckets_section,
+    budget_section,
+    rate_text,
+    series_section,
+    tree_section,
+)
 from xtrace.reports.utilization import Limit, Utilization
 from xtrace.store.merge.view import View
 
@@ -74,6 +82,9 @@ class Summary(Report):
     split: Split | None
     utilization: Utilization | None
     series: Rows
+    buckets: list[Bucket]
+    tokens_per_s: float | None
+    loops: Rows  # the long ones
     recording: Recording | None
     slow_steps: SlowSteps
     contrast: StepContrast | None  # where one step is selected
@@ -108,6 +119,9 @@ class Summary(Report):
             split=split,
             utilization=use,
             series=steps.series(view),
+            buckets=buckets(view),
+            tokens_per_s=known(steps.tokens_per_s(view)),
+            loops=long_loops(view),
             recording=recording(view.merged),
             slow_steps=slow,
             contrast=StepContrast.of(view),
@@ -139,6 +153,9 @@ class Summary(Report):
         if self.split:
             label, text = split_fact(self.split)
             facts.append(Fact(label, f"{text}, of all ops" if self.hides_ops else text))
+        facts += loop_facts(self.loops)
+        if self.tokens_per_s:
+            facts.append(Fact("Tokens", f"{rate_text(self.tokens_per_s)} per second"))
         if self.utilization:
             facts.append(self.utilization.fact)
         if self.peak:
@@ -156,6 +173,7 @@ class Summary(Report):
             facts_section(self.facts),
             errors_section(self.findings),
             series_section(self.series, self.basis),
+            buckets_section(self.buckets),
             self.split and budget_section(condensed(self.budget), self.split),
             *self._further_sections(),
             brief_advice_section(self.advice, _MOST_ADVICE),
@@ -170,6 +188,7 @@ class Summary(Report):
             facts_section(self.facts),
             findings_section(untold_findings(self.findings, self.advice)),
             series_section(self.series, self.basis),
+            buckets_section(self.buckets),
             self.split and budget_section(self.budget, self.split),
             *self._further_sections(),
             advice_section(self.advice) if self.advice else None,
@@ -193,6 +212,9 @@ class Summary(Report):
             "split": self.split and self.split.record(),
             **utilization.record(self.utilization),
             "series": self.series.records(),
+            "buckets": [bucket._asdict() for bucket in self.buckets],
+            "tokens_per_s": self.tokens_per_s,
+            "loops": self.loops.records(),
             "recording": self.recording and self.recording.record(),
             "slow_step_count": self.slow_steps.count,
             "slow_steps": self.slow_steps.table.records(),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from xtrace.analysis.serving import Bucket
 from xtrace.analysis.split import Split
 from xtrace.base.rows import Rows
 from xtrace.base.wording import duration, percent
@@ -16,10 +17,14 @@ from xtrace.reports.utilization import Limit
 _SERIES_COLUMNS = (
     TextColumn("series", "name", kept_start=1),
     TextColumn("steps"),
-    TextColumn("median", width=10),
-    TextColumn("p99", width=10),
-    TextColumn("device time", width=13),
-    TextColumn("share", width=7),
+    *(TextColumn(head, width=9) for head in ("median", "p99", "device", "gap")),
+    TextColumn("share", width=6),
+)
+_BUCKET_COLUMNS = (
+    TextColumn("shapes", "name", kept_start=0.3),
+    TextColumn("launches"),
+    TextColumn("median", width=9),
+    TextColumn("p99", width=9),
 )
 BUDGET_COLUMNS = (
     TextColumn("share", width=5),
@@ -39,16 +44,31 @@ def series_section(series: Rows, basis: TimeBasis) -> Section | None:
     """None unless the run has several kinds of step."""
     if len(series) < 2:
         return None
-    rows = []
+    rows, has_tokens = [], bool((series["tokens_per_s"] > 0).any())
     for row in series.records():
-        times = (duration(row[time]) for time in ("p50_us", "p99_us", "busy_us"))
+        times = (duration(row[time]) for time in ("p50_us", "p99_us", "busy_us", "gap_us"))
         cells = [row["series"], f"{row['count']:,}", *times, percent(row["share"])]
+        cells += [rate_text(row["tokens_per_s"])] * has_tokens
         rows.append(TextRow(cells, subject=row["series"]))
+    columns = [*_SERIES_COLUMNS, *[TextColumn("tokens/s", width=9)] * has_tokens]
     options = (
         f"The other figures are for {basis.series}. {option} shows another kind of step."
         for option in ("--series NAME", "select(series=)")
     )
-    return Section("series", "Series", [TextTable(rows, _SERIES_COLUMNS), Hint(*options)])
+    return Section("series", "Series", [TextTable(rows, columns), Hint(*options)])
+
+
+def rate_text(per_s: float | None) -> str:
+    return "" if per_s is None else f"{per_s:,.0f}" if per_s >= 100 else f"{per_s:.3g}"
+
+
+def buckets_section(buckets: Sequence[Bucket]) -> Section:
+    rows = []
+    for bucket in buckets:
+        name = f"{bucket.series}: {bucket.shapes or bucket.program}"
+        times = duration(bucket.p50_us), duration(bucket.p99_us)
+        rows.append(TextRow([name, f"{bucket.launches:,}", *times], subject=bucket.series))
+    return Section("buckets", "Device time by shape", [TextTable(rows, _BUCKET_COLUMNS)])
 
 
 def budget_section(items: Sequence[Item], split: Split) -> Section:

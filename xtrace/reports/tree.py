@@ -26,6 +26,7 @@ from xtrace.reports.folding import (
     tree_rows,
     walk,
 )
+from xtrace.reports.loops import with_layers
 from xtrace.store.merge.view import View
 
 MOST_ROWS = 22
@@ -104,7 +105,7 @@ def module_tree(view: View) -> list[Node]:
 def fold(view: View, depth: int | None, is_folded: bool, most_rows: int = MOST_ROWS) -> Tree:
     roots, least = module_tree(view), 0.0
     if is_folded:
-        roots = _folded(roots, depth, most_rows)
+        roots = _folded(view, roots, depth, most_rows)
         least = _least_share(roots, depth, most_rows)
 
     def is_kept(node: Node) -> bool:
@@ -118,11 +119,12 @@ def fold(view: View, depth: int | None, is_folded: bool, most_rows: int = MOST_R
     return Tree(tree_rows(shown), modules, sum(node.share for node in hidden))
 
 
-def _folded(whole: list[Node], depth: int | None, most_rows: int) -> list[Node]:
+def _folded(view: View, whole: list[Node], depth: int | None, most_rows: int) -> list[Node]:
     roots = fold_layers(whole)
+    if depth is None and sum(node.share >= _LEAST_SHARE for node in walk(roots)) > most_rows:
+        roots = fold_layers(whole, _LEAST_CROWDED_SIBLINGS)
+    roots = with_layers(view, roots)
     if depth is None:
-        if sum(node.share >= _LEAST_SHARE for node in walk(roots)) > most_rows:
-            roots = fold_layers(whole, _LEAST_CROWDED_SIBLINGS)
         roots = join_chains(roots)
     for node in list(walk(roots)):
         _add_own_row(node)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xtrace.base.tables import memory, ops, remarks, timeline, waiting
+from xtrace.base.tables import loops, memory, ops, remarks, timeline, waiting
 from xtrace.base.tables.columns import Column, Table
 from xtrace.base.tables.comparisons import CHANGES, DIFF, HISTORY, MEMORY_DIFF
 from xtrace.base.tables.ops import OP_PARTS
@@ -14,6 +14,8 @@ TABLES = {
     "ops": ops.OPS,
     "members": ops.MEMBERS,
     "stages": ops.STAGES,
+    "loops": loops.LOOPS,
+    "turns": loops.TURNS,
     "lines": ops.LINES,
     "programs": ops.PROGRAMS,
     "cores": timeline.CORES,

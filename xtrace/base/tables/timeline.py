@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from xtrace.base.tables import columns as common
-from xtrace.base.tables.columns import Table, flag, integer, share, text, us
+from xtrace.base.tables.columns import Column, Table, flag, integer, share, text, us
 
 _IN_STEP = integer("step", "The step that it lies in, if any", optional=True)
 _THREAD = text("thread", "The thread's name")
@@ -43,7 +43,13 @@ KINDS_OF_STEP = Table(
         us("busy", "Device time in the mean step"),
         share("share", "The share of the device time in all series' steps"),
         integer("complete", "The number of complete steps"),
-        text("found_by", "`markers`, `device`, `annotation` or `repetition`"),
+        text(
+            "found_by",
+            "`markers`, `device`, `annotation`, `repetition`, or `launch` for a single one",
+        ),
+        us("p90", "The 90th percentile of the period"),
+        us("gap", "The median time from a step's last op to the first of the next such step"),
+        Column("tokens_per_s", "tokens/s", "With `--tokens`, the whole job's, by the mean period"),
     ),
 )
 
@@ -98,6 +104,8 @@ EVENTS = Table(
         us("duration", "Its length, which a TPU measures by its own clock"),
         us("self", "Its length without the ops nested inside"),
         us("end", "Its end, which on a TPU can differ from start plus duration"),
+        integer("launch", "Which of its core's launches it is part of, from 0", optional=True),
+        integer("turn", "The turn of its innermost loop, from 0", optional=True),
     ),
     rescans=True,
 )

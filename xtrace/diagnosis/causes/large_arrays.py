@@ -12,8 +12,9 @@ from xtrace.diagnosis.causes.advice import Advice
 from xtrace.diagnosis.causes.op_profile import OpProfile
 from xtrace.diagnosis.causes.peak import LEAST_BYTES, bytes_saved, free_bytes
 from xtrace.diagnosis.causes.platform import worded
-from xtrace.diagnosis.causes.reading import arguments_of, may_hold, weight_behind
+from xtrace.diagnosis.causes.reading import may_hold
 from xtrace.diagnosis.causes.workload import Workload, workloads
+from xtrace.hlo.buffers.arguments import arguments_of, weight_behind
 from xtrace.hlo.buffers.flow import Value, flow_of
 from xtrace.hlo.buffers.kinds import OPTIMIZER_STATE
 from xtrace.hlo.cost import loops

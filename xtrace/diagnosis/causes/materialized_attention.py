@@ -27,8 +27,8 @@ from xtrace.diagnosis.causes.reading import (
     per_op,
     rows_of,
     time_saved,
-    weight_behind,
 )
+from xtrace.hlo.buffers.arguments import weight_behind
 from xtrace.hlo.cost.model import is_in_hbm
 from xtrace.hlo.instruction import Instruction
 from xtrace.hlo.kinds import MATMUL, kind_of

@@ -57,7 +57,7 @@ class OpProfile:
 
     @cached_property
     def step(self) -> Split | None:
-        """The mean step, or without steps the time of all cores."""
+        """The mean step, or without steps the mean core's time."""
         return step_split(self.view)
 
     @property

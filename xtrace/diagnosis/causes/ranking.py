@@ -93,7 +93,7 @@ def _completed(profile: OpProfile, piece: Advice) -> Advice:
         return replace(piece, saving_share=float(share), total_us=piece.saving_us)
     piece = replace(piece, saving_share=float(piece.saving_us) / split.length_us)
     if step is None or not split.is_per_step:
-        return replace(piece, total_us=piece.saving_us / max(len(view.cores), 1))
+        return replace(piece, total_us=piece.saving_us)
     return replace(
         piece,
         series=step.series,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +14,9 @@ from xtrace.base.memo import remembered
 from xtrace.base.wording import count, duration
 from xtrace.diagnosis.causes.op_profile import OpProfile
 from xtrace.diagnosis.causes.peak import least_bytes
-from xtrace.hlo.buffers.arguments import Arguments
-from xtrace.hlo.buffers.flow import Value, flow_of
-from xtrace.hlo.buffers.kinds import INPUT
 from xtrace.hlo.cost.opcodes import BOOKKEEPING, REARRANGING
 from xtrace.hlo.identity import ProgramKey
 from xtrace.hlo.instruction import WRAPPER_OPCODES, Instruction
-from xtrace.hlo.naming import ProgramNames
 from xtrace.hlo.program import Program
 from xtrace.hlo.shapes import Shape
 from xtrace.store.merge.programs import programs_of
@@ -83,20 +78,6 @@ def _by_time(view: View) -> Ints:
     is_container = ops.is_control_flow & ~ops.has_computed_cost
     rows = np.flatnonzero(view.is_listed & view.op_mask & ~is_container)
     return rows[np.argsort(-view.op_time[rows], kind="stable")]
-
-
-@remembered
-def arguments_of(program: Program) -> Arguments:
-    return Arguments(program, flow_of(program), cache(ProgramNames.shared(program).of))
-
-
-def weight_behind(program: Program, value: Instruction) -> Instruction | None:
-    """The argument that the value is a copy of, unless that is the batch."""
-    flow = flow_of(program)
-    origin = flow.origin(Value(value))
-    if flow.is_argument(origin.instruction) and arguments_of(program).of(origin).kind != INPUT:
-        return origin.instruction
-    return None
 
 
 def device_of(profile: OpProfile, listing: ProgramOps) -> str:

@@ -10,9 +10,10 @@ from xtrace.base.wording import count, root_of
 from xtrace.diagnosis.causes.advice import Advice
 from xtrace.diagnosis.causes.op_profile import OpProfile
 from xtrace.diagnosis.causes.platform import worded
-from xtrace.diagnosis.causes.reading import arguments_of, per_op, weight_behind
+from xtrace.diagnosis.causes.reading import per_op
 from xtrace.diagnosis.causes.workload import Workload, workloads
 from xtrace.hlo.agreement import Agreement, agreement
+from xtrace.hlo.buffers.arguments import arguments_of, weight_behind
 from xtrace.hlo.buffers.flow import Value
 from xtrace.hlo.buffers.kinds import INPUT
 from xtrace.hlo.collectives import recognise, start_of

@@ -13,7 +13,8 @@ from xtrace.diagnosis.causes.callback import feeds_only_callbacks
 from xtrace.diagnosis.causes.op_profile import OpGroup, OpProfile
 from xtrace.diagnosis.causes.peak import least_bytes
 from xtrace.diagnosis.causes.platform import worded
-from xtrace.diagnosis.causes.reading import chosen, inputs, listings, per_op, taking, weight_behind
+from xtrace.diagnosis.causes.reading import chosen, inputs, listings, per_op, taking
+from xtrace.hlo.buffers.arguments import weight_behind
 from xtrace.hlo.buffers.flow import Value, flow_of
 from xtrace.hlo.instruction import Instruction
 from xtrace.hlo.kinds import CONVOLUTION, ELEMENTWISE, MATMUL, kind_of

@@ -13,13 +13,13 @@ from xtrace.diagnosis.causes.peak import least_bytes
 from xtrace.diagnosis.causes.platform import worded
 from xtrace.diagnosis.causes.reading import (
     ProgramOps,
-    arguments_of,
     chosen,
     listings,
     rows_of,
     time_saved,
     work_of,
 )
+from xtrace.hlo.buffers.arguments import arguments_of
 from xtrace.hlo.buffers.flow import Value, flow_of
 from xtrace.hlo.buffers.kinds import INPUT, OPTIMIZER_STATE, PARAMETER
 from xtrace.hlo.cost.opcodes import ELEMENTWISE, TRANSCENDENTAL

@@ -17,7 +17,6 @@ from xtrace.diagnosis.causes.peak import bytes_saved
 from xtrace.diagnosis.causes.platform import worded
 from xtrace.diagnosis.causes.reading import (
     ProgramOps,
-    arguments_of,
     chosen,
     device_of,
     inputs,
@@ -27,6 +26,7 @@ from xtrace.diagnosis.causes.reading import (
     rows_of,
     time_saved,
 )
+from xtrace.hlo.buffers.arguments import arguments_of
 from xtrace.hlo.buffers.flow import Value, flow_of
 from xtrace.hlo.cost import Costs
 from xtrace.hlo.instruction import Instruction

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from xtrace.base import limits
+from xtrace.base.memo import remembered
 from xtrace.base.patterns import lazy_pattern
-from xtrace.hlo.buffers.flow import Flow, Value
+from xtrace.hlo.buffers.flow import Flow, Value, flow_of
 from xtrace.hlo.buffers.kinds import ARGUMENT, INPUT, OPTIMIZER_STATE, PARAMETER
 from xtrace.hlo.cost.opcodes import ELEMENTWISE, TRANSCENDENTAL
 from xtrace.hlo.instruction import Instruction
-from xtrace.hlo.naming import Named
+from xtrace.hlo.naming import Named, ProgramNames
 from xtrace.hlo.naming.stack_paths import common_start
 from xtrace.hlo.program import Program
 from xtrace.hlo.scopes.model import BACKWARD, FORWARD, OTHER, RECOMPUTE, UNSCOPED
@@ -194,3 +195,17 @@ def _common_user(readers: Sequence[Named]) -> Named:
             return Named(common or commonest, OTHER, own[0].source, own[0].function, inferred=True)
     first = readers[0] if readers else Named()
     return Named(source=first.source, function=first.function)
+
+
+@remembered
+def arguments_of(program: Program) -> Arguments:
+    return Arguments(program, flow_of(program), cache(ProgramNames.shared(program).of))
+
+
+def weight_behind(program: Program, value: Instruction) -> Instruction | None:
+    """The argument that the value is a copy of, unless that is the batch."""
+    flow = flow_of(program)
+    origin = flow.origin(Value(value))
+    if flow.is_argument(origin.instruction) and arguments_of(program).of(origin).kind != INPUT:
+        return origin.instruction
+    return None

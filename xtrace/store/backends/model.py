@@ -13,6 +13,7 @@ from xtrace.base.notes import Note
 from xtrace.base.packed import Packable
 from xtrace.hlo.collectives import Collective
 from xtrace.hlo.cost import Peaks
+from xtrace.hlo.enclosing_loops import Within
 from xtrace.hlo.identity import ProgramKey
 from xtrace.hlo.naming.named import Parts
 from xtrace.hlo.scopes.model import OTHER, UNSCOPED
@@ -41,6 +42,7 @@ class Op(NamedTuple):
     is_control_flow: bool = False
     waits_for_host: bool = False  # an infeed, an outfeed or a transfer: its time is idle time
     runs_once: bool = False  # per launch, as far as the HLO says
+    within: Within | None = None  # None without HLO
     start_op: str = ""  # for the done of an async pair
     collective: Collective | None = None
     flops: float | None = None  # this and the next two are per execution

@@ -9,6 +9,7 @@ from itertools import compress, count
 from operator import attrgetter
 
 from xtrace.hlo import collectives, matching, scopes
+from xtrace.hlo.enclosing_loops import within
 from xtrace.hlo.identity import NO_PROGRAM, ProgramKey, RunLabels, is_content_hash
 from xtrace.hlo.instruction import CONTROL_FLOW_OPCODES, Instruction
 from xtrace.hlo.matching import Fit, Match, having
@@ -159,6 +160,7 @@ class OpCatalog:
             is_copy=opcode in COPY_OPCODES,
             is_control_flow=opcode in CONTROL_FLOW_OPCODES,
             runs_once=program.runs_once(instruction),
+            within=within(program, instruction),
         )
 
 

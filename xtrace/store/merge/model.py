@@ -62,6 +62,7 @@ class Merged:
     )  # local paths of all captures found, read or not
     declared_cores: int | None = None
     given_peaks: Peaks = field(default_factory=Peaks)
+    tokens: dict[str, float] = field(default_factory=dict)  # in one step, by series
     capacity_bytes: int | None = None  # of one device, where the compiler stated it
     refusal: str = ""  # what the compiler lacked, if a lowered program did not fit
     problems: list[UnreadableError] = field(default_factory=list)

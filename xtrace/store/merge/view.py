@@ -44,7 +44,7 @@ class RunTimes(NamedTuple):
     # Of all ops on the selected cores and steps, whatever the filters on ops.
     all_self_time: float
     all_per_step: float
-    all_compute: float  # self time of the compute ops: per step if the basis is, else in total
+    all_compute: float  # self time of the compute ops, on the basis
 
 
 class View:
@@ -106,19 +106,29 @@ class View:
         return np.where(np.isnan(time), self.op_mask, time)
 
     @property
+    def divisor(self) -> int:
+        """Without a complete step, times are totals divided by this many cores."""
+        return sum(core.computed for core in self.cores) or len(self.cores) or 1
+
+    @property
     def op_time(self) -> Floats:
         """Each op's self time on the basis."""
-        return self.times.per_step if self.basis.is_per_step else self.times.self_time
+        times = self.times
+        return times.per_step if self.basis.is_per_step else times.self_time / self.divisor
 
     @property
     def op_executions(self) -> Array:
         """How often each op runs, on the basis."""
-        return self.times.executions_per_step if self.basis.is_per_step else self.times.executions
+        times = self.times
+        return (
+            times.executions_per_step if self.basis.is_per_step else times.executions / self.divisor
+        )
 
     @property
     def all_op_time(self) -> float:
         """The time of all ops on the basis, whatever the filters on ops."""
-        return self.times.all_per_step if self.basis.is_per_step else self.times.all_self_time
+        times = self.times
+        return times.all_per_step if self.basis.is_per_step else times.all_self_time / self.divisor
 
     @property
     def is_one_of_several_series(self) -> bool:
@@ -238,7 +248,8 @@ def _run_times(view: View) -> RunTimes:
     per_step = per_step / len(averaged) if averaged else np.full(size, np.nan)
     runs = runs / len(averaged) if averaged else np.full(size, np.nan)
     all_self_time, all_per_step = float(self_time.sum()), float(per_step.sum())
-    all_compute = float((per_step if averaged else self_time)[view.merged.ops.is_compute].sum())
+    on_basis = per_step if averaged else self_time / view.divisor
+    all_compute = float(on_basis[view.merged.ops.is_compute].sum())
     executions[~view.op_mask] = 0
     for column in (self_time, total, per_step):
         column *= view.op_share

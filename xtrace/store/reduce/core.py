@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from xtrace.base import intervals
-from xtrace.base.arrays import MISSING, Array, Ints, flags, ints, sum_by
+from xtrace.base.arrays import MISSING, Array, Ints, flags, ints, rows_where, sum_by
 from xtrace.base.intervals import Spans, Sweep, Tally
 from xtrace.base.notes import Note
 from xtrace.hlo.identity import NO_PROGRAM
@@ -18,10 +18,12 @@ from xtrace.store.reduce.activity import HostActivity
 from xtrace.store.reduce.arrivals import find_arrivals, find_host_waits
 from xtrace.store.reduce.idle import BETWEEN_OPS, HostWaits, charge
 from xtrace.store.reduce.issuing import Issuing, find_issuing, link, surroundings
-from xtrace.store.reduce.model import Arrivals, CoreSummary, Idle, StalledExecution, Steps
+from xtrace.store.reduce.loops import tally_loops
+from xtrace.store.reduce.model import Arrivals, CoreSummary, FoundBy, Idle, StalledExecution, Steps
 from xtrace.store.reduce.origins import find_origins
 from xtrace.store.reduce.stages import sum_stages
 from xtrace.store.reduce.steps import completeness, find_steps, opening_times
+from xtrace.store.reduce.turns import places
 
 SHORTEST_GAP_PS = 1_000_000  # shorter ones are the device's own, and too many to list
 _NOTEWORTHY_IDLE_SHARE = 0.03
@@ -56,7 +58,10 @@ def reduce_core(timeline: Timeline, activity: HostActivity) -> CoreSummary:
         opened = opening_times(timeline, steps, host, origins, issuing.skew)
         _time_steps(timeline, steps, opened, bounds, swept, arrivals, waits)
 
-    op_times, averaged = _tallies(timeline, steps)
+    ranges = _ranges(timeline, steps)
+    tallies = {name: tally_events(timeline, rows) for name, rows in ranges.items()}
+    op_times = reduce(Tally.plus, tallies.values())
+    averaged = {name: own for name, own in tallies.items() if name is not None}
     first, last = (int(timeline.start[0]), int(swept.reach[-1])) if size else (0, 0)
     lost_within = int(timeline.lost.overlap(*swept.gaps).sum())
     occupied, window = int(swept.busy.sum()), last - first - lost_within
@@ -93,6 +98,7 @@ def reduce_core(timeline: Timeline, activity: HostActivity) -> CoreSummary:
         has_dropped=timeline.has_dropped,
         first=first,
         last=last,
+        loops=dict(zip(ranges, tally_loops(list(ranges.values()), timeline), strict=True)),
         kernels=sum_stages(timeline),
     )
 
@@ -131,7 +137,10 @@ def _time_steps(
     start[segment] = np.minimum(start[segment], np.maximum(opened, earliest))
     steps.start, steps.end, following = start[segment], swept.reach[segment], start[1:]
     steps.period = np.append(np.diff(start), MISSING)[segment]
-    steps.period[-1] = MISSING
+    is_one_launch = len(steps) == 1 and (
+        len(timeline.launches) == 1 or steps.series[0].found_by is FoundBy.ONLY_LAUNCH
+    )
+    steps.period[-1] = steps.end[-1] - steps.start[-1] if is_one_launch else MISSING
     # An op that is still running when the next step starts keeps the core busy in that step.
     overhang = np.maximum(swept.reach[:-1] - following, 0)
     occupied = (swept.busy - np.append(overhang, 0) + np.append(0, overhang))[segment]
@@ -144,25 +153,26 @@ def _time_steps(
         - by_step(wait_step, timeline.self_time[waits.event])
     )
     steps.lost = timeline.lost.overlap(steps.start, steps.stop)
-    steps.complete = completeness(steps, _op_counts(timeline, steps))
+    steps.complete = completeness(
+        steps, _regular_events(timeline, Spans(steps.first_event, steps.end_event))
+    )
+    steps.complete |= is_one_launch & (steps.lost == 0)
 
 
-def _tallies(timeline: Timeline, steps: Steps) -> tuple[Tally, dict[str, Tally]]:
-    """Of all events, and by series of the steps that are averaged. Each event is visited once."""
+def _ranges(timeline: Timeline, steps: Steps) -> dict[str | None, Spans]:
+    """The rows of the events in each series' averaged steps, and under None all others."""
     names = steps.series.map(lambda series: series.name)
     chosen = {name: steps.averaged(names.equals(name)) for name in names.values}
-    averaged = {name: tally_events(timeline, steps.events(own)) for name, own in chosen.items()}
     inside = steps.events(reduce(np.logical_or, chosen.values(), np.zeros(len(steps), bool)))
     outside = Spans(np.append(0, inside.end), np.append(inside.start, len(timeline.start)))
-    return reduce(Tally.plus, averaged.values(), tally_events(timeline, outside)), averaged
+    return {None: outside, **{name: steps.events(own) for name, own in chosen.items()}}
 
 
 def _cut_launches(timeline: Timeline) -> tuple[int, ...]:
     """The first and the last, if they ran fewer ops than any other launch of their program."""
     launches = timeline.launches
-    events = np.searchsorted(timeline.start, launches.end) - np.searchsorted(
-        timeline.start, launches.start
-    )
+    rows = (np.searchsorted(timeline.start, times) for times in (launches.start, launches.end))
+    events = _regular_events(timeline, Spans(*rows))
     ends = sorted({0, len(launches) - 1}) if len(launches) else []
 
     def is_cut(row: int) -> bool:
@@ -173,15 +183,17 @@ def _cut_launches(timeline: Timeline) -> tuple[int, ...]:
     return tuple(filter(is_cut, ends))
 
 
-def _op_counts(timeline: Timeline, steps: Steps) -> Ints:
-    """Without copies outside programs: a step's input arrives while the step before it counts."""
-    counts = steps.end_event - steps.first_event
+def _regular_events(timeline: Timeline, rows: Spans) -> Ints:
+    """How many each range has, without those whose number says nothing of a cut.
+
+    A loop may take fewer turns, and on a GPU a step's input arrives while the step before it counts.
+    """
+    is_irregular = flags(own.may_vary for own in places(timeline))
     if timeline.device.kind == "gpu":
-        is_input = flags(op.is_copy and op.program == NO_PROGRAM for op in timeline.ops)
-        inputs = np.flatnonzero(is_input[timeline.op])
-        counts -= np.searchsorted(inputs, steps.end_event)
-        counts += np.searchsorted(inputs, steps.first_event)
-    return counts
+        is_irregular |= flags(op.is_copy and op.program == NO_PROGRAM for op in timeline.ops)
+    irregular = rows_where(timeline.op, is_irregular) if is_irregular.any() else ints()
+    before, after = (np.searchsorted(irregular, each) for each in rows)
+    return rows.end - rows.start - (after - before)
 
 
 def _stalled(timeline: Timeline, steps: Steps, op_times: Tally) -> list[StalledExecution]:

@@ -23,6 +23,7 @@ from xtrace.store.backends.allocators import Pool
 from xtrace.store.backends.compile_phases import Phases
 from xtrace.store.backends.host import LastEvent
 from xtrace.store.backends.model import Device, Launches
+from xtrace.store.reduce.loops import LoopTimes
 from xtrace.store.reduce.op_table import OpsBeyond, OpTable
 from xtrace.store.reduce.stages import KernelSums
 
@@ -34,6 +35,7 @@ class FoundBy(Enum):
     DEVICE_LINE = "device"
     ANNOTATION = "annotation"
     REPETITION = "repetition"
+    ONLY_LAUNCH = "launch"
 
 
 class Series(NamedTuple):
@@ -207,6 +209,7 @@ class CoreSummary(Packable):
     has_dropped: bool
     first: int
     last: int
+    loops: dict[str | None, list[LoopTimes]]  # in each series' averaged steps, and outside those
     kernels: dict[int, KernelSums] = field(default_factory=dict)  # by op, where recorded
     op_rows: Codes = field(default_factory=lambda: np.empty(0, np.int32))  # in the capture's ops
 

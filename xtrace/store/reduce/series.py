@@ -25,6 +25,7 @@ _LEAST_SERIES_SHARE = 0.01  # of the time of all launches
 _MOST_COMPANIONS_PER_STEP = 2
 _LIGHT_SHARE = 0.05  # of the time of a series
 _LEAST_FOREIGN_SHARE = 0.25  # of a typical step
+_ONLY_LAUNCH_SHARE = 0.95  # the rest is of helpers, such as those that prepare its input
 _LONGEST_LEAD = 4096
 # PyTorch/XLA names a graph after its size, which differs between ranks and between runs.
 _GRAPH_SIZE = re.compile(r"\.\d+$")
@@ -99,6 +100,10 @@ class SeriesFinder:
                 self._consider(
                     Series(self._program_name(own), FoundBy.REPETITION), own, own, own + 1
                 )
+        only = np.flatnonzero(self._time >= _ONLY_LAUNCH_SHARE * self._time.sum())
+        if len(only) == 1 and not self._claims:
+            series = Series(self._program_name(only), FoundBy.ONLY_LAUNCH)
+            self._add(_Claim(series, only, only + 1, only + MISSING))
 
     def steps(self) -> LaunchSteps:
         """The claimed launches, with the free ones around them that belong to their steps."""
