@@ -9,9 +9,17 @@ from typing import TYPE_CHECKING
 import click
 
 import xtrace
-from xtrace_cli.options import PATH, TraceOptions, format_option, note, trace_options, warn
+from xtrace_cli.options import (
+    PATH,
+    TraceOptions,
+    format_option,
+    is_brief,
+    note,
+    trace_options,
+    warn,
+)
 from xtrace_cli.table import print_json, print_table
-from xtrace_cli.terminal import print_report
+from xtrace_cli.terminal import print_report, record_of
 
 if TYPE_CHECKING:
     from xtrace.reports import Comparison, ProgramChanges
@@ -85,8 +93,8 @@ def diff(
     if is_for_people := output_format in ("text", "markdown"):
         print_report(comparison, output_format)
     gate = comparison.gate(fail_over, fail_memory_over) if has_gate else None
-    if output_format == "json" and report:
-        print_json({**comparison.record(), "gate": gate and gate._asdict()})
+    if output_format == "json" and (report or is_brief()):
+        print_json({**record_of(comparison), "gate": gate and gate._asdict()})
     elif not is_for_people:
         _print_table(comparison, output_format)
     if gate:

@@ -20,6 +20,7 @@ from xtrace_cli.check import check
 from xtrace_cli.diff import diff
 from xtrace_cli.exits import asks_for_json, clear_exits, unwinding_on_signals
 from xtrace_cli.export import export
+from xtrace_cli.guide import guide
 from xtrace_cli.history import history
 from xtrace_cli.memory import memory
 from xtrace_cli.op import op
@@ -76,6 +77,7 @@ class _Group(click.Group):
         view,
         export,
         capture,
+        guide,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

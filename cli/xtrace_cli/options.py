@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from xtrace.reports import Finding, Note
 
 Command = Callable[..., None]
+_BRIEF = "xtrace.brief"
 
 
 def _listed(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> str:
@@ -102,13 +103,28 @@ _OPTIONS = (
 # It checks nothing, as a path may be a URL, but makes shells complete it.
 PATH = click.Path(readable=False)
 paths_argument = click.argument("paths", nargs=-1, required=True, type=PATH, metavar="PATH...")
-format_option = click.option(
+_format_option = click.option(
     "--format",
     "output_format",
     type=click.Choice(["text", "json", "csv", "markdown"]),
     default="text",
     help="How to print the result.",
 )
+_brief_option = click.option(
+    "--brief",
+    is_flag=True,
+    expose_value=False,
+    callback=lambda context, _, is_given: context.meta.update({_BRIEF: is_given}),
+    help="Keep a JSON report to what the terminal shows.",
+)
+
+
+def format_option(command: Command) -> Command:
+    return _format_option(_brief_option(command))
+
+
+def is_brief() -> bool:
+    return bool(click.get_current_context().meta.get(_BRIEF))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,6 +12,7 @@ from xtrace.base.wording import printable
 from xtrace_cli.options import (
     TraceOptions,
     format_option,
+    is_brief,
     note,
     paths_argument,
     trace_options,
@@ -56,7 +57,8 @@ def table(
 
 
 def print_json(value: Any) -> None:
-    click.echo(json.dumps(value, indent=2, allow_nan=False))
+    layout: dict[str, Any] = {"separators": (",", ":")} if is_brief() else {"indent": 2}
+    click.echo(json.dumps(value, allow_nan=False, **layout))
 
 
 def print_table(rows: Rows, output_format: str) -> None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from xtrace_cli.options import is_brief
 from xtrace_cli.table import print_json
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ _WIDEST, _NARROWEST, _OF_A_PIPE = 110, 60, 80
 def print_report(report: Report, output_format: str) -> None:
     """In any format but CSV, for which each command chooses a table."""
     if output_format == "json":
-        print_json(report.record())
+        print_json(record_of(report))
     elif output_format == "markdown":
         from xtrace.reports.printers.markdown import markdown
 
@@ -33,6 +34,10 @@ def print_report(report: Report, output_format: str) -> None:
         is_ascii = not encoding.lower().startswith("utf")
         lines = text(report.document(), _width(is_terminal), has_colour, is_ascii)
         click.echo(lines, color=has_colour)
+
+
+def record_of(report: Report) -> dict[str, Any]:
+    return report.brief() if is_brief() else report.record()
 
 
 def _has_colour(is_terminal: bool) -> bool:

@@ -163,11 +163,15 @@ def _add_callbacks(app: Dash, library: Library) -> None:
 
     # On its own, because it alone needs the single events, and the rest should not wait for them.
     @app.callback(
-        Output("by-step", "children"), Input("by-step-query", "data"), prevent_initial_call=True
+        Output("by-step", "children"),
+        Output("replayed", "children"),
+        Input("by-step-query", "data"),
+        prevent_initial_call=True,
     )
     def show_steps(given: dict[str, str]) -> Any:
         query = Query.parse(given)
-        return _explained(lambda: modules.by_step(library.run(query.run), query))
+        chart = _explained(lambda: modules.by_step(library.run(query.run), query))
+        return chart, _explained(lambda: modules.replayed(library.run(query.run), query))
 
 
 def _explained(

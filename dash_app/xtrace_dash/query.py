@@ -18,7 +18,7 @@ def search_of(filters: Filters) -> str:
 
 @dataclass(frozen=True)
 class Query:
-    view: str = "modules"
+    view: str = "overview"
     run: str = ""
     base: str = ""  # the run to compare with
     node: str = ""  # the chosen module
@@ -30,6 +30,7 @@ class Query:
     capacity: str = ""  # of one device's memory, as typed
     line: str = ""  # the `file:line` whose ops are listed
     advice: str = ""  # the position of the piece of advice whose ops are listed
+    history: str = ""  # whether Compare shows all runs
     turn: str = ""  # not in the URL: it numbers the tab's requests, so that late replies are known
 
     @classmethod

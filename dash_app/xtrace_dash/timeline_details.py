@@ -10,10 +10,12 @@ from xtrace.api.timelines import (
     IDLE,
     LOST,
     OP,
+    PATH,
     PROGRAM,
     SAME_LENGTH,
     SCOPE,
     STEP,
+    TURN,
     Place,
     Span,
 )
@@ -34,6 +36,8 @@ _KINDS = {
     LOST: "Dropped events",
     HOST: "Host",
     IDLE: "No op runs",
+    TURN: "Turn of a loop",
+    PATH: "Critical path",
 }
 
 Sections = dict[str, dict[str, str]]

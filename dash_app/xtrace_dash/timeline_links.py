@@ -32,6 +32,12 @@ def to_idle_time(run: Run, filters: Filters, cause: str) -> dict[str, str] | Non
     return place | {"span": f"gap,core-{step.core}"}
 
 
+def to_slow_step(run: Run, step: int, top: str) -> dict[str, str]:
+    """On all cores and hosts, since its critical path may lead over any."""
+    begin, end = run.timelines.step_times(step)
+    return {"core": "", "step": ""} | to_place("", (begin / PS_PER_US, end / PS_PER_US), top)
+
+
 def to_finding(finding: Finding) -> dict[str, str] | None:
     """Without the filters, since a finding is of the whole run and they could hide its place."""
     if finding.spot is None:

@@ -81,7 +81,7 @@ def test_work_of_one_series_is_not_charged_to_another_and_totals_keep_all():
 def test_the_summary_lists_the_series_and_names_the_pause(cli, tmp_path):
     path = train_and_eval().write(tmp_path / "host.xplane.pb")
     text = cli("summarize", path).stdout
-    assert "8   500 us   +400 us  on the host, in checkpoint" in text
+    assert "step 8 500 us +400 us on the host, in checkpoint" in " ".join(text.split())
     assert "--series NAME" in text
     assert "Net/eval" not in text
     report = json.loads(cli("summarize", path, "--series", "eval", "--format", "json").stdout)

@@ -62,7 +62,7 @@ def page(dashboard, **state):
     body = {
         "output": f"..{'...'.join(f'{target}.children' for target in targets)}..",
         "outputs": [{"id": target, "property": "children"} for target in targets],
-        "inputs": [{"id": "query", "property": "data", "value": state}],
+        "inputs": [{"id": "query", "property": "data", "value": {"view": "modules"} | state}],
     }
     headers = {"Content-Type": "application/json"}
     reply = get(dashboard, "/_dash-update-component", headers, json.dumps(body))

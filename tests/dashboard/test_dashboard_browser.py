@@ -43,7 +43,7 @@ def visit(browser):
     problems = []
     with ExitStack() as stack:
 
-        def open_page(source, search="", **options):
+        def open_page(source, search="?view=modules", **options):
             dashboard = stack.enter_context(xtrace_dash.show(source, port=0, **options))
             context = stack.enter_context(
                 browser.new_context(viewport={"width": 1440, "height": 900})

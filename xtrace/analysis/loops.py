@@ -28,7 +28,7 @@ from xtrace.store.reduce.loops import MOST_LISTED_TURNS, LoopTimes, tally_loops
 
 _LAYER_WORDS = re.compile("layer|block", re.IGNORECASE)
 _NUMBERED_LAYER = re.compile(r"(layers?|blocks?|/h)[_./]?\d+/", re.IGNORECASE)
-_LEAST_PASS_SHARE = 0.1
+_LEAST_PASS_SHARE = 0.2  # of the backward pass, which may hold some ops with forward names
 Place = tuple[str, str]  # a module and a phase
 
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from msgspec.structs import replace
 
 from xtrace.analysis.collectives import exposed_by_op, waiting_share
 from xtrace.analysis.hierarchy import hierarchy
+from xtrace.analysis.loops import layer_times
 from xtrace.analysis.modules import module_rows
 from xtrace.analysis.noise import Sample
 from xtrace.analysis.step_modules import time_by_step
@@ -21,6 +23,7 @@ from xtrace.store.merge.view import View
 
 # A spread keeps four digits. A lone stall must still count as one, so its size is rounded up.
 _UPWARDS = 1.001
+_LEAST_LAYERED_SHARE, _MOST_LAYERS = 0.005, 256  # which keep a baseline small
 
 
 @remembered
@@ -34,7 +37,25 @@ def modules_per_step(view: View) -> Modules:
     times = {**_by_phase(view, per_op), "waiting": waiting, "host_wait": host_wait}
     steps = len(step_numbers(view.basis.averaged))
     spreads = _spreads(view, rows, steps)
-    return _modules(view, rows, times, steps if spreads else 0, spreads)
+    found = _modules(view, rows, times, steps if spreads else 0, spreads)
+    for path, layers in _by_layer(view).items():
+        found.times[path] = replace(found.times[path], layers=layers)
+    return found
+
+
+def _by_layer(view: View) -> dict[str, tuple[float, ...]]:
+    """Of the heavy modules in scans over layers."""
+    found: dict[str, Floats] = {}
+    for times in layer_times(view).values():
+        for (path, _), own in times.items():
+            if len(known := found.get(path, 0 * own)) == len(own):
+                found[path] = known + own
+    least = _LEAST_LAYERED_SHARE * view.all_op_time
+    return {
+        path: tuple(map(_short, (own / PS_PER_US).tolist()))
+        for path, own in found.items()
+        if own.sum() >= least > 0 and len(own) <= _MOST_LAYERS
+    }
 
 
 @remembered

@@ -47,9 +47,7 @@ def history(
         options: Passed on to `load`.
     """
     is_one = isinstance(sources, Run | str | bytes) or not isinstance(sources, Iterable)
-    given: list[Any] = [sources] if is_one else list(sources)  # type: ignore[arg-type]
-    if not given:
-        raise XtraceError("Give at least one run or baseline.")
+    given: Any = [sources] if is_one else sources
 
     def entries() -> Iterator[Entry]:
         for source in given:
@@ -61,7 +59,10 @@ def history(
                     side = _small(run.select(**select or {}), name)
                     yield Entry(name or side.run, side)
 
-    return History(entries())
+    report = History(entries())
+    if not len(report.table):
+        raise XtraceError("Give at least one run or baseline.")
+    return report
 
 
 def _runs(source: Source, options: dict[str, Any]) -> Iterator[tuple[str, Run | XtraceError]]:

@@ -10,12 +10,24 @@ import numpy as np
 from xtrace.analysis.timeline import focus as focusing
 from xtrace.analysis.timeline import gaps, matches, pixels, spans, store
 from xtrace.analysis.timeline.focus import Focus
-from xtrace.analysis.timeline.lanes import HOST, IDLE, IDLE_LANE, LOST, OP, PROGRAM, SCOPE, STEP
+from xtrace.analysis.timeline.lanes import (
+    HOST,
+    IDLE,
+    IDLE_LANE,
+    LOST,
+    OP,
+    PATH,
+    PROGRAM,
+    SCOPE,
+    STEP,
+    TURN,
+)
 from xtrace.analysis.timeline.matches import SearchMatch, Viewport
 from xtrace.analysis.timeline.names import Name, NameTable, name_table, names
 from xtrace.analysis.timeline.pixels import Boxes
 from xtrace.analysis.timeline.spans import SAME_LENGTH, Place, Span
 from xtrace.analysis.timeline.store import Built, Group, LaneStore
+from xtrace.analysis.waiting.windows import windows
 from xtrace.base.arrays import Array, Ints
 from xtrace.base.errors import XtraceError
 from xtrace.trace import Trace, view_of, whole_of
@@ -26,10 +38,12 @@ __all__ = [
     "IDLE_LANE",
     "LOST",
     "OP",
+    "PATH",
     "PROGRAM",
     "SAME_LENGTH",
     "SCOPE",
     "STEP",
+    "TURN",
     "Boxes",
     "Built",
     "Focus",
@@ -135,6 +149,12 @@ class Timelines:
         if after is not None:
             self._holder(after)
         return matches.next_match(self._lanes, focus, after, forward)
+
+    def step_times(self, number: int) -> tuple[int, int]:
+        """When a step of the whole job starts and stops."""
+        found = windows(self._whole.merged)
+        [row] = np.flatnonzero(found.number == number).tolist()
+        return int(found.start[row]), int(found.stop[row])
 
     def idle_step(self, selected: Trace, cause: str) -> gaps.IdleStep | None:
         return gaps.idle_step(view_of(selected), cause)

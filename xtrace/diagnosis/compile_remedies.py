@@ -21,6 +21,8 @@ _JAX = {
     "structure": "Give the arguments one structure from the first call on, with no None or key that "
     "is filled in later.",
     "context": "Call it under the same mesh and the same jax.config settings each time.",
+    "burst": "They compile only once in a job. Save checkpoints in the background, and set "
+    "JAX_COMPILATION_CACHE_DIR with JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0.",
     "unknown": "xtrace.record() or JAX_EXPLAIN_CACHE_MISSES=1 says what changed.",
 }
 _OTHER_GRAPH = (

@@ -39,6 +39,7 @@ class Module(Struct, frozen=True, omit_defaults=True):
     host_wait: Amount = 0
     spread: Spread | None = None
     total_spread: Spread | None = None  # with submodules, where that differs
+    layers: tuple[Amount, ...] = ()  # in a scan, its time in each
 
 
 class Modules(Struct, frozen=True):

@@ -11,6 +11,7 @@ from xtrace.base.wording import duration, percent
 from xtrace.plots import colours, style
 from xtrace.plots.style import Spec
 from xtrace.reports import Breakdown
+from xtrace.reports.loops import ByTurn
 
 _MOST_BOXES = 400
 _MOST_STEPS = 120
@@ -198,6 +199,29 @@ def by_step(breakdown: Breakdown, colour: str = colours.ACTIVITIES["compute"]) -
         xaxis=style.number_axis(
             step_title(breakdown, stride), 2 * len(steps) if len(steps) > 8 else 1
         ),
+        yaxis=style.time_axis(unit),
+    )
+
+
+def by_turn(turns: ByTurn, colour: str = colours.ACTIVITIES["compute"]) -> Spec:
+    scale, unit = style.unit(turns.times_us)
+    numbers = list(map(str, range(len(turns.times_us))))
+    bar = {
+        "type": "bar",
+        "x": numbers,
+        "y": [time / scale for time in turns.times_us],
+        "customdata": numbers,
+        "marker": {"color": colour},
+        "hoverinfo": "text",
+        "hovertext": [
+            f"<b>{turns.noun.title()} {number}</b><br>{duration(time)}"
+            for number, time in enumerate(turns.times_us)
+        ],
+    }
+    return style.figure(
+        [bar],
+        bargap=style.bar_gap(len(numbers)),
+        xaxis=style.number_axis(turns.noun, 2 * len(numbers) if len(numbers) > 8 else 1),
         yaxis=style.time_axis(unit),
     )
 

@@ -6,7 +6,18 @@ from collections import defaultdict
 from typing import Any
 
 from xtrace import Trace, XtraceError
-from xtrace.api.timelines import HOST, IDLE_LANE, LOST, PROGRAM, SCOPE, STEP, Name, Timelines
+from xtrace.api.timelines import (
+    HOST,
+    IDLE_LANE,
+    LOST,
+    PATH,
+    PROGRAM,
+    SCOPE,
+    STEP,
+    TURN,
+    Name,
+    Timelines,
+)
 from xtrace.base.arrays import PS_PER_US
 from xtrace.base.wording import count, duration, percent
 from xtrace.plots import colours, style
@@ -19,6 +30,8 @@ _KIND_COLOURS = {
     STEP: "#9db4dc",
     PROGRAM: "#c3cad6",
     LOST: "#f08c86",
+    TURN: "#b9d3c4",
+    PATH: "#f5b56b",
 }
 
 

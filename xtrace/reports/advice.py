@@ -44,6 +44,7 @@ from xtrace.reports.report import (
     facts_section,
     notes_section,
     warnings_section,
+    without,
 )
 from xtrace.reports.steps import describe_steps, split_fact
 from xtrace.store.merge.view import View
@@ -118,6 +119,9 @@ class AdviceReport(Report):
             **remarks_record(self.findings, self.notes),
         }
 
+    def shortened(self, record: dict[str, Any]) -> dict[str, Any]:
+        return record | {"advice": brief_records(record["advice"])}
+
 
 def untold_findings(findings: Sequence[Finding], pieces: Sequence[Advice]) -> list[Finding]:
     """Without those whose cause has a piece of advice."""
@@ -128,8 +132,7 @@ def untold_findings(findings: Sequence[Finding], pieces: Sequence[Advice]) -> li
 def advice_section(pieces: Sequence[Advice]) -> Section:
     """Each piece with its place and its ops."""
     remarks = [
-        _remark(piece)._replace(place=piece.place, details=[Fact("Ops", _ops_text(piece))])
-        for piece in pieces
+        _remark(piece)._replace(place=piece.place, details=_details(piece)) for piece in pieces
     ]
     ranked = Remarks(remarks, is_ranked=True)
     return Section("advice", TITLE, [ranked if pieces else Paragraph(NO_ADVICE)])
@@ -151,6 +154,15 @@ def brief_advice_section(pieces: Sequence[Advice], most: int) -> Section:
 
 def _remark(piece: Advice) -> Remark:
     return Remark(piece.code, "accent", piece.saving, piece.message, piece.remedy, subject=piece)
+
+
+def _details(piece: Advice) -> list[Fact]:
+    return [Fact("Ops", _ops_text(piece)), *(Fact("See", line) for line in piece.commands[:1])]
+
+
+def brief_records(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Of pieces: with their first ops, and without the numbers that their messages hold."""
+    return [without(own, "evidence") | {"ops": own["ops"][:_MOST_OPS]} for own in records]
 
 
 def _ops_text(piece: Advice) -> str:

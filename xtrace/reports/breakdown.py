@@ -21,6 +21,7 @@ from xtrace.hlo.scopes import PHASES
 from xtrace.hlo.scopes.model import RECOMPUTE
 from xtrace.reports.folding import Node
 from xtrace.reports.heading import Capture, TimeBasis
+from xtrace.reports.loops import ByTurn, by_turn
 from xtrace.reports.roofline import Roofline
 from xtrace.reports.tree import module_tree
 from xtrace.store.merge.view import View
@@ -168,6 +169,11 @@ class Breakdown:
     def ops(self) -> Rows:
         """The table `ops`, by its time on the basis."""
         return self._on_basis(self._by_self_time(ops.ops(self._view)), **_FLOORS)
+
+    @cached_property
+    def by_turn(self) -> ByTurn | None:
+        """None unless much of the selected time is in a loop."""
+        return by_turn(self._view) if self._view.merged.has_times else None
 
     def roofline(self, of_ops: bool = False) -> Roofline:
         """A point for each module's own ops, or for each op."""

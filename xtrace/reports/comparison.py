@@ -13,6 +13,7 @@ from xtrace.base.notes import Note
 from xtrace.base.rows import Rows
 from xtrace.base.wording import duration, some
 from xtrace.diagnosis.checks.finding import Finding
+from xtrace.reports.advice import brief_records
 from xtrace.reports.comparison_advice import AdviceChange
 from xtrace.reports.comparison_flops import FlopsChange, not_compared
 from xtrace.reports.comparison_gate import gate
@@ -43,9 +44,11 @@ from xtrace.reports.report import (
     facts_section,
     findings_section,
     notes_section,
+    without,
 )
 from xtrace.reports.step_change import Gate, StepChange
 
+_MOST_BRIEF = 6
 _MODULE = TextColumn("module", "name", FILL, kept_start=0)
 _COLUMNS = (
     _MODULE._replace(head="part"),
@@ -259,6 +262,15 @@ class Comparison(Report):
             "modules": self.modules.records(),
         }
 
+    def shortened(self, record: dict[str, Any]) -> dict[str, Any]:
+        short, programs = without(record, "modules"), without(record["program"], "changes")
+        short["program"] = programs | {"modules": programs["modules"][:_MOST_BRIEF]}
+        if self.memory:
+            short["memory"] |= {"modules": record["memory"]["modules"][: len(self.memory.shown)]}
+        for side in ("new", "gone") if record["advice"] else ():
+            short["advice"][side] = brief_records(record["advice"][side][:_MOST_BRIEF])
+        return short
+
 
 def _explained(rows: list[TextRow]) -> TextTable:
     return TextTable(rows, [_MODULE, TextColumn("self", tone="aside")], needs_heads=False)
@@ -301,7 +313,7 @@ def _text_row(row: ChangeRow, under: dict[str, list[str]]) -> TextRow:
         f"{module}: {line}" if len(explained) > 1 else line
         for module in explained
         for line in under[module]
-    ] or row.lines
+    ] + row.lines
     cells: list[str | Cell] = [row.label, duration(row.old_us), duration(row.new_us), change, where]
     return TextRow(cells, lines=lines, subject=next(iter(row.modules), ""))
 

@@ -32,6 +32,7 @@ _LEAST_SHARE = 0.002  # of the longer time
 _LEAST_OF_LARGEST = 0.03  # of the change of the first row
 _LEAST_BY_CHANCE = 0.02  # of the longer time, for a row without a noise in a step within its own
 _NOTABLE_SHARE = 0.2  # of the whole change, to be shown although it may be chance
+_LAYER_SHARE = 0.75  # of a module's change, for one layer of a scan to be named
 _ALIKE = 2  # a factor, between the changes of layers that share a row
 
 
@@ -44,6 +45,7 @@ class ChangeRow(NamedTuple):
     status: str = ""  # of modules, as in the table `diff`
     phase: str = ""  # in which most of their change lies
     causes: tuple[tuple[str, float], ...] = ()  # of idle time, each with its change
+    layer: int | None = None  # of a scan, if most of the change is in one
 
     @property
     def delta_us(self) -> float:
@@ -51,6 +53,8 @@ class ChangeRow(NamedTuple):
 
     @property
     def lines(self) -> list[str]:
+        if self.layer is not None:
+            return [f"mostly in layer {self.layer}"]
         return [f"{cause}: {duration(delta, signed=True)}" for cause, delta in self.causes]
 
     def record(self) -> dict[str, Any]:
@@ -63,6 +67,7 @@ class ChangeRow(NamedTuple):
             "modules": list(self.modules),
             "status": self.status or None,
             "phase": self.phase or None,
+            "layer": self.layer,
             "causes": [{"cause": cause, "delta_us": delta} for cause, delta in self.causes],
         }
 
@@ -121,7 +126,16 @@ def _module_rows(pair: Pair) -> Iterator[ChangeRow]:
             status = UNCHANGED if is_noise else "slower" if new_us > old_us else "faster"
         phase = max(PHASES, key=lambda p: (getattr(now, p) - getattr(was, p)) * (new_us - old_us))
         phase = "" if phase == OTHER or new_us == old_us else phase
-        yield ChangeRow(MODULE, path, old_us, new_us, (path,), status, phase)
+        layer = None if status == UNCHANGED else _changed_layer(was, now)
+        yield ChangeRow(MODULE, path, old_us, new_us, (path,), status, phase, layer=layer)
+
+
+def _changed_layer(was: Module, now: Module) -> int | None:
+    if len(was.layers) != len(now.layers):
+        return None
+    changes = [abs(new - old) for old, new in zip(was.layers, now.layers, strict=True)]
+    is_one = len(changes) > 1 and max(changes) > _LAYER_SHARE * sum(changes)
+    return changes.index(max(changes)) if is_one else None
 
 
 def _working(module: Module) -> float:
@@ -181,7 +195,7 @@ def _alike(modules: list[ChangeRow]) -> Iterator[ChangeRow]:
         paths = tuple(row.label for row in rows)
         label = layers_label(sorted(paths, key=natural_key))
         yield _sum(MODULE, label, rows)._replace(
-            modules=paths, status=rows[0].status, phase=rows[0].phase
+            modules=paths, status=rows[0].status, phase=rows[0].phase, layer=rows[0].layer
         )
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from xtrace.analysis.loops import Place, layer_times, loops
+from xtrace.analysis.loops import Place, find_loops, layer_times, loops, on_basis, time_of
 from xtrace.base.arrays import PS_PER_US, Floats
 from xtrace.base.rows import Rows
 from xtrace.base.wording import clipped, duration, path_label
@@ -23,6 +24,27 @@ _LONGEST_NAME = 28
 _LEAST_SCANNED_SHARE = 0.8  # of a module's time, for it to be a layer
 _LEAST_LAYERS_TO_COMPARE = 3
 _ByPhase = dict[str, Floats]  # each has a time for every layer
+
+
+class ByTurn(NamedTuple):
+    noun: str  # "layer" or "turn"
+    loop: str  # its name, unless both passes of a scan are summed
+    times_us: list[float]
+
+
+def by_turn(view: View) -> ByTurn | None:
+    """The selected ops in the layers of the heaviest scan, or else in the turns of a loop."""
+    found = [("layer", "", times) for times in layer_times(view).values()]
+    found = found or [
+        ("turn", loop.op, on_basis(view, loop)) for loop in find_loops(view) if loop.is_listed
+    ]
+    noun, loop, by_place = max(found, key=lambda each: time_of(each[2]), default=("", "", {}))
+    if time_of(by_place) <= _LEAST_LOOP_SHARE * view.op_time.sum():
+        return None
+    sums = np.zeros(max(map(len, by_place.values())))
+    for times in by_place.values():
+        sums[: len(times)] += times / PS_PER_US
+    return ByTurn(noun, loop, sums.tolist())
 
 
 def long_loops(view: View) -> Rows:

@@ -44,6 +44,7 @@ _SPACE_NAMES = {5: "host memory"}
 _TPU_SPACE_NAMES = {1: "vmem", **_SPACE_NAMES}
 _LEAST_SPACE_BYTES = 1 << 20  # smaller ones hold flags and scalars
 _MOST_SPACES = 8
+_MOST_OTHERS = 3
 
 
 class Space(NamedTuple):
@@ -225,7 +226,7 @@ class Memory(Report):
         facts = [Fact("Trace", self.title), *self.figures]
         others = [f"{p.program.label} {size_text(p.peak_bytes)}" for p in self.programs[1:]]
         if others and self.space == MAIN_MEMORY:
-            facts.append(Fact("Others", f"{some(others, 3)}. --program NAME shows one."))
+            facts.append(Fact("Others", f"{some(others, _MOST_OTHERS)}. --program NAME shows one."))
         if self.filter and self.peak:
             share = percent(self.peak.selected_bytes / (self.peak.live_bytes or 1), 1)
             facts.append(Fact("Filter", f"{self.filter}: {share} of the peak"))
@@ -284,6 +285,21 @@ class Memory(Report):
             "modules": self.modules.records(),
             "buffers": self.buffers.records(),
         }
+
+    def shortened(self, record: dict[str, Any]) -> dict[str, Any]:
+        tree, largest = (self.peak.tree, self.peak.largest) if self.peak else ([], [])
+        modules = [
+            {"module": row.node.path, "total_bytes": int(row.node.total), "share": row.node.share}
+            for row in tree
+        ]
+        shown = ("kind", "module", "op", "shape", "source")
+        buffers = [
+            {"bytes": b.bytes, "count": b.number, **{key: getattr(b.first, key) for key in shown}}
+            for b in largest
+        ]
+        fullest = sorted(record["devices"], key=lambda device: -(device["peak_bytes"] or 0))[:1]
+        rest = {"devices": fullest, "programs": record["programs"][: _MOST_OTHERS + 1]}
+        return record | {"modules": modules, "buffers": buffers, **rest}
 
 
 def _other_spaces(held: Footprint, key: ProgramKey, shown: int) -> list[Space]:

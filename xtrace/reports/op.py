@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from xtrace.analysis import lookup, ops
@@ -45,6 +46,7 @@ from xtrace.store.merge.view import View
 _SUMMED = ("count", "self_us", "total_us", "per_step_us", "share", "per_step_share")
 _LONGEST_SHAPE = 300
 _MOST_PARTS = 4
+_LONGEST_BRIEF_LINE = 160
 # Of the notes on the whole run, those that bear on how to read one op.
 _RUN_NOTES = ("newest-run", "no-times", "invented-times", "unoptimized")
 _MOST_ROWS, _MOST_HLO_LINES, _MOST_FRAMES = 24, 32, 16
@@ -235,6 +237,20 @@ class OpReport(Report):
             (m["member"], m["opcode"], m["shape"] or "", _module_text(m["module"]), m["source"])
             for m in self.members
         ]
+
+    def shortened(self, record: dict[str, Any]) -> dict[str, Any]:
+        def first(rows: str, *keys: str) -> list[dict[str, Any]]:
+            return [{key: row[key] for key in keys} for row in record[rows][:_MOST_ROWS]]
+
+        neighbour = ("op", "kind", "shape", "module", "time_us")
+        lines = (clipped(line, _LONGEST_BRIEF_LINE) for line in self.hlo.split("\n"))
+        return record | {
+            "hlo": "\n".join(islice(lines, _MOST_HLO_LINES)),
+            "members": first("members", "member", "opcode", "shape", "module"),
+            "operands": first("operands", *neighbour),
+            "users": first("users", *neighbour),
+            "stack": record["stack"][:_MOST_FRAMES],
+        }
 
     def document(self) -> Document:
         lines, frames = (None, None) if self.show_all else (_MOST_HLO_LINES, _MOST_FRAMES)

@@ -23,6 +23,8 @@ from xtrace.reports.document import (
     Tone,
 )
 
+_BRIEF_DIGITS = 5
+
 
 class Report(ABC):
     """A report gives its figures twice: as a record for programs, and as a document for people.
@@ -39,6 +41,15 @@ class Report(ABC):
     @abstractmethod
     def document(self) -> Document:
         """What every printer lays out."""
+
+    def brief(self) -> dict[str, Any]:
+        """What `--brief` prints: the record, with no more rows and digits than the text has."""
+        short: dict[str, Any] = _rounded(self.shortened(self.record()))
+        return short
+
+    def shortened(self, record: dict[str, Any]) -> dict[str, Any]:
+        """Without the rows that the text leaves out."""
+        return record
 
     def __repr__(self) -> str:
         from xtrace.reports.printers.text import text
@@ -57,6 +68,18 @@ class Report(ABC):
             section._replace(blocks=[_reworded(block, reword) for block in section.blocks])
             for section in self.document()
         ]
+
+
+def without(record: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in record.items() if key not in keys}
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _rounded(own) for key, own in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_rounded, value))
+    return float(f"{value:.{_BRIEF_DIGITS}g}") if isinstance(value, float) else value
 
 
 def _reworded(block: Block, reword: Callable[[str], str]) -> Block:

@@ -35,7 +35,7 @@ _HOST_WORDS = {
     "garbage collection": "collecting garbage",
 }
 _SLOW_COLUMNS = (
-    TextColumn("step", width=5),
+    TextColumn("step", "name", 5),
     TextColumn("time", width=9),
     TextColumn("excess", width=10),
     TextColumn("cause", "prose"),
@@ -53,19 +53,21 @@ class SlowSteps:
     count: int
     table: Rows  # of the slowest
     causes: list[str]  # in words, for each of those
+    captures: list[int]  # the position of the process that has each cause
 
     @classmethod
     def of(cls, view: View) -> SlowSteps:
         rows = slow_rows(view)
         worst = explain(view.merged, rows[:_MOST_STEPS])
         causes = [_cause(view.merged, step) for step in worst]
-        return cls(len(rows), slow_steps_table(view.merged, worst), causes)
+        captures = [step.differences[0].core.capture for step in worst]
+        return cls(len(rows), slow_steps_table(view.merged, worst), causes, captures)
 
     def section(self) -> Section:
         rows = [
             TextRow(
                 [
-                    str(row["step"]),
+                    f"step {row['step']}",
                     duration(row["period_us"]),
                     duration(row["excess_us"], True),
                     cause,

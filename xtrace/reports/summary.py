@@ -25,6 +25,7 @@ from xtrace.reports import tree, utilization
 from xtrace.reports.advice import (
     advice_section,
     brief_advice_section,
+    brief_records,
     unread_notes,
     untold_findings,
 )
@@ -51,6 +52,7 @@ from xtrace.reports.report import (
     findings_section,
     notes_section,
     warnings_section,
+    without,
 )
 from xtrace.reports.slow_steps import SlowSteps, StepContrast, recording_facts
 from xtrace.reports.steps import describe_steps, split_fact
@@ -220,6 +222,7 @@ class Summary(Report):
             "slow_steps": self.slow_steps.table.records(),
             "step_contrast": self.contrast and self.contrast.record(),
             "budget": [item._asdict() for item in self.budget],
+            "advice_count": len(self.advice),
             "advice": [piece.record() for piece in self.advice],
             "op_time_us": known(self.op_time_us),
             "overlap_us": None if self.capture.holdings else self.overlap_us,
@@ -230,6 +233,13 @@ class Summary(Report):
                 for row, limit in zip(self.tree.rows, self.limits, strict=True)
             ],
             "modules": self.modules.records(),
+        }
+
+    def shortened(self, record: dict[str, Any]) -> dict[str, Any]:
+        return without(record, "modules") | {
+            "series": record["series"] if len(self.series) > 1 else [],
+            "budget": [item._asdict() for item in condensed(self.budget)],
+            "advice": brief_records(record["advice"][:_MOST_ADVICE]),
         }
 
 

@@ -2,7 +2,7 @@
 (() => {
   "use strict";
   const FILTERS = ["core", "step", "phase", "module", "program", "series"];
-  const PAGE_KEYS = ["view", "run", "base", "at", "stack", "capacity", "line", "advice", ...FILTERS];
+  const PAGE_KEYS = ["view", "run", "base", "at", "stack", "capacity", "line", "advice", "history", ...FILTERS];
   const OP_KEYS = ["op", "op_program"];
   const VIEWS = ["overview", "modules", "timeline", "cores", "compare", "memory"];
   const xtrace = (window.xtrace = { VIEWS, NO_OP: { op: "", op_program: "" } });
@@ -26,8 +26,13 @@
     history.replaceState(null, "", addressOf(given));
   }
 
+  if (!given.has("view") && given.has("node")) {
+    given.set("view", "modules"); // the only view that has a chosen module
+    history.replaceState(null, "", addressOf(given));
+  }
+
   xtrace.state = () => Object.fromEntries(new URLSearchParams(location.search));
-  xtrace.view = () => (VIEWS.includes(xtrace.state().view) ? xtrace.state().view : "modules");
+  xtrace.view = () => (VIEWS.includes(xtrace.state().view) ? xtrace.state().view : "overview");
 
   // Changes parts of the URL. An empty value removes its part.
   xtrace.go = (changes, { replace = false } = {}) => {

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dash import html
 
 from xtrace.base.filters import Filters
-from xtrace.base.wording import clipped, count
+from xtrace.base.wording import clipped, count, duration
 from xtrace.reports import Advice, AdviceReport
 from xtrace.reports.advice import advice_section
 from xtrace.reports.document import Hint
@@ -37,9 +37,26 @@ def card(run: Run, filters: Filters) -> html.Section:
         section._replace(blocks=blocks),
         hint,
         *tools,
-        links=lambda piece: [*_evidence(run, filters, report, piece), *_op_links(report, piece)],
+        links=lambda piece: [
+            *_replayed(piece),
+            *_evidence(run, filters, report, piece),
+            *_op_links(report, piece),
+        ],
         place_links=lambda piece: _place(run, filters, piece),
     )
+
+
+def _replayed(piece: Advice) -> list[html.Span]:
+    if not piece.series or not piece.saving_share:
+        return []
+    before_us = piece.saving_us / piece.saving_share
+    after = f"{'at best ' * piece.is_upper_bound}{duration(before_us - piece.saving_us)}"
+    return [
+        html.Span(
+            ["Without it, the mean step of ", duration(before_us), " takes ", html.B(after)],
+            className="replayed",
+        )
+    ]
 
 
 def _place(run: Run, filters: Filters, piece: Advice) -> list[html.Button]:

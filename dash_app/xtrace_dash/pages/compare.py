@@ -21,6 +21,7 @@ from xtrace.reports.step_change import Change
 from xtrace_dash import cards, grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Library
+from xtrace_dash.pages.history import history
 from xtrace_dash.pages.nothing import why_no_ops
 from xtrace_dash.query import Query
 from xtrace_dash.run import Run
@@ -65,11 +66,13 @@ def page(library: Library, query: Query) -> Any:
             html.Span("to"),
             html.B(library.label(name)),
             swap,
+            *([] if query.history else history(library, query)),
         ],
         className="module-heading sides",
     )
     baseline, current = old_run.summary(Filters()), new_run.summary(Filters())
-    lines: list[Any] = [widgets.finding_line(found, "baseline ") for found in baseline.findings[:3]]
+    lines = history(library, query) if query.history else []
+    lines += [widgets.finding_line(found, "baseline ") for found in baseline.findings[:3]]
     if _have_equal_times(old_run, new_run):
         lines.append(html.Div(_EQUAL, className="finding warning"))
     if old_run.has_times != new_run.has_times:

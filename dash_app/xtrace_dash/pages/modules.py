@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from dash import dcc, html
@@ -164,6 +165,7 @@ def details(run: Run, query: Query) -> Any:
             [
                 widgets.card("By core", by_core, printable(breakdown.basis.of_one_core), *keys),
                 widgets.card("By step", steps, breakdown.basis.whose, area="by-step"),
+                *_by_turn(breakdown, query),
             ],
             className="module-charts",
         ),
@@ -175,6 +177,30 @@ def by_step(run: Run, query: Query) -> Any:
     if breakdown.has_steps:
         run.timelines.read_events()
     return widgets.sketch(module_figures.by_step(breakdown, _colour(query)), "step")
+
+
+def replayed(run: Run, query: Query) -> list[Any]:
+    """The step with the chosen module changed. Like `by_step`, it needs the events."""
+    trace, step = run.select(query.filters), run.summary(query.filters).step
+    if not (query.node and step and step.has_period):
+        return []
+    halved, gone = (trace.what_if({subtree_pattern(query.node): n}) for n in (2, math.inf))
+    return [
+        *(f"Replayed, the step of {duration(gone.baseline_us)} takes ", _bold(halved.step_us)),
+        *(" with this twice as fast, and ", _bold(gone.step_us), " without it"),
+    ]
+
+
+def _bold(time_us: float) -> html.B:
+    return html.B(duration(time_us))
+
+
+def _by_turn(breakdown: Breakdown, query: Query) -> list[html.Section]:
+    if (turns := breakdown.by_turn) is None:
+        return []
+    chart = widgets.sketch(module_figures.by_turn(turns, _colour(query)), "")
+    hint = widgets.hint(turns.loop, breakdown.basis.of_one_core)
+    return [widgets.card(f"By {turns.noun}", chart, hint, widgets.csv("turns"))]
 
 
 def _colour(query: Query) -> str:
@@ -221,6 +247,7 @@ def _heading(run: Run, breakdown: Breakdown, query: Query) -> html.Div:
             html.Span(["Op time ", html.B(duration(whole.time_us)), printable(amount)]),
             *split,
             *tools,
+            html.Span(replayed(run, query) if run.timelines.has_events else [], id="replayed"),
         ],
         className="module-heading",
     )

@@ -13,17 +13,20 @@ from xtrace.plots import colours, core_figures, roofline_figure
 from xtrace.plots.style import distinct_names
 from xtrace.reports import Breakdown, Summary
 from xtrace.reports.document import Facts, Notes, Section
-from xtrace_dash import cards, grids, widgets
+from xtrace.reports.summary_sections import rate_text
+from xtrace_dash import cards, grids, timeline_links, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Library
 from xtrace_dash.pages import advice
 from xtrace_dash.pages.core_grid import core_grid
 from xtrace_dash.pages.nothing import why_no_ops
 from xtrace_dash.query import Query
+from xtrace_dash.run import Run
 from xtrace_dash.standing import notes_of
 
 # Any other section of the summary becomes a card under the advice.
-_PLACED = ("facts", "findings", "series", "budget", "advice", "notes")
+_PLACED = ("facts", "findings", "series", "budget", "advice", "notes", "slow-steps")
+_OTHER_FACTS = ("Run", "Loop")  # that no tile holds
 _MOST_MODULES = 9
 _MOST_KINDS = 5
 _MOST_ROWS = 200
@@ -44,6 +47,20 @@ _COLLECTIVES = (
     Column("bytes_per_s", "Bus", "bandwidth", 78, "Bus bandwidth; at least this if async"),
     Column("groups", "Groups", "text", 104, "How many, of what size, and how far apart"),
     Column("axis", "Axis", "text", 72, "The mesh axes that it runs along"),
+)
+_LOOPS = (
+    Column("op", "Loop", "op", 90),
+    Column("module", "Module", "module", 130),
+    Column("phase", "Phase", "phase", 90),
+    Column("most_turns", "Turns", "integer", 56, "The most in one run of it"),
+    Column("turn_us", "Per turn", "time", 76),
+    Column("total_us", "Total", "time", 70, "Summed over cores"),
+)
+_COMPILES = (
+    Column("program", "Program", "text", 120),
+    Column("duration_us", "Time", "time", 70),
+    Column("reason", "Reason", "text", 160),
+    Column("slowest_pass", "Slowest pass", "text", 110),
 )
 _IDLE = (
     Column("cause", "Cause", "text", 140),
@@ -106,18 +123,28 @@ def page(library: Library, query: Query) -> Any:
         _table("Idle time", "idle", idle, _IDLE, never, all_ops, breakdown),
         _table("Collectives", "collectives", collectives, _COLLECTIVES, none, "", breakdown),
     ]
+    further = [
+        _table(title, name, listed, columns, "", whole_run * (name == "compiles"))
+        for title, name, columns in (
+            ("Loops", "loops", _LOOPS),
+            ("Compiles", "compiles", _COMPILES),
+        )
+        if len(listed := trace.rows(name))
+    ]
     return html.Div(
         [
             html.Div(_tiles(summary), className="tiles"),
             *_series(summary, sections.get("series")),
-            html.Div([findings, cores], className="row halves"),
+            *_slow_steps(run, summary, sections.get("slow-steps")),
             advice.card(run, query.filters),
+            html.Div([findings, cores], className="row halves"),
             *(cards.card(own) for key, own in sections.items() if key not in _PLACED),
             html.Div(
                 [time, _budget(summary, breakdown), _heaviest(breakdown)],
                 className="row charts",
             ),
             html.Div(tables, className="row tables", style={"--rows": str(rows)}),
+            *[html.Div(further, className="row tables", style={"--rows": "4"})] * bool(further),
             *_rooflines(breakdown),
         ],
         className="page-overview",
@@ -139,6 +166,8 @@ def _tiles(summary: Summary) -> list[Any]:
         if math.isnan(part.time_us):
             time, detail = "unknown", "no step follows, so there is no period"
         tiles.append(widgets.tile(part.label, time, detail, colours.ACTIVITIES[part.name]))
+    if summary.tokens_per_s:
+        tiles.append(widgets.tile("Tokens", rate_text(summary.tokens_per_s), "per second"))
     if summary.utilization:
         tiles.append(widgets.tile(*summary.utilization.tile))
     tone = "bad" if capture.cores_missing else ""
@@ -173,14 +202,28 @@ def _series(summary: Summary, section: Section | None) -> list[html.Section]:
     ]
 
 
+def _slow_steps(run: Run, summary: Summary, section: Section | None) -> list[html.Section]:
+    slow = summary.slow_steps
+    captures = dict(zip(slow.table["step"].tolist(), slow.captures, strict=True))
+
+    def link(step: str) -> list[Any]:
+        place = timeline_links.to_slow_step(run, int(step), f"host-{captures[int(step)]}")
+        return [widgets.link(f"Step {step}", place)]
+
+    if section is None:
+        return []
+    hint = f"{count(slow.count, 'step')} far above the median; click one for its critical path"
+    return [cards.card(section, hint, widgets.csv("slow_steps"), links=link)]
+
+
 def _findings(summary: Summary, found: Section | None) -> html.Section:
     items: list[Any] = [
         html.Div("No check found anything wrong with this run.", className="finding clean")
     ]
     if found:
         items = cards.body(found.blocks, lambda finding: [widgets.finding_link(finding)])
-    pauses = [fact for fact in summary.facts if fact.label == "Pause"]
-    items += cards.body([Facts(pauses), Notes(notes_of(summary))])
+    facts = [fact for fact in summary.facts if fact.label in _OTHER_FACTS]
+    items += cards.body([Facts(facts), Notes(notes_of(summary))])
     hint = f"of the whole run: {printable(summary.capture.title)}"
     return widgets.card("Findings", items, hint, widgets.csv("findings") if found else None)
 

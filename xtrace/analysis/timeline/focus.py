@@ -102,6 +102,14 @@ class Focus:
         found = SearchText.of(self.text).holding(folded)
         return found if found.any() else self._search.holding(folded)
 
+    @property
+    def names_a_turn(self) -> bool:
+        return self.text.partition(" ")[0] in ("layer", "turn") and self.text[-1].isdigit()
+
+    def named_labels(self, lane: Lane) -> Flags:
+        """For a lane with labels of its own. Only `layer 3` or `turn 3` finds one."""
+        return flags(lane.kind == lanes.TURN and own == self.text for own in lane.labels or ())
+
     def exact_ops(self) -> Flags:
         """The ops whose name is the text and no more."""
         return texts(self._whole).op.equals(self.text)
@@ -129,6 +137,8 @@ class Focus:
     def light(self, built: Built, lane: Lane) -> pixels.Light | None:
         """None if nothing in the lane fades."""
         core, selection = built.group.core, self.view.selection
+        if lane.labels is not None:
+            return self.by_key(lane, self.named_labels(lane)) if self.names_a_turn else None
         if core is None:
             if not (self.text and built.host):
                 return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ from xtrace.analysis.timeline.stretches import Stretches, stretches_of
 from xtrace.analysis.tracks import Passes, core_tracks
 from xtrace.base import intervals
 from xtrace.base.arrays import Array, Codes, Ints, group_rows, ints, sorted_distinct
+from xtrace.base.interned import Interned
+from xtrace.base.intervals import Spans
 from xtrace.store.backends.host import Host
 from xtrace.store.backends.model import Timeline
 from xtrace.store.merge.model import Core
@@ -20,7 +22,7 @@ from xtrace.store.merge.view import View
 from xtrace.store.reduce.core import SHORTEST_GAP_PS
 
 STEP, PROGRAM, SCOPE, OP, LOST, HOST = "step", "program", "scope", "op", "lost", "host"
-IDLE = "idle"
+IDLE, TURN, PATH = "idle", "turn", "path"
 IDLE_LANE = -1  # the position of the gaps, which have no row of their own
 _MOST_LEVELS = 8
 _MOST_HOST_THREADS = 12
@@ -45,6 +47,7 @@ class Lane(NamedTuple):
     of_pass: Codes | None = None  # this and the next two are for scopes
     passes: Passes | None = None
     stretches: Callable[[], Stretches] | None = None  # not worked out for drawing
+    labels: Sequence[str] | None = None  # by key, for turns and the critical path
 
     def length(self, rows: Array) -> Ints:
         lengths: Ints = self.covered[rows + 1] - self.covered[rows]
@@ -109,6 +112,10 @@ def host_lanes(host: Host) -> tuple[list[Lane], int]:
 def stack(start: Ints, end: Ints) -> Iterator[Ints]:
     """Give each span the first level that is free when it starts. The last takes all the rest."""
     return pack(start, end - np.minimum((end - start) // 16, _ROUNDING_PS), most=_MOST_LEVELS)
+
+
+def labelled_lane(kind: str, label: str, level: int, spans: Spans, names: Interned[str]) -> Lane:
+    return _lane(kind, label, level, *spans, names.codes)._replace(labels=names.values)
 
 
 def _lane(

@@ -97,7 +97,7 @@ def _in_groups(lane_store: LaneStore, focus: Focus, groups: Sequence[Group]) -> 
     for group in groups if focus.text else ():
         core = group.core
         keys = {kind: focus.named_keys(core, kind) for kind in _KINDS} if core else {}
-        if core and not any(own.any() for own in keys.values()):
+        if core and not focus.names_a_turn and not any(own.any() for own in keys.values()):
             continue
         [built] = lane_store.get([group])
         if built.host:
@@ -109,7 +109,8 @@ def _in_groups(lane_store: LaneStore, focus: Focus, groups: Sequence[Group]) -> 
 def _in_group(focus: Focus, built: Built, keys: dict[str, Flags]) -> _Found:
     parts = []
     for position, lane in sorted(built.by_position.items()):
-        is_match = focus.by_key(lane, keys[lane.kind], built.group.core)(0, len(lane.start))
+        named = keys[lane.kind] if lane.labels is None else focus.named_labels(lane)
+        is_match = focus.by_key(lane, named, built.group.core)(0, len(lane.start))
         if lane.stretches is None:
             rows: Array = np.flatnonzero(is_match)
             length = lane.length(rows)

@@ -63,6 +63,8 @@ def name_table(whole: View) -> NameTable:
 def names(whole: View, built: Built, lane: Lane, keys: Array) -> list[Name]:
     """For some of the lane's keys."""
     core, table = built.group.core, name_table(whole)
+    if lane.labels is not None:
+        return [Name(lane.labels[key]) for key in keys.tolist()]
     if core is None:
         return [Name(built.host.labels[key] if built.host else "") for key in keys.tolist()]
     if (rows := table.rows(built, lane, keys)) is not None:

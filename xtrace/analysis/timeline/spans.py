@@ -126,7 +126,7 @@ def _among_its_kind(span: Span, built: Built, key: int) -> Span:
     same = [
         store.durations(built, lane, np.flatnonzero(lane.key == key))
         for lane in built.lanes
-        if lane.kind == span.kind
+        if lane.kind == span.kind and (lane.labels is None or lane.level == span.level)
     ]
     return span._replace(all_count=len(join(same)), all_total=int(join(same).sum()))
 

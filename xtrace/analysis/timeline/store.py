@@ -12,6 +12,7 @@ import numpy as np
 
 from xtrace.analysis.host import capture_length
 from xtrace.analysis.timeline import lanes
+from xtrace.analysis.timeline.derived_lanes import path_lanes, turn_lanes
 from xtrace.analysis.timeline.lanes import Lane
 from xtrace.base.arrays import Array, Ints, join
 from xtrace.base.memo import remembered
@@ -134,6 +135,10 @@ class LaneStore:
 
         def build(core: Core, timeline: Timeline) -> Built:
             own = lanes.core_lanes(self.whole, core, timeline)
+            own += [
+                *turn_lanes(self.whole, core, timeline),
+                *path_lanes(merged, core.capture, core),
+            ]
             return Built(missing[f"core-{core.id}"], own, timeline, idle=lanes.idle_lane(timeline))
 
         cores = [group.core for group in missing.values() if group.core]
@@ -142,6 +147,7 @@ class LaneStore:
             if group.core is None:
                 host = rescan.host_of(merged, group.capture)
                 own, left_out = lanes.host_lanes(host)
+                own += path_lanes(merged, group.capture, None)
                 known[group.id] = Built(group, own, None, host, left_out)
         sizes = {key: len(built.timeline.op) for key, built in known.items() if built.timeline}
         for key in [key for key in sizes if key not in {group.id for group in wanted}]:
@@ -161,7 +167,7 @@ def durations(built: Built, lane: Lane, rows: Array) -> Ints:
         return lane.passes.length[lane.of_pass[rows]]
     if lane.kind == lanes.OP and built.timeline:
         return built.timeline.duration[source]
-    if built.host:
+    if built.host and lane.kind == lanes.HOST:
         return built.host.end[source] - built.host.start[source]
     if core and lane.kind in (lanes.STEP, lanes.PROGRAM):
         whole = core.summary.steps if lane.kind == lanes.STEP else core.summary.launches

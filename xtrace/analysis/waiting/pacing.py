@@ -16,7 +16,7 @@ from xtrace.store.reduce.activity import ANNOTATION, PYTHON
 from xtrace.store.reduce.host_waits import is_steadier
 from xtrace.store.reduce.model import Doing, HostSummary
 
-_QUEUE = re.compile(r"\bget \(queues?\.py")
+_QUEUE = re.compile(r"\bget \(queues?\.py|Prefetch\w*\.__next__")
 _LEAST_SHARE = 0.05  # of the time since the last batch; a shorter wait found the queue filled
 _MOST_PLACES = 16
 
@@ -35,7 +35,7 @@ def paced(host: HostSummary) -> Spans:
         if 2 * for_device.overlap(start, end).sum() > (end - start).sum():
             continue
         period, wait = np.diff(end), (end - start)[1:]
-        is_queue = flags(_QUEUE.search(doing.library) for doing in activity.doings)
+        is_queue = flags(_QUEUE.search(f"{d.annotation} {d.library}") for d in activity.doings)
         if 2 * times[is_own & is_queue].sum() > times[is_own].sum() or is_steadier(period, wait):
             is_long = np.minimum(wait, (end - start)[:-1]) >= _LEAST_SHARE * period
             found.append((end[:-1][is_long], end[1:][is_long]))

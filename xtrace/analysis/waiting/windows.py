@@ -12,7 +12,7 @@ from xtrace.analysis.steps import step_numbers, steps
 from xtrace.analysis.waiting.building import build
 from xtrace.analysis.waiting.graph import Graph
 from xtrace.analysis.waits import waits
-from xtrace.base.arrays import PS_PER_US, Array, Flags, Floats, Ints, sorted_distinct
+from xtrace.base.arrays import PS_PER_US, Array, Flags, Floats, Ints, join, sorted_distinct
 from xtrace.base.memo import remembered
 from xtrace.store.merge.model import Core, Merged
 from xtrace.store.merge.view import View, whole_view
@@ -124,6 +124,15 @@ def sample(merged: Merged, rows: Ints, size: int = QUICK_SIZE) -> list[Part]:
         stands_for = found.length[slow].sum() / found.length[worst].sum()
         parts.append(Part(_around(merged, row, most), row, np.array([stands_for / len(rows)])))
     return parts
+
+
+def drawn_rows(merged: Merged) -> Ints:
+    """All steps if one large graph can hold them, or else those that a sample of each series has."""
+    found = windows(merged)
+    if not len(found.number) or len(found.number) <= _most_steps(merged, THOROUGH_SIZE // 3):
+        return np.arange(len(found.number))
+    by_series = (np.flatnonzero(found.series == name) for name in merged.series)
+    return np.unique(join([part.rows for rows in by_series for part in sample(merged, rows)]))
 
 
 def covering(merged: Merged, rows: Ints) -> Iterator[tuple[Graph, Ints]]:

@@ -41,6 +41,7 @@ class Advice:
     total_us: float = 0  # in the whole recording
     saving_share: float | None = None  # of the step, or else of the recording
     costliest: tuple[AdvisedOp, ...] = ()  # the first of `ops`
+    commands: tuple[str, ...] = ()  # that look deeper
 
     @property
     def saves_time(self) -> bool:
@@ -83,5 +84,6 @@ class Advice:
             "evidence": {k: float(v) for k, v in self.evidence.items() if math.isfinite(v)},
             "op_count": len(self.ops),
             "ops": [op._asdict() for op in self.costliest],
+            "commands": list(self.commands),
             "host_span": self.host_span or None,
         }

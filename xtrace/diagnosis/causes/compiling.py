@@ -16,6 +16,7 @@ from xtrace.base.intervals import Spans
 from xtrace.base.wording import count, duration, percent, some
 from xtrace.diagnosis.causes.advice import Advice
 from xtrace.diagnosis.causes.callers import caller_of
+from xtrace.diagnosis.causes.eager_compiles import BURST, eager_debuts
 from xtrace.diagnosis.causes.op_profile import OpProfile
 from xtrace.diagnosis.compile_remedies import compile_remedy
 from xtrace.hlo.differences.variants import family
@@ -25,12 +26,10 @@ from xtrace.store.merge.programs import programs_of
 
 _LEAST_SHARE = 0.02  # of the recording
 _LEAST_FIRST_CALL_SHARE = 0.1
-_FOLDING, _UNROLLED, _BURST = "folding", "unrolled", "burst"
+_FOLDING, _UNROLLED = "folding", "unrolled"
 _LEAST_PASS_SHARE = 0.4
 _LEAST_REPEATS = 16  # of one line's work, in a program that was unrolled
 _LEAST_REPEATED_SHARE = 0.5
-_LEAST_BURST = 3
-_MOST_EAGER_OPS = 12  # instructions of a program that one call of jax.numpy makes
 _FOLDING_REMEDY = (
     "Pass the large arrays that the function closes over as arguments, so that the compiler does "
     "not compute with them."
@@ -38,10 +37,6 @@ _FOLDING_REMEDY = (
 _UNROLLED_REMEDY = (
     "Write the Python loop around that line as lax.scan or lax.fori_loop, or as jax.vmap if its "
     "turns are independent, so that its body is compiled once."
-)
-_BURST_REMEDY = (
-    "They compile only once in a job. Save checkpoints in the "
-    "background, and set JAX_COMPILATION_CACHE_DIR with JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0."
 )
 
 
@@ -65,7 +60,7 @@ def compiling(profile: OpProfile) -> Iterator[Advice]:
         is_minor = kind == FIRST_CALL
         if lost.sum() < (_LEAST_FIRST_CALL_SHARE if is_minor else _LEAST_SHARE) * whole.length:
             continue
-        recurs = kind not in (FIRST_CALL, _BURST) and np.count_nonzero(lost_in_basis) > 1
+        recurs = kind not in (FIRST_CALL, BURST) and np.count_nonzero(lost_in_basis) > 1
         recurs &= 2 * lost_in_basis.sum() > lost.sum()
         saving = lost_in_basis.sum() / len(rows) if recurs else lost.sum()
         message, remedy, source = _words(profile, kind, own, host_offset(merged, capture))
@@ -75,7 +70,7 @@ def compiling(profile: OpProfile) -> Iterator[Advice]:
             remedy,
             source=source,
             saving_us=saving / PS_PER_US,
-            is_upper_bound=kind in (_UNROLLED, _FOLDING, FIRST_CALL, _BURST),
+            is_upper_bound=kind in (_UNROLLED, _FOLDING, FIRST_CALL, BURST),
             evidence={"compiles": len(own), "compile_us": float((end - start).sum()) / PS_PER_US},
             is_priced=True,
             is_once=not recurs,
@@ -87,7 +82,7 @@ def _groups(profile: OpProfile, capture: int) -> Iterator[tuple[str, list[Explai
     merged, by_kind = profile.view.merged, defaultdict(list)
     every, manifest = explained(merged, capture), merged.captures[capture].manifest
     anew = {family(each.compile.program) for each in every if each.kind == ANEW}
-    once, bursts = _eager_debuts(profile, capture, every)
+    once, bursts = eager_debuts(merged, capture, profile.is_pytorch)
     for each in every:
         name = family(each.compile.program)
         if manifest and manifest.annotated and not each.compile.is_repeat and name not in anew:
@@ -95,43 +90,11 @@ def _groups(profile: OpProfile, capture: int) -> Iterator[tuple[str, list[Explai
         if name in anew:
             kind = ANEW
         elif each.compile.start in once:
-            kind = _BURST if each.compile.start in bursts else FIRST_CALL
+            kind = BURST if each.compile.start in bursts else FIRST_CALL
         else:
             kind = _fault(profile, each) if each.kind == FIRST_CALL else each.kind
         by_kind[kind].append(each)
     yield from by_kind.items()
-
-
-def _eager_debuts(
-    profile: OpProfile, capture: int, every: list[Explained]
-) -> tuple[set[int], set[int]]:
-    """The starts of the compiles of eager ops that do not recur, and of those that crowd one step.
-
-    Such an op is called from many places, so other shapes are no fault of one caller.
-    """
-    merged, steps = profile.view.merged, defaultdict(set)
-    starts = ints(each.compile.start for each in every) + host_offset(merged, capture)
-    rows = np.searchsorted(windows(merged).start, starts, "right").tolist()
-    for each, row in zip(every, rows, strict=True):
-        steps[each.compile.program].add(row)
-    small = [
-        (row, each.compile.start)
-        for each, row in zip(every, rows, strict=True)
-        if len(steps[each.compile.program]) < _LEAST_BURST
-        and not profile.is_pytorch
-        and _is_eager(_program(profile, each))
-    ]
-    sizes = Counter(row for row, _ in small)
-    crowded = {start for row, start in small if row and sizes[row] >= _LEAST_BURST}
-    return {start for _, start in small}, crowded
-
-
-def _is_eager(program: Program | None) -> bool:
-    """It is small, and no function in its stacks has its name."""
-    if program is None:
-        return True
-    is_small = sum(len(each.instructions) for each in program.running()) <= _MOST_EAGER_OPS
-    return is_small and not caller_of(program).source
 
 
 def _program(profile: OpProfile, each: Explained) -> Program | None:
@@ -193,14 +156,14 @@ def _words(
     if kind == _UNROLLED and program and (found := _unrolled(program)):
         message = f"Compiling {names} takes {time}. A loop is unrolled: it has {found[1]:,} copies of one line."
         return message, _UNROLLED_REMEDY, found[0]
-    if kind == _BURST:
+    if kind == BURST:
         steps, start = windows(profile.view.merged), longest.compile.start + offset
         step = steps.number[np.searchsorted(steps.start, start, "right") - 1]
         message = (
             f"Step {step} compiles {count(len(own), 'small program')} ({names}) for {time}, as a "
             "first checkpoint save or evaluation does."
         )
-        return message, _BURST_REMEDY, source
+        return message, compile_remedy(BURST, profile.is_pytorch), source
     remedy = compile_remedy(kind, profile.is_pytorch)
     if kind == FIRST_CALL:
         first = "Its first call compiles" if len(by_name) == 1 else "First calls compile"

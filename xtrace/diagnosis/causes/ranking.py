@@ -14,6 +14,7 @@ from xtrace.analysis.steps import step_time
 from xtrace.base.arrays import PS_PER_US
 from xtrace.base.layers import any_layer
 from xtrace.diagnosis.causes.advice import Advice, AdvisedOp
+from xtrace.diagnosis.causes.commands import commands
 from xtrace.diagnosis.causes.op_profile import OpProfile
 
 _MOST_NAMED_OPS = 10
@@ -48,7 +49,8 @@ def ranked(found: Sequence[tuple[OpProfile, list[Advice]]]) -> list[Advice]:
         known = by_key.setdefault(_key(piece), piece)
         if known is not piece:
             by_key[_key(piece)] = replace(known, total_us=known.total_us + piece.total_us)
-    return sorted(by_key.values(), key=_rank, reverse=True)
+    in_order = sorted(by_key.values(), key=_rank, reverse=True)
+    return [replace(piece, commands=tuple(commands(piece))) for piece in in_order]
 
 
 def _key(piece: Advice) -> tuple[object, ...]:

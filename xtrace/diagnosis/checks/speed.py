@@ -196,11 +196,14 @@ def recompile(view: View) -> Iterator[Finding]:
     names = some([name for name, _ in programs.most_common()], 3)
     which = f" ({names})" if names else ""
     from xtrace.analysis.compiles import FIRST_CALL, explained
+    from xtrace.diagnosis.causes.eager_compiles import BURST, eager_debuts
 
-    starts = {item.start for item in compiles}
-    kinds = Counter(x.kind for x in explained(view.merged, capture) if x.compile.start in starts)
+    starts, is_pytorch = {item.start for item in compiles}, framework(view) == PYTORCH
+    bursts = eager_debuts(view.merged, capture, is_pytorch)[1]
+    own = (each for each in explained(view.merged, capture) if each.compile.start in starts)
+    kinds = Counter(BURST if each.compile.start in bursts else each.kind for each in own)
     kind = next((kind for kind, _ in kinds.most_common() if kind != FIRST_CALL), FIRST_CALL)
-    remedy = compile_remedy(kind, framework(view) == PYTORCH)
+    remedy = compile_remedy(kind, is_pytorch)
     finding = Finding(
         "recompile",
         f"The host compiles {count(len(compiles), 'time')} during the steps, for "
