@@ -1,16 +1,19 @@
 """Compares what xtrace says a checkpoint would free with what the compiler then frees.
 
-    python benchmarks/checkpointing.py [TPU_TOPOLOGY]
+    python benchmarks/checkpointing.py [h100 | TPU_TOPOLOGY]
 
 Each model is compiled as it is, and once more for each module with `jax.checkpoint` around that
-module. Nothing runs. With a topology such as `v5e:2x2`, and `jax[tpu]`, it compiles for a TPU.
+module. Nothing runs. `h100` needs JAX's CUDA plugin, and a topology such as `v5e:2x2` needs `jax[tpu]`,
+but neither needs a device. The CPU's compiler undoes a checkpoint outside a scan.
 """
 
 from __future__ import annotations
 
+import runpy
 import statistics
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -112,7 +115,7 @@ def lowered(model: str, checkpointed: str | None, device: Any) -> Any:
 
 def freed(model: str, device: Any) -> list[tuple[str, int, int, int]]:
     """For each module: its path, the peak, and the bytes freed by xtrace and by the compiler."""
-    trace = xtrace.load(lowered(model, None, device))
+    trace = xtrace.load(lowered(model, None, device), names="scopes")
     report, rows = trace.memory_report(), []
     plan = Checkpointing(footprint(view_of(trace).merged, report.programs[0].program))
     *_, is_scanned, parts = MODELS[model]
@@ -124,13 +127,20 @@ def freed(model: str, device: Any) -> list[tuple[str, int, int, int]]:
     return rows
 
 
+def chosen_device(name: str = "") -> Any:
+    if name == "h100":
+        dumps = runpy.run_path(str(Path(__file__).parents[1] / "tests/hlo/compile_dumps.py"))
+        described = {"target_config": dumps["H100"], "topology": "1x1x1"}
+        return topologies.get_topology_desc("", "cuda", **described).devices[0]
+    return (topologies.get_topology_desc(name, "tpu").devices if name else jax.devices())[0]
+
+
 def main() -> None:
-    tpus = topologies.get_topology_desc(sys.argv[1], "tpu").devices if sys.argv[1:] else []
-    device, errors = (tpus or jax.devices())[0], []
+    device, errors = chosen_device(*sys.argv[1:]), []
     print(
         "| Model | Module | Peak, MiB | Predicted | Compiler | Error |\n|---|---|--:|--:|--:|--:|"
     )
-    for model in MODELS:
+    for model in (name for name in MODELS if "scanned" in name or device.platform != "cpu"):
         for module, peak, predicted, actual in freed(model, device):
             errors.append(predicted / (actual or 1) - 1)
             sizes = " | ".join(f"{size / 2**20:,.0f}" for size in (peak, predicted, actual))

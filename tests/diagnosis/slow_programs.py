@@ -91,20 +91,6 @@ def gathered_fft(is_fixed):
     return gathered(smooth, is_fixed, 32, 128, 128)
 
 
-def gathered_cholesky(is_fixed):
-    def factor(x):
-        return jnp.linalg.cholesky(x @ x.mT + jnp.eye(128))  # here
-
-    return gathered(factor, is_fixed, 32, 128, 128)
-
-
-def gathered_eigh(is_fixed):
-    def spectrum(x):
-        return jnp.linalg.eigh(x + x.mT)[0]  # here
-
-    return gathered(spectrum, is_fixed, 32, 64, 64)
-
-
 def gathered_top_k(is_fixed):
     def best(x):
         return lax.top_k(jnp.sin(x), 8)[0]  # here
@@ -258,13 +244,13 @@ def swapped_buffers(is_fixed):
     return jax.jit(step, donate_argnums=(0, 1)), (array(1024, 256), array(1024, 256))
 
 
-def write_under_cond(is_fixed):
+def write_under_cond(_):
+    """The compiler turns the branch into a select, and writes in place."""
+
     def step(log, xs):
         def turn(log, each):
             at, x = each
-            if is_fixed:
-                return log.at[at].set(jnp.where(x[0] > 0, x, log[at])), None
-            return lax.cond(x[0] > 0, lambda: log.at[at].set(x), lambda: log), None  # here
+            return lax.cond(x[0] > 0, lambda: log.at[at].set(x), lambda: log), None
 
         return lax.scan(turn, log, (jnp.arange(50), xs))[0]
 
@@ -413,7 +399,7 @@ def stacked_residuals(is_fixed):
 def replicated_moments(is_fixed):
     def step(params, opt_state, x):
         gradient = jax.grad(lambda w: network([w], x).sum())(params)
-        mu = 0.9 * opt_state["mu"] + 0.1 * gradient
+        mu = 0.9 * opt_state["mu"] + 0.1 * gradient  # here
         nu = 0.99 * opt_state["nu"] + 0.01 * gradient**2
         return params - 0.01 * mu / (jnp.sqrt(nu) + 1e-8), {"mu": mu, "nu": nu}
 

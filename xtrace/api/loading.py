@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 _SOURCE_TYPES = (str, os.PathLike, bytes, bytearray, memoryview)
 _MOST_WARNED_OF = 3
+_LEAST_QUICK_BYTES = 16 << 20
 
 
 def load(
@@ -113,7 +114,8 @@ def memory_report(
 ) -> Memory:
     """The same as `load(source, **options).memory_report(depth, fold, space, capacity)`.
 
-    It is quicker on a large capture, because it reads only which programs ran and not their ops.
+    From 16 MiB on it is quicker, because it reads only which programs ran and not their ops. It then
+    cannot say how much time a checkpoint would cost.
     """
     # The times of this trace mean nothing, so it must not leave this function.
     return read(source, by_op=False, **options).memory_report(depth, fold, space, capacity)
@@ -146,7 +148,9 @@ def read(
         compiled = compile_lowered(source)
         source = compiled.program
     found = source if isinstance(source, Survey) else survey(listed(source))
-    naming = names if by_op or found.has_dump else WHOLE_PROGRAMS  # only ops can match a dump
+    # Only ops can match a dump.
+    is_by_op = by_op or found.has_dump or found.stored_bytes < _LEAST_QUICK_BYTES
+    naming = names if is_by_op else WHOLE_PROGRAMS
     workers = Workers(jobs, executor)
     reduce = partial(reduce_all, workers=workers, progress=progress, names=naming)
     chosen = read_run(found, run and as_text(run), reduce)

@@ -28,6 +28,7 @@ from xtrace.reports.document import (
     compose,
 )
 from xtrace.reports.heading import JSON_SCHEMA, Capture, remarks_record
+from xtrace.reports.memory_checkpoints import Checkpoint, checkpoints, checkpoints_section
 from xtrace.reports.memory_moment import Moment
 from xtrace.reports.memory_schedule import Schedule, schedule_of
 from xtrace.reports.memory_sections import moment_sections
@@ -76,6 +77,7 @@ class Memory(Report):
     notes: list[Note]
     peak: Moment | None
     other_spaces: list[Space]
+    checkpoints: list[Checkpoint]
     _view: View
     _held: Footprint | None
 
@@ -91,7 +93,7 @@ class Memory(Report):
     ) -> Memory:
         """The report on the selected program with the largest peak."""
         notes = [*view.merged.notes, *memory_notes.missing_figures(view, whole)]
-        held, peak, others = None, None, []
+        held, peak, others, options = None, None, [], []
         if largest := largest_peak(view):
             others = _other_spaces(footprint(view.merged, largest.program), largest.program, space)
             try:
@@ -103,6 +105,8 @@ class Memory(Report):
                 live = Live(largest.program, held, point, view.selection)
                 peak = Moment.of(live, point, held.op_at(point), depth, is_folded)
                 notes += memory_notes.caveats(held.replay, peak)
+                if space == MAIN_MEMORY and not (view.selection.modules or view.selection.phases):
+                    options = checkpoints(view, largest.program, held, peak)
         devices = Rows.of_records(TABLES["device_memory"], [])
         if space == MAIN_MEMORY:
             devices = device_memory(view)
@@ -122,6 +126,7 @@ class Memory(Report):
             notes=notes,
             peak=peak,
             other_spaces=others,
+            checkpoints=options,
             _view=view,
             _held=held,
         )
@@ -256,6 +261,7 @@ class Memory(Report):
             facts_section(self.facts),
             errors_section(self.findings),
             *(moment_sections(self.peak) if self.peak and self.peak.kinds else ()),
+            checkpoints_section(self.checkpoints),
             warnings_section(self.findings),
             notes_section(self.notes),
         )
@@ -279,6 +285,7 @@ class Memory(Report):
             "holder": (peak and peak.holder) or None,
             "kinds": [kind._asdict() for kind in (peak.kinds if peak else ())],
             "devices": self.devices.records(),
+            "checkpoints": [each._asdict() for each in self.checkpoints],
             "other_spaces": [space._asdict() for space in self.other_spaces],
             "programs": [{**p._asdict(), "program": p.program.label} for p in self.programs],
             **remarks_record(self.findings, self.notes),

@@ -13,8 +13,10 @@ from xtrace.base.byte_sizes import parse_size, size_text
 from xtrace.base.wording import percent, printable
 from xtrace.plots import colours, memory_figure
 from xtrace.reports import Memory, Moment
+from xtrace.reports.document import compose
+from xtrace.reports.memory_checkpoints import checkpoints_section
 from xtrace.reports.memory_tree import main_kind
-from xtrace_dash import grids, widgets
+from xtrace_dash import cards, grids, widgets
 from xtrace_dash.grids import Column
 from xtrace_dash.library import Library
 from xtrace_dash.query import Query, position
@@ -78,6 +80,7 @@ def page(library: Library, query: Query) -> Any:
             html.Div(
                 [_modules(run, query, moment, hint), _buffers(moment, where)], className="row lower"
             ),
+            *(cards.card(own) for own in compose(checkpoints_section(report.checkpoints))),
             html.Div(_remarks(report), className="remarks"),
         ],
         className="page-memory",

@@ -69,6 +69,7 @@ def describe(profile: OpProfile, loop: Loop, loss: Loss) -> Advice:
         evidence=evidence,
         host_span=_most(loss, lambda doing: doing.annotation) if is_own else "",
         is_priced=True,
+        is_minor=code == "unexplained-idle" and bool(loss.pauses),  # a busy machine has those too
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -23,6 +24,7 @@ from xtrace.hlo.unfused import SAME_VALUES, Unfused, carried, returned
 
 _LEAST_BYTES = 32 << 10
 _LEAST_RATIO = 4  # of an array to the part that is written
+_LIBRARY_LOOP = re.compile(r"jit\(_\w*\)[^/]*/while$|threefry|pallas_call")  # no user can change it
 _COPY = frozenset({"copy"})
 _WRITES = frozenset({"dynamic-update-slice", "scatter"})
 _SLICES = frozenset({"slice", "dynamic-slice"})
@@ -58,6 +60,8 @@ def _copied(load: Workload, copies: list[Instruction]) -> Iterator[Advice]:
     for copy in copies:
         old = graph.behind(graph.node(copy), _COPY)[-1]
         loop = graph.loop_around(copy)
+        if loop and _LIBRARY_LOOP.search(loop.label.op_name):
+            continue
         is_donated = load.program.runs_once(old) and old.parameter_number in donated
         if (loop and _is_carried(copy, loop)) or (is_donated and _write_into(graph, copy)):
             by_loop[loop].append(copy)

@@ -81,13 +81,18 @@ def _by_time(view: View) -> Ints:
 
 
 def device_of(profile: OpProfile, listing: ProgramOps) -> str:
-    """A dump has no cores, but only a TPU tiles its arrays, and only a GPU has queues."""
+    """A dump has no cores, but only a TPU tiles its arrays, and only a GPU has queues and kernels."""
     if profile.device:
         return profile.device
     if any(array.tiles for arrays in listing.arrays.values() for array in arrays):
         return "tpu"
     ops = listing.ops.values()
-    return "gpu" if any("operation_queue_id" in op.backend_config for op in ops) else "cpu"
+    return "gpu" if any(map(_is_of_gpu, ops)) else "cpu"
+
+
+def _is_of_gpu(op: Instruction) -> bool:
+    is_kernel = op.fusion_kind == "kInput" or op.custom_call_target.startswith("__cu")
+    return is_kernel or "operation_queue_id" in op.backend_config
 
 
 def inputs(op: Instruction) -> list[Shape]:

@@ -39,10 +39,10 @@ class Checkpointing:
         self._held, self._replay = held, held.replay
         self._contents, self._flow = held.contents, held.contents.flow
 
-    def saved_bytes(self) -> Counter[str]:
+    def saved_bytes(self, only_scanned: bool = False) -> Counter[str]:
         """By module, with its submodules, and with `*` for the number of a repeated layer."""
         sizes: Counter[str] = Counter()
-        for saved in self._saved:
+        for saved in (own for own in self._saved if own.turns > 1 or not only_scanned):
             sizes.update(dict.fromkeys(_ancestors(any_layer(saved.module)), saved.size))
         return sizes
 
@@ -87,11 +87,8 @@ class Checkpointing:
                     continue
                 seen.add(operand)
                 named = self._contents.named(origin.instruction)
-                is_carried = (
-                    self._flow.writer(Value(operand)) != Value(operand)
-                    and operand.opcode == "get-tuple-element"
-                    and operand.operands[0].opcode == "parameter"
-                )
+                is_carried = any(source.opcode == "parameter" for source in operand.operands[:1])
+                is_carried &= operand.opcode == "get-tuple-element"
                 if is_carried or origin in others or not is_within(named.module, module):
                     found.append(origin)
                 elif len(pending) < _MOST_VISITS:
@@ -123,7 +120,9 @@ class Checkpointing:
         last_use = max([row, *(at for at in earlier if at < first_reuse)])
         writer = flow.writer(value)
         made, turns = flow.origin(value), 1
-        if not self._held.program.runs_once(writer.instruction) and (piece := flow.stacked(writer)):
+        if not self._held.program.runs_once(writer.instruction):
+            if not (piece := flow.stacked(writer)):
+                return None  # it lives for one turn
             made, turns = piece, next(iter(flow.shape(value).dimensions), 1)
         modules = frozenset(self._contents.named(reader).module for reader in later) - {UNSCOPED}
         return _Saved(row, buffer.bytes, buffer.module, made, turns, modules, last_use, first_reuse)
@@ -147,7 +146,10 @@ def _layers(values: list[_Saved], depth: int) -> Iterator[list[_Saved]]:
     by_path: dict[tuple[str, ...], list[_Saved]] = defaultdict(list)
     for saved in values:
         by_path[tuple(saved.module.split("/")[:depth])].append(saved)
-    for own in by_path.values():
+    for path, own in by_path.items():
+        if own[0].turns > 1 or any(any_layer(level) != level for level in path):
+            yield own
+            continue
         alike: dict[tuple[Origin, int], list[_Saved]] = defaultdict(list)
         for saved in own:
             alike[saved.made.instruction.origin, saved.size].append(saved)

@@ -211,6 +211,8 @@ class Flow:
             return self._operand(instruction, 0, (instruction.tuple_index, *part))
         if opcode == "tuple" and part:
             return self._operand(instruction, part[0], part[1:])
+        if opcode == "async-done" and (start := self._async_write(instruction)):
+            return self._result(start, part)
         if opcode == "while" and value in entered:  # the body hands it on unchanged
             return self._operand(instruction, 0, part)
         if opcode in CONTROL_FLOW_OPCODES:
@@ -225,6 +227,14 @@ class Flow:
         if caller.opcode == "conditional":
             return self._operand(caller, 1 + caller.called.index(computation), part)
         return self._operand(caller, instruction.parameter_number or 0, part)
+
+    def _async_write(self, done: Instruction) -> Instruction | None:
+        """Its start, if it writes a slice. A GPU does so beside other work."""
+        for start in self.operands(done)[:1]:
+            for root in map(self._root, start.called[:1]):
+                if root and root.opcode == "fusion" and "dynamic-update-slice" in self._holds(root):
+                    return start
+        return None
 
     def _passed_to(self, user: Instruction, value: Value, in_fusions: bool) -> list[Value]:
         (operand, part), opcode = value, user.opcode

@@ -33,6 +33,10 @@ class Survey:
         return any(c.blobs[0].beside for g in self.groups if not g.is_dump for c in g.captures)
 
     @property
+    def stored_bytes(self) -> int:
+        return sum(capture.blobs[0].size for group in self.groups for capture in group.captures)
+
+    @property
     def local_inputs(self) -> list[str]:
         """The paths of the captures of all runs."""
         blobs = (blob for g in self.groups for capture in g.captures for blob in capture.blobs)
