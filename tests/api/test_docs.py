@@ -25,6 +25,7 @@ GUIDES = [
     "what-changed.md",
     "incomplete-capture.md",
     "automation.md",
+    "waiting.md",
 ]
 
 
@@ -88,6 +89,7 @@ def keys_of(value):
     [
         ("summarize jax-cuda", "series modules advice findings"),
         ("advise jax-cuda", "advice findings"),
+        ("whatif jax-cuda --without host", "findings"),
         ("op fusion.267 jax-cuda", "ops members"),
         ("memory built-tpu-compiled", "memory buffers device_memory"),
         ("check built-tpu-8core", "findings"),

@@ -28,9 +28,9 @@ def lowered(is_checkpointed):
 
 def test_the_freed_bytes_are_near_the_compilers():
     before, after = (xtrace.memory_report(lowered(each), names="scopes") for each in (False, True))
-    first = before.record()["checkpoints"][0]
-    assert first["module"] == "layer/mlp" and first["cost_us"] is None
-    assert first["freed_bytes"] == pytest.approx(before.peak_bytes - after.peak_bytes, rel=0.15)
+    (mlp,) = (own for own in before.record()["checkpoints"] if own["module"] == "layer/mlp")
+    assert mlp["cost_us"] is None
+    assert mlp["freed_bytes"] == pytest.approx(before.peak_bytes - after.peak_bytes, rel=0.15)
     assert "If checkpointed" in str(before) and not after.checkpoints
 
 
