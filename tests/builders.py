@@ -41,3 +41,10 @@ def job(cores=(0,), host="worker-0", start_ns=None, **options):
     for ordinal, global_id in enumerate(cores):
         add_steps(space.tpu(ordinal, global_id), **options)
     return space
+
+
+def stepless(mlp=40):
+    """Ops outside any launch, which make no step."""
+    space = Space()
+    space.tpu().op("fusion.1", 0, mlp, "jit(f)/Net/mlp/dot_general:")
+    return space

@@ -33,10 +33,10 @@ def test_cut_off_steps_are_marked_and_left_out_of_means():
     assert math.isnan(trace.select(step=0).modules().per_step_us[0])
 
 
-def test_one_launch_is_no_step():
-    trace = load(job(steps=1))
-    assert (trace.step_us, len(trace.steps())) == (None, 0)
-    assert trace.modules().per_step_us.isna().all()
+def test_one_launch_is_one_step():
+    trace = load(job(cores=(0, 1), steps=1))
+    assert (trace.step_us, len(trace.steps())) == (60, 1)
+    assert trace.modules().per_step_us.max() == 60
 
 
 def test_several_programs_make_one_step_and_warm_up_is_outside():

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import xtrace
-from builders import add_steps, job, load
+from builders import add_steps, job, load, stepless
 from xspace_builder import Space
 
 STORED = Path(__file__).with_name("baseline-format-1.json")
@@ -67,9 +67,9 @@ def test_so_it_does_in_the_corpus(corpus, tmp_path, old, new):
 
 
 def test_so_it_does_without_steps_and_says_when_it_cannot(tmp_path):
-    assert stands_in(load(job(steps=1)), load(job(steps=1, mlp=50)), tmp_path)
+    assert stands_in(load(stepless()), load(stepless(mlp=50)), tmp_path)
     with pytest.raises(xtrace.XtraceError, match="other run has no complete step"):
-        xtrace.diff(baseline(load(job()), tmp_path), load(job(steps=1)))
+        xtrace.diff(baseline(load(job()), tmp_path), load(stepless()))
 
 
 def test_a_file_of_the_first_format_keeps_its_meaning(narrow_and_wide):

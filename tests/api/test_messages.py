@@ -63,6 +63,8 @@ def test_only_options_are_reworded(message, expected):
 def test_every_option_that_the_library_names_has_its_argument():
     left = set()
     for path in Path(xtrace.__file__).parent.rglob("*.py"):
+        if path.name == "commands.py":  # these are for a shell
+            continue
         code = re.sub(r"#.*|`xtrace [^`]*`", "", path.read_text("utf-8"))
         options = re.findall(r'(?<=[\s"])--[a-z][a-z-]*(?![\w=:-])', code)
         left |= {option for option in options if in_python(option) == option}

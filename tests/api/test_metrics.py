@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import xtrace
-from builders import job, load
+from builders import job, load, stepless
 
 
 def test_the_figures_are_the_summarys(samples):
@@ -25,4 +25,4 @@ def test_what_is_unknown_has_no_key():
     metrics = load(job()).select(module="mlp").metrics()
     assert (metrics["step_us"], metrics["idle_share"], metrics["op_time_us"]) == (100, 0.4, 40)
     assert not {"mfu", "peak_bytes"} & set(metrics)
-    assert "step_us" not in json.loads(json.dumps(load(job(steps=1)).metrics(), allow_nan=False))
+    assert "step_us" not in json.loads(json.dumps(load(stepless()).metrics(), allow_nan=False))

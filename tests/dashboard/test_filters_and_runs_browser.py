@@ -20,7 +20,7 @@ def test_typed_filters_hold_and_each_figure_names_its_base(browser):
         browser.new_context(has_touch=True) as context,
     ):
         page = context.new_page()
-        page.goto(running.url)
+        page.goto(f"{running.url}&view=modules")
         expect(page.locator(".other-series")).to_have_text("Other steps:eval")
         page.fill(".field-module input", "small")
         page.click("[data-phase=backward]")

@@ -45,7 +45,7 @@ def test_an_address_keeps_its_run_and_a_stopped_server_is_said(browser, tmp_path
         page, idle = context.new_page(), context.new_page()
         with xtrace_dash.show(logdir(tmp_path, old=training()), port=0) as first:
             for tab in (page, idle):
-                tab.goto(first.url)
+                tab.goto(f"{first.url}&view=modules")
                 expect(tab.locator(".module-heading b")).to_have_text("65.0 us")
                 tab.wait_for_selector("[data-click=step] .sketch")  # which comes last
             assert urlsplit(page.url).query == f"run={OLD}"

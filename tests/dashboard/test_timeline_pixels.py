@@ -103,7 +103,7 @@ def lit_names(trace, text=""):
 
 def test_scopes_lie_above_the_ops():
     found = lit_names(xtrace.load(training().to_bytes()))
-    assert list(found) == [("step", 0), ("program", 0), ("scope", 0), ("scope", 1), ("op", 0)]
+    assert [kind for kind, _ in found] == ["step", "program", "scope", "scope", "op", "path"]
     assert found["scope", 1] == ["attn", "mlp", "attn"] * 2
     assert found["op", 0] == ["fusion.1", "fusion.2", "fusion.3", "all-reduce.1"] * 2
 

@@ -182,6 +182,7 @@ def test_a_frame_in_another_sites_page_works_without_cookies(browser):
         finally:
             notebook.shutdown()
         frame = page.frames[1]
+        frame.get_by_text("Modules", exact=True).first.click()
         frame.click("#tree .name >> text=mlp")
         expect(frame.locator(TIME)).to_have_text("20.0 us")
         with page.expect_download() as download:

@@ -1,7 +1,7 @@
 import pytest
 
 import xtrace
-from builders import add_steps, column, job, load
+from builders import add_steps, column, job, load, stepless
 from xspace_builder import Space
 
 
@@ -60,7 +60,7 @@ def test_the_gate(tmp_path, cli, period, gate, status):
 
 
 def test_without_steps_totals_are_compared_and_the_gate_refuses(tmp_path, cli):
-    old, new = job(steps=1).write(tmp_path / "a"), job(steps=1, mlp=50).write(tmp_path / "b")
+    old, new = stepless().write(tmp_path / "a"), stepless(mlp=50).write(tmp_path / "b")
     table = xtrace.diff(xtrace.load(old), xtrace.load(new))
     assert table[["delta_us", "basis"]].values[0].tolist() == [10, "capture"]
     result = cli("diff", old, new, "--fail-over", "5%")

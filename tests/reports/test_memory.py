@@ -196,5 +196,6 @@ def test_sizes_from_text():
 
 def test_the_quick_report_looks_up_no_op_by_name(monkeypatch):
     monkeypatch.delattr(Program, "instruction")
+    monkeypatch.setattr("xtrace.api.loading._LEAST_QUICK_BYTES", 0)
     capture = run_of(program(attn="decoded_by_no_other_test")).to_bytes()
     assert xtrace.memory_report(capture).peak_bytes == PEAK

@@ -136,6 +136,7 @@ def test_other_options_hosts_and_source_have_their_own_entries(
     pod = write_pod(tmp_path, [30])
     xtrace.load(pod)
     xtrace.load(pod, names="scopes")
+    monkeypatch.setattr("xtrace.api.loading._LEAST_QUICK_BYTES", 0)
     xtrace.memory_report(pod)
     assert len(reads) == 3
     assert xtrace.load(pod, expect_cores=5).cores_expected == 5 and len(reads) == 3

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 from xtrace.base.wording import count, duration
@@ -107,17 +108,18 @@ def _names(chart: Roofline, discs: list[_Disc]) -> Iterator[Spec]:
     taken = [(d.x - d.radius, d.x + d.radius, d.y, d.radius) for d in named]
     for point, x, y, radius, covered in named:
         text = short[point.op or point.module] + (f" +{len(covered)}" if covered else "")
-        for side, anchor in ((1, "left"), (-1, "right")):
+        above = radius + _LINE_PIXELS / 2
+        for rise, (side, anchor) in product((0, above, -above), ((1, "left"), (-1, "right"))):
             near = x + side * (radius + 1)
             left, right = sorted((near, near + side * _LETTER_PIXELS * len(text)))
             is_free = not any(
-                begin < right and left < end and abs(y - level) < reach + _LINE_PIXELS / 2
+                begin < right and left < end and abs(y + rise - level) < reach + _LINE_PIXELS / 2
                 for begin, end, level, reach in taken
             )
             if is_free and left >= 0 and right <= _WIDTH:
-                taken.append((left, right, y, _LINE_PIXELS / 2))
+                taken.append((left, right, y + rise, _LINE_PIXELS / 2))
                 place = dict(zip("xy", map(math.log10, chart.place(point)), strict=True))
-                beside = {"xanchor": anchor, "xshift": side * radius}
+                beside = {"xanchor": anchor, "xshift": side * radius, "yshift": rise}
                 yield {"text": style.text(text), "showarrow": False, **place, **beside}
                 break
 

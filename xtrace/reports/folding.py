@@ -36,6 +36,7 @@ class Node:
     members: list[Node] = field(default_factory=list)  # the siblings that are folded into it
     modules: int = 1  # how many it stands for; none for a kind of op, or a module's own ops
     work: Floats | None = None  # a row of `Work.as_array`
+    layers: list[int] | None = None  # of a scan, if it is the module in only these
 
 
 class TreeRow(NamedTuple):

@@ -15,7 +15,7 @@ from xtrace.base.rows import Rows
 from xtrace.base.wording import clipped, duration, path_label
 from xtrace.hlo.scopes import UNSCOPED
 from xtrace.reports.document import Fact
-from xtrace.reports.folding import Node, standing_out
+from xtrace.reports.folding import Node, standing_out, walk
 from xtrace.store.merge.view import View
 
 _LEAST_LOOP_SHARE = 0.2  # of the op time
@@ -104,7 +104,10 @@ def _layers(node: Node, count: int, times: dict[str, _ByPhase]) -> list[Node]:
     alike = [layer for layer in range(count) if layer not in alone]
     rest = _part(node, times, alone, is_rest=True)
     rest.members = [Node(f"layer {n}", node.path, total[n], 0, 0, {}) for n in alike]
-    return [rest, *(replace(_part(node, times, [n]), name=f"{node.name}[{n}]") for n in alone)]
+    others = [replace(_part(node, times, [n]), name=f"{node.name}[{n}]") for n in alone]
+    for part in walk([rest] if alone else []):
+        part.layers = alike
+    return [rest, *others]
 
 
 def _part(node: Node, times: dict[str, _ByPhase], layers: list[int], is_rest: bool = False) -> Node:
@@ -124,6 +127,7 @@ def _part(node: Node, times: dict[str, _ByPhase], layers: list[int], is_rest: bo
         parts=parts,
         children=sorted((child for child in children if child.total), key=lambda c: -c.share),
         work=None if node.work is None else node.work * scale,
+        layers=None if is_rest else layers,
     )
 
 

@@ -69,7 +69,7 @@ from xtrace.store.merge.view import View
 _MOST_ADVICE = 3
 # The tree makes room for advice and findings, so that all fit one screen.
 _LINES_OF_A_REMARK = 5
-_LEAST_TREE_ROWS = 10
+_LEAST_TREE_ROWS = 9
 _NOTEWORTHY_OVERLAP = 0.01  # of the busy time
 
 

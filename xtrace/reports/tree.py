@@ -73,6 +73,7 @@ def row_record(row: TreeRow) -> dict[str, Any]:
     return {
         "label": row.label,
         "module": row.node.path,
+        "layers": row.node.layers,
         "depth": len(row.is_last),
         "time_us": row.node.total,
         "share": row.node.share,

@@ -191,8 +191,8 @@ def replayed(run: Run, query: Query) -> list[Any]:
     ]
 
 
-def _bold(time_us: float) -> html.B:
-    return html.B(duration(time_us))
+def _bold(time_us: float) -> html.Strong:
+    return html.Strong(duration(time_us))
 
 
 def _by_turn(breakdown: Breakdown, query: Query) -> list[html.Section]:

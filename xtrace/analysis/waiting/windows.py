@@ -137,8 +137,10 @@ def drawn_rows(merged: Merged) -> Ints:
 
 def covering(merged: Merged, rows: Ints) -> Iterator[tuple[Graph, Ints]]:
     """Graphs for all of these steps, one at a time."""
+    if not len(rows):
+        return
     quick, most = _most_steps(merged, QUICK_SIZE), _most_steps(merged, THOROUGH_SIZE)
-    for run in np.split(rows, np.flatnonzero(np.diff(rows) > quick) + 1) if len(rows) else ():
+    for run in np.split(rows, np.flatnonzero(np.diff(rows) > quick) + 1):
         for own in np.split(run, np.flatnonzero(np.diff((run - run[0]) // most)) + 1):
             is_small = len(windows(merged).number) <= quick
             yield (

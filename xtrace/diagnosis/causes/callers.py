@@ -31,6 +31,14 @@ def caller_of(program: Program) -> Caller:
     return _called_by(stacks[0])._replace(source="") if stacks else Caller()
 
 
+def first_line(program: Program) -> str:
+    """The user's line of its first op that has one."""
+    frames = (
+        program.frames.users_frame(op.frame_id) for op in program.instructions() if op.frame_id
+    )
+    return next((frame.place for frame in frames if frame), "")
+
+
 def _short_name(frame: Frame) -> str:
     return frame.function.rpartition(".")[2].strip("<>_")
 

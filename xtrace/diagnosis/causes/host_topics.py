@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from xtrace.analysis.waiting.stretches import spanning_annotations
 from xtrace.base.arrays import MISSING, Floats, Ints, weigh
-from xtrace.diagnosis.causes.callers import Caller, caller_of
+from xtrace.diagnosis.causes.callers import Caller, caller_of, first_line
 from xtrace.diagnosis.checks.speed import tracing_annotations
 from xtrace.hlo.identity import ProgramKey
 from xtrace.store.merge.programs import programs_of
@@ -23,6 +23,7 @@ from xtrace.store.reduce.origins import without_variant
 # WORK is a span or a function of the user's. SILENCE has no event, and GAP not even a host.
 WORK, LAUNCHING, NNX, READING, UPLOADING, COLLECTING, TRACING, SILENCE, GAP, OTHER = range(10)
 MANY_LAUNCHES = 10
+_MOST_SMALL_PROGRAMS, _LEAST_AGREEING = 32, 3
 _LEAST_LOOP_SHARE = 0.2  # of the device's time, that a function launches
 _LAUNCHING_FRAME = re.compile(
     r"^jaxlib\.|block_until_ready|^try_to_block |StepTraceAnnotation|\(profiler\.py:"
@@ -93,6 +94,18 @@ class Loop:
         programs = self.core.summary.launches.programs
         counts = Counter(programs[row].name for row in self._program.tolist())
         return [name for name, _ in counts.most_common() if self.main and name != self.main.name]
+
+    @cached_property
+    def small_source(self) -> str:
+        """The line of most small launches. An eager op keeps its first caller's, so several must agree."""
+        keys, programs = self.core.summary.launches.programs, programs_of(self.view.merged)
+        counts = Counter(keys[row] for row in self._program.tolist() if keys[row] != self.main)
+        by_line: dict[str, list[int]] = defaultdict(list)
+        for key, launches in counts.most_common(_MOST_SMALL_PROGRAMS):
+            if program := programs.get(key):
+                by_line[first_line(program)].append(launches)
+        line, own = max(by_line.items(), key=lambda item: sum(item[1]), default=("", []))
+        return line if len(own) >= _LEAST_AGREEING and 2 * sum(own) > counts.total() else ""
 
     @cached_property
     def launches_by_doing(self) -> dict[Doing, float]:

@@ -29,6 +29,7 @@ _LOADING = re.compile(
     re.IGNORECASE,
 )
 _LOGGING = re.compile(r"log|metric|wandb|print|progress|summary|tqdm", re.IGNORECASE)
+_CONVERTING = re.compile(r"\b(as)?array \((\S*/)?(array_constructors|lax_numpy)\.py")
 _RECORD = "xtrace.record() names the function, with no annotation."
 
 
@@ -57,6 +58,8 @@ def describe(profile: OpProfile, loop: Loop, loss: Loss) -> Advice:
     )
     source = _most(loss, lambda doing: doing.source)
     is_own = loss.topic.kind == topics.WORK or loss.reads
+    if loss.topic.kind == topics.LAUNCHING and not loss.is_once:
+        source = loop.small_source or source
     evidence = {"host_us": loss.time_us}
     if profile.step and not loss.is_once:
         evidence["busy_us"] = profile.step.compute_us + profile.step.communication_us
@@ -153,6 +156,11 @@ def _work_remedy(profile: OpProfile, loop: Loop, loss: Loss, names: str) -> str:
         return f"Save in the background{how and f' ({how})'}, or less often."
     if loss.is_once and loss.has_steps:
         return "A long job pays this once. Do it while the device works, or keep its result."
+    if _CONVERTING.search(names):
+        return (
+            "jax.numpy converts a list element by element. Build the array with NumPy, and pass "
+            "that on whole."
+        )
     if _LOADING.search(words) or (loop.caller.is_keras and not _LOGGING.search(words)):
         how = _for(profile, "a thread that calls jax.device_put", "MpDeviceLoader")
         how = "workers= of a PyDataset, or tf.data's prefetch" if loop.caller.is_keras else how

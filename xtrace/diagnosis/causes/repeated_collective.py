@@ -27,6 +27,7 @@ _LINEAR = SAME_VALUES | _ADDING | {"get-tuple-element", "slice", "dynamic-slice"
 _MOST_OTHER_USE = 0.1  # of a sum's values; the compiler packs the loss in with the gradients
 _TINY_BYTES, _LEAST_TINY, _LEAST_TINY_SHARE = 16 << 10, 4, 0.05
 _OWN_COLLECTIVE = re.compile(r"/(psum|pmax|pmin|all_gather|ppermute)\w*:?$")
+_VMAPPED_CONDITION = re.compile(r"vmap\(.*/while(/cond/\w+)?:?$")
 _BATCH_NORM = re.compile(r"batch_?norm|(\b|_)bn(\b|_|\d)", re.IGNORECASE)
 
 
@@ -210,6 +211,11 @@ def _fewer(profile: OpProfile, row: int) -> str:
         return (
             f"Batch normalization sums its statistics over all devices. Take them on each device{how}, "
             "or use group or layer normalization. Both change the model's results."
+        )
+    if _VMAPPED_CONDITION.search(name):
+        return (
+            "Under vmap, a while loop asks all devices in each turn whether any example goes on. Put "
+            "the vmap under jax.shard_map, so that each device loops over its own examples."
         )
     if _is_written(name):
         return "Pass the values that are ready together to one collective, or call it less often."

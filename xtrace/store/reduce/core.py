@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from xtrace.base import intervals
-from xtrace.base.arrays import MISSING, Array, Ints, flags, ints, rows_where, sum_by
+from xtrace.base.arrays import MISSING, Array, Flags, Ints, flags, ints, rows_where, sum_by
 from xtrace.base.intervals import Spans, Sweep, Tally
 from xtrace.base.notes import Note
 from xtrace.hlo.identity import NO_PROGRAM
@@ -154,7 +154,7 @@ def _time_steps(
     )
     steps.lost = timeline.lost.overlap(steps.start, steps.stop)
     steps.complete = completeness(
-        steps, _regular_events(timeline, Spans(steps.first_event, steps.end_event))
+        steps, *_event_counts(timeline, Spans(steps.first_event, steps.end_event))
     )
     steps.complete |= is_one_launch & (steps.lost == 0)
 
@@ -172,7 +172,7 @@ def _cut_launches(timeline: Timeline) -> tuple[int, ...]:
     """The first and the last, if they ran fewer ops than any other launch of their program."""
     launches = timeline.launches
     rows = (np.searchsorted(timeline.start, times) for times in (launches.start, launches.end))
-    events = _regular_events(timeline, Spans(*rows))
+    events, _ = _event_counts(timeline, Spans(*rows))
     ends = sorted({0, len(launches) - 1}) if len(launches) else []
 
     def is_cut(row: int) -> bool:
@@ -183,17 +183,20 @@ def _cut_launches(timeline: Timeline) -> tuple[int, ...]:
     return tuple(filter(is_cut, ends))
 
 
-def _regular_events(timeline: Timeline, rows: Spans) -> Ints:
-    """How many each range has, without those whose number says nothing of a cut.
+def _event_counts(timeline: Timeline, rows: Spans) -> tuple[Ints, Ints]:
+    """How many each range has, without and with those of loops whose turns may vary.
 
-    A loop may take fewer turns, and on a GPU a step's input arrives while the step before it counts.
+    A GPU's copies never count, since a step's input arrives during the step before it.
     """
-    is_irregular = flags(own.may_vary for own in places(timeline))
-    if timeline.device.kind == "gpu":
-        is_irregular |= flags(op.is_copy and op.program == NO_PROGRAM for op in timeline.ops)
-    irregular = rows_where(timeline.op, is_irregular) if is_irregular.any() else ints()
-    before, after = (np.searchsorted(irregular, each) for each in rows)
-    return rows.end - rows.start - (after - before)
+
+    def count(is_chosen: Flags) -> Ints:
+        chosen = rows_where(timeline.op, is_chosen) if is_chosen.any() else ints()
+        return np.searchsorted(chosen, rows.end) - np.searchsorted(chosen, rows.start)
+
+    is_gpu = timeline.device.kind == "gpu"
+    is_copy = flags(is_gpu and op.is_copy and op.program == NO_PROGRAM for op in timeline.ops)
+    events = rows.end - rows.start - count(is_copy)
+    return events - count(flags(own.may_vary for own in places(timeline)) & ~is_copy), events
 
 
 def _stalled(timeline: Timeline, steps: Steps, op_times: Tally) -> list[StalledExecution]:

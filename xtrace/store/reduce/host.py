@@ -12,7 +12,7 @@ from xtrace.store.backends.host import Host
 from xtrace.store.backends.host_roles import STEP
 from xtrace.store.reduce.activity import UNEXPLAINED, HostActivity
 from xtrace.store.reduce.compiles import reduce_compiles
-from xtrace.store.reduce.host_waits import find_waits
+from xtrace.store.reduce.host_waits import find_waits, with_inline
 from xtrace.store.reduce.model import Activity, CoreSummary, Doing, HostSummary, Stall
 
 # The frames around the profiler's own start and stop.
@@ -25,6 +25,10 @@ def reduce_host(seen: HostActivity, cores: list[CoreSummary]) -> HostSummary:
     issued = sorted_distinct(join([core.issued for core in aligned]))
     activity, steps = seen.around(ends), _step_extent(host, cores)
     spanning = frozenset(name for core in cores for name in core.launching_annotations)
+    waits = find_waits(activity, issued[issued != MISSING], ends, spanning)
+    if on_cpu := [core.launches for core in cores if core.device.kind == "cpu"]:
+        launches = Spans(join([own.start for own in on_cpu]), join([own.end for own in on_cpu]))
+        waits = with_inline(waits, launches, seen.dispatching)
     return HostSummary(
         compiles=reduce_compiles(host, cores, steps),
         stalls=_stalls(seen.reading, activity, steps),
@@ -34,7 +38,7 @@ def reduce_host(seen: HostActivity, cores: list[CoreSummary]) -> HostSummary:
         activity=activity.merged(),
         traced_calls=seen.traced_calls,
         uploads=host.uploads,
-        waits=find_waits(activity, issued[issued != MISSING], ends, spanning),
+        waits=waits,
         extent=_extent(host, activity),
         is_observed=host.observed is not None,
     )

@@ -45,6 +45,19 @@ def find_waits(
     return Spans(np.append(found.start, ready)[order], np.append(found.end, ready)[order])
 
 
+def with_inline(waits: Spans, launches: Spans, calls: Spans) -> Spans:
+    """A CPU runs some launches within their calls, and a callback's events then hide that wait."""
+    holder = calls.holding(launches.start)
+    start, end = (np.append(times, 0)[holder] for times in calls)
+    is_inline = (holder >= 0) & (launches.end <= end)
+    is_inline &= 2 * (launches.end - launches.start) > end - start
+    inline = Spans(launches.start[is_inline], launches.end[is_inline]).union()
+    is_kept = (inline.holding(waits.start) < 0) & (inline.overlap(*waits) == 0)
+    start, end = (np.append(own[is_kept], more) for own, more in zip(waits, inline, strict=True))
+    order = np.argsort(start, kind="stable")
+    return Spans(start[order], end[order])
+
+
 def is_blocking(doing: Doing) -> bool:
     return doing.cause == READ or "block_until_ready" in doing.library
 

@@ -66,15 +66,21 @@ def opening_times(
     return np.where(is_stall, first_op - stall, first_op)
 
 
-def completeness(steps: Steps, events: Ints) -> Flags:
-    """The first and last step are complete if they ran as many ops as another of their series."""
+def completeness(steps: Steps, regular: Ints, with_turns: Ints) -> Flags:
+    """The first and last step are complete if they ran as many ops as another of their series.
+
+    The events of loops that may vary count only if the steps between all have as many of them.
+    """
     complete: Flags = steps.lost == 0
     is_inner = complete.copy()
     is_inner[[0, -1]] = False
-    ends_agree = len(steps) > 1 and steps.series[0] == steps.series[-1] and events[0] == events[-1]
+    are_alike = len(steps) > 1 and steps.series[0] == steps.series[-1]
+    ends_agree = are_alike and regular[0] == regular[-1]
     for edge in (0, -1):
-        alike = events[is_inner & (steps.series.codes == steps.series.codes[edge])]
-        complete[edge] &= bool(events[edge] >= alike.min() if len(alike) else ends_agree)
+        alike = is_inner & (steps.series.codes == steps.series.codes[edge])
+        is_steady = alike.sum() > 1 and not np.ptp(with_turns[alike])
+        events = with_turns if is_steady else regular
+        complete[edge] &= bool(events[edge] >= events[alike].min() if alike.any() else ends_agree)
     return complete
 
 
