@@ -102,7 +102,7 @@ def cond_passes_buffer(is_fixed: bool) -> Step:
         if is_fixed:
             return buffer.at[index].set(row * (index % 2)), None
         write = lambda: buffer.at[index].set(row)  # noqa: E731  # cause
-        return lax.cond(index % 2, write, lambda: buffer), None  # cause
+        return lax.cond(index % 2 == 0, lambda: buffer, write), None  # cause
 
     run = jax.jit(lambda buffer: lax.scan(record, buffer, jnp.arange(1, 200))[0])  # cause
     return lambda step: run(buffer)

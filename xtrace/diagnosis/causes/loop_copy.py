@@ -129,7 +129,15 @@ def _of_copies(load: Workload, loop: Instruction | None, group: OpGroup, saved: 
     write = next(filter(None, (_write_into(graph, copy) for copy in copies)), None)
     is_swap = loop is not None and _changes_places(graph, loop, shape)
     place = load.named(write if write and not is_swap else loop or copies[0])
-    if write and not is_swap:
+    callers = (graph.callers.get(copy.computation) for copy in copies)
+    if branching := next((own for own in callers if own and own.opcode == "conditional"), None):
+        place = load.named(branching)
+        message += " It passes through a cond, whose branches copy it."
+        remedy = (
+            "Keep the array out of the cond: let the cond or a where choose only the part that "
+            "changes, and write that after it."
+        )
+    elif write and not is_swap:
         message += " Its old values are read beside this write, so that cannot be done in place."
         remedy = _read_later(profile, place.phase == BACKWARD, loop is not None)
     else:

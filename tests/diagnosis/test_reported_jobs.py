@@ -1,0 +1,17 @@
+"""Real recordings of the benchmark's jobs whose cause is by far their largest cost."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("jax")
+
+SCRIPT = Path(__file__).parents[2] / "benchmarks/causes.py"
+JOBS = ["static_counter", "cond_passes_buffer", "sharded_while", "callback_in_scan"]
+
+
+def test_the_first_advice_has_the_code_the_line_and_the_remedy():
+    table = subprocess.check_output([sys.executable, SCRIPT, *JOBS], text=True)
+    assert table.endswith("4 of 4 pass.\n"), table
