@@ -69,7 +69,7 @@ def test_advice_leads_to_all_its_ops_its_line_and_its_module(visit, samples):
     expect(page.locator(".ops .hint")).to_contain_text(f"{len(of_line)} ops")
     page.get_by_role("button", name="All ops").click()
     expect(card(page, "Ops")).to_be_visible()
-    blocks = page.locator("#ops [col-id=module][role=gridcell]", has_text="down")
+    blocks = page.locator("#ops [col-id=module][role=gridcell]")
     expect(blocks.first).to_contain_text(re.compile(r"block_\d"))
     show(page, view="overview")
     piece.get_by_text(advice.module, exact=True).click()

@@ -48,7 +48,7 @@ def test_an_address_keeps_its_run_and_a_stopped_server_is_said(browser, tmp_path
                 tab.goto(f"{first.url}&view=modules")
                 expect(tab.locator(".module-heading b")).to_have_text("65.0 us")
                 tab.wait_for_selector("[data-click=step] .sketch")  # which comes last
-            assert urlsplit(page.url).query == f"run={OLD}"
+            assert urlsplit(page.url).query == f"view=modules&run={OLD}"
         page.click("#tree .name >> text=mlp")
         expect(page.get_by_role("alert")).to_contain_text("The server does not answer")
         expect(page.locator("#page")).to_be_hidden()

@@ -279,7 +279,7 @@ def test_layers_that_share_a_name_are_found_call_by_call_and_back_undoes_it(visi
     expect(page.locator(".found")).to_have_text("3 of 80 on core 0")
     before = window(page)
     assert before[1] - before[0] < 300
-    page.mouse.dblclick(*point(page, "scope", 250, level=1))
+    page.mouse.dblclick(*point(page, "scope", 240, level=1))
     page.wait_for_function("() => xtrace.state().t === '226.5,303.5'")
     page.go_back()
     assert window(page) == before

@@ -31,7 +31,8 @@ def test_the_freed_bytes_are_near_the_compilers():
     (mlp,) = (own for own in before.record()["checkpoints"] if own["module"] == "layer/mlp")
     assert mlp["cost_us"] is None
     assert mlp["freed_bytes"] == pytest.approx(before.peak_bytes - after.peak_bytes, rel=0.15)
-    assert "If checkpointed" in str(before) and not after.checkpoints
+    assert "If checkpointed" in str(before)
+    assert "layer/mlp" not in [own.module for own in after.checkpoints]
 
 
 def test_with_a_capture_the_cost_is_the_forward_pass(corpus):

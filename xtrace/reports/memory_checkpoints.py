@@ -9,7 +9,7 @@ from xtrace.analysis.split import step_split
 from xtrace.base.byte_sizes import size_text
 from xtrace.base.wording import duration, path_label, percent
 from xtrace.diagnosis.causes.op_profile import OpProfile
-from xtrace.diagnosis.causes.reading import device_of, listings
+from xtrace.diagnosis.causes.reading import compiled_for
 from xtrace.hlo.buffers.checkpointing import Checkpointing, is_within
 from xtrace.hlo.buffers.footprint import Footprint
 from xtrace.hlo.buffers.kinds import ACTIVATION
@@ -44,8 +44,8 @@ def checkpoints(view: View, key: ProgramKey, held: Footprint, peak: Moment) -> l
         return []
     plan, profile = Checkpointing(held), OpProfile(view)
     # The CPU's compiler undoes a checkpoint outside a scan.
-    devices = {device_of(profile, own) for own in listings(view) if own.key == key}
-    heavy = plan.saved_bytes(only_scanned="cpu" in devices).most_common(_MOST_TRIED)
+    device = profile.device or compiled_for(held.program.instructions())
+    heavy = plan.saved_bytes(only_scanned=device == "cpu").most_common(_MOST_TRIED)
     freed = {module: plan.freed_bytes(module) for module, size in heavy if size >= least}
     # Of a module and a child that frees as much, the child costs less.
     by_gain = sorted(freed, key=lambda module: (-freed[module], -len(module)))

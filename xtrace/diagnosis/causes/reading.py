@@ -81,13 +81,17 @@ def _by_time(view: View) -> Ints:
 
 
 def device_of(profile: OpProfile, listing: ProgramOps) -> str:
+    return profile.device or compiled_for(listing.ops.values())
+
+
+def compiled_for(ops: Iterable[Instruction]) -> str:
     """A dump has no cores, but only a TPU tiles its arrays, and only a GPU has queues and kernels."""
-    if profile.device:
-        return profile.device
-    if any(array.tiles for arrays in listing.arrays.values() for array in arrays):
-        return "tpu"
-    ops = listing.ops.values()
-    return "gpu" if any(map(_is_of_gpu, ops)) else "cpu"
+    for op in ops:
+        if any(array.tiles for array in touched(op)):
+            return "tpu"
+        if _is_of_gpu(op):
+            return "gpu"
+    return "cpu"
 
 
 def _is_of_gpu(op: Instruction) -> bool:
