@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from xtrace.reports.comparison_sides import Baseline
     from xtrace.trace import Trace
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "TABLES",
     "Baseline",

@@ -27,6 +27,7 @@ _MOST_OPEN_BYTES = 64 << 20
 _MOST_OPEN = 16
 # A decoded program is full of cycles, and the command turns the collector off while it reads.
 _CAPTURES_PER_COLLECTION = 32
+_CAPTURES_PER_FULL_COLLECTION = 128  # for the programs that were kept for a while
 
 
 def reduce_all(
@@ -54,7 +55,7 @@ def reduce_all(
                 progress(len(outcomes), len(captures))
                 del outcome  # or it would stay open while the next is read
                 if len(outcomes) % _CAPTURES_PER_COLLECTION == 0:
-                    gc.collect(0)
+                    gc.collect(0 if len(outcomes) % _CAPTURES_PER_FULL_COLLECTION else 2)
             next(completed, None)  # so that the workers end of their own accord
     in_order = [outcomes[position] for position in range(len(captures))]
     if any(not outcomes[position].problems for position in unread):
