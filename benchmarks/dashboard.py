@@ -3,7 +3,7 @@
     python benchmarks/dashboard.py [FOLDER] [--against XTRACE] [--only-first-view]
 
 FOLDER is a capture to use instead of building one. The first view is timed from the start of
-`xtrace view` until a browser that is already open shows the icicle and the tree table; this needs
+`xtrace view` until a browser that is already open shows the first screen; this needs
 Playwright and a Chromium on PATH. The rest is timed over HTTP, with no browser, each request once.
 XTRACE is the command of another version, whose first view is timed in turns with this one's.
 """
@@ -81,11 +81,7 @@ def start_and_draw(browser, folder: str, command: Sequence[str]) -> tuple[float,
     with serving(folder, command) as url:
         listening = time.perf_counter() - began
         page.goto(url, wait_until="commit")
-        page.wait_for_function(
-            "() => document.querySelector('#tree .tree-name') "
-            "&& document.querySelector('#icicle .slice')",
-            timeout=120_000,
-        )
+        page.wait_for_selector(".page-overview .card, #icicle .slice", timeout=120_000)
         drawn = time.perf_counter() - began
         page.close()
     return listening, drawn

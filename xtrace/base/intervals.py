@@ -9,6 +9,8 @@ import numpy as np
 from xtrace.base import limits, native
 from xtrace.base.arrays import MISSING, Codes, Flags, Ints, ints, ranges_of, sum_by
 
+_MANY_TIMES = 8  # per span; it is then quicker to look up the spans among the times
+
 
 class Spans(NamedTuple):
     start: Ints
@@ -33,9 +35,14 @@ class Spans(NamedTuple):
 
     def holding(self, time: Ints) -> Ints:
         """The last span that starts at or before each time, if it still holds it; else -1."""
-        row = np.searchsorted(self.start, time, "right") - 1
         if not len(self.start):
-            return row
+            return np.full(len(time), -1)
+        if len(time) > _MANY_TIMES * len(self.start) and (time[1:] >= time[:-1]).all():
+            firsts = np.maximum.accumulate(np.searchsorted(time, self.start))
+            lengths = np.diff(firsts, prepend=0, append=len(time))
+            row = np.repeat(np.arange(-1, len(self.start)), lengths)
+        else:
+            row = np.searchsorted(self.start, time, "right") - 1
         return np.where((row >= 0) & (time <= self.end[row]), row, -1)
 
     def shifted(self, by: int) -> Spans:

@@ -10,7 +10,7 @@ from xtrace.hlo.frames import Frame
 from xtrace.hlo.libraries import is_library
 from xtrace.hlo.program import Program
 
-_MOST_STACKS = 64
+_MOST_OPS, _MOST_STACKS = 4096, 64
 
 
 class Caller(NamedTuple):
@@ -22,7 +22,7 @@ class Caller(NamedTuple):
 @remembered
 def caller_of(program: Program) -> Caller:
     function = program.name.removeprefix("jit_").strip("_")
-    frame_ids = (op.frame_id for op in program.instructions() if op.frame_id)
+    frame_ids = (op.frame_id for op in islice(program.instructions(), _MOST_OPS) if op.frame_id)
     stacks = [program.frames.stack(n)[::-1] for n in islice(frame_ids, _MOST_STACKS)]
     for stack in stacks:
         own = (row for row, frame in enumerate(stack) if _short_name(frame) == function)
