@@ -81,7 +81,8 @@ def start_and_draw(browser, folder: str, command: Sequence[str]) -> tuple[float,
     with serving(folder, command) as url:
         listening = time.perf_counter() - began
         page.goto(url, wait_until="commit")
-        page.wait_for_selector(".page-overview .card, #icicle .slice", timeout=120_000)
+        is_drawn = "() => !!document.querySelector('.page-overview .card, #icicle .slice')"
+        page.wait_for_function(is_drawn, timeout=120_000)
         drawn = time.perf_counter() - began
         page.close()
     return listening, drawn

@@ -96,7 +96,8 @@ def warm_up(library: Library) -> None:
     with suppress(XtraceError):  # the view says what went wrong
         run = library.run("")
         run.summary(Filters())
-        modules.page(library, Query())
+        query = Query.parse({})
+        PAGES[query.view](library, query)
 
 
 def _add_callbacks(app: Dash, library: Library) -> None:
