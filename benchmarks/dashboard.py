@@ -171,7 +171,10 @@ def requests(url: str) -> None:
     report(
         "choose a module", [callback(url, "chosen", ["icicle", "module-details"], n) for n in nodes]
     )
-    report("its time by step", [callback(url, "by-step-query", ["by-step", "replayed"], n) for n in nodes])
+    report(
+        "its time by step",
+        [callback(url, "by-step-query", ["by-step", "replayed"], n) for n in nodes],
+    )
 
 
 def main() -> None:

@@ -85,7 +85,10 @@ def _buckets(series: str, view: View) -> Iterator[Bucket]:
     if not 1 < len(keys) <= _MOST_BUCKETS:
         return
     keys.sort(key=lambda key: float(np.percentile(join(times[key]), 50)))
-    for key, shapes in zip(keys, _shapes(view.merged, keys), strict=True):
+    described = _shapes(view.merged, keys)
+    if not any(described) and all(max(map(len, times[key])) == 1 for key in keys):
+        return  # one function that is compiled anew for each call
+    for key, shapes in zip(keys, described, strict=True):
         p50, p99 = np.percentile(join(times[key]), (50, 99)) / PS_PER_US
         yield Bucket(series, key.label, shapes, max(map(len, times[key])), float(p50), float(p99))
 

@@ -30,6 +30,7 @@ _FOLDING, _UNROLLED = "folding", "unrolled"
 _LEAST_PASS_SHARE = 0.4
 _LEAST_REPEATS = 16  # of one line's work, in a program that was unrolled
 _LEAST_REPEATED_SHARE = 0.5
+_CONTROL_FLOW = ("jit_while", "jit_scan", "jit_cond")
 _FOLDING_REMEDY = (
     "Pass the large arrays that the function closes over as arguments, so that the compiler does "
     "not compute with them."
@@ -168,6 +169,10 @@ def _words(
     if kind == FIRST_CALL:
         first = "Its first call compiles" if len(by_name) == 1 else "First calls compile"
         return f"{first} {names}, for {time}.{_slowest_phase(longest)}", remedy, source
+    if kind == ANEW and family(longest.compile.program) in _CONTROL_FLOW:
+        why = "A loop or cond of lax outside jit is compiled anew for each new body function."
+        remedy = "Put the function that calls it under jax.jit, once, outside your loop."
+        return f"{names} is compiled {times}, for {time}. {why}", remedy, source
     if kind == ANEW and not profile.is_pytorch:
         doubt = "" if seen and seen.kind == ANEW else ", or a static argument keeps changing"
         why = f"No shape changes: the function is jitted anew{doubt}."

@@ -29,6 +29,7 @@ _LAUNCHING_FRAME = re.compile(
     r"^jaxlib\.|block_until_ready|^try_to_block |StepTraceAnnotation|\(profiler\.py:"
     r"|[(/](api_util|dispatch|partial_eval|pjit|pxla|traceback_util)\.py"
 )
+_TRACING_FRAME = re.compile(r"\(torch/(nn/|autograd/|optim/|_tensor\.py)")
 _NNX_FRAME = re.compile(
     r"\((compilation|graphlib|extract)\.py:|^\w*(flatten|split|merge)\w* \(graph\.py:|\(flax/nnx/"
 )
@@ -146,7 +147,8 @@ class Loop:
             return Topic(GAP)
         if doing.cause == activity.COLLECTION:
             return Topic(COLLECTING)
-        if doing.annotation in self._traced and doing.cause != activity.READ:
+        is_traced = doing.annotation in self._traced or _TRACING_FRAME.search(doing.library)
+        if is_traced and doing.cause != activity.READ:
             return Topic(TRACING)
         if _NNX_FRAME.search(doing.library):
             return Topic(NNX)

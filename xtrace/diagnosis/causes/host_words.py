@@ -16,6 +16,7 @@ from xtrace.diagnosis.causes.advice import Advice
 from xtrace.diagnosis.causes.host_topics import Loop, Topic
 from xtrace.diagnosis.causes.op_profile import OpProfile
 from xtrace.diagnosis.checks.framework import JAX, framework
+from xtrace.hlo.scopes.model import BACKWARD
 from xtrace.store.reduce import activity
 from xtrace.store.reduce.model import Doing
 
@@ -256,7 +257,9 @@ def _launching(profile: OpProfile, loop: Loop, loss: Loss) -> _Words:
             profile,
             "Put the loop around these calls under one jax.jit, with lax.scan or jax.vmap."
             if is_repeated
-            else "Put the whole step under one jax.jit, the optimizer's update included.",
+            else "Put the whole step under one jax.jit, the optimizer's update included."
+            if BACKWARD in profile.ops.phase.values
+            else "Put the whole step under one jax.jit, with jax.vmap or lax.scan for its Python loops.",
             "Make the step one graph: call torch_xla.sync() once, and read no value before it.",
         )
         message = f"{_waits(loss)} while the host launches {loop.launches:,.0f} programs{most}."

@@ -149,7 +149,11 @@ class _Watcher:
 
 
 def _users_line() -> str:
-    for frame, line in traceback.walk_stack(sys._getframe()):
-        if not is_library(frame.f_code.co_filename):
-            return f"{frame.f_code.co_filename}:{line}"
-    return ""
+    """A line of an installed package only if there is no other, since users cannot change it."""
+    frames = traceback.walk_stack(sys._getframe())
+    lines = [
+        f"{f.f_code.co_filename}:{line}"
+        for f, line in frames
+        if not is_library(f.f_code.co_filename)
+    ]
+    return min(lines, key=lambda line: "-packages" in line, default="")

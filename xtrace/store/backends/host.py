@@ -107,7 +107,13 @@ def read_host(
     host.phases = find_phases(host.spans(COMPILE).union(), compiling, host.labels)
     drivers = [thread for thread, is_driver in zip(threads, drives, strict=True) if is_driver]
     host.frames = _frames(drivers, host.labels)
-    host.driver_lines = [thread.line.id for thread in drivers]
+    # The loop's own thread comes first, since a saver or a loader may launch programs too.
+    steps, calls = (
+        np.bincount(host.thread[host.role == role], minlength=len(threads))
+        for role in (STEP, RUNTIME)
+    )
+    order = np.lexsort((-calls, -steps)).tolist()
+    host.driver_lines = [threads[row].line.id for row in order if drives[row]]
     functions = _mark_calls(threads, host.labels)
     linking = [host_links.linking(thread.events) for thread in threads]
     _nest_user_spans(host, linking)

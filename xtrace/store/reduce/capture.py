@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from xtrace.base.errors import UnreadableError
+from xtrace.base.intervals import Spans
 from xtrace.base.notes import Note
 from xtrace.hlo.buffers.replay import peak_of
 from xtrace.hlo.identity import ProgramKey
@@ -25,6 +26,7 @@ from xtrace.store.backends.model import Op, Timeline
 from xtrace.store.backends.ops import WHOLE_PROGRAMS
 from xtrace.store.reduce import op_table
 from xtrace.store.reduce.activity import HostActivity
+from xtrace.store.reduce.compiles import compiling_spans
 from xtrace.store.reduce.core import reduce_core
 from xtrace.store.reduce.costs import with_costs
 from xtrace.store.reduce.host import reduce_host
@@ -54,7 +56,10 @@ def reduce_files(files: CaptureFiles, threads: int, names: str = AUTO) -> Outcom
     for blob in files.blobs:
         try:
             opened = readers.read(blob)
-            summary = reduce_capture(blob, opened.capture, opened.content, threads, names)
+            is_renamed = bool(files.manifest and files.manifest.annotated)
+            summary = reduce_capture(
+                blob, opened.capture, opened.content, threads, names, is_renamed
+            )
         except UnreadableError as error:
             problems.append(error)
             continue
@@ -75,13 +80,15 @@ def reduce_files(files: CaptureFiles, threads: int, names: str = AUTO) -> Outcom
 
 
 def reduce_capture(
-    blob: Blob, capture: Capture, content: Content, threads: int, names: str
+    blob: Blob, capture: Capture, content: Content, threads: int, names: str, is_renamed: bool
 ) -> CaptureSummary:
+    """`is_renamed` if xtrace named the ops, which compiles each program once more."""
     scan = CaptureScan(capture, threads, names)
     activity = HostActivity(scan.host)
+    renaming = compiling_spans(scan.host) if is_renamed else Spans.none()
 
     def use(timeline: Timeline) -> tuple[CoreSummary, list[Op]]:
-        core = reduce_core(timeline, activity)
+        core = reduce_core(timeline, activity, renaming)
         scan.notes.extend(timeline.notes)
         return core, timeline.ops
 

@@ -8,7 +8,17 @@ from functools import reduce
 import numpy as np
 
 from xtrace.base import intervals
-from xtrace.base.arrays import MISSING, Array, Flags, Ints, flags, ints, rows_where, sum_by
+from xtrace.base.arrays import (
+    MISSING,
+    Array,
+    Flags,
+    Ints,
+    flags,
+    group_rows,
+    ints,
+    rows_where,
+    sum_by,
+)
 from xtrace.base.intervals import Spans, Sweep, Tally
 from xtrace.base.notes import Note
 from xtrace.hlo.identity import NO_PROGRAM
@@ -45,7 +55,8 @@ _CLOCK_IS_BEHIND = Note(
 )
 
 
-def reduce_core(timeline: Timeline, activity: HostActivity) -> CoreSummary:
+def reduce_core(timeline: Timeline, activity: HostActivity, renaming: Spans) -> CoreSummary:
+    """`renaming` is when the host may have compiled only because xtrace named the ops."""
     host, launches, size = activity.host, timeline.launches, len(timeline.start)
     linked = link(timeline, host)
     origins = find_origins(host, launches, linked.origin)
@@ -57,6 +68,7 @@ def reduce_core(timeline: Timeline, activity: HostActivity) -> CoreSummary:
     if len(steps):
         opened = opening_times(timeline, steps, host, origins, issuing.skew)
         _time_steps(timeline, steps, opened, bounds, swept, arrivals, waits)
+        _leave_out_first_compiles(steps, renaming.shifted(-(issuing.skew or 0)))
 
     ranges = _ranges(timeline, steps)
     tallies = {name: tally_events(timeline, rows) for name, rows in ranges.items()}
@@ -157,6 +169,14 @@ def _time_steps(
         steps, *_event_counts(timeline, Spans(steps.first_event, steps.end_event))
     )
     steps.complete |= is_one_launch & (steps.lost == 0)
+
+
+def _leave_out_first_compiles(steps: Steps, compiling: Spans) -> None:
+    """The recording itself made those steps slow, so they are no part of any mean."""
+    for own in group_rows(steps.series.codes) if len(compiling.start) else ():
+        first = own[:1]
+        if len(own) > 2 and compiling.overlap(steps.start[first], steps.stop[first]).any():
+            steps.complete[first] = False
 
 
 def _ranges(timeline: Timeline, steps: Steps) -> dict[str | None, Spans]:
