@@ -9,7 +9,7 @@ import pytest
 pytest.importorskip("jax")
 
 SCRIPT = Path(__file__).parents[2] / "benchmarks/causes.py"
-JOBS = ["static_counter", "cond_passes_buffer", "sharded_while", "callback_in_scan"]
+JOBS = ["scan_outside_jit", "cond_passes_buffer", "sharded_while", "callback_in_scan"]
 
 
 def test_the_first_advice_has_the_code_the_line_and_the_remedy():

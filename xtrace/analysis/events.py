@@ -61,7 +61,7 @@ def _launches(timeline: Timeline, rows: Ints) -> Ints:
     for events in group_rows(program):
         own = np.flatnonzero(launches.program == program[events[0]])
         spans = Spans(launches.start[own], launches.end[own])
-        found[events] = np.append(own, MISSING)[spans.holding(timeline.start[rows[events]])]
+        found[events] = np.append(own, [MISSING])[spans.holding(timeline.start[rows[events]])]
     return found
 
 
@@ -116,7 +116,7 @@ IN_PARTS = {"events": _event_parts, "tracks": _track_parts}
 
 
 def _step_numbers(core: Core, rows: Ints) -> Ints:
-    return np.append(core.step_numbers, MISSING)[core.summary.steps.of_events(rows)]
+    return np.append(core.step_numbers, [MISSING])[core.summary.steps.of_events(rows)]
 
 
 def _joined(parts: list[dict[str, Array]]) -> dict[str, Any]:

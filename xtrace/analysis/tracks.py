@@ -113,7 +113,7 @@ def _leaves(timeline: Timeline, events: _Events, innermost: Ints, named: Ints) -
     """`named` are the positions of `events` among all innermost ops. The others fill gaps."""
     start = timeline.start[innermost]
     end = start + timeline.span[innermost]
-    idle = np.append(0, np.cumsum((start[1:] - np.maximum.accumulate(end)[:-1]).clip(0)))
+    idle = np.append([0], np.cumsum((start[1:] - np.maximum.accumulate(end)[:-1]).clip(0)))
     gap = np.diff(idle[named])
     long = np.flatnonzero(gap > _ALWAYS_BRIDGED_PS)
     return _Leaves(events, start[named], end[named], long + 1, gap[long])
@@ -144,7 +144,7 @@ def _track(leaves: _Leaves, outer: _Events, scope_of_op: Ints) -> Track | None:
         around = of_pass[np.searchsorted(scoped, leaves.after_gap, "right") - 1]
         cuts = leaves.after_gap[leaves.gap > _LONGEST_GAP_SHARE * op_time[around]]
         first = sorted_distinct(np.append(runs, cuts))
-    reach, following = np.maximum.reduceat(leaves.end, first), np.append(first[1:], len(scope))
+    reach, following = np.maximum.reduceat(leaves.end, first), np.append(first[1:], [len(scope)])
     kept = scope[first] != _NO_SCOPE
     first, following, reach = first[kept], following[kept], reach[kept]
     if len(first) > len(scoped):

@@ -65,7 +65,7 @@ class _Finder:
         shared_op, op = self._shared_op, op_rows[own_op]
         # Namesakes in other groups count for the position too.
         rows = np.flatnonzero(np.isin(shared_op, shared_op[is_in_group])[op])
-        name, number = shared_op[op[rows]], np.append(step_numbers, -1)[step[rows]]
+        name, number = shared_op[op[rows]], np.append(step_numbers, [-1])[step[rows]]
         is_own = is_in_group[op[rows]]
         identity = [column[is_own] for column in (name, number, *positions(name, number))]
         rows = rows[is_own]

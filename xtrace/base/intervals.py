@@ -149,7 +149,7 @@ def tally(group: Codes, self_time: Ints, duration: Ints, size: int, rows: Spans)
 
 def outermost(end: Ints) -> Flags:
     """Which spans lie inside no earlier one. They are in time order."""
-    return end > np.append(MISSING, np.maximum.accumulate(end))[:-1]
+    return end > np.append([MISSING], np.maximum.accumulate(end))[:-1]
 
 
 class Nesting:
@@ -169,7 +169,7 @@ class Nesting:
             is_outer = outermost(stop[rows])
             outer, rows = rows[is_outer], rows[~is_outer]
             self.parent[outer] = self._holder[begin[outer]]
-            until = np.minimum(stop[outer], np.append(begin[outer][1:], len(self._holder)))
+            until = np.minimum(stop[outer], np.append(begin[outer][1:], [len(self._holder)]))
             self._holder[ranges_of(begin[outer], until)] = np.repeat(outer, until - begin[outer])
 
     def at(self, times: Ints) -> Ints:

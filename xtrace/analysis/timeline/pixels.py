@@ -112,7 +112,7 @@ def _crowds(
     )
     opens = np.append(True, (np.diff(column) != 1) | np.diff(looks).any(axis=0))
     head = np.flatnonzero(opens)
-    tail = np.append(head[1:], len(row)) - 1
+    tail = np.append(head[1:], [len(row)]) - 1
     start = edges[column[head]]
     length = edges[column[tail] + 1] - start
     fill, lit_fill = (np.add.reduceat(part, head) / length for part in (time, lit_time))

@@ -84,7 +84,7 @@ def _launches(merged: Merged, core: Core, begin: int, end: int) -> tuple[Spans, 
         start, stop = summary.steps.start, summary.steps.end
         issued = np.full(len(start), MISSING)
     stop = np.maximum.accumulate(stop) + core.offset
-    start = np.maximum(start + core.offset, np.append(MISSING, stop[:-1])[: len(stop)])
+    start = np.maximum(start + core.offset, np.append([MISSING], stop[:-1])[: len(stop)])
     first = max(int(np.searchsorted(stop, begin, "right")) - 1, 0)
     rows = np.arange(first, min(int(np.searchsorted(start, end)) + 1, len(start)))
     moved = np.minimum(issued[rows] + host_offset(merged, core.capture), start[rows])
@@ -132,7 +132,7 @@ def _add_host(
         at = np.searchsorted(times, woken[awaited >= 0])
         what = doing[np.where(is_work[at - 1], at.clip(max=len(doing) - 1), at - 1)]
         draft.link(lanes[row].ends[awaited[awaited >= 0]], moments[at], row, SYNC, what)
-    return _Host(moments, times, np.append(0, doing))
+    return _Host(moments, times, np.append([0], doing))
 
 
 def _join_launches(
@@ -148,7 +148,7 @@ def _join_launches(
     start, end = lane.launches
     if not len(start):
         return np.inf
-    is_late = lane.is_issued & (issued > np.append(MISSING, end[:-1]))
+    is_late = lane.is_issued & (issued > np.append([MISSING], end[:-1]))
     is_late[0] &= is_first  # or it may have waited for a launch that the graph leaves out
     queued, late = np.flatnonzero(~is_late[1:]) + 1, np.flatnonzero(is_late[1:]) + 1
 

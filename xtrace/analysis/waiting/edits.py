@@ -237,7 +237,7 @@ def _launch_steps(graph: Graph, rows: Ints) -> Ints:
         launch = (np.searchsorted(start, graph.edges.start[rows[own]], "right") - 1).clip(0)
         middle = (start + (end - start) // 2)[launch] - core.offset
         step = np.searchsorted(core.summary.steps.start, middle, "right") - 1
-        found[own] = np.append(core.step_numbers, -1)[step]
+        found[own] = np.append(core.step_numbers, [-1])[step]
     return found
 
 

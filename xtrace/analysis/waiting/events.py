@@ -68,7 +68,7 @@ def time_saved(stretches: Spans, share: Floats, timeline: Timeline) -> Floats:
     gained = np.minimum(shrunk, length - others.overlap(*runs))
     # A collective may begin while an op runs, so a run can reach over several stretches.
     moments = np.column_stack(runs).ravel()
-    so_far = np.repeat(np.append(0, np.cumsum(gained)), 2)[1:-1]
+    so_far = np.repeat(np.append([0], np.cumsum(gained)), 2)[1:-1]
     if not size:
         return in_loops
     before, after = (
@@ -87,7 +87,7 @@ def _busy(timeline: Timeline, is_chosen: Flags) -> Spans:
 
 def _within(stretches: Spans, times: Ints, amounts: Floats) -> Floats:
     order = np.argsort(times, kind="stable")
-    so_far = np.append(0, np.cumsum(amounts[order]))
+    so_far = np.append([0], np.cumsum(amounts[order]))
     before, after = (so_far[np.searchsorted(times[order], each)] for each in stretches)
     found: Floats = after - before
     return found

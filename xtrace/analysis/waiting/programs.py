@@ -79,7 +79,7 @@ def _arrivals(merged: Merged, core: Core, lane: CoreLane, begin: int, end: int) 
     rows = np.flatnonzero(is_within[launch])
     op, start, launch = core.op_rows[own.op[rows]], start[rows], launch[rows]
     stop = np.minimum(start + own.time[rows], lane.launches.end[launch])
-    number, pair = np.append(core.step_numbers, -1)[own.step[rows]], pair_rows(merged.ops)[op]
+    number, pair = np.append(core.step_numbers, [-1])[own.step[rows]], pair_rows(merged.ops)[op]
     group = group_numbers(merged)[_rows(merged)[core], merged.ops.collective.codes[pair]]
     # A transfer's partner is found by its channel. Other cores without a group are on their own.
     group = np.where((group == NO_GROUP) & (names[op] >= 0), -2 - _rows(merged)[core], group)
@@ -87,7 +87,7 @@ def _arrivals(merged: Merged, core: Core, lane: CoreLane, begin: int, end: int) 
     stop = np.where(is_end[op], stop, start)
     order = np.argsort(stop, kind="stable")
     blocked = np.maximum(stop - own.exposed[rows], start)[order]
-    blocked = np.maximum(blocked, np.append(MISSING, stop[order][:-1])[: len(order)])
+    blocked = np.maximum(blocked, np.append([MISSING], stop[order][:-1])[: len(order)])
     rest = (column[order] for column in (stop, launch, is_ready[op], is_end[op], identity))
     return _Arrivals._make([pair[order], start[order], blocked, *rest])
 

@@ -45,6 +45,8 @@ def recompute(profile: OpProfile) -> Iterator[Advice]:
         remedy = f"If they fit, {remedy[0].lower()}{remedy[1:]}"
     else:
         room, evidence["free_bytes"] = f"; {size_text(free)} is free", free
+    if profile.device == "cpu":
+        remedy += " Measure it: on a CPU, keeping them often costs more."
     yield Advice(
         "recompute",
         f"The backward pass spends {duration(group.weight)} computing activations again. Keeping "

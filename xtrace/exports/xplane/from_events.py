@@ -105,6 +105,6 @@ def _program_ids(plane: Plane, events: Events) -> Ints:
     launches = lines.in_time_order(plane, lines.named(plane, "XLA Modules", "Sparse Core Modules"))
     (names,) = plane.kind_values([NAME], launches.kind)
     stated = (ProgramKey.parse(as_text(name)).id for name in names)
-    ids = np.append(ints(MISSING if key is None else key for key in stated), MISSING)
+    ids = np.append(ints(MISSING if key is None else key for key in stated), [MISSING])
     around = ids[Spans(launches.start, launches.start + launches.duration).holding(events.start)]
     return np.where(events.stat("program_id") == MISSING, around, events.stat("program_id"))

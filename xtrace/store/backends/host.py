@@ -198,7 +198,7 @@ def _collect_spans(
             # What happens inside the runtime is the runtime's, whatever it is called.
             is_runtime = (role != ANNOTATION) & (role != STEP)
             reach = np.maximum.accumulate(np.where(is_runtime, end, MISSING))
-            is_inside = np.append(MISSING, reach[:-1]) >= end
+            is_inside = np.append([MISSING], reach[:-1]) >= end
             kept = (events.duration > 0) & ~(is_inside & ((role == ANNOTATION) | (role == RUNTIME)))
         part = events.take(np.flatnonzero(kept))
         number, row = part.stat("step_num"), np.full(len(part), index)
@@ -218,8 +218,10 @@ def _nest_user_spans(host: Host, linking: list[Events]) -> None:
     for thread in set(host.thread[is_users].tolist()):
         rows = np.flatnonzero(is_users & (host.thread == thread))
         nesting = Nesting(host.start[rows], host.end[rows])
-        host.parent[rows] = np.append(rows, -1)[nesting.parent]
-        linking[thread].stats[ORIGIN] = np.append(rows, MISSING)[nesting.at(linking[thread].start)]
+        host.parent[rows] = np.append(rows, [-1])[nesting.parent]
+        linking[thread].stats[ORIGIN] = np.append(rows, [MISSING])[
+            nesting.at(linking[thread].start)
+        ]
 
 
 def _frames(drivers: list[_Thread], labels: list[str]) -> Events:

@@ -89,12 +89,12 @@ def _by_repetition(variant: Codes, runs_once: Flags, start: Ints, end: Ints, dev
     anchor = max(occurrences, key=lambda rows: float(np.median(pause[rows])))[::devices]
     if _is_even(anchor):
         return _true_starts(anchor, start, end)
-    return np.unique(np.append(0, anchor))
+    return np.unique(np.append([0], anchor))
 
 
 def _pauses(start: Ints, end: Ints) -> Ints:
     """Before each event."""
-    return np.append(0, start[1:] - np.maximum.accumulate(end)[:-1])
+    return np.append([0], start[1:] - np.maximum.accumulate(end)[:-1])
 
 
 def _is_even(anchors: Ints) -> bool:
@@ -109,4 +109,4 @@ def _true_starts(anchors: Ints, start: Ints, end: Ints) -> Ints:
         return np.arange(0, len(start), length)
     cycles = _pauses(start, end)[anchors[0] + 1 : anchors[-1] + 1].reshape(-1, length)
     first = int(anchors[0] + 1 + np.median(cycles, axis=0).argmax()) % length
-    return np.unique(np.append(0, np.arange(first, len(start), length)))
+    return np.unique(np.append([0], np.arange(first, len(start), length)))

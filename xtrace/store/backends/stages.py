@@ -74,8 +74,8 @@ def _share(percent: str) -> float:
 def _unit(start: Ints, value: Floats, spans: Spans) -> Unit:
     """A sample holds until the unit's next one."""
     start = np.append(min(start[0], spans.start[0]), start)
-    value = np.append(0, value)
-    until_sample = np.append(0, np.cumsum(np.diff(start) * value[:-1]))
+    value = np.append([0], value)
+    until_sample = np.append([0], np.cumsum(np.diff(start) * value[:-1]))
 
     def until(time: Ints) -> Floats:
         last = np.searchsorted(start, time, "right") - 1

@@ -119,7 +119,7 @@ def _align_starts(cores: list[Core]) -> None:
             return np.zeros(len(steps), np.int64)
         start, rows = steps.start, np.searchsorted(numbers, core.step_numbers)
         late = start + core.offset - earliest[rows.clip(max=len(numbers) - 1)]
-        room = np.append(0, (start[1:] - steps.end[:-1]) * (steps.stop[:-1] == start[1:]))
+        room = np.append([0], (start[1:] - steps.end[:-1]) * (steps.stop[:-1] == start[1:]))
         stall = np.minimum(late - int(np.percentile(late, 25)), room)
         return np.where(stall > LEAST_STALL_SHARE * np.median(np.diff(start)), stall, 0)
 
@@ -131,7 +131,7 @@ def _align_starts(cores: list[Core]) -> None:
 
 def _open_earlier(core: Core, by: Ints) -> None:
     steps, idle = core.summary.steps, core.summary.idle
-    moved_out = np.append(by[1:], 0)
+    moved_out = np.append(by[1:], [0])
     steps.period = np.where(steps.has_period, steps.period + by - moved_out, steps.period)
     steps.start = steps.start - by
     step, cause, time = idle.last_step, idle.cause, idle.time.copy()

@@ -101,11 +101,13 @@ class HostActivity:
             )
             return Python(frame_name(function), frame_source(function), frame_name(library))
 
-        return self._activity(cuts, np.append(code, -1)[Nesting(*calls.spans).at(cuts)], python)
+        return self._activity(
+            cuts, np.append(code.astype(np.int64), -1)[Nesting(*calls.spans).at(cuts)], python
+        )
 
     def _layers(self, cuts: Ints) -> tuple[Ints, Ints]:
         """For the piece after each cut, its annotation's label or -1, and its runtime cause."""
-        labels = np.append(self.host.label[self.host.role == roles.ANNOTATION], -1)
+        labels = np.append(self.host.label[self.host.role == roles.ANNOTATION], [-1])
         annotation = labels[Nesting(*self.host.spans(roles.ANNOTATION)).at(cuts)]
         runtime = np.zeros(len(cuts), np.int64)
         for row, spans in enumerate(self._runtime, 1):
@@ -134,7 +136,7 @@ class HostActivity:
             )
         )
         row_of_code = ints(rows.setdefault(doing, len(rows)) for doing in found)
-        return Activity(list(rows), cuts, np.append(0, row_of_code[code]))
+        return Activity(list(rows), cuts, np.append([0], row_of_code[code]))
 
 
 def _doing(annotation: str, runtime: Cause | None, python: Python) -> Doing:

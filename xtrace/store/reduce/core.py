@@ -148,14 +148,14 @@ def _time_steps(
     earliest = np.append(start[0], swept.reach[:-1])[segment]
     start[segment] = np.minimum(start[segment], np.maximum(opened, earliest))
     steps.start, steps.end, following = start[segment], swept.reach[segment], start[1:]
-    steps.period = np.append(np.diff(start), MISSING)[segment]
+    steps.period = np.append(np.diff(start), [MISSING])[segment]
     is_one_launch = len(steps) == 1 and (
         len(timeline.launches) == 1 or steps.series[0].found_by is FoundBy.ONLY_LAUNCH
     )
     steps.period[-1] = steps.end[-1] - steps.start[-1] if is_one_launch else MISSING
     # An op that is still running when the next step starts keeps the core busy in that step.
     overhang = np.maximum(swept.reach[:-1] - following, 0)
-    occupied = (swept.busy - np.append(overhang, 0) + np.append(0, overhang))[segment]
+    occupied = (swept.busy - np.append(overhang, [0]) + np.append([0], overhang))[segment]
     wait_step = steps.of_events(waits.event)
     steps.busy = np.maximum(occupied - by_step(wait_step, waits.time), 0)
     steps.communication = np.minimum(by_step(arrivals.step, arrivals.exposed), steps.busy)
@@ -184,7 +184,7 @@ def _ranges(timeline: Timeline, steps: Steps) -> dict[str | None, Spans]:
     names = steps.series.map(lambda series: series.name)
     chosen = {name: steps.averaged(names.equals(name)) for name in names.values}
     inside = steps.events(reduce(np.logical_or, chosen.values(), np.zeros(len(steps), bool)))
-    outside = Spans(np.append(0, inside.end), np.append(inside.start, len(timeline.start)))
+    outside = Spans(np.append([0], inside.end), np.append(inside.start, [len(timeline.start)]))
     return {None: outside, **{name: steps.events(own) for name, own in chosen.items()}}
 
 

@@ -48,7 +48,7 @@ def find_waits(
 def with_inline(waits: Spans, launches: Spans, calls: Spans) -> Spans:
     """A CPU runs some launches within their calls, and a callback's events then hide that wait."""
     holder = calls.holding(launches.start)
-    start, end = (np.append(times, 0)[holder] for times in calls)
+    start, end = (np.append(times, [0])[holder] for times in calls)
     is_inline = (holder >= 0) & (launches.end <= end)
     is_inline &= 2 * (launches.end - launches.start) > end - start
     inline = Spans(launches.start[is_inline], launches.end[is_inline]).union()

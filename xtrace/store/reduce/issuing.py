@@ -54,7 +54,7 @@ def find_issuing(timeline: Timeline, host: HostActivity, called: Ints, steps: St
     is_unqueued = gap >= _LEAST_UNQUEUED_GAP_PS
     is_unqueued[:1] = True
     holder = calls.holding(called)
-    returned = np.where(holder >= 0, np.append(calls.end, 0)[holder], called)
+    returned = np.where(holder >= 0, np.append(calls.end, [0])[holder], called)
     unlinked = np.where(is_unqueued, start, MISSING)
     return Issuing(
         np.where(called != MISSING, np.minimum(returned, start), unlinked), skew, uploads

@@ -64,7 +64,7 @@ def _tally(
     cells = (len(ranges) + 1) * rows * len(ops)
     times = weigh(cell, timeline.self_time[turns.events], cells).reshape(-1, rows, len(ops))
     own_events = ints() if own_op is None else rows_where(timeline.op, np.arange(size) == own_op)
-    begun, launched = timeline.start[run_events], np.append(0, timeline.launches.start)
+    begun, launched = timeline.start[run_events], np.append([0], timeline.launches.start)
     before = begun - launched[np.searchsorted(launched[1:], begun, "right")]
     found = []
     for at in np.unique(part[part < len(ranges)]).tolist():

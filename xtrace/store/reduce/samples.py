@@ -34,7 +34,7 @@ def spread_samples(
     changes = (piece[1:] == piece[:-1]) & (name[1:] != name[:-1])
     halfway = (ticks[:-1] + np.diff(ticks) // 2)[changes]
     finer = sorted_distinct(np.concatenate([cuts, halfway, ticks[[0, -1]]]))
-    with_outside = np.append(setting, -1)
+    with_outside = np.append(setting, [-1])
     piece_setting = with_outside[np.searchsorted(cuts, finer, "right") - 1]
     found = np.full(len(finer), -1)
     alike = {int(piece_setting[rows[0]]): rows for rows in group_rows(piece_setting)}

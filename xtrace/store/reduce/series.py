@@ -118,7 +118,7 @@ class SeriesFinder:
         if not len(first):
             return LaunchSteps(first, end, series, marker)
         end = np.minimum(end, np.append(first[1:], size))
-        room = first - np.append(0, end[:-1])
+        room = first - np.append([0], end[:-1])
         for own in group_rows(series.codes):
             if series[own[0]].found_by is not FoundBy.MARKERS:
                 first[own] -= self._lead(first[own], int(room[own].min()))
@@ -177,7 +177,7 @@ class SeriesFinder:
 
     def _foreign(self, first: Ints, end: Ints, series: Interned[Series]) -> Flags:
         """Long launches that are of no series, such as a single evaluation. They end a step."""
-        through = np.append(0, np.cumsum(self._time))
+        through = np.append([0], np.cumsum(self._time))
         step_time = through[end] - through[first]
         typical = np.array([np.median(step_time[own]) for own in group_rows(series.codes)])
         before = (np.searchsorted(first, np.arange(len(self._time)), "right") - 1).clip(0)

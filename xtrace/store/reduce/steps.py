@@ -54,7 +54,7 @@ def opening_times(
     launch = (np.searchsorted(launches.start, first_op, "right") - 1).clip(0)
     is_annotated = steps.series.where(lambda series: series.found_by is FoundBy.ANNOTATION)
     span = np.where(is_annotated, origins.annotation[launch], origins.marker[launch])
-    opened = np.where(span != NO_SPAN, np.append(host.start, 0)[span] - (skew or 0), first_op)
+    opened = np.where(span != NO_SPAN, np.append(host.start, [0])[span] - (skew or 0), first_op)
     if is_annotated.any() or len(steps.series.values) > 1:
         return opened
     if len(steps) < 3:
@@ -78,7 +78,7 @@ def completeness(steps: Steps, regular: Ints, with_turns: Ints) -> Flags:
     ends_agree = are_alike and regular[0] == regular[-1]
     for edge in (0, -1):
         alike = is_inner & (steps.series.codes == steps.series.codes[edge])
-        is_steady = alike.sum() > 1 and not np.ptp(with_turns[alike])
+        is_steady = alike.sum() > 2 and not np.ptp(with_turns[alike])
         events = with_turns if is_steady else regular
         complete[edge] &= bool(events[edge] >= events[alike].min() if alike.any() else ends_agree)
     return complete

@@ -124,8 +124,8 @@ def _turns(
         return None
     marks = rows_where(op, np.isin(np.arange(len(timeline.ops)), opening))
     each = max(round(sum(timeline.ops[row].kernels for row in opening.tolist())), 1)
-    run_starts = np.unique(np.append(0, np.searchsorted(events, borders)))
-    run_marks = np.unique(np.append(np.searchsorted(marks, run_starts), len(marks)))
+    run_starts = np.unique(np.append([0], np.searchsorted(events, borders)))
+    run_marks = np.unique(np.append(np.searchsorted(marks, run_starts), [len(marks)]))
     counts = np.diff(run_marks)
     rank = np.arange(len(marks)) - np.repeat(run_marks[:-1], counts)
     rank[: counts[0]] += -counts[0] % each  # the capture may begin within a turn
@@ -137,7 +137,7 @@ def _turns(
     last = np.flatnonzero(number == 0)[-1]
     if len(leading := op[begun[last] : first[last]]):
         is_leading = np.isin(op, leading)
-        others = np.append(-1, np.flatnonzero(~is_leading))
+        others = np.append([-1], np.flatnonzero(~is_leading))
         first = others[np.searchsorted(others, first) - 1] + 1
     return Turns(key, events, np.where(number == 0, begun, np.maximum(first, begun)), number)
 
