@@ -118,6 +118,13 @@ def test_the_compile_that_annotating_causes_is_explained(tmp_path):
     assert any("Annotating" in note for note in trace.notes)
 
 
+def test_a_first_step_that_compiles_for_the_names_is_no_part_of_the_mean(tmp_path):
+    compiling(105, 305).write(tmp_path / "a.xplane.pb")
+    assert xtrace.load(tmp_path).steps().complete.all()
+    (tmp_path / "a.xtrace.json").write_bytes(Manifest(0, 1, "torch_xla", annotated=True).to_bytes())
+    assert xtrace.load(tmp_path).steps().complete.tolist() == [False, True, True, True, True]
+
+
 @pytest.mark.parametrize(("name", "expected"), [("jit_eval", []), ("jit_step", ["recompile"])])
 def test_annotating_also_explains_the_first_compile_of_a_later_program(tmp_path, name, expected):
     space = compiling(305)

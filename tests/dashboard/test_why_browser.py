@@ -49,3 +49,8 @@ def test_compare_has_the_history_of_a_logdir(visit, tmp_path):  # noqa: F811
     page.get_by_role("button", name="History of all 3 runs").click()
     for name in xtrace.runs(tmp_path):
         expect(card(page, "History").locator("table")).to_contain_text(name)
+
+
+def test_a_finding_that_the_advice_tells_is_no_clean_run(visit, samples):  # noqa: F811
+    page = visit(xtrace.load(samples / "built-tpu-8core"), "?view=overview")
+    expect(page.locator(".page-overview .finding")).to_contain_text("straggler")

@@ -116,3 +116,7 @@ def test_xprof_shows_the_same_with_and_without_them(job, tmp_path):
         shown.append(convert.xspace_to_tool_data([str(copy)], "trace_viewer", {})[0])
     assert "backend_compile" in shown[0]
     assert sorted(shown[0].split("},")) == sorted(shown[1].split("},"))
+
+
+def test_a_wait_for_another_thread_that_launches_is_the_loops_own(job):
+    assert job.trace("saving_thread").idle().cause[0].startswith("save_state")

@@ -222,6 +222,9 @@ def _findings(summary: Summary, found: Section | None) -> html.Section:
     ]
     if found:
         items = cards.body(found.blocks, lambda finding: [widgets.finding_link(finding)])
+    elif summary.findings:
+        codes = ", ".join(dict.fromkeys(finding.code for finding in summary.findings))
+        items = [html.Div(f"{codes}: the advice above has the cause.", className="finding warning")]
     facts = [fact for fact in summary.facts if fact.label in _OTHER_FACTS]
     items += cards.body([Facts(facts), Notes(notes_of(summary))])
     hint = f"of the whole run: {printable(summary.capture.title)}"

@@ -145,4 +145,25 @@ def annotated(logdir):
         function(X)
 
 
+def save_state():
+    def copy_out():
+        for _ in range(40):
+            step(X).block_until_ready()
+        time.sleep(0.1)
+
+    saver = threading.Thread(target=copy_out)
+    saver.start()
+    saver.join()
+
+
+@scenario
+def saving_thread(logdir):
+    with xtrace.record(logdir):
+        save_state()
+        for number in range(4):
+            with jax.profiler.StepTraceAnnotation("train", step_num=number):
+                step(X).block_until_ready()
+                save_state()
+
+
 run_all()

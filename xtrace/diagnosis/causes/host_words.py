@@ -338,7 +338,7 @@ def _tracing(profile: OpProfile, loop: Loop, loss: Loss) -> _Words:
         'For inference, torch.compile(backend="openxla") traces only once. Else use a larger batch.'
     )
     if loop.waits_per_step >= 0.5:
-        remedy = f"Let the host run ahead: call torch_xla.sync() without wait=True. {remedy}"
+        remedy = f"If the loop passes wait=True to torch_xla.sync(), leave that out. {remedy}"
     return _Words("host-work", f"{_waits(loss)} while Python traces the step.", remedy)
 
 
