@@ -6,6 +6,7 @@ import textwrap
 
 import pytest
 
+import xtrace
 from xtrace.diagnosis.checks import logs
 
 LOGS = {
@@ -106,3 +107,10 @@ def test_each_log_of_the_corpus_has_the_finding_that_its_table_states(corpus):
     }
     found = {log.name: logs.check_logs([str(log)]) for log in corpus.glob("logs/*.log")}
     assert {name: [each.code for each in own] for name, own in found.items()} == stated
+
+
+@pytest.mark.parametrize("line_end", [b"\r", b"\r\n"])
+def test_a_stamp_never_joins_a_line_number_whatever_ends_the_line(corpus, tmp_path, line_end):
+    log = (corpus / "logs/more/oom-hbm-stamped.log").read_bytes()
+    (tmp_path / "job.log").write_bytes(log.replace(b"\n", line_end))
+    assert "(net.py:12)" in xtrace.check(logs=[tmp_path / "job.log"]).findings[0].message

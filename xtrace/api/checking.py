@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -21,7 +22,7 @@ from xtrace.trace import Trace, whole_of
 
 def check(
     source: Trace | Source | Iterable[Source] | None = None,
-    logs: str | Iterable[str] = (),
+    logs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
     *,
     cross_check: bool = False,
     **options: Any,
@@ -37,7 +38,8 @@ def check(
     Raises:
         XtraceError: If the source cannot be read and there is nothing else to report.
     """
-    from_logs = check_logs([logs] if isinstance(logs, str) else logs)
+    paths = [logs] if isinstance(logs, str | os.PathLike) else logs
+    from_logs = check_logs([os.fspath(path) for path in paths])
     if source is None:
         return Check(worst_first(from_logs))
     try:

@@ -40,7 +40,7 @@ _STAMP = rb" {0,6}(?:\[?%b\]?(?: std(?:out|err) [FP])?(?::| [|-] )?|%b|%b)" % (
     _SECONDS,
     _RANK,
 )
-_STAMPS = re.compile(rb"\n(?:%b){1,3}" % _STAMP)
+_STAMPS = re.compile(rb"[\r\n](?:%b){1,3}" % _STAMP)
 _QUOTED_LENGTH, _QUOTED_AFTER = 160, 41
 _LONGEST_URL = 8192
 _LONGEST_PHRASE = 64
