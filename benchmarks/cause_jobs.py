@@ -163,6 +163,140 @@ def callback_in_scan(is_fixed: bool) -> Step:
     return lambda step: run(weights)
 
 
+def static_object(is_fixed: bool) -> Step:
+    weights = normal(256, 256)
+
+    class Settings:
+        rate = 0.1
+
+    def update(weights, settings):
+        return weights - settings.rate * jnp.tanh(weights @ weights)
+
+    run, kept = jax.jit(update, static_argnums=1), Settings()
+    return lambda step: run(weights, kept if is_fixed else Settings())  # cause
+
+
+def index_in_python(is_fixed: bool) -> Step:
+    basis, factors = normal(1000, 1), normal(100)
+
+    def combine(basis, factors):
+        total = 0
+        for index in range(len(factors)):  # cause
+            total = total + basis * factors[index]  # cause
+        return total
+
+    run = jax.jit(combine) if is_fixed else combine
+    return lambda step: run(basis, factors)
+
+
+def closed_over_array(is_fixed: bool) -> Step:
+    table = normal(30000, 10, 10)
+
+    def scaled_sums(scale, table):
+        return scale * jax.vmap(jax.vmap(jnp.sum))(table)  # cause
+
+    if is_fixed:
+        run = jax.jit(scaled_sums)
+        return lambda step: run(1.0, table)
+    run = jax.jit(lambda scale: scaled_sums(scale, table))  # cause
+    return lambda step: run(1.0)  # cause
+
+
+def pop_from_carry(is_fixed: bool) -> Step:
+    queue, places = normal(200_000), jnp.arange(300)
+
+    def pop(queue, place):
+        window = jnp.roll(lax.dynamic_slice(queue, (place,), (9,)), -1)  # cause
+        shifted = lax.dynamic_update_slice(queue, window, (place,))  # cause
+        return shifted, shifted[place + 8] if is_fixed else queue[place]  # cause
+
+    run = jax.jit(lambda queue: lax.scan(pop, queue, places))  # cause
+    return lambda step: run(queue)
+
+
+def gathered_vocabulary(is_fixed: bool) -> Step:
+    mesh, split = Mesh(np.array(jax.devices()), "model"), PartitionSpec(None, "model")
+    logits = jax.device_put(normal(64, 65536), NamedSharding(mesh, split))
+
+    def best(logits):
+        return lax.top_k(logits, 16)[0]  # cause
+
+    if is_fixed:
+        run = jax.jit(
+            lambda x: best(jax.shard_map(best, mesh=mesh, out_specs=split, in_specs=split)(x))
+        )
+    else:
+        run = jax.jit(best)
+    return lambda step: run(logits)
+
+
+def weak_clock(is_fixed: bool) -> Step:
+    state = {"time": jnp.float32(0) if is_fixed else jnp.asarray(0.0), "position": normal(64, 64)}
+
+    @jax.jit
+    def advance(time, position):
+        for factor in (1, 2, 3):
+            position = jnp.tanh(position @ position) * factor + time
+        return {"time": time + jnp.float32(0.01), "position": position}
+
+    def step(_):
+        state.update(advance(**state))  # cause
+        return state
+
+    return step
+
+
+def posterior_on_host(is_fixed: bool) -> Step:
+    draws, x = [np.full((500, 1000), 0.1) for _ in range(4)], normal(1000)
+    draws = jax.device_put(draws) if is_fixed else draws
+    predict = jax.jit(lambda draws, x: sum(draw @ x for draw in draws))
+    return lambda step: predict(draws, x)  # cause
+
+
+def replay_buffer(is_fixed: bool) -> Step:
+    held, item = [jnp.zeros((20_000, 128))], normal(128)
+
+    def insert(buffer, place, item):
+        return buffer.at[place].set(item)  # cause
+
+    run = jax.jit(insert, donate_argnums=0 if is_fixed else ())
+
+    def step(number):
+        held[0] = run(held[0], number, item)  # cause
+        return held
+
+    return step
+
+
+def transform_in_loader(is_fixed: bool) -> Step:
+    series, weights = np.random.default_rng(0).normal(size=(32, 20_000)), normal(256, 256)
+
+    def standardized(row):
+        return (row - np.median(row)) / np.subtract(*np.percentile(row, [75, 25]))  # cause
+
+    def batches():
+        ready = [standardized(row) for row in series] if is_fixed else None
+        while True:
+            rows = ready or [standardized(row) for row in series]  # cause
+            yield np.stack([row[:256] for row in rows])
+
+    loader, train = batches(), jax.jit(lambda weights, batch: jnp.tanh(batch @ weights).sum())
+    return lambda step: train(weights, next(loader))
+
+
+def eager_updates(is_fixed: bool) -> Step:
+    x = normal(60)
+
+    def running_sum(x):
+        sums = jnp.zeros_like(x)
+        for index in range(1, len(x)):  # cause
+            sums = sums.at[index].set(sums[index - 1] + x[index])  # cause
+        return sums.sum()
+
+    run = jax.jit(running_sum) if is_fixed else running_sum
+    return lambda step: run(x)
+
+
 JOBS = [
     Job(scan_outside_jit, "jax-ml/jax#2251", ("compile",), "once|jax.jit"),
     Job(growing_sequence, "jax-ml/jax#817", ("compile",), "[Pp]ad"),
@@ -176,4 +310,24 @@ JOBS = [
     ),
     Job(update_outside_jit, "google-deepmind/optax#319", ("launch-bound",), "jit"),
     Job(callback_in_scan, "jax-ml/jax#25842", ("callback",), "return the values"),
+    Job(static_object, "jax-ml/jax#14743", ("compile",), "__eq__|same object"),
+    Job(index_in_python, "jax-ml/jax#13572", ("launch-bound",), "jit"),
+    Job(closed_over_array, "jax-ml/jax#21300", ("compile",), "argument", is_compiled_first=False),
+    Job(pop_from_carry, "jax-ml/jax#17845", ("loop-copy",), "[Rr]ead"),
+    Job(
+        gathered_vocabulary,
+        "vllm-project/tpu-inference#3490",
+        ("replicated-work", "resharding"),
+        "shard_map",
+    ),
+    Job(weak_clock, "google-deepmind/mujoco#2306", ("compile",), "weak|dtype"),
+    Job(posterior_on_host, "markean/aimz#267", ("host-transfer",), "device_put"),
+    Job(replay_buffer, "hr0nix/dejax#2", ("undonated", "loop-copy"), "donate"),
+    Job(
+        transform_in_loader,
+        "time-series-foundation-models/lag-llama#51",
+        ("host-work",),
+        "[Pp]refetch|background|ahead",
+    ),
+    Job(eager_updates, "jax-ml/jax#1832", ("launch-bound",), "jit"),
 ]
