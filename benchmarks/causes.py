@@ -2,7 +2,7 @@
 
 Each job is recorded with the defaults of `record()`, as it is and with its fix. It passes if the
 first piece has the right code, points at a line that is marked as the cause, and gives a remedy that
-mends it. The predicted and the measured gain are those of a step, or of the run for a first compile.
+mends it. The predicted and the measured gain are those of a step, or of the run for what happens once.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ STEPS = 12
 
 
 def recorded(job: Job, is_fixed: bool, folder: Path) -> float:
-    """The time of a step in microseconds, by the job's own clock."""
+    """The time of all steps in microseconds, by the job's own clock."""
     step = job.make(is_fixed)
     if job.is_compiled_first:
         jax.block_until_ready(step(0))
@@ -37,7 +37,7 @@ def recorded(job: Job, is_fixed: bool, folder: Path) -> float:
             with jax.profiler.StepTraceAnnotation("step", step_num=number):
                 jax.block_until_ready(step(number))
         seconds = time.perf_counter() - start
-    return seconds * 1e6 / (STEPS if job.is_compiled_first else 1)
+    return seconds * 1e6
 
 
 def cause_lines(job: Job) -> set[str]:
@@ -51,6 +51,7 @@ def scored(job: Job, folder: Path) -> tuple[bool, str]:
     if not pieces:
         return False, f"none | | {duration(gain)}"
     first = pieces[0]
+    gain /= 1 if first["is_once"] else STEPS
     is_right = (
         first["code"] in job.codes
         and Path(first["source"] or "").name in cause_lines(job)

@@ -218,3 +218,29 @@ def test_a_filter_that_leaves_the_main_series_no_op_moves_to_one_that_has_some(o
 def test_an_opened_op_has_its_time_in_the_series_that_runs_it():
     report = load(train_and_eval()).op("fusion.1", "jit_eval")
     assert report.about.time_us == 700 and "per eval step" in report.basis.phrase
+
+
+def eager_ops(run, names):
+    for name in names:
+        number = 100 + ["dot_general", "tanh", "add", "_mean"].index(name)
+        time = 8 if name == "dot_general" else 1
+        run.space.tpu(0).launch(run.at, time, f"jit_{name}", number, run_id=run.launches)
+        run.space.tpu(0).op("fusion", run.at, time, f"jit({name})/{name}:", program=number)
+        run.at, run.launches = run.at + 50, run.launches + 1
+
+
+def test_a_step_of_eager_ops_is_their_whole_cycle():
+    run = Job()
+    for _ in range(5):
+        eager_ops(run, ["dot_general", "add", "tanh"] * 4 + ["_mean"])
+    assert run.counts() == {"jit__mean": 5}
+    assert load(run.space).step_us == 13 * 50
+
+
+def test_eager_ops_beside_a_compiled_step_are_no_series():
+    run = Job()
+    for number in range(12):
+        run.launch("train", 200)
+        if number in (3, 7):
+            eager_ops(run, ["dot_general", "add", "tanh"] * 10)
+    assert run.counts() == {"jit_train": 12}

@@ -9,9 +9,19 @@ import pytest
 pytest.importorskip("jax")
 
 SCRIPT = Path(__file__).parents[2] / "benchmarks/causes.py"
-JOBS = ["scan_outside_jit", "cond_passes_buffer", "sharded_while", "callback_in_scan"]
+JOBS = [
+    "scan_outside_jit",
+    "cond_passes_buffer",
+    "sharded_while",
+    "callback_in_scan",
+    "static_object",
+    "closed_over_array",
+    "transform_in_loader",
+    "eager_updates",
+    "posterior_on_host",
+]
 
 
 def test_the_first_advice_has_the_code_the_line_and_the_remedy():
     table = subprocess.check_output([sys.executable, SCRIPT, *JOBS], text=True)
-    assert table.endswith("4 of 4 pass.\n"), table
+    assert table.endswith(f"{len(JOBS)} of {len(JOBS)} pass.\n"), table

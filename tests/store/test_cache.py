@@ -17,11 +17,12 @@ from hypothesis import strategies as st
 
 import xtrace
 from builders import codes, job
-from xtrace.base import cache_folder
+from xtrace.base import cache_folder, packed
 from xtrace.base.cache_folder import CacheFolder
+from xtrace.base.shelf import Shelved
 from xtrace.inputs import readers
 from xtrace.inputs.sources import blob, remote
-from xtrace.store import cache
+from xtrace.store import cache, reading
 
 MB = 1 << 20
 
@@ -273,3 +274,23 @@ def test_a_urls_secret_is_not_stored_and_a_large_file_is_still_read(
     assert len(xtrace.load(f"{address}/h.xplane.pb?signature=sesame").events()) == 8
     (entry,) = files_in(folder)
     assert len(sent) == 1 and b"sesame" not in entry.read_bytes() + bytes(entry)
+
+
+@pytest.mark.parametrize("is_disk_full", [False, True])
+def test_columns_on_disk_give_the_same_figures(folder, reads, tmp_path, monkeypatch, is_disk_full):
+    expected = uncached(write_pod(tmp_path))
+    for name in ("_SHORTEST_COLUMN", "_LEAST_SHELVED"):
+        monkeypatch.setattr(packed, name, 1)
+    monkeypatch.setattr(reading, "_MOST_IN_MEMORY", 1)
+    if is_disk_full:
+        monkeypatch.setattr(os, "pwrite", lambda *_: 0)
+    first, count = xtrace.load(tmp_path), len(reads)
+    again = xtrace.load(tmp_path)
+    assert len(reads) == count
+    shutil.rmtree(folder)
+    for trace in (first, again):
+        assert_same(trace, expected)
+        core = trace._view.merged.captures[1].cores[0]
+        planes = [plane for column in core.packed_columns() for plane in column._planes]
+        assert any(isinstance(plane, Shelved) for plane in planes) != is_disk_full
+        assert pickle.loads(pickle.dumps(planes)) == list(map(bytes, planes))

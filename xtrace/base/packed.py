@@ -7,12 +7,14 @@ numbers and counts, and the high ones of times.
 from __future__ import annotations
 
 import zlib
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from xtrace.base.arrays import Array
+from xtrace.base.shelf import Shelved
 
 # What `_deflated` made of each plane so far, so that equal planes are stored once.
 Planes: TypeAlias = dict[bytes, bytes]
@@ -20,6 +22,7 @@ Planes: TypeAlias = dict[bytes, bytes]
 _SHORTEST_COLUMN = 256
 _LONGEST_KEPT, _MOST_KEPT = 2048, 1024  # values in a column, and columns: 16 MiB at most
 _SAMPLE_BYTES = 8192
+_LEAST_SHELVED = 1024  # bytes
 _LEAST_SAVING = 0.1
 
 
@@ -34,14 +37,22 @@ class PackedColumn:
         if self._is_rising:  # a difference that overflows does so again when it is added back
             values = np.diff(values, prepend=np.zeros(1, values.dtype))
         planes = np.ascontiguousarray(_bytes_of(np.ascontiguousarray(values)).T)
-        self._planes = tuple(_deflated(p.tobytes(), known) if p.any() else b"" for p in planes)
+        self._planes: tuple[bytes | Shelved, ...] = tuple(
+            _deflated(plane.tobytes(), known) if plane.any() else b"" for plane in planes
+        )
+
+    def shelve(self, put: Callable[[bytes], bytes | Shelved]) -> None:
+        self._planes = tuple(
+            put(plane) if isinstance(plane, bytes) and len(plane) >= _LEAST_SHELVED else plane
+            for plane in self._planes
+        )
 
     def unpacked(self) -> Array:
         return _recently_unpacked(self) if self._size <= _LONGEST_KEPT else self.unpacked_anew()
 
     def unpacked_anew(self) -> Array:
         values = np.zeros(self._size, self._dtype)
-        for place, plane in enumerate(self._planes):
+        for place, plane in enumerate(map(bytes, self._planes)):
             if plane:
                 whole = plane if len(plane) == self._size else zlib.decompress(plane)
                 _bytes_of(values)[:, place] = np.frombuffer(whole, np.uint8)
@@ -68,7 +79,7 @@ def _deflated(plane: bytes, known: Planes) -> bytes:
     return known[plane]
 
 
-def _columns_in(value: object) -> list[object]:
+def _columns_in(value: object) -> list[Any]:
     if isinstance(value, dict):
         return list(value.values())
     return list(value) if isinstance(value, tuple) else [value]
@@ -97,6 +108,13 @@ class Packable:
             elif (columns := _columns_in(value)) and all(map(_is_long_column, columns)):
                 packed = _each(lambda column: PackedColumn(column, known), attributes.pop(name))
                 attributes.setdefault("_packed", {})[name] = packed
+
+    def packed_columns(self) -> Iterator[PackedColumn]:
+        for value in vars(self).values():
+            if isinstance(value, Packable):
+                yield from value.packed_columns()
+        for value in vars(self).get("_packed", {}).values():
+            yield from _columns_in(value)
 
     if not TYPE_CHECKING:  # or mypy would accept any misspelt column
 

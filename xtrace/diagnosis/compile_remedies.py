@@ -5,7 +5,10 @@ from __future__ import annotations
 _JAX = {
     "first-call": "A long job pays this once. To keep it between runs, set "
     "JAX_COMPILATION_CACHE_DIR; to leave it out of a capture, run a step first.",
-    "shapes": "Pad that argument to a few fixed sizes, and drop or pad a last short batch.",
+    "shapes": "Pad that argument to a few fixed sizes: allocate what grows at its full length, and "
+    "drop or pad a last short batch.",
+    "eager-shapes": "Outside jax.jit too, each op compiles for each new shape. Pad to fixed shapes "
+    "(jnp.where for a mask, .at[].set for an append), or do that work with NumPy.",
     "types": "Give that argument one type from the start, with an explicit dtype.",
     "jitted-anew": "Call jax.jit once, outside the loop, on a function that is defined once: a new "
     "lambda, partial or closure is a new function. Pass what varies as an array argument.",
@@ -18,6 +21,8 @@ _JAX = {
     "sharding": "Put that argument on its sharding with jax.device_put before the first call.",
     "static-argument": "Pass that value as an array instead of a static argument, or keep it to a "
     "few values that compare equal.",
+    "static-object": "Make that object once and pass the same object each time, or give its class "
+    "__eq__ and __hash__, as a frozen dataclass has. Pass what varies in it as arrays.",
     "structure": "Give the arguments one structure from the first call on, with no None or key that "
     "is filled in later.",
     "context": "Call it under the same mesh and the same jax.config settings each time.",
@@ -38,5 +43,7 @@ _PYTORCH = {
 }
 
 
-def compile_remedy(kind: str, is_pytorch: bool) -> str:
+def compile_remedy(kind: str, is_pytorch: bool, detail: str = "") -> str:
+    if kind == "static-argument" and detail.endswith("by identity"):
+        kind = "static-object"
     return _PYTORCH.get(kind, _OTHER_GRAPH) if is_pytorch else _JAX[kind]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import os
 import pickle
 import sys
@@ -16,6 +17,7 @@ import numpy as np
 
 from xtrace.base import cache_folder, native
 from xtrace.base.cache_folder import CacheFolder
+from xtrace.base.shelf import Shelf, Shelved
 from xtrace.inputs.sources.blob import Blob, CaptureFiles
 from xtrace.store.reduce.capture import Outcome
 
@@ -46,7 +48,7 @@ class CachedRun:
             return {}
         try:
             with file:
-                summaries = pickle.load(file) if _is_intact(file) else {}
+                summaries = _read(file) if _is_intact(file) else {}
         except OSError:
             return {}
         for position, summary in summaries.items():
@@ -127,12 +129,33 @@ class _Summing:
 
 
 def _write(value: object, file: IO[bytes]) -> None:
-    """A checksum and a pickle, in which the hosts still share what they have in common."""
+    """A checksum, a pickle, and the shelves that it refers to. Hosts still share what is common."""
     file.seek(_CHECKSUM_BYTES)
-    summing = _Summing(file)
-    pickle.dump(value, summing, pickle.HIGHEST_PROTOCOL)
+    summing, shelves = _Summing(file), list[Shelf]()
+
+    def reduced(shelf: Shelf) -> tuple[Any, ...]:
+        shelves.append(shelf)
+        return Shelf, (sum(each.size for each in shelves[:-1]), shelf.size)
+
+    pickler = pickle.Pickler(summing, pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = {
+        **copyreg.dispatch_table,
+        Shelf: reduced,
+        Shelved: lambda shelved: (Shelved, tuple(shelved)),
+    }
+    pickler.dump((value, shelves))  # the list is full by its turn
+    for shelf in shelves:
+        for chunk in shelf.chunks():
+            summing.write(chunk)
     file.seek(0)
     file.write(summing.checksum.to_bytes(_CHECKSUM_BYTES, "little"))
+
+
+def _read(file: IO[bytes]) -> Any:
+    value, shelves = pickle.load(file)
+    for shelf in shelves:
+        shelf.attach(file, file.tell())
+    return value
 
 
 def _is_intact(file: IO[bytes]) -> bool:

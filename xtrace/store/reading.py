@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import gc
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from xtrace.base.errors import UnreadableError
 from xtrace.base.packed import Planes
+from xtrace.base.shelf import Shelf
 from xtrace.hlo.naming.named import AUTO
 from xtrace.inputs.readers.model import PROGRAM_FORMAT
 from xtrace.inputs.sources.blob import CaptureFiles
 from xtrace.store.cache import CachedRun
 from xtrace.store.reduce.capture import Outcome, reduce_files
+from xtrace.store.reduce.model import CaptureSummary
 from xtrace.store.reduce.sharing import Common, Remainder
 from xtrace.store.workers import Workers, is_dask, result_of, submit
 
@@ -25,6 +28,7 @@ _Reduce = Callable[[CaptureFiles], Outcome]
 # Of several captures, only so much stays open, since each may be an unpacked copy.
 _MOST_OPEN_BYTES = 64 << 20
 _MOST_OPEN = 16
+_MOST_IN_MEMORY = 16  # captures whose long columns need no temporary file
 # A decoded program is full of cycles, and the command turns the collector off while it reads.
 _CAPTURES_PER_COLLECTION = 32
 _CAPTURES_PER_FULL_COLLECTION = 128  # for the programs that were kept for a while
@@ -44,7 +48,7 @@ def reduce_all(
     if outcomes:
         progress(len(outcomes), len(captures))
     unread = [position for position in range(len(captures)) if position not in outcomes]
-    began, size = time.monotonic(), 0
+    began, size, shelf = time.monotonic(), 0, Shelf()
     if unread:
         with closing(_outcomes([captures[i] for i in unread], workers, names)) as completed:
             for position in unread:
@@ -52,6 +56,8 @@ def reduce_all(
                 size += outcome.summary.digest[0] if outcome.summary else 0
                 if len(captures) > 1 and (size > _MOST_OPEN_BYTES or len(captures) > _MOST_OPEN):
                     outcomes[position] = outcome._replace(opened=None)
+                if outcome.summary and len(captures) > _MOST_IN_MEMORY and os.name == "posix":
+                    _shelve(outcome.summary, shelf)
                 progress(len(outcomes), len(captures))
                 del outcome  # or it would stay open while the next is read
                 if len(outcomes) % _CAPTURES_PER_COLLECTION == 0:
@@ -92,6 +98,13 @@ def _reduce_and_pack(files: CaptureFiles, threads: int, names: str) -> Outcome:
     if outcome.summary:
         outcome.summary.host.pack(planes)
     return outcome
+
+
+def _shelve(summary: CaptureSummary, shelf: Shelf) -> None:
+    put = cache(shelf.put)  # cores share their equal planes
+    for table in (*summary.cores, summary.host):
+        for column in table.packed_columns():
+            column.shelve(put)
 
 
 def _closed(reduce: _Reduce, files: CaptureFiles) -> Outcome:

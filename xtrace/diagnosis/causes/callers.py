@@ -31,6 +31,13 @@ def caller_of(program: Program) -> Caller:
     return _called_by(stacks[0])._replace(source="") if stacks else Caller()
 
 
+@remembered
+def is_eager_op(program: Program) -> bool:
+    """One call of a library's made all of it. JAX leaves its own frames out of the stacks."""
+    frames = {op.frame_id for op in islice(program.instructions(), _MOST_OPS) if op.frame_id}
+    return len(frames) <= 1 and not caller_of(program).source
+
+
 def first_line(program: Program) -> str:
     """The user's line of its first op that has one."""
     frames = (

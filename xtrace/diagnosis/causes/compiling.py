@@ -7,15 +7,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from xtrace.analysis.compiles import ANEW, FIRST_CALL, Explained, explained
+from xtrace.analysis.compiles import ANEW, FIRST_CALL, SHAPES, Explained, explained
 from xtrace.analysis.recording import idle_spans, recording
 from xtrace.analysis.waiting.building import host_offset
 from xtrace.analysis.waiting.windows import basis_rows, selected_rows, windows
 from xtrace.base.arrays import PS_PER_US, ints
+from xtrace.base.byte_sizes import size_text
 from xtrace.base.intervals import Spans
 from xtrace.base.wording import count, duration, percent, some
 from xtrace.diagnosis.causes.advice import Advice
-from xtrace.diagnosis.causes.callers import caller_of
+from xtrace.diagnosis.causes.callers import caller_of, is_eager_op
 from xtrace.diagnosis.causes.eager_compiles import BURST, eager_debuts
 from xtrace.diagnosis.causes.op_profile import OpProfile
 from xtrace.diagnosis.compile_remedies import compile_remedy
@@ -27,7 +28,8 @@ from xtrace.store.merge.programs import programs_of
 _LEAST_SHARE = 0.02  # of the recording
 _LEAST_FIRST_CALL_SHARE = 0.1
 _FOLDING, _UNROLLED = "folding", "unrolled"
-_LEAST_PASS_SHARE = 0.4
+_LEAST_PASS_SHARE, _LEAST_FOLDING_SHARE = 0.4, 0.1
+_LEAST_CONSTANT_BYTES = 16 << 20
 _LEAST_REPEATS = 16  # of one line's work, in a program that was unrolled
 _LEAST_REPEATED_SHARE = 0.5
 _CONTROL_FLOW = ("jit_while", "jit_scan", "jit_cond")
@@ -64,7 +66,7 @@ def compiling(profile: OpProfile) -> Iterator[Advice]:
         recurs = kind not in (FIRST_CALL, BURST) and np.count_nonzero(lost_in_basis) > 1
         recurs &= 2 * lost_in_basis.sum() > lost.sum()
         saving = lost_in_basis.sum() / len(rows) if recurs else lost.sum()
-        message, remedy, source = _words(profile, kind, own, host_offset(merged, capture))
+        message, remedy, source = _words(profile, kind, own, capture)
         yield Advice(
             "compile",
             message,
@@ -104,13 +106,24 @@ def _program(profile: OpProfile, each: Explained) -> Program | None:
 
 def _fault(profile: OpProfile, each: Explained) -> str:
     """What makes a first compile slower than it need be, if anything is known to."""
-    backend, program = each.compile.backend, _program(profile, each)
-    is_folding = backend is not None and "constant_folding" in backend.slowest_pass.replace(
-        "-", "_"
-    )
-    if backend and is_folding and backend.pass_time >= _LEAST_PASS_SHARE * each.compile.duration:
+    program = _program(profile, each)
+    if _folding_share(each) or (program and _constant_bytes(program) >= _LEAST_CONSTANT_BYTES):
         return _FOLDING
     return _UNROLLED if program and not profile.is_pytorch and _unrolled(program) else FIRST_CALL
+
+
+def _folding_share(each: Explained) -> float:
+    """Of the compile, if folding is most of the passes. Its arrays slow the other phases too."""
+    backend = each.compile.backend
+    if not backend or "constant_folding" not in backend.slowest_pass.replace("-", "_"):
+        return 0
+    share = backend.pass_time / each.compile.duration
+    is_most = backend.pass_time >= _LEAST_PASS_SHARE * (backend.optimize or each.compile.duration)
+    return share if is_most and share >= _LEAST_FOLDING_SHARE else 0
+
+
+def _constant_bytes(program: Program) -> int:
+    return sum(op.shape.bytes for op in program.instructions() if op.opcode == "constant")
 
 
 def _unrolled(program: Program) -> tuple[str, int] | None:
@@ -130,9 +143,11 @@ def _unrolled(program: Program) -> tuple[str, int] | None:
 
 
 def _words(
-    profile: OpProfile, kind: str, own: list[Explained], offset: int
+    profile: OpProfile, kind: str, own: list[Explained], capture: int
 ) -> tuple[str, str, str]:
     """The message, the remedy and the user's line."""
+    merged = profile.view.merged
+    offset, activity = host_offset(merged, capture), merged.captures[capture].host.activity
     by_name: Counter[str] = Counter()
     for each in own:
         by_name[family(each.compile.program) or "a program"] += each.compile.duration
@@ -140,46 +155,45 @@ def _words(
     longest = max(
         own, key=lambda each: (by_name[family(each.compile.program)], each.compile.duration)
     )
-    program, seen, backend = (
-        _program(profile, longest),
-        longest.compile.reason,
-        longest.compile.backend,
-    )
+    program, seen = _program(profile, longest), longest.compile.reason
     source = (seen and seen.source) or (caller_of(program).source if program else "")
+    source = source or activity.doings[activity.at(ints([longest.compile.start]))[0]].source
     time = duration(by_name.total() / PS_PER_US)
     times = "once" if len(own) == 1 else f"{len(own):,} times"
-    if kind == _FOLDING and backend:
-        share = percent(backend.pass_time / longest.compile.duration)
-        message = (
-            f"Compiling {names} takes {time}, {share} of it in the pass {backend.slowest_pass}."
-        )
-        return message, _FOLDING_REMEDY, source
+    if kind == _FOLDING:
+        if (share := _folding_share(longest)) or not program:
+            why = f", {percent(share)} of it in the pass constant_folding"
+        else:
+            why = f". It holds {size_text(_constant_bytes(program))} of constants"
+        return f"Compiling {names} takes {time}{why}.", _FOLDING_REMEDY, source
     if kind == _UNROLLED and program and (found := _unrolled(program)):
         message = f"Compiling {names} takes {time}. A loop is unrolled: it has {found[1]:,} copies of one line."
         return message, _UNROLLED_REMEDY, found[0]
     if kind == BURST:
-        steps, start = windows(profile.view.merged), longest.compile.start + offset
+        steps, start = windows(merged), longest.compile.start + offset
         step = steps.number[np.searchsorted(steps.start, start, "right") - 1]
         message = (
             f"Step {step} compiles {count(len(own), 'small program')} ({names}) for {time}, as a "
             "first checkpoint save or evaluation does."
         )
         return message, compile_remedy(BURST, profile.is_pytorch), source
-    remedy = compile_remedy(kind, profile.is_pytorch)
+    last = next((each for each in reversed(own) if each.kind == kind), longest)
+    is_eager = kind == SHAPES and program and not profile.is_pytorch and is_eager_op(program)
+    remedy = compile_remedy("eager-shapes" if is_eager else kind, profile.is_pytorch, last.detail)
+    names_are = f"{names} {'is' if len(by_name) == 1 else 'are'}"
     if kind == FIRST_CALL:
         first = "Its first call compiles" if len(by_name) == 1 else "First calls compile"
         return f"{first} {names}, for {time}.{_slowest_phase(longest)}", remedy, source
     if kind == ANEW and family(longest.compile.program) in _CONTROL_FLOW:
         why = "A loop or cond of lax outside jit is compiled anew for each new body function."
         remedy = "Put the function that calls it under jax.jit, once, outside your loop."
-        return f"{names} is compiled {times}, for {time}. {why}", remedy, source
+        return f"{names_are} compiled {times}, for {time}. {why}", remedy, source
     if kind == ANEW and not profile.is_pytorch:
         doubt = "" if seen and seen.kind == ANEW else ", or a static argument keeps changing"
         why = f"No shape changes: the function is jitted anew{doubt}."
-        return f"{names} is compiled {times}, for {time}. {why}", remedy, source
+        return f"{names_are} compiled {times}, for {time}. {why}", remedy, source
     more = "again" if len(own) == 1 else f"{len(own):,} more times"
-    reason = next(each for each in reversed(own) if each.kind == kind).reason
-    return f"{names} is compiled {more}, for {time}, with {reason}.", remedy, source
+    return f"{names_are} compiled {more}, for {time}, with {last.reason}.", remedy, source
 
 
 def _slowest_phase(each: Explained) -> str:

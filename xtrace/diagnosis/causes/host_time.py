@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -31,7 +32,9 @@ _MOST_PAUSED_SHARE = 1 / 3  # of the steps
 _LEAST_WORK_SHARE = 0.2  # of the step, for a span that reads to be more than its reads
 _MOST_PIECES = 6
 _NNX_US_PER_ARGUMENT = 250  # the most that its walk was seen to take
+_time = attrgetter("time_us")
 _PLAIN = (topics.LAUNCHING, topics.SILENCE, topics.TRACING)
+_OF_LAUNCHES = (topics.LAUNCHING, topics.SILENCE, topics.UPLOADING, topics.GAP)
 
 
 def host_time(profile: OpProfile) -> Iterator[Advice]:
@@ -135,6 +138,9 @@ def _losses(profile: OpProfile, loop: Loop) -> list[Loss]:
 def _joined(loop: Loop, losses: list[Loss]) -> list[Loss]:
     """The largest first. Between many launches, what has no name is the Python that makes them."""
     by_kind = {loss.topic.kind: loss for loss in losses if not loss.pauses}
+    if maker := _maker_of_most_launches(loop, losses):
+        plain = [by_kind[kind] for kind in _OF_LAUNCHES if kind in by_kind]
+        return _with_merged(losses, [maker, *plain], maker.topic)
     silence, together = by_kind.get(topics.SILENCE), [topics.LAUNCHING]
     kind = topics.NNX if topics.NNX in by_kind else topics.LAUNCHING
     launches = loop.launches_by_doing.items()
@@ -142,7 +148,11 @@ def _joined(loop: Loop, losses: list[Loss]) -> list[Loss]:
         sum(n for doing, n in launches if loop.topic(doing).kind != topics.WORK)
         >= topics.MANY_LAUNCHES
     ):
-        together += [topics.SILENCE, topics.UPLOADING, topics.GAP]
+        together = list(_OF_LAUNCHES)
+    elif (upload := by_kind.get(topics.UPLOADING)) and upload == max(losses, key=_time):
+        kind, together = topics.UPLOADING, []
+        if loop.uploads_per_step >= topics.MANY_UPLOADS:
+            together = [topics.LAUNCHING]
     elif silence and not silence.is_once and not loop.has_names and _may_be_nnx(loop, silence):
         kind, together = topics.NNX, [*together, topics.SILENCE]
     elif (
@@ -151,13 +161,22 @@ def _joined(loop: Loop, losses: list[Loss]) -> list[Loss]:
         and silence.time_us < by_kind[topics.LAUNCHING].time_us
     ):
         together.append(topics.SILENCE)
-    if parts := [by_kind[each] for each in dict.fromkeys([kind, *together]) if each in by_kind]:
+    parts = [by_kind[each] for each in dict.fromkeys([kind, *together]) if each in by_kind]
+    return _with_merged(losses, parts, Topic(kind))
+
+
+def _maker_of_most_launches(loop: Loop, losses: list[Loss]) -> Loss | None:
+    least = max(topics.MANY_LAUNCHES, loop.launches / 2)
+    own = (loss for loss in losses if loss.topic.kind == topics.WORK and not loss.pauses)
+    return next((loss for loss in own if loop.launches_in(loss.doings) >= least), None)
+
+
+def _with_merged(losses: list[Loss], parts: list[Loss], topic: Topic) -> list[Loss]:
+    if parts:
         doings = {doing: time for part in parts for doing, time in part.doings.items()}
-        whole = parts[0]._replace(
-            topic=Topic(kind), doings=doings, time_us=sum(p.time_us for p in parts)
-        )
+        whole = parts[0]._replace(topic=topic, doings=doings, time_us=sum(p.time_us for p in parts))
         losses = [whole, *(loss for loss in losses if loss not in parts)]
-    return sorted(losses, key=lambda loss: -loss.time_us)
+    return sorted(losses, key=_time, reverse=True)
 
 
 def _may_be_nnx(loop: Loop, silence: Loss) -> bool:
@@ -168,7 +187,7 @@ def _reads(loop: Loop, loss: Loss) -> float:
     """Per step, if the loss is that of reads which most steps make."""
     reads = sum(n for doing, n in loop.reads_by_doing.items() if doing in loss.doings)
     reading_us = sum(time for doing, time in loss.doings.items() if doing.cause == READ)
-    launches = sum(n for doing, n in loop.launches_by_doing.items() if doing in loss.doings)
+    launches = loop.launches_in(loss.doings)
     is_work = loss.time_us - reading_us > _LEAST_WORK_SHARE * _step_us(loop) and not launches
     return 0 if reads < 0.5 or is_work or loss.pauses else reads
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Container
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from xtrace.analysis.waiting.stretches import spanning_annotations
-from xtrace.base.arrays import MISSING, Floats, Ints, weigh
-from xtrace.diagnosis.causes.callers import Caller, caller_of, first_line
+from xtrace.base.arrays import MISSING, Floats, Ints, flags, weigh
+from xtrace.diagnosis.causes.callers import Caller, caller_of, first_line, is_eager_op
 from xtrace.diagnosis.checks.speed import tracing_annotations
 from xtrace.hlo.identity import ProgramKey
 from xtrace.store.merge.programs import programs_of
@@ -22,7 +23,7 @@ from xtrace.store.reduce.origins import without_variant
 
 # WORK is a span or a function of the user's. SILENCE has no event, and GAP not even a host.
 WORK, LAUNCHING, NNX, READING, UPLOADING, COLLECTING, TRACING, SILENCE, GAP, OTHER = range(10)
-MANY_LAUNCHES = 10
+MANY_LAUNCHES, MANY_UPLOADS = 10, 3  # per step
 _MOST_SMALL_PROGRAMS, _LEAST_AGREEING = 32, 3
 _LEAST_LOOP_SHARE = 0.2  # of the device's time, that a function launches
 _LAUNCHING_FRAME = re.compile(
@@ -75,7 +76,10 @@ class Loop:
 
     @cached_property
     def is_eager(self) -> bool:
-        """Whether no few launches of a step hold most of its work."""
+        """Whether no few launches of a step hold most of its work, or even those are single ops."""
+        program = programs_of(self.view.merged).get(self.main) if self.main else None
+        if len(self.small_programs) > 1 and program and program.frames and is_eager_op(program):
+            return True
         longest = np.sort(self._time)[-2 * self._steps :]
         return bool(self.launches >= MANY_LAUNCHES and 2 * longest.sum() < self._time.sum())
 
@@ -112,6 +116,9 @@ class Loop:
     def launches_by_doing(self) -> dict[Doing, float]:
         return self._by_doing(np.ones(len(self._time)) / self._steps)
 
+    def launches_in(self, doings: Container[Doing]) -> float:
+        return sum(n for doing, n in self.launches_by_doing.items() if doing in doings)
+
     @cached_property
     def reads_by_doing(self) -> dict[Doing, float]:
         """Per step. A host that runs ahead reads outside the step's own time, so all count."""
@@ -120,6 +127,12 @@ class Loop:
         return {
             d: n / steps for d, n in zip(doings, counts, strict=True) if d.cause == activity.READ
         }
+
+    @cached_property
+    def uploads_per_step(self) -> float:
+        doings = self.host.activity.doings
+        spans = self.host.activity.spans(flags(d.cause == activity.UPLOAD for d in doings)).union()
+        return len(spans.start) / max(len(self.core.summary.steps), 1)
 
     @cached_property
     def waits_per_step(self) -> float:

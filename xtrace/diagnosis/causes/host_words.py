@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -24,13 +25,16 @@ _LONGEST_NAME = 60
 _MANY_ARGUMENTS = 200
 _MOST_TRACED_US = 2.5  # per call, below which the tracer's own time is much of it
 _SHORTEST_COLLECTION_US = 50_000  # that is told from a busy machine's other delays
-_SAVING = re.compile(r"checkpoint|ckpt|save|orbax|pickle|serializ", re.IGNORECASE)
+_SAVING = re.compile(r"checkpoint|ckpt|save|dump|orbax|pickle|serializ", re.IGNORECASE)
 _LOADING = re.compile(
-    r"load|batch|data|fetch|input|next|iter|read|collate|token|augment|preproc|sample|getitem|queue",
+    r"load|batch|data|fetch|input|next|iter|(?<!th)read|collate|token|augment|preproc|sample|getitem|queue",
     re.IGNORECASE,
 )
 _LOGGING = re.compile(r"log|metric|wandb|print|progress|summary|tqdm", re.IGNORECASE)
 _CONVERTING = re.compile(r"\b(as)?array \((\S*/)?(array_constructors|lax_numpy)\.py")
+_SOURCE = attrgetter("source")
+_IN_RUNTIME = (activity.DISPATCH, activity.UPLOAD, activity.READ)
+_MOST_HIDDEN = 2  # times the device's own time, of host work that overlap is a remedy for
 _RECORD = "xtrace.record() names the function, with no annotation."
 
 
@@ -57,10 +61,10 @@ def describe(profile: OpProfile, loop: Loop, loss: Loss) -> Advice:
     code, message, remedy = (_reading if loss.reads else _WORDS[loss.topic.kind])(
         profile, loop, loss
     )
-    source = _most(loss, lambda doing: doing.source)
+    source = _source(loss)
     is_own = loss.topic.kind == topics.WORK or loss.reads
     if loss.topic.kind == topics.LAUNCHING and not loss.is_once:
-        source = loop.small_source or source
+        source = source if loop.host.is_observed and source else loop.small_source or source
     evidence = {"host_us": loss.time_us}
     if profile.step and not loss.is_once:
         evidence["busy_us"] = profile.step.compute_us + profile.step.communication_us
@@ -75,6 +79,12 @@ def describe(profile: OpProfile, loop: Loop, loss: Loss) -> Advice:
         is_priced=True,
         is_minor=code == "unexplained-idle" and bool(loss.pauses),  # a busy machine has those too
     )
+
+
+def _source(loss: Loss) -> str:
+    """Samples miss short stretches of Python. But a line that was seen to launch does launch."""
+    seen = {d: time for d, time in loss.doings.items() if d.source and d.cause in _IN_RUNTIME}
+    return _most(loss, _SOURCE) or _most(loss._replace(doings=seen), _SOURCE)
 
 
 def _most(loss: Loss, of: Callable[[Doing], str]) -> str:
@@ -118,12 +128,8 @@ def _share(loss: Loss, is_chosen: Callable[[Doing], bool]) -> float:
     )
 
 
-def _launches(loop: Loop, loss: Loss) -> float:
-    return sum(n for doing, n in loop.launches_by_doing.items() if doing in loss.doings)
-
-
 def _work(profile: OpProfile, loop: Loop, loss: Loss) -> _Words:
-    if _launches(loop, loss) >= topics.MANY_LAUNCHES / 2:
+    if loop.launches_in(loss.doings) >= topics.MANY_LAUNCHES / 2:
         return _small_launches(profile, loop, loss)
     if _share(loss, lambda doing: doing.cause == activity.UPLOAD) > 0.5:
         return _uploading(profile, loop, loss)
@@ -145,19 +151,21 @@ def _work(profile: OpProfile, loop: Loop, loss: Loss) -> _Words:
             "Record again without the tracer before you change anything: xtrace.record(), or "
             "python_tracer_level=0. Most of this time may then be gone.",
         )
-    return _Words(
-        "host-work", f"{message}.", _work_remedy(profile, loop, loss, f"{place} {library}")
-    )
+    return _Words("host-work", f"{message}.", _work_remedy(profile, loop, loss, place, library))
 
 
-def _work_remedy(profile: OpProfile, loop: Loop, loss: Loss, names: str) -> str:
-    words = re.sub(r"\([^)]*\.py:\d+\)", "", names)  # a file may be called anything
+def _work_remedy(profile: OpProfile, loop: Loop, loss: Loss, place: str, library: str) -> str:
+    own = re.sub(r"\([^)]*\.py:\d+\)", "", place)  # a user's file may be called anything
+    words = f"{own} {library.partition(' (')[0]} {'queue' * ('queue.py' in library)}"
+    busy_us = profile.step.compute_us + profile.step.communication_us if profile.step else 0
+    is_too_long = not loss.is_once and not loss.pauses and loss.time_us > _MOST_HIDDEN * busy_us
+    hidden = f"The device's {duration(busy_us)} per step can hide little of that."
     if _SAVING.search(words):
         how = _for(profile, "Orbax's AsyncCheckpointer", "CheckpointManager.save_async")
         return f"Save in the background{how and f' ({how})'}, or less often."
     if loss.is_once and loss.has_steps:
         return "A long job pays this once. Do it while the device works, or keep its result."
-    if _CONVERTING.search(names):
+    if _CONVERTING.search(library):
         return (
             "jax.numpy converts a list element by element. Build the array with NumPy, and pass "
             "that on whole."
@@ -165,6 +173,11 @@ def _work_remedy(profile: OpProfile, loop: Loop, loss: Loss, names: str) -> str:
     if _LOADING.search(words) or (loop.caller.is_keras and not _LOGGING.search(words)):
         how = _for(profile, "a thread that calls jax.device_put", "MpDeviceLoader")
         how = "workers= of a PyDataset, or tf.data's prefetch" if loop.caller.is_keras else how
+        if is_too_long:
+            return (
+                f"{hidden} Prepare the data once, ahead of the loop, or load it in several "
+                f"workers, and prefetch{how and f' ({how})'}."
+            )
         return (
             f"Load batches ahead, beside the step{how and f' ({how})'}. If the loader does so already, "
             "give it more workers or less to do."
@@ -173,6 +186,11 @@ def _work_remedy(profile: OpProfile, loop: Loop, loss: Loss, names: str) -> str:
         return "If the job is waiting for requests, nothing is lost. If not, remove the sleep."
     if _LOGGING.search(words) or loss.pauses:
         return "Do that less often, or on a background thread."
+    if is_too_long:
+        return (
+            f"{hidden} Make that work quicker, do it once ahead of the loop, or spread it over "
+            "several processes."
+        )
     if loop.waits_per_step >= 0.5:
         return (
             "Do that work while the device runs: launch the next step before waiting for a result, "
@@ -228,11 +246,13 @@ def _collecting(profile: OpProfile, loop: Loop, loss: Loss) -> _Words:
 
 
 def _small_launches(profile: OpProfile, loop: Loop, loss: Loss) -> _Words:
-    place, launches = _place(loss), min(_launches(loop, loss) or loop.launches, loop.launches)
-    programs = some(loop.small_programs, 2)
+    place, programs = _place(loss), some(loop.small_programs, 2)
     if place and loss.topic.kind == topics.WORK:
+        own = loop.launches_in({d for d in loss.doings if loop.topic(d) == loss.topic})
+        # Samples tell whose launches they are only roughly.
+        part = "many" if loop.host.is_observed else f"{min(own, loop.launches):,.0f}"
         reads = f" and {count(round(loss.reads), 'read')}" if loss.reads else ""
-        seen = f"{place} makes {launches:,.0f} of a step's {loop.launches:,.0f} launches{reads}"
+        seen = f"{place} makes {part} of a step's {loop.launches:,.0f} launches{reads}"
     else:
         main, others = loop.main and loop.main.name, loop.launches - 1
         seen = f"Beside {main}, a step launches {others:,.0f} small programs ({programs})"
@@ -271,7 +291,7 @@ def _launching(profile: OpProfile, loop: Loop, loss: Loss) -> _Words:
             "loads or tunes kernels.",
             "A long job pays this once. To leave it out of a capture, run a step first.",
         )
-    if _launches(loop, loss) >= topics.MANY_LAUNCHES:
+    if loop.launches_in(loss.doings) >= topics.MANY_LAUNCHES:
         return _small_launches(profile, loop, loss)
     message = f"{_waits(loss)} while the host launches the next program"
     remedy = "Give each launch more work: a larger batch" + _for(
@@ -283,6 +303,9 @@ def _launching(profile: OpProfile, loop: Loop, loss: Loss) -> _Words:
     if loop.waits_per_step >= 0.5:
         calls = _for(profile, " (no block_until_ready in the loop)", " (no wait=True in the loop)")
         remedy = f"Launch the next step before waiting for this one{calls}. Or g{remedy[1:]}"
+    if loop.uploads_per_step >= topics.MANY_UPLOADS and _for(profile, "jax", ""):
+        message += f", and copies {loop.uploads_per_step:,.0f} arguments to the devices for it"
+        remedy = f"jax.device_put those that do not change once, with their sharding. {remedy}"
     return _Words("launch-bound", f"{message}.", f"{remedy}.")
 
 
@@ -297,7 +320,7 @@ def _nnx(profile: OpProfile, loop: Loop, loss: Loss) -> _Words:
 
 
 def _reading(profile: OpProfile, loop: Loop, loss: Loss) -> _Words:
-    if _launches(loop, loss) >= topics.MANY_LAUNCHES / 2 and loss.topic.kind == topics.WORK:
+    if loop.launches_in(loss.doings) >= topics.MANY_LAUNCHES / 2 and loss.topic.kind == topics.WORK:
         return _small_launches(profile, loop, loss)
     annotation = _most(loss, lambda doing: doing.annotation)
     place = _place(loss) or ("" if annotation in loop.view.merged.series else annotation)
@@ -359,7 +382,7 @@ def _silence(profile: OpProfile, loop: Loop, loss: Loss) -> _Words:
     if profile.is_pytorch and not loss.pauses:
         likely = f"tracing the step, {likely}"
     likely = "setting up" if loss.is_once and loss.has_steps else likely
-    return _Words("unexplained-idle", f"{message} Often that is {likely}.", _record(profile))
+    return _Words("unexplained-idle", f"{message} Often that is {likely}.", _record(profile, loop))
 
 
 def _gap(profile: OpProfile, loop: Loop, loss: Loss) -> _Words:
@@ -370,11 +393,13 @@ def _gap(profile: OpProfile, loop: Loop, loss: Loss) -> _Words:
         )
     else:
         message = f"{_waits(loss)} between programs, and the capture has no events of the host."
-        remedy = f"Record with the host's tracer on. {_record(profile)}"
+        remedy = f"Record with the host's tracer on. {_record(profile, loop)}"
     return _Words("unexplained-idle", message, remedy)
 
 
-def _record(profile: OpProfile) -> str:
+def _record(profile: OpProfile, loop: Loop) -> str:
+    if loop.host.is_observed:
+        return "No sample of the stack fell there. Record more steps, or annotate the loop's parts."
     return (
         _for(profile, _RECORD, _RECORD)
         or "Annotate the loop's parts, or turn the Python tracer on."

@@ -200,10 +200,10 @@ def recompile(view: View) -> Iterator[Finding]:
 
     starts, is_pytorch = {item.start for item in compiles}, framework(view) == PYTORCH
     bursts = eager_debuts(view.merged, capture, is_pytorch)[1]
-    own = (each for each in explained(view.merged, capture) if each.compile.start in starts)
+    own = [each for each in explained(view.merged, capture) if each.compile.start in starts]
     kinds = Counter(BURST if each.compile.start in bursts else each.kind for each in own)
     kind = next((kind for kind, _ in kinds.most_common() if kind != FIRST_CALL), FIRST_CALL)
-    remedy = compile_remedy(kind, is_pytorch)
+    remedy = compile_remedy(kind, is_pytorch, next((e.detail for e in own if e.kind == kind), ""))
     finding = Finding(
         "recompile",
         f"The host compiles {count(len(compiles), 'time')} during the steps, for "

@@ -18,7 +18,7 @@ _RUNTIME_NAMES = (
     r"PjitFunction|PmapFunction|JaxCompiledFunction|PJRT_|ParseArguments|ArrayImpl\.",
     r"Wait for (\w+ holds|(\w+ )?(definition|usage|donation) events?|LaunchOnDevice)",
     r"StepMarker|Sync(Live)?Tensors|TensorCollectionBarrier|DeviceBarrier",
-    r"Memory(Dea|A)llocation|shard_args?$",
+    r"Memory(Dea|A)llocation|shard_args?$|cpp_pjit_\w+|CopyToMemorySpace$",
     r"Eager(Local|Remote|Kernel)?Execute|EagerCopyToDevice|TFE_\w+|FunctionRun|SessionRun",
     r"ValidateInput\w+|<UNKNOWN>|(cu|hip)[A-Z]\w+$|Memcpy[HD]2[HD]|$",
 )

@@ -66,10 +66,14 @@ class HostActivity:
         from xtrace.store.reduce.samples import spread_samples
 
         cuts = sorted_distinct(np.concatenate([self._cuts, launch_ends]))
-        setting = distinct(*self._layers(cuts), self._edge_kinds(cuts), self._edge_kinds(cuts, 1))[
-            0
-        ]
-        cuts, python, names = spread_samples(self.host, cuts, setting, self.dispatching)
+        layers, edges = self._layers(cuts), self._edge_kinds(cuts)
+        place = distinct(*layers, edges, self._edge_kinds(cuts, 1))[0]
+        # All through one call into the runtime, the user's stack stays the same.
+        calls = Spans(*map(np.concatenate, zip(*self._runtime[:3], strict=True))).union()
+        call = calls.holding(cuts)
+        kind = np.append(edges[np.searchsorted(cuts, calls.start)], [-1])[call]
+        same_call = np.where(call >= 0, distinct(layers[0], kind)[0].astype(np.int64), -1)
+        cuts, python, names = spread_samples(self.host, cuts, [place, same_call], self.dispatching)
         found = self._activity(cuts, python, names.__getitem__)
         is_kept = (found.doing[1:] != found.doing[:-1]) | np.isin(cuts, self._cuts)
         return Activity(found.doings, cuts[is_kept], found.doing[np.append(True, is_kept)])

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
-from xtrace.base.arrays import Flags, Ints, flags, sum_by
+from xtrace.base.arrays import Flags, Ints, distinct, flags, sum_by
 from xtrace.base.interned import Interned
 from xtrace.hlo.identity import ProgramKey
 from xtrace.hlo.scopes.model import BACKWARD
@@ -17,6 +17,9 @@ from xtrace.store.reduce.origins import without_variant
 
 _USUALLY = 0.8
 _LEAST_CYCLES = 3
+_MOST_EAGER_OPS = 3
+_SCOPE = re.compile(r"(^|/)(?!jit\()[^/]+/")
+_LEAST_EAGER_RUN, _LEAST_EAGER_FUNCTIONS = 10, 3
 # By its launches alone, an update every k-th time cannot be told from an evaluation or a log.
 _UPDATE = re.compile(r"update|apply_(grad|upd)|optim|opt_step|adam|sgd", re.IGNORECASE)
 _NO_UPDATE = re.compile(r"eval|metric|dynamic_update|cache", re.IGNORECASE)
@@ -49,6 +52,29 @@ class Functions:
 
         is_update = flags(map(updates, programs))
         self.is_update: Flags = is_update[launches.program]
+        sizes = Counter(op.program for op in ops)
+        scoped = {op.program for op in ops if _SCOPE.search(op.name)}
+        is_bare = flags(p not in scoped and sizes[p] <= _MOST_EAGER_OPS for p in programs)
+        self.is_eager = _in_crowds(is_bare[launches.program], self.name.codes.astype(np.int64))
+
+
+def _in_crowds(is_bare: Flags, function: Ints) -> Flags:
+    """Outside `jit`, each op is a program with no scope, and many kinds follow each other."""
+    if is_bare.sum() < _LEAST_EAGER_RUN:
+        return is_bare & False
+    run = np.cumsum(~is_bare)
+    kinds = np.bincount(
+        run[is_bare][distinct(run[is_bare], function[is_bare])[1]], minlength=run[-1] + 1
+    )
+    is_crowd = (np.bincount(run, is_bare) >= _LEAST_EAGER_RUN) & (kinds >= _LEAST_EAGER_FUNCTIONS)
+    found: Flags = is_bare & is_crowd[run]
+    return found
+
+
+def rarest_regular(groups: Sequence[Ints]) -> Ints | None:
+    """Of these groups of launches, the one that marks the longest cycle."""
+    cycles = [rows for rows in groups if len(rows) >= _LEAST_CYCLES and _is_regular(rows)]
+    return max(cycles, key=lambda rows: np.median(np.diff(rows)), default=None)
 
 
 def _is_update(name: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,15 +16,17 @@ from xtrace.store.backends.host import Host
 from xtrace.store.reduce.activity import Python
 
 _ANONYMOUS = ("<genexpr>", "<listcomp>", "<dictcomp>", "<setcomp>", "<lambda>")
+_LONGEST_STATEMENT = 8  # lines
 
 
 def spread_samples(
-    host: Host, cuts: Ints, setting: Codes, dispatching: Spans
+    host: Host, cuts: Ints, settings: Sequence[Codes], dispatching: Spans
 ) -> tuple[Ints, Ints, list[Python]]:
     """More cuts, and for the piece after each a row of the list, or -1.
 
     A piece may be shorter than the time between two samples. It then takes the stack of the nearest
-    sample in the same `setting`, which is the same place in another step.
+    sample in the same setting, which is the same place in another step. A piece whose setting has no
+    sample tries the next of `settings`, which is coarser. The setting -1 is none.
     """
     assert host.observed is not None
     ticks, stack = _ticks(host.observed, host.driver_lines)
@@ -34,15 +37,16 @@ def spread_samples(
     changes = (piece[1:] == piece[:-1]) & (name[1:] != name[:-1])
     halfway = (ticks[:-1] + np.diff(ticks) // 2)[changes]
     finer = sorted_distinct(np.concatenate([cuts, halfway, ticks[[0, -1]]]))
-    with_outside = np.append(setting, [-1])
-    piece_setting = with_outside[np.searchsorted(cuts, finer, "right") - 1]
-    found = np.full(len(finer), -1)
-    alike = {int(piece_setting[rows[0]]): rows for rows in group_rows(piece_setting)}
+    coarse, found = np.searchsorted(cuts, finer, "right") - 1, np.full(len(finer), -1)
     middles = finer + np.diff(finer, append=finer[-1]) // 2
-    for rows in group_rows(with_outside[piece]):
-        if (own := alike.get(int(with_outside[piece[rows[0]]]))) is not None:
-            borders = ticks[rows][:-1] + np.diff(ticks[rows]) // 2
-            found[own] = name[rows][np.searchsorted(borders, middles[own])]
+    for setting in reversed(settings):
+        padded = np.append(setting, [len(cuts)])  # for what lies before the first cut
+        alike = {int(padded[coarse[rows[0]]]): rows for rows in group_rows(padded[coarse])}
+        alike.pop(-1, None)
+        for rows in group_rows(padded[piece]):
+            if (own := alike.get(int(padded[piece[rows[0]]]))) is not None:
+                borders = ticks[rows][:-1] + np.diff(ticks[rows]) // 2
+                found[own] = name[rows][np.searchsorted(borders, middles[own])]
     holder = np.searchsorted(finer, ticks, "right") - 1
     found[holder], found[-1] = name, -1
     return finer, found, names
@@ -86,13 +90,21 @@ def _names(observed: Observed, stack: Ints, is_launching: Flags) -> tuple[list[P
 
 
 def _place(frames: list[Frame]) -> tuple[Frame | None, Frame | None]:
-    """The user's innermost function that has a name, and what it called in a library."""
+    """The user's innermost function, and what it called in a library."""
     own = [row for row, frame in enumerate(frames) if not _is_foreign(frame.file)]
-    named = [row for row in own if not frames[row].function.endswith(_ANONYMOUS)] or own
     if not own:
         return None, frames[-1] if frames else None
+    named = list(own)
+    while len(named) > 1 and _is_part_of(frames[named[-1]], frames[named[-2]]):
+        named.pop()
     called = (frame for frame in frames[own[-1] + 1 :] if "traceback_util" not in frame.file)
     return frames[named[-1]], next(called, None)
+
+
+def _is_part_of(inner: Frame, outer: Frame) -> bool:
+    """A lambda that was written elsewhere is a function of its own."""
+    is_near = inner.file == outer.file and abs(inner.line - outer.line) <= _LONGEST_STATEMENT
+    return inner.function.endswith(_ANONYMOUS) and is_near
 
 
 def _is_foreign(file: str) -> bool:

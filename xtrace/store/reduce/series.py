@@ -1,7 +1,8 @@
 """Divides a core's launches into steps, each of one series.
 
 Step markers claim their launches first. Of the rest, the heaviest annotation or program that
-recurs founds a series, then the next, unless it keeps step with one that is there already.
+recurs founds a series, then the next, unless it keeps step with one that is there already. Eager
+ops found a series only where nothing else does, with the whole cycle of their launches as a step.
 """
 
 from __future__ import annotations
@@ -93,13 +94,12 @@ class SeriesFinder:
             opens = np.append(True, (np.diff(annotation[own]) != 0) | (np.diff(claimed) != 0))
             series = Series(span_names(self._host, annotation[own[:1]])[0], FoundBy.ANNOTATION)
             self._consider(series, own, own[opens], own[np.append(opens[1:], True)] + 1)
-        free = np.flatnonzero(self._is_free & ~self._is_companion & ~self._is_mostly_claimed())
-        for own in self._heaviest_first(self._by_function(free)):
-            own = own[self._is_free[own]]
-            if len(own):
-                self._consider(
-                    Series(self._program_name(own), FoundBy.REPETITION), own, own, own + 1
-                )
+        is_free = self._is_free & ~self._is_companion & ~self._is_mostly_claimed()
+        is_eager = self._functions.is_eager
+        self._claim_repeated(np.flatnonzero(is_free & ~is_eager))
+        if not self._claims:
+            self._claim_cycle(np.flatnonzero(is_free & is_eager))
+        self._is_companion |= is_free & is_eager
         only = np.flatnonzero(self._time >= _ONLY_LAUNCH_SHARE * self._time.sum())
         if len(only) == 1 and not self._claims:
             series = Series(self._program_name(only), FoundBy.ONLY_LAUNCH)
@@ -130,6 +130,16 @@ class SeriesFinder:
         stop[-1] = min(stop[-1], end[-1] + trail)
         return LaunchSteps(first, stop, series, marker)
 
+    def _claim_repeated(self, launches: Ints) -> None:
+        for own in self._heaviest_first(self._by_function(launches)):
+            if len(own := own[self._is_free[own]]):
+                series = Series(self._program_name(own), FoundBy.REPETITION)
+                self._consider(series, own, own, own + 1)
+
+    def _claim_cycle(self, launches: Ints) -> None:
+        own = repetition.rarest_regular(self._by_function(launches))
+        self._claim_repeated(launches if own is None else own)
+
     def _consider(self, series: Series, launches: Ints, first: Ints, end: Ints) -> None:
         time = self._time[launches].sum()
         if any(self._keeps_step(claim, first, time) for claim in self._claims):
@@ -137,6 +147,7 @@ class SeriesFinder:
             return
         is_variant = any(claim.series == series for claim in self._claims)
         is_heavy = time > _LEAST_SERIES_SHARE * self._time.sum()
+        is_heavy |= not self._claims and self._functions.is_eager[launches].all()
         if not is_variant and not (is_heavy and len(first) > 1 and len(self._claims) < MOST_SERIES):
             return
         if not is_variant and (found := self._accumulation(launches, first)):
