@@ -51,7 +51,7 @@ def scored(job: Job, folder: Path) -> tuple[bool, str]:
     if not pieces:
         return False, f"none | | {duration(gain)}"
     first = pieces[0]
-    gain /= 1 if first["is_once"] else STEPS
+    gain /= 1 if first["total_saving_us"] == first["saving_us"] else STEPS
     is_right = (
         first["code"] in job.codes
         and Path(first["source"] or "").name in cause_lines(job)

@@ -21,15 +21,24 @@ def _shape(encoded: bytes) -> Shape:
     return shapes.from_proto(decode("Shape", encoded))
 
 
+_opcode = lru_cache(maxsize=256)(text)
+
+
+@lru_cache(maxsize=4096)
+def _label(op_name: bytes, op_type: bytes) -> Label:
+    return Label(text(op_name), text(op_type))
+
+
 class ProtoInstruction(Instruction):
-    __slots__ = ("_called", "_computation", "_message", "_operands", "_shape")
+    __slots__ = ("_called", "_computation", "_label", "_message", "_operands", "_shape")
 
     def __init__(self, computation: Computation, message: Any) -> None:
         self._computation, self._message = computation, message
-        self.name, self.opcode = text(message.name), text(message.opcode)
+        self.name, self.opcode = text(message.name), _opcode(message.opcode)
         self._called: list[Computation] | None = None
         self._operands: Sequence[Instruction] | None = None
         self._shape: Shape | None = None
+        self._label: Label | None = None
 
     @property
     def id(self) -> int:
@@ -49,8 +58,10 @@ class ProtoInstruction(Instruction):
 
     @property
     def label(self) -> Label:
-        metadata = self._message.metadata
-        return Label(text(metadata.op_name), text(metadata.op_type))
+        if self._label is None:
+            metadata = self._message.metadata
+            self._label = _label(metadata.op_name, metadata.op_type)
+        return self._label
 
     @property
     def fusion_kind(self) -> str:

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from xtrace.hlo import assignment as buffers
 from xtrace.hlo import attributes, groups
@@ -17,7 +17,6 @@ from xtrace.hlo.from_proto import ProtoInstruction
 from xtrace.hlo.instruction import (
     CONTROL_FLOW_OPCODES,
     PASSIVE_OPCODES,
-    WRAPPER_OPCODES,
     Computation,
     Instruction,
     Label,
@@ -33,8 +32,12 @@ _MOST_LEVELS = 64
 # Some versions put the computation's id in the upper half of an instruction's.
 LOCAL_IDS = 2**32
 _PASSIVE = {opcode.encode() for opcode in PASSIVE_OPCODES}
-_CALLERS = {opcode.encode() for opcode in WRAPPER_OPCODES | CONTROL_FLOW_OPCODES}
 _RUN_OP_BY_OP = CONTROL_FLOW_OPCODES | {"async-start"}
+
+
+class _Gist(NamedTuple):
+    opcodes: frozenset[str]
+    metadata: tuple[bytes, ...]  # the distinct ones of what does work
 
 
 class ProtoComputation:
@@ -44,20 +47,9 @@ class ProtoComputation:
         """It decodes little, since a summary needs only an outline of most fusions."""
         self.program, self.encoded = program, encoded
         self.id: int = decode("ComputationId", encoded).id
-        self._gist: tuple[bool, tuple[bytes, ...]] | None = None
+        self._gist: _Gist | None = None
 
-    @property
-    def _has_calls(self) -> bool:
-        has_calls, _ = self._gist or self._read_gist()
-        return has_calls
-
-    @property
-    def _metadata(self) -> tuple[bytes, ...]:
-        _, metadata = self._gist or self._read_gist()
-        return metadata
-
-    def _read_gist(self) -> tuple[bool, tuple[bytes, ...]]:
-        """Whether it calls anything, and the distinct metadata of what does work."""
+    def _read_gist(self) -> _Gist:
         columns = self._decoded("ComputationOutline").instructions
         opcodes, metadata = columns.opcode[:], columns.metadata[:]
         if len(opcodes) != len(metadata):  # XLA gives every instruction some, if only empty
@@ -66,7 +58,7 @@ class ProtoComputation:
             metadata = [instruction.metadata.SerializeToString() for instruction in instructions]
         pairs = zip(opcodes, metadata, strict=True)
         working = tuple({stated for opcode, stated in pairs if opcode not in _PASSIVE})
-        self._gist = not _CALLERS.isdisjoint(opcodes), working
+        self._gist = _Gist(_as_text(frozenset(opcodes)), working)
         return self._gist
 
     @cached_property
@@ -96,7 +88,7 @@ class ProtoComputation:
     def root(self) -> Instruction | None:
         return next(iter(self.with_ids([self._message.root_id])), None)
 
-    @property
+    @cached_property
     def parameters(self) -> list[Instruction]:
         found = (i for i in self.instructions if i.opcode == "parameter")
         return sorted(found, key=lambda parameter: parameter.parameter_number or 0)
@@ -116,13 +108,13 @@ class ProtoComputation:
 
     @property
     def origins(self) -> frozenset[Origin]:
-        return frozenset(filter(None, map(_origin, self._metadata)))
+        return frozenset(filter(None, map(_origin, (self._gist or self._read_gist()).metadata)))
 
     def opcodes(self) -> frozenset[str]:
-        return frozenset(map(text, set(self._decoded("ComputationOutline").instructions.opcode)))
+        return (self._gist or self._read_gist()).opcodes
 
     def callees(self, opcodes: frozenset[str]) -> list[Computation]:
-        if not self._has_calls:
+        if opcodes.isdisjoint(self.opcodes()):
             return []
         return [called for i in self.instructions if i.opcode in opcodes for called in i.called]
 
@@ -133,6 +125,11 @@ class ProtoComputation:
     @cached_property
     def _by_id(self) -> dict[int, Instruction]:
         return {instruction.id % LOCAL_IDS: instruction for instruction in self.instructions}
+
+
+@lru_cache(maxsize=4096)
+def _as_text(opcodes: frozenset[bytes]) -> frozenset[str]:
+    return frozenset(map(text, opcodes))
 
 
 @lru_cache(maxsize=4096)

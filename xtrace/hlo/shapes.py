@@ -49,8 +49,8 @@ class Shape(NamedTuple):
     @property
     def bytes(self) -> int:
         """The size of the values without padding, summed over a tuple."""
-        own = _whole_bytes(self.size * dtype_bits(self.dtype))
-        return min(own + sum(element.bytes for element in self.elements), MOST_BYTES)
+        own = _array_bytes(self.dtype, self.dimensions)
+        return min(own + sum(e.bytes for e in self.elements), MOST_BYTES) if self.elements else own
 
     @property
     def padded_bytes(self) -> int:
@@ -157,6 +157,11 @@ def _array(dtype: str, dimensions: str, layout: str) -> Shape:
         element_bits=int(bits[1]) if bits else 0,
         memory_space=int(space[1]) if space else 0,
     )
+
+
+@lru_cache(maxsize=4096)
+def _array_bytes(dtype: str, dimensions: Numbers) -> int:
+    return min(_whole_bytes(Shape(dtype, dimensions).size * dtype_bits(dtype)), MOST_BYTES)
 
 
 def _whole_bytes(bits: int) -> int:
