@@ -33,7 +33,7 @@ from xtrace.store.reduce.model import Arrivals, CoreSummary, FoundBy, Idle, Stal
 from xtrace.store.reduce.origins import find_origins
 from xtrace.store.reduce.stages import sum_stages
 from xtrace.store.reduce.steps import completeness, find_steps, opening_times
-from xtrace.store.reduce.turns import places
+from xtrace.store.reduce.turns import has_loops, places
 
 SHORTEST_GAP_PS = 1_000_000  # shorter ones are the device's own, and too many to list
 _NOTEWORTHY_IDLE_SHARE = 0.03
@@ -213,9 +213,12 @@ def _event_counts(timeline: Timeline, rows: Spans) -> tuple[Ints, Ints]:
         chosen = rows_where(timeline.op, is_chosen) if is_chosen.any() else ints()
         return np.searchsorted(chosen, rows.end) - np.searchsorted(chosen, rows.start)
 
-    is_gpu = timeline.device.kind == "gpu"
-    is_copy = flags(is_gpu and op.is_copy and op.program == NO_PROGRAM for op in timeline.ops)
+    is_copy = np.zeros(len(timeline.ops), bool)
+    if timeline.device.kind == "gpu":
+        is_copy = flags(op.is_copy and op.program == NO_PROGRAM for op in timeline.ops)
     events = rows.end - rows.start - count(is_copy)
+    if not has_loops(timeline):
+        return events, events
     return events - count(flags(own.may_vary for own in places(timeline)) & ~is_copy), events
 
 

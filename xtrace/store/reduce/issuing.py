@@ -44,7 +44,7 @@ def link(timeline: Timeline, host: Host) -> Linked:
 def find_issuing(timeline: Timeline, host: HostActivity, called: Ints, steps: Steps) -> Issuing:
     """`called` is when the host began to launch each. It has done so once that call returns."""
     launches, skew = timeline.launches, _skew(timeline, host.host, called, steps)
-    is_upload = flags(op.program == NO_PROGRAM and "H2D" in op.op for op in timeline.ops)
+    is_upload = flags("H2D" in op.op and op.program == NO_PROGRAM for op in timeline.ops)
     rows = rows_where(timeline.op, is_upload) if is_upload.any() else np.arange(0)
     uploads = Spans(timeline.start[rows], timeline.start[rows] + timeline.span[rows]).union()
     if skew is None or not len(host.host.last_events) + len(host.host.frames):

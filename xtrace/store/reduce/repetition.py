@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -52,10 +52,20 @@ class Functions:
 
         is_update = flags(map(updates, programs))
         self.is_update: Flags = is_update[launches.program]
-        sizes = Counter(op.program for op in ops)
-        scoped = {op.program for op in ops if _SCOPE.search(op.name)}
-        is_bare = flags(p not in scoped and sizes[p] <= _MOST_EAGER_OPS for p in programs)
-        self.is_eager = _in_crowds(is_bare[launches.program], self.name.codes.astype(np.int64))
+        is_bare = _is_bare(programs, ops)[launches.program]
+        self.is_eager = _in_crowds(is_bare, self.name.codes.astype(np.int64))
+
+
+def _is_bare(programs: Sequence[ProgramKey], ops: Sequence[Op]) -> Flags:
+    if len(programs) < _LEAST_EAGER_FUNCTIONS:
+        return np.zeros(len(programs), bool)
+    names: dict[ProgramKey, list[str]] = defaultdict(list)
+    for op in ops:
+        names[op.program].append(op.name)
+    return flags(
+        len(own) <= _MOST_EAGER_OPS and not any(map(_SCOPE.search, own))
+        for own in map(names.__getitem__, programs)
+    )
 
 
 def _in_crowds(is_bare: Flags, function: Ints) -> Flags:

@@ -70,10 +70,17 @@ def places(timeline: Timeline) -> list[Within]:
     return found
 
 
+@remembered
+def has_loops(timeline: Timeline) -> bool:
+    return any(own.loops or own.may_vary for own in set(places(timeline)))
+
+
 def find_turns(timeline: Timeline) -> list[Turns]:
     """An outer loop comes before those in it."""
     if timeline.device.kind == "cpu" and timeline.device.ordinal is None:
         return []  # several devices may share the timeline
+    if not has_loops(timeline):
+        return []
     within, rows = places(timeline), dict[LoopKey, int]()
     innermost = ints(
         rows.setdefault((op.program, own.loops), len(rows)) if own.loops else -1
