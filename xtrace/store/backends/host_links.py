@@ -46,44 +46,42 @@ class _Issuers(NamedTuple):
     origin: Ints
     start: Ints
 
+    def take(self, rows: Ints | Flags) -> _Issuers:
+        return _Issuers(*(column[rows] for column in self))
+
 
 class _IssuerIndex:
     """The host events that have one stat. On GPU there is one for each kernel, so copy little."""
 
     def __init__(self, threads: list[Events], origins: list[Ints], stat: str) -> None:
-        having = [
-            (events, origin, events.stats[stat] != MISSING)
+        self._threads = [
+            _by_link(
+                _Issuers(events.stats[stat], events.stat("device_ordinal"), origin, events.start)
+            )
             for events, origin in zip(threads, origins, strict=True)
             if stat in events.stats
         ]
-        self.link = join([_kept(events.stats[stat], has) for events, _, has in having])
-        self._order = np.argsort(self.link, kind="stable")
-        self.link = self.link[self._order]
-        self._ordinal = _joined([(events.stat("device_ordinal"), has) for events, _, has in having])
-        self._origin = _joined([(origin, has) for _, origin, has in having])
-        self.start = _joined([(events.start, has) for events, _, has in having])
+
+    @property
+    def last_start(self) -> int:
+        return max((int(own.start.max(initial=MISSING)) for own in self._threads), default=MISSING)
 
     def of(self, links: Ints) -> _Issuers:
         """The issuers with one of these ids, earliest first."""
-        links = sorted_distinct(links)
-        first = np.searchsorted(self.link, links)
-        places = ranges_of(first, np.searchsorted(self.link, links, "right"))
-        places = places[np.argsort(self.start[self._order[places]], kind="stable")]
-        rows = self._order[places]
-        return _Issuers(
-            self.link[places], self._ordinal[rows], self._origin[rows], self.start[rows]
-        )
+        links, found = sorted_distinct(links), []
+        for own in self._threads:
+            first, end = np.searchsorted(own.link, links), np.searchsorted(own.link, links, "right")
+            found.append(own.take(ranges_of(first, end)))
+        whole = _Issuers(*(join([own[n] for own in found]) for n in range(len(_Issuers._fields))))
+        return whole.take(np.lexsort((whole.link, whole.start)))
 
 
-def _kept(column: Ints, is_kept: Flags) -> Ints:
-    return column if is_kept.all() else column[is_kept]
-
-
-def _joined(parts: list[tuple[Ints, Flags]]) -> Ints:
-    if all(column.max(initial=MISSING) == MISSING for column, _ in parts):
-        length = sum(int(is_kept.sum()) for _, is_kept in parts)
-        return np.broadcast_to(np.int64(MISSING), length)
-    return join([_kept(column, is_kept) for column, is_kept in parts])
+def _by_link(issuers: _Issuers) -> _Issuers:
+    """Those that have an id, in its order. A thread's ids mostly rise already."""
+    if not (has_link := issuers.link != MISSING).all():
+        issuers = issuers.take(has_link)
+    is_sorted = (issuers.link[1:] >= issuers.link[:-1]).all()
+    return issuers if is_sorted else issuers.take(np.argsort(issuers.link, kind="stable"))
 
 
 class HostLinks:
@@ -105,7 +103,7 @@ class HostLinks:
 
     def last_kernel_launch(self) -> int:
         """When the host last called into the GPU's driver, or MISSING."""
-        return int(self._issuers["correlation_id"].start.max(initial=MISSING))
+        return self._issuers["correlation_id"].last_start
 
     def link(self, launches: Launches, ordinal: int | None) -> Linked:
         issuers = self._issuers[launches.link_stat].of(launches.link)
