@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import re
 import subprocess
@@ -9,8 +10,11 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+import click
+
 from xtrace.base.tables import CHANGES, DIFF, HISTORY, TABLES, Column
 from xtrace.base.tables.columns import COMMON
+from xtrace_cli.main import main
 
 ROOT = Path(__file__).parents[1]
 _INTRODUCTION = """# Tables
@@ -24,6 +28,13 @@ value is NaN or missing, never zero. A table that rescans reads the captures aga
 `xtrace.TABLES` gives the columns in their order, with their units. This page is generated from
 `xtrace/base/tables/` by `python docs/generate.py`.
 """
+_COMMANDS = """# Commands
+
+`PATH` is any [input](inputs.md), such as a capture file, a logdir, an archive, a URL or a compiler dump.
+[Filters, JSON and Python](usage.md) has the details that the commands share. This page is generated from
+`xtrace --help` by `python docs/generate.py`.
+
+## Shared options"""
 
 
 def _described(columns: Iterable[Column]) -> str:
@@ -42,6 +53,42 @@ def tables_page() -> str:
     return "\n".join(parts)
 
 
+def _options(command: click.Command) -> dict[str, str]:
+    """Their meanings by their spellings, without click's ranges such as `[x>=1]`."""
+    options = (each for each in command.params if isinstance(each, click.Option))
+    records = filter(None, (option.get_help_record(click.Context(command)) for option in options))
+    return {spelling: re.sub(r"  \[\S*=\S*\]", "", meaning) for spelling, meaning in records}
+
+
+def _listed(options: dict[str, str]) -> str:
+    rows = ([f"`{spelling}`".replace("|", "\\|"), meaning] for spelling, meaning in options.items())
+    return "| Option | Meaning |\n|---|---|\n" + "\n".join(f"| {a} | {b} |" for a, b in rows)
+
+
+def _names(spellings: Iterable[str]) -> str:
+    return ", ".join(sorted(f"`{spelling.split()[0]}`" for spelling in spellings))
+
+
+def commands_page() -> str:
+    shared = _options(main.commands["advise"])  # which has none of its own
+    parts = [_COMMANDS, _listed(shared)]
+    for name, command in main.commands.items():
+        usage = " ".join(command.collect_usage_pieces(click.Context(command)))
+        parts += [f"## {name}", f"`xtrace {name} {usage}`"]
+        for paragraph in inspect.cleandoc(command.help).strip().split("\n\n"):
+            is_verbatim = paragraph.startswith("\b")
+            parts.append(f"```text{paragraph[1:]}\n```" if is_verbatim else paragraph)
+        options = _options(command)
+        taken, lacking = shared.keys() & options.keys(), shared.keys() - options.keys()
+        if 0 < len(taken) < len(lacking):
+            parts.append(f"Of the shared options it takes only {_names(taken)}.")
+        elif taken and lacking:
+            parts.append(f"It does not take {_names(lacking)}.")
+        if own := {spelling: text for spelling, text in options.items() if spelling not in shared}:
+            parts.append(_listed(own))
+    return "\n\n".join(parts) + "\n"
+
+
 def readme() -> str:
     """With the current output of the command that it shows."""
     text = (ROOT / "README.md").read_text(encoding="utf-8")
@@ -53,7 +100,7 @@ def readme() -> str:
     return text[: shown.start(2)] + output + text[shown.end(2) :]
 
 
-PAGES = {"docs/tables.md": tables_page, "README.md": readme}
+PAGES = {"docs/commands.md": commands_page, "docs/tables.md": tables_page, "README.md": readme}
 
 if __name__ == "__main__":
     for path, write in PAGES.items():

@@ -27,7 +27,7 @@ def summarize(
     options: TraceOptions,
     output_format: str,
 ) -> None:
-    """What was captured, the module tree, and the findings."""
+    """Where the step goes, what to fix first, and the findings."""
     print_summary(options.load(paths), output_format, depth, show_all)
 
 

@@ -4,7 +4,6 @@ import runpy
 import shlex
 from pathlib import Path
 
-import click
 import pytest
 from click.testing import CliRunner
 
@@ -67,13 +66,6 @@ def test_the_python_example_runs(monkeypatch, capsys):
     (program,) = re.findall(r"```python\n(.*?)```", USAGE, re.DOTALL)
     exec(program, {})
     assert "block_1/mlp" in capsys.readouterr().out
-
-
-def test_every_option_is_documented():
-    text = USAGE + PAGES[ROOT / "docs/dashboard.md"] + PAGES[ROOT / "docs/capturing.md"]
-    documented = set(re.findall(r"(?<![\w-])--?[a-z-]+", text))
-    options = [p for c in main.commands.values() for p in c.params if isinstance(p, click.Option)]
-    assert [option.opts for option in options if documented.isdisjoint(option.opts)] == []
 
 
 def keys_of(value):

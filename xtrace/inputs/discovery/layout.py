@@ -1,4 +1,11 @@
-"""Groups the captures of one source by their folders and manifests."""
+"""Groups the captures of one source by their folders and manifests.
+
+The captures in one folder form a group. Other folders join it if their manifests have the same run
+id. They also join if no host has written to both, and one of these applies:
+- They are in one logdir or in siblings, and have equal names or time stamps close together.
+- They are named like ranks.
+- They differ in a number, as `server0` and `server1` do, and their times are close together.
+"""
 
 from __future__ import annotations
 

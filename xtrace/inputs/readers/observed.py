@@ -1,7 +1,7 @@
 """What a recording saw of Python, beside the profiler: stacks, collections and why JAX compiled.
 
 It is one more plane of the XSpace, without lines, so that it travels with the file and other
-viewers pass over it. `docs/capturing.md` describes its stats.
+viewers pass over it. `docs/development.md` describes its stats.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""Reads `.xplane.riegeli`: XSpaces, one to a record, whose planes continue each other."""
+"""Reads `.xplane.riegeli`: XSpaces, one to a record, whose planes continue each other.
+
+Planes and event metadata are joined by name, as XProf does. Unlike there, equal ops of different
+programs stay apart, and a session that was appended to the file lies at its own start time.
+"""
 
 from __future__ import annotations
 

@@ -181,6 +181,6 @@ def _opened(codec: bytes, data: memoryview) -> pyarrow.NativeFile:
 
 def _unpacked(stream: pyarrow.NativeFile, most: int) -> bytes:
     try:
-        return bytes(stream.read(most))
+        return bytes(stream.read_buffer(most))  # `read` leaks its buffer when it fails
     except OSError as error:
         raise BrokenBytes("its compressed data is broken") from error
