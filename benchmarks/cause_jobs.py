@@ -5,6 +5,7 @@ A job returns its step. The lines that advice may point at end in `# cause`.
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.experimental import io_callback
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 Step = Callable[[int], object]
@@ -297,6 +299,174 @@ def eager_updates(is_fixed: bool) -> Step:
     return lambda step: run(x)
 
 
+def ragged_trials(is_fixed: bool) -> Step:
+    numpy = np if is_fixed else jnp
+    trials = [numpy.asarray(normal(3, 20 + 3 * trial, 9)) for trial in range(8)]
+    mean = numpy.asarray(normal(9))
+
+    def moments(trials):
+        found = []
+        for kernels in trials:
+            for latent in range(3):
+                kernel = kernels[latent]  # cause
+                found.append((kernel @ mean, numpy.sum(kernel * kernel, axis=1)))  # cause
+        return found
+
+    return lambda step: moments(trials)
+
+
+def traced_nested_loops(is_fixed: bool) -> Step:
+    grid = normal(40, 40)
+
+    @jax.jit
+    def total(grid):
+        if is_fixed:
+            return lax.fori_loop(0, grid.size, lambda n, _: grid[n // 40, n % 40], 0.0)
+        for row in range(40):  # cause
+            for column in range(40):  # cause
+                value = grid[row, column]  # cause
+        return value
+
+    return lambda step: total(grid)  # cause
+
+
+def trainer_rebuilds(is_fixed: bool) -> Step:
+    from flax import nnx
+
+    model, x = nnx.Linear(32, 32, rngs=nnx.Rngs(0)), normal(8, 32)
+
+    def build():
+        def gradients(model, x):  # cause
+            return nnx.grad(lambda model: jnp.square(model(x)).mean())(model)
+
+        return nnx.jit(gradients)  # cause
+
+    kept = build()
+    return lambda step: (kept if is_fixed else build())(model, x)  # cause
+
+
+def steps_per_execution(is_fixed: bool) -> Step:
+    weights, batches = normal(64, 64), normal(50, 8, 64)
+
+    def train(weights, batch):
+        loss = lambda w: jnp.square(jnp.tanh(batch @ w) @ w.T).mean()  # noqa: E731  # cause
+        return weights - 0.1 * jax.grad(loss)(weights)  # cause
+
+    one = jax.jit(train)
+
+    def many(weights, batches):
+        if is_fixed:
+            return lax.scan(lambda w, batch: (one(w, batch), None), weights, batches)[0]
+        for batch in batches:
+            weights = one(weights, batch)  # cause
+        return weights
+
+    run = jax.jit(many)
+    return lambda step: run(weights, batches)
+
+
+def guarded_write_under_vmap(is_fixed: bool) -> Step:
+    size = 70_000
+
+    def fill(carry, _):
+        values, place = carry
+        if is_fixed:
+            return (values.at[place].set(1, mode="drop"), place + 1), None
+        write = lambda: values.at[place].set(1)  # noqa: E731  # cause
+        return (lax.cond(place < size, write, lambda: values), place + 1), None  # cause
+
+    run = jax.jit(jax.vmap(lambda start: lax.scan(fill, start, length=300)[0]))  # cause
+    start = jnp.zeros((2, size)), jnp.zeros(2, int)
+    return lambda step: run(start)
+
+
+def collector_spikes(is_fixed: bool) -> Step:
+    weights, heap = normal(256, 256), [[number] for number in range(2_000_000)]
+    train, kept = jax.jit(lambda weights: jnp.tanh(weights @ weights).sum()), []
+    gc.unfreeze()
+    gc.collect()
+    if is_fixed:
+        gc.freeze()
+
+    def step(number):
+        kept[:] = heap, {}
+        kept[1]["cycle"] = kept[1]
+        if number % 5 == 4:
+            gc.collect()  # cause
+        return train(weights)
+
+    return step
+
+
+def keys_between_steps(is_fixed: bool) -> Step:
+    weights, held = normal(32, 32), [jax.random.key(0)]
+
+    def keys_of_devices(key):
+        key, own = jax.random.split(key)  # cause
+        return key, jax.random.split(own, 8)  # cause
+
+    def train(keys):
+        return jax.vmap(lambda key: (weights * jax.random.bernoulli(key, 0.9, (32,))).sum())(keys)
+
+    whole = jax.jit(lambda key: (lambda key, keys: (key, train(keys)))(*keys_of_devices(key)))
+    part = jax.jit(train)
+
+    def step(_):
+        if is_fixed:
+            held[0], loss = whole(held[0])
+            return loss
+        held[0], keys = keys_of_devices(held[0])  # cause
+        return part(keys)
+
+    return step
+
+
+def step_without_jit(is_fixed: bool) -> Step:
+    params, x = [(normal(32, 32), normal(32)) for _ in range(3)], normal(16, 32)
+
+    def loss(params, x):
+        for weights, bias in params:
+            x = jax.nn.relu(x @ weights + bias)  # cause
+        return jnp.square(x).mean()  # cause
+
+    def train(params, x):
+        value, grads = jax.value_and_grad(loss)(params, x)  # cause
+        return value, jax.tree.map(lambda p, g: p - 0.1 * g, params, grads)  # cause
+
+    run = jax.jit(train) if is_fixed else train
+    return lambda step: run(params, x)
+
+
+def progress_in_each_turn(is_fixed: bool) -> Step:
+    weights, ticks, rate = normal(32, 32), [], 100 if is_fixed else 1
+
+    def report():
+        io_callback(lambda: ticks.append(rate), None, ordered=True)  # cause
+
+    def turn(number, state):
+        lax.cond(number % rate == 0, report, lambda: None)  # cause
+        return jnp.tanh(state @ weights)
+
+    run = jax.jit(lambda state: lax.fori_loop(0, 200, turn, state))
+    return lambda step: run(weights)
+
+
+def videos_of_any_length(is_fixed: bool) -> Step:
+    kernel, video = normal(3, 3, 8, 8), np.ones((40, 16, 16, 8), np.float32)
+
+    @jax.jit
+    def track(frames, points):
+        axes = ("NHWC", "HWIO", "NHWC")
+        features = lax.conv_general_dilated(frames, kernel, (1, 1), "SAME", dimension_numbers=axes)
+        return jnp.einsum("thwc,pc->tp", features, points)
+
+    def infer(number):
+        frames, points = (40, 16) if is_fixed else (20 + number * 7 % 19, 3 + number % 5)
+        return track(video[:frames], np.ones((points, 8), np.float32))  # cause
+
+    return infer
+
+
 JOBS = [
     Job(scan_outside_jit, "jax-ml/jax#2251", ("compile",), "once|jax.jit"),
     Job(growing_sequence, "jax-ml/jax#817", ("compile",), "[Pp]ad"),
@@ -330,4 +500,23 @@ JOBS = [
         "[Pp]refetch|background|ahead",
     ),
     Job(eager_updates, "jax-ml/jax#1832", ("launch-bound",), "jit"),
+    Job(ragged_trials, "jax-ml/jax#20326", ("launch-bound",), "jit|NumPy"),
+    Job(traced_nested_loops, "jax-ml/jax#4436", ("compile",), "fori_loop", is_compiled_first=False),
+    Job(trainer_rebuilds, "energnn/energnn#75", ("compile",), "once"),
+    Job(
+        steps_per_execution, "keras-team/keras#20412", ("compile",), "scan", is_compiled_first=False
+    ),
+    Job(
+        guarded_write_under_vmap, "jax-ml/jax#8192", ("batched-loop", "loop-copy"), "predicate|cond"
+    ),
+    Job(collector_spikes, "patrick-kidger/equinox#1145", ("garbage-collection",), "freeze"),
+    Job(
+        keys_between_steps,
+        "huggingface/transformers#11773",
+        ("launch-bound",),
+        "inside the jitted step|one jax.jit",
+    ),
+    Job(step_without_jit, "jax-ml/jax#3595", ("launch-bound",), "jit"),
+    Job(progress_in_each_turn, "jeremiecoullon/jax-tqdm#11", ("callback",), "some|less often|once"),
+    Job(videos_of_any_length, "google-deepmind/tapnet#44", ("compile",), "[Pp]ad"),
 ]

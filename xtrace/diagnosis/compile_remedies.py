@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 _JAX = {
-    "first-call": "A long job pays this once. To keep it between runs, set "
+    "first-call": "A long job pays this once. To keep XLA's part between runs, set "
     "JAX_COMPILATION_CACHE_DIR; to leave it out of a capture, run a step first.",
     "shapes": "Pad that argument to a few fixed sizes: allocate what grows at its full length, and "
     "drop or pad a last short batch.",

@@ -11,7 +11,7 @@ from xtrace.analysis.compiles import ANEW, FIRST_CALL, SHAPES, Explained, explai
 from xtrace.analysis.recording import idle_spans, recording
 from xtrace.analysis.waiting.building import host_offset
 from xtrace.analysis.waiting.windows import basis_rows, selected_rows, windows
-from xtrace.base.arrays import PS_PER_US, ints
+from xtrace.base.arrays import PS_PER_US, ints, weigh
 from xtrace.base.byte_sizes import size_text
 from xtrace.base.intervals import Spans
 from xtrace.base.wording import count, duration, percent, some
@@ -24,10 +24,12 @@ from xtrace.hlo.differences.variants import family
 from xtrace.hlo.instruction import PASSIVE_OPCODES
 from xtrace.hlo.program import Program
 from xtrace.store.merge.programs import programs_of
+from xtrace.store.reduce.model import Activity, Compile
 
 _LEAST_SHARE = 0.02  # of the recording
 _LEAST_FIRST_CALL_SHARE = 0.1
-_FOLDING, _UNROLLED = "folding", "unrolled"
+_FOLDING, _UNROLLED, _TRACING = "folding", "unrolled", "tracing"
+_LEAST_TRACING_SHARE, _LEAST_TRACING_PS = 0.6, 100 * 10**9
 _LEAST_PASS_SHARE, _LEAST_FOLDING_SHARE = 0.4, 0.1
 _LEAST_CONSTANT_BYTES = 16 << 20
 _LEAST_REPEATS = 16  # of one line's work, in a program that was unrolled
@@ -40,6 +42,10 @@ _FOLDING_REMEDY = (
 _UNROLLED_REMEDY = (
     "Write the Python loop around that line as lax.scan or lax.fori_loop, or as jax.vmap if its "
     "turns are independent, so that its body is compiled once."
+)
+_TRACING_REMEDY = (
+    "A compilation cache does not save that. Write a Python loop there as lax.scan, lax.fori_loop "
+    "or jax.vmap, or jit a block that repeats, so that it is traced once."
 )
 
 
@@ -73,7 +79,7 @@ def compiling(profile: OpProfile) -> Iterator[Advice]:
             remedy,
             source=source,
             saving_us=saving / PS_PER_US,
-            is_upper_bound=kind in (_UNROLLED, _FOLDING, FIRST_CALL, BURST),
+            is_upper_bound=kind in (_UNROLLED, _FOLDING, _TRACING, FIRST_CALL, BURST),
             evidence={"compiles": len(own), "compile_us": float((end - start).sum()) / PS_PER_US},
             is_priced=True,
             is_once=not recurs,
@@ -109,7 +115,12 @@ def _fault(profile: OpProfile, each: Explained) -> str:
     program = _program(profile, each)
     if _folding_share(each) or (program and _constant_bytes(program) >= _LEAST_CONSTANT_BYTES):
         return _FOLDING
-    return _UNROLLED if program and not profile.is_pytorch and _unrolled(program) else FIRST_CALL
+    if profile.is_pytorch:
+        return FIRST_CALL
+    if program and _unrolled(program):
+        return _UNROLLED
+    least = max(_LEAST_TRACING_SHARE * each.compile.duration, _LEAST_TRACING_PS)
+    return _TRACING if each.compile.trace >= least and each.compile.backend else FIRST_CALL
 
 
 def _folding_share(each: Explained) -> float:
@@ -147,7 +158,7 @@ def _words(
 ) -> tuple[str, str, str]:
     """The message, the remedy and the user's line."""
     merged = profile.view.merged
-    offset, activity = host_offset(merged, capture), merged.captures[capture].host.activity
+    offset, host = host_offset(merged, capture), merged.captures[capture].host
     by_name: Counter[str] = Counter()
     for each in own:
         by_name[family(each.compile.program) or "a program"] += each.compile.duration
@@ -157,7 +168,7 @@ def _words(
     )
     program, seen = _program(profile, longest), longest.compile.reason
     source = (seen and seen.source) or (caller_of(program).source if program else "")
-    source = source or activity.doings[activity.at(ints([longest.compile.start]))[0]].source
+    source = source or _longest_line(host.activity, longest.compile)
     time = duration(by_name.total() / PS_PER_US)
     times = "once" if len(own) == 1 else f"{len(own):,} times"
     if kind == _FOLDING:
@@ -169,6 +180,11 @@ def _words(
     if kind == _UNROLLED and program and (found := _unrolled(program)):
         message = f"Compiling {names} takes {time}. A loop is unrolled: it has {found[1]:,} copies of one line."
         return message, _UNROLLED_REMEDY, found[0]
+    if kind == _TRACING:
+        part = percent(longest.compile.trace / longest.compile.duration)
+        tracer = ", which the Python tracer inflates" if host.traced_calls else ""
+        message = f"Compiling {names} takes {time}, {part} of it to trace Python{tracer}."
+        return message, _TRACING_REMEDY, _longest_line(host.activity, longest.compile) or source
     if kind == BURST:
         steps, start = windows(merged), longest.compile.start + offset
         step = steps.number[np.searchsorted(steps.start, start, "right") - 1]
@@ -194,6 +210,16 @@ def _words(
         return f"{names_are} compiled {times}, for {time}. {why}", remedy, source
     more = "again" if len(own) == 1 else f"{len(own):,} more times"
     return f"{names_are} compiled {more}, for {time}, with {last.reason}.", remedy, source
+
+
+def _longest_line(activity: Activity, own: Compile) -> str:
+    """The user's line with most of the time in which it was traced."""
+    cuts = activity.cuts.clip(own.start, own.start + max(own.trace, 1))
+    times = weigh(activity.doing[1:-1], np.diff(cuts), len(activity.doings))
+    by_line: Counter[str] = Counter()
+    for doing, time in zip(activity.doings, times.tolist(), strict=True):
+        by_line[doing.source] += time * bool(doing.source)
+    return next((line for line, time in by_line.most_common(1) if time), "")
 
 
 def _slowest_phase(each: Explained) -> str:

@@ -31,6 +31,7 @@ _LEAST_PAUSE_SHARE = 0.25  # of the median step, beyond the topic's own median
 _MOST_PAUSED_SHARE = 1 / 3  # of the steps
 _LEAST_WORK_SHARE = 0.2  # of the step, for a span that reads to be more than its reads
 _MOST_PIECES = 6
+_EAGER_US = 100  # of Python, for each eager op
 _NNX_US_PER_ARGUMENT = 250  # the most that its walk was seen to take
 _time = attrgetter("time_us")
 _PLAIN = (topics.LAUNCHING, topics.SILENCE, topics.TRACING)
@@ -158,7 +159,10 @@ def _joined(loop: Loop, losses: list[Loss]) -> list[Loss]:
     elif (
         silence
         and topics.LAUNCHING in by_kind
-        and silence.time_us < by_kind[topics.LAUNCHING].time_us
+        and (
+            silence.time_us < by_kind[topics.LAUNCHING].time_us
+            or silence.time_us < _EAGER_US * loop.eager_launches
+        )
     ):
         together.append(topics.SILENCE)
     parts = [by_kind[each] for each in dict.fromkeys([kind, *together]) if each in by_kind]

@@ -23,7 +23,7 @@ from xtrace.store.reduce.origins import without_variant
 
 # WORK is a span or a function of the user's. SILENCE has no event, and GAP not even a host.
 WORK, LAUNCHING, NNX, READING, UPLOADING, COLLECTING, TRACING, SILENCE, GAP, OTHER = range(10)
-MANY_LAUNCHES, MANY_UPLOADS = 10, 3  # per step
+MANY_LAUNCHES, MANY_UPLOADS, SOME_EAGER = 10, 3, 2  # per step
 _MOST_SMALL_PROGRAMS, _LEAST_AGREEING = 32, 3
 _LEAST_LOOP_SHARE = 0.2  # of the device's time, that a function launches
 _LAUNCHING_FRAME = re.compile(
@@ -101,6 +101,14 @@ class Loop:
         return [name for name, _ in counts.most_common() if self.main and name != self.main.name]
 
     @cached_property
+    def eager_launches(self) -> float:
+        """Per step, beside the main program."""
+        keys, programs = self.core.summary.launches.programs, programs_of(self.view.merged)
+        counts = Counter(keys[row] for row in self._program.tolist() if keys[row] != self.main)
+        known = ((programs.get(key), n) for key, n in counts.most_common(_MOST_SMALL_PROGRAMS))
+        return sum(n for own, n in known if own and own.frames and is_eager_op(own)) / self._steps
+
+    @cached_property
     def small_source(self) -> str:
         """The line of most small launches. An eager op keeps its first caller's, so several must agree."""
         keys, programs = self.core.summary.launches.programs, programs_of(self.view.merged)
@@ -151,7 +159,8 @@ class Loop:
 
     @cached_property
     def _launching(self) -> set[str]:
-        return {_function(doing) for doing in self.launches_by_doing if doing.function}
+        calling = (doing for doing in self.host.activity.doings if doing.cause == activity.DISPATCH)
+        return {_function(doing) for doing in (*self.launches_by_doing, *calling) if doing.function}
 
     def topic(self, doing: Doing) -> Topic:
         if doing.cause.kind in ("compute", "communication", "compile"):
@@ -168,7 +177,8 @@ class Loop:
         annotation, function = without_variant(doing.annotation), _function(doing)
         if doing.annotation in self._spanning or annotation in self.view.merged.series:
             annotation = ""
-        if self.is_eager and function in self._launching and doing.cause != activity.READ:
+        is_launching = function in self._launching or _LAUNCHING_FRAME.search(doing.library)
+        if self.is_eager and is_launching and doing.cause != activity.READ:
             return Topic(LAUNCHING)
         if annotation or (function and function not in self._looping):
             return Topic(WORK, annotation or function)

@@ -291,7 +291,8 @@ def _launching(profile: OpProfile, loop: Loop, loss: Loss) -> _Words:
             "loads or tunes kernels.",
             "A long job pays this once. To leave it out of a capture, run a step first.",
         )
-    if loop.launches_in(loss.doings) >= topics.MANY_LAUNCHES:
+    is_many = loop.launches_in(loss.doings) >= topics.MANY_LAUNCHES
+    if is_many or loop.eager_launches >= topics.SOME_EAGER:
         return _small_launches(profile, loop, loss)
     message = f"{_waits(loss)} while the host launches the next program"
     remedy = "Give each launch more work: a larger batch" + _for(

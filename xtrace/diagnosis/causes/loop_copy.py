@@ -107,6 +107,12 @@ def _write_into(graph: Unfused, copy: Instruction) -> Instruction | None:
     return next((write for write in writes if write.shape.size == copy.shape.size), None)
 
 
+def _select_after(graph: Unfused, write: Instruction) -> Instruction | None:
+    after = graph.downstream(write, lambda node: node.opcode in SAME_VALUES)
+    selects = (node for node in after if node.opcode == "select")
+    return next((node for node in selects if node.shape.size == write.shape.size), None)
+
+
 def _changes_places(graph: Unfused, loop: Instruction, shape: Shape) -> bool:
     """A turn returns one of the arrays that it got in the place of another."""
     places = {old: at for at, old in carried(loop.called[0]).items() if old.shape == shape}
@@ -130,11 +136,16 @@ def _of_copies(load: Workload, loop: Instruction | None, group: OpGroup, saved: 
     is_swap = loop is not None and _changes_places(graph, loop, shape)
     place = load.named(write if write and not is_swap else loop or copies[0])
     callers = (graph.callers.get(copy.computation) for copy in copies)
-    if branching := next((own for own in callers if own and own.opcode == "conditional"), None):
-        place = load.named(branching)
-        message += " It passes through a cond, whose branches copy it."
+    branching = next((own for own in callers if own and own.opcode == "conditional"), None)
+    if choice := branching or (write and _select_after(graph, write)):
+        place = load.named(choice)
+        message += (
+            " It passes through a cond, whose branches copy it."
+            if branching
+            else " A where, or a cond under vmap, chooses between all of the old and the new array."
+        )
         remedy = (
-            "Keep the array out of the cond: let the cond or a where choose only the part that "
+            "Keep the array out of the choice: let the cond or a where choose only the part that "
             "changes, and write that after it."
         )
     elif write and not is_swap:
