@@ -1,4 +1,4 @@
-"""Scores the first advice on the jobs of `cause_jobs.py`: `python benchmarks/causes.py [NAME...]`.
+"""Scores the first advice on the jobs of `cause_jobs/`: `python benchmarks/causes.py [NAME...]`.
 
 Each job is recorded with the defaults of `record()`, as it is and with its fix. It passes if the
 first piece has the right code, points at a line that is marked as the cause, and gives a remedy that
@@ -20,7 +20,8 @@ os.environ.update(JAX_PLATFORMS="cpu", TPU_SKIP_MDS_QUERY="1", JAX_NUM_CPU_DEVIC
 import jax
 
 import xtrace
-from cause_jobs import JOBS, Job
+from cause_jobs import JOBS
+from cause_jobs.job import Job
 from xtrace.base.wording import duration
 
 STEPS = 12
@@ -42,7 +43,8 @@ def recorded(job: Job, is_fixed: bool, folder: Path) -> float:
 
 def cause_lines(job: Job) -> set[str]:
     lines, first = inspect.getsourcelines(job.make)
-    return {f"cause_jobs.py:{n}" for n, line in enumerate(lines, first) if "# cause" in line}
+    file = inspect.getfile(job.make)
+    return {f"{file}:{n}" for n, line in enumerate(lines, first) if "# cause" in line}
 
 
 def scored(job: Job, folder: Path) -> tuple[bool, str]:
@@ -54,7 +56,7 @@ def scored(job: Job, folder: Path) -> tuple[bool, str]:
     gain /= 1 if first["total_saving_us"] == first["saving_us"] else STEPS
     is_right = (
         first["code"] in job.codes
-        and Path(first["source"] or "").name in cause_lines(job)
+        and first["source"] in cause_lines(job)
         and re.search(job.remedy, first["remedy"]) is not None
     )
     return is_right, f"`{first['code']}` | {duration(first['saving_us'] or 0)} | {duration(gain)}"

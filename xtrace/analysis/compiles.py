@@ -156,6 +156,9 @@ def _compared(merged: Merged, earlier: list[ProgramKey], key: ProgramKey | None)
     if key is None or new is None or not known:
         return UNKNOWN, ""
     alike = [k for k, old in known if [a.array for a in old] == [a.array for a in new]]
+    names = [each.name for each in new]
+    if alike and all([a.name for a in old] != names for k, old in known if k in alike):
+        return "structure", "its arrays have other names"
     if alike:
         is_same = any(_content(k) == _content(key) for k in alike)
         scalars = [each.name for each in new if each.name and not each.array.dimensions]

@@ -23,6 +23,8 @@ _JAX = {
     "few values that compare equal.",
     "static-object": "Make that object once and pass the same object each time, or give its class "
     "__eq__ and __hash__, as a frozen dataclass has. Pass what varies in it as arrays.",
+    "static-function": "Make that function once, or the optimizer that holds it: a new lambda or "
+    "closure is a new function. Pass what varies in it as arrays.",
     "structure": "Give the arguments one structure from the first call on, with no None or key that "
     "is filled in later.",
     "context": "Call it under the same mesh and the same jax.config settings each time.",
@@ -45,5 +47,5 @@ _PYTORCH = {
 
 def compile_remedy(kind: str, is_pytorch: bool, detail: str = "") -> str:
     if kind == "static-argument" and detail.endswith("by identity"):
-        kind = "static-object"
+        kind = "static-function" if "another function" in detail else "static-object"
     return _PYTORCH.get(kind, _OTHER_GRAPH) if is_pytorch else _JAX[kind]

@@ -34,7 +34,13 @@ _LEAST_PASS_SHARE, _LEAST_FOLDING_SHARE = 0.4, 0.1
 _LEAST_CONSTANT_BYTES = 16 << 20
 _LEAST_REPEATS = 16  # of one line's work, in a program that was unrolled
 _LEAST_REPEATED_SHARE = 0.5
-_CONTROL_FLOW = ("jit_while", "jit_scan", "jit_cond")
+_OUTSIDE_JIT = {
+    **dict.fromkeys(
+        ("jit_while", "jit_scan", "jit_cond"),
+        "A loop or cond of lax outside jit is compiled anew for each new body function.",
+    ),
+    "jit__unnamed_function": "Outside jit, shard_map compiles each of its ops anew in every call.",
+}
 _FOLDING_REMEDY = (
     "Pass the large arrays that the function closes over as arguments, so that the compiler does "
     "not compute with them."
@@ -167,8 +173,9 @@ def _words(
         own, key=lambda each: (by_name[family(each.compile.program)], each.compile.duration)
     )
     program, seen = _program(profile, longest), longest.compile.reason
-    source = (seen and seen.source) or (caller_of(program).source if program else "")
-    source = source or _longest_line(host.activity, longest.compile)
+    name, traced = family(longest.compile.program), _longest_line(host.activity, longest.compile)
+    called = caller_of(program).source if program else ""
+    source = (seen and seen.source) or called or traced
     time = duration(by_name.total() / PS_PER_US)
     times = "once" if len(own) == 1 else f"{len(own):,} times"
     if kind == _FOLDING:
@@ -184,7 +191,7 @@ def _words(
         part = percent(longest.compile.trace / longest.compile.duration)
         tracer = ", which the Python tracer inflates" if host.traced_calls else ""
         message = f"Compiling {names} takes {time}, {part} of it to trace Python{tracer}."
-        return message, _TRACING_REMEDY, _longest_line(host.activity, longest.compile) or source
+        return message, _TRACING_REMEDY, traced or source
     if kind == BURST:
         steps, start = windows(merged), longest.compile.start + offset
         step = steps.number[np.searchsorted(steps.start, start, "right") - 1]
@@ -200,10 +207,9 @@ def _words(
     if kind == FIRST_CALL:
         first = "Its first call compiles" if len(by_name) == 1 else "First calls compile"
         return f"{first} {names}, for {time}.{_slowest_phase(longest)}", remedy, source
-    if kind == ANEW and family(longest.compile.program) in _CONTROL_FLOW:
-        why = "A loop or cond of lax outside jit is compiled anew for each new body function."
+    if kind == ANEW and name in _OUTSIDE_JIT:
         remedy = "Put the function that calls it under jax.jit, once, outside your loop."
-        return f"{names_are} compiled {times}, for {time}. {why}", remedy, source
+        return f"{names_are} compiled {times}, for {time}. {_OUTSIDE_JIT[name]}", remedy, source
     if kind == ANEW and not profile.is_pytorch:
         doubt = "" if seen and seen.kind == ANEW else ", or a static argument keeps changing"
         why = f"No shape changes: the function is jitted anew{doubt}."

@@ -18,8 +18,9 @@ from xtrace.analysis.waiting.windows import windows
 from xtrace.base.arrays import PS_PER_US, group_rows, ints, weigh
 from xtrace.diagnosis.causes import host_topics as topics
 from xtrace.diagnosis.causes.advice import Advice
+from xtrace.diagnosis.causes.host_loss import Loss
 from xtrace.diagnosis.causes.host_topics import Loop, Topic
-from xtrace.diagnosis.causes.host_words import Loss, describe
+from xtrace.diagnosis.causes.host_words import describe
 from xtrace.diagnosis.causes.op_profile import LEAST_SHARE, OpProfile
 from xtrace.store.reduce.activity import READ
 from xtrace.store.reduce.model import Doing

@@ -144,8 +144,11 @@ class Loop:
 
     @cached_property
     def waits_per_step(self) -> float:
-        waits = self.host.waits
-        return len(waits.start) / max(len(self.core.summary.steps), 1)
+        """Those of the user's own. A launch may wait too, for a full queue or on a CPU for itself."""
+        own = self.host.activity
+        in_launch = flags(doing.cause == activity.DISPATCH for doing in own.doings)
+        waits = np.count_nonzero(~in_launch[own.at(self.host.waits.end - 1)])
+        return waits / max(len(self.core.summary.steps), 1)
 
     @cached_property
     def has_names(self) -> bool:

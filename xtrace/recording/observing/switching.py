@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Iterable
 
-_PROMPT_S = 0.0005
+_PROMPT_S = 0.00002
 _CHECK_EVERY_NS = 50_000_000
 _BUSY_SHARE = 0.1  # of a processor, for all other threads together
 _CALM_NS = 1_000_000_000

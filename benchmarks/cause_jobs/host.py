@@ -1,0 +1,161 @@
+"""Jobs whose device waits for the host."""
+
+from __future__ import annotations
+
+import gc
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cause_jobs.job import Step, normal
+
+
+def batch_from_lists(is_fixed: bool) -> Step:
+    table, rows = normal(1000, 64), [list(range(512)) for _ in range(32)]
+    embed = jax.jit(lambda table, ids: table[ids].mean())
+
+    def collate(rows):
+        return np.array(rows, np.int32) if is_fixed else jnp.array(rows)  # cause
+
+    return lambda step: embed(table, collate(rows))
+
+
+def update_outside_jit(is_fixed: bool) -> Step:
+    params, x = [normal(64, 64) for _ in range(12)], normal(32, 64)
+
+    def loss(params, x):
+        for weights in params:
+            x = jnp.tanh(x @ weights)
+        return jnp.square(x).mean()
+
+    def adam(p, g):
+        return p - 1e-3 * (0.1 * g) / (jnp.sqrt(0.001 * g * g) + 1e-8)  # cause
+
+    def update(params, grads):
+        return jax.tree.map(adam, params, grads)  # cause
+
+    gradients, apply = jax.jit(jax.grad(loss)), jax.jit(update) if is_fixed else update
+    return lambda step: apply(params, gradients(params, x))
+
+
+def index_in_python(is_fixed: bool) -> Step:
+    basis, factors = normal(1000, 1), normal(100)
+
+    def combine(basis, factors):
+        total = 0
+        for index in range(len(factors)):  # cause
+            total = total + basis * factors[index]  # cause
+        return total
+
+    run = jax.jit(combine) if is_fixed else combine
+    return lambda step: run(basis, factors)
+
+
+def posterior_on_host(is_fixed: bool) -> Step:
+    draws, x = [np.full((500, 1000), 0.1) for _ in range(4)], normal(1000)
+    draws = jax.device_put(draws) if is_fixed else draws
+    predict = jax.jit(lambda draws, x: sum(draw @ x for draw in draws))
+    return lambda step: predict(draws, x)  # cause
+
+
+def transform_in_loader(is_fixed: bool) -> Step:
+    series, weights = np.random.default_rng(0).normal(size=(32, 20_000)), normal(256, 256)
+
+    def standardized(row):
+        return (row - np.median(row)) / np.subtract(*np.percentile(row, [75, 25]))  # cause
+
+    def batches():
+        ready = [standardized(row) for row in series] if is_fixed else None
+        while True:
+            rows = ready or [standardized(row) for row in series]  # cause
+            yield np.stack([row[:256] for row in rows])
+
+    loader, train = batches(), jax.jit(lambda weights, batch: jnp.tanh(batch @ weights).sum())
+    return lambda step: train(weights, next(loader))
+
+
+def eager_updates(is_fixed: bool) -> Step:
+    x = normal(60)
+
+    def running_sum(x):
+        sums = jnp.zeros_like(x)
+        for index in range(1, len(x)):  # cause
+            sums = sums.at[index].set(sums[index - 1] + x[index])  # cause
+        return sums.sum()
+
+    run = jax.jit(running_sum) if is_fixed else running_sum
+    return lambda step: run(x)
+
+
+def ragged_trials(is_fixed: bool) -> Step:
+    numpy = np if is_fixed else jnp
+    trials = [numpy.asarray(normal(3, 20 + 3 * trial, 9)) for trial in range(8)]
+    mean = numpy.asarray(normal(9))
+
+    def moments(trials):
+        found = []
+        for kernels in trials:
+            for latent in range(3):
+                kernel = kernels[latent]  # cause
+                found.append((kernel @ mean, numpy.sum(kernel * kernel, axis=1)))  # cause
+        return found
+
+    return lambda step: moments(trials)
+
+
+def collector_spikes(is_fixed: bool) -> Step:
+    weights, heap = normal(256, 256), [[number] for number in range(2_000_000)]
+    train, kept = jax.jit(lambda weights: jnp.tanh(weights @ weights).sum()), []
+    gc.unfreeze()
+    gc.collect()
+    if is_fixed:
+        gc.freeze()
+
+    def step(number):
+        kept[:] = heap, {}
+        kept[1]["cycle"] = kept[1]
+        if number % 5 == 4:
+            gc.collect()  # cause
+        return train(weights)
+
+    return step
+
+
+def keys_between_steps(is_fixed: bool) -> Step:
+    weights, held = normal(32, 32), [jax.random.key(0)]
+
+    def keys_of_devices(key):
+        key, own = jax.random.split(key)  # cause
+        return key, jax.random.split(own, 8)  # cause
+
+    def train(keys):
+        return jax.vmap(lambda key: (weights * jax.random.bernoulli(key, 0.9, (32,))).sum())(keys)
+
+    whole = jax.jit(lambda key: (lambda key, keys: (key, train(keys)))(*keys_of_devices(key)))
+    part = jax.jit(train)
+
+    def step(_):
+        if is_fixed:
+            held[0], loss = whole(held[0])
+            return loss
+        held[0], keys = keys_of_devices(held[0])  # cause
+        return part(keys)
+
+    return step
+
+
+def step_without_jit(is_fixed: bool) -> Step:
+    params, x = [(normal(32, 32), normal(32)) for _ in range(3)], normal(16, 32)
+
+    def loss(params, x):
+        for weights, bias in params:
+            x = jax.nn.relu(x @ weights + bias)  # cause
+        return jnp.square(x).mean()  # cause
+
+    def train(params, x):
+        value, grads = jax.value_and_grad(loss)(params, x)  # cause
+        return value, jax.tree.map(lambda p, g: p - 0.1 * g, params, grads)  # cause
+
+    run = jax.jit(train) if is_fixed else train
+    return lambda step: run(params, x)
