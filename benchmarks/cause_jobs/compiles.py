@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.experimental.sparse import BCOO
 
 from cause_jobs.job import Step, normal
 
@@ -167,3 +168,45 @@ def videos_of_any_length(is_fixed: bool) -> Step:
         return track(video[:frames], np.ones((points, 8), np.float32))  # cause
 
     return infer
+
+
+def jumping_dimensions(is_fixed: bool) -> Step:
+    data, sizes = normal(500), np.random.default_rng(1).integers(3, 30, 13)
+
+    @jax.jit
+    def likelihood(centres, is_used):
+        return jax.nn.logsumexp(-jnp.square(data[:, None] - centres), 1, where=is_used).sum()
+
+    def propose(number):
+        room = 32 if is_fixed else sizes[number]
+        return likelihood(np.ones(room, "f"), np.arange(room) < sizes[number])  # cause
+
+    return propose
+
+
+def solver_state_changes_type(is_fixed: bool) -> Step:
+    x, params = normal(100, 20), jnp.zeros((20, 3), jnp.bfloat16)
+    held = [(params, {"value": jnp.asarray(jnp.inf, jnp.float32 if is_fixed else jnp.bfloat16)})]
+
+    @jax.jit
+    def update(params, state):
+        value, grads = jax.value_and_grad(lambda w: jax.nn.softplus(x @ w).mean())(params)
+        return params - grads, {"value": jnp.minimum(value, state["value"])}
+
+    def step(_):
+        held[0] = update(*held[0])  # cause
+        return held
+
+    return step
+
+
+def sparse_indices_as_constant(is_fixed: bool) -> Step:
+    size = 1_500_000
+    indices = jnp.stack([jnp.arange(size)] * 2, 1)
+
+    def product(scale, indices):
+        matrix = BCOO((jnp.ones(size), indices), shape=(size, size))
+        return (matrix @ (jnp.ones(size) / scale)).sum()  # cause
+
+    with_argument, closed = jax.jit(product), jax.jit(lambda scale: product(scale, indices))
+    return lambda step: with_argument(1.0, indices) if is_fixed else closed(1.0)  # cause

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import gc
+import time
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from cause_jobs.job import Step, normal
+
+AXES = "NHWC", "HWIO", "NHWC"
 
 
 def batch_from_lists(is_fixed: bool) -> Step:
@@ -159,3 +163,59 @@ def step_without_jit(is_fixed: bool) -> Step:
 
     run = jax.jit(train) if is_fixed else train
     return lambda step: run(params, x)
+
+
+def loss_read_at_once(is_fixed: bool) -> Step:
+    held, log = [normal(768, 768), jnp.zeros(())], []
+
+    @jax.jit
+    def train(weights, batch):
+        return jnp.tanh(weights @ weights @ weights) + batch, weights.sum()
+
+    def step(_):
+        time.sleep(0.003)  # the rest of the loop, which the device could hide
+        before = held[1]
+        held[:] = train(held[0], 0.1)
+        log.append(float(before if is_fixed else held[1]))  # cause
+
+    return step
+
+
+def explicit_small_uploads(is_fixed: bool) -> Step:
+    context = [np.ones(16, np.float32) for _ in range(8)]
+    run = jax.jit(lambda context: sum(context).sum())
+
+    def step(_):
+        for _ in range(20):
+            given = context if is_fixed else jax.tree.map(jnp.asarray, context)  # cause
+            result = run(given)
+        return result
+
+    return step
+
+
+def model_that_reads_a_rate(is_fixed: bool) -> Step:
+    kernels, x = [normal(3, 3, 8, 8) for _ in range(8)], normal(2, 16, 16, 8)
+
+    def forward(x):
+        rates = (
+            np.linspace(0, 0.1, 8) if is_fixed else [r.item() for r in jnp.linspace(0, 0.1, 8)]
+        )  # cause
+        for kernel, rate in zip(kernels, rates, strict=True):
+            y = lax.conv_general_dilated(x, kernel, (1, 1), "SAME", None, None, AXES)  # cause
+            x = x + (1 - rate) * jax.nn.gelu(y)  # cause
+        return x
+
+    run = jax.jit(forward) if is_fixed else forward
+    return lambda step: run(x)
+
+
+def walk_of_the_graph(is_fixed: bool) -> Step:
+    from flax import nnx
+
+    layers = [nnx.Linear(8, 8, rngs=nnx.Rngs(seed)) for seed in range(40)]
+    model, x = nnx.Sequential(*layers), normal(4, 8)
+    graph, state = nnx.split(model)
+    plain = jax.jit(lambda state, x: nnx.merge(graph, state)(x))
+    lifted = nnx.jit(lambda model, x: model(x))
+    return lambda step: plain(state, x) if is_fixed else lifted(model, x)  # cause

@@ -137,3 +137,54 @@ def progress_in_each_turn(is_fixed: bool) -> Step:
 
     run = jax.jit(lambda state: lax.fori_loop(0, 200, turn, state))
     return lambda step: run(weights)
+
+
+def gradient_of_shifting_rows(is_fixed: bool) -> Step:
+    table, rows = normal(2000, 64), jnp.arange(300)
+
+    def shift(row):
+        return jnp.roll(jnp.sin(row), 1), row[0]
+
+    def turn(table, number):
+        row, value = shift(table[number])  # cause
+        return table.at[number].set(row), value  # cause
+
+    def loss(table):
+        if is_fixed:
+            return lax.map(shift, table[rows])[1].sum()
+        return lax.scan(turn, table, rows)[1].sum()  # cause
+
+    run = jax.jit(jax.grad(loss))
+    return lambda step: run(table)
+
+
+def trajectory_buffer(is_fixed: bool) -> Step:
+    held = [{"experience": jnp.zeros((16, 4000, 100)), "index": jnp.int32(0)}]
+    moves = normal(16, 100, 100)
+
+    def add(state, moves):
+        places = (state["index"] + jnp.arange(100)) % 4000
+        experience = state["experience"].at[:, places].set(moves)  # cause
+        return {"experience": experience, "index": places[-1] + 1}
+
+    run = jax.jit(add, donate_argnums=0 if is_fixed else ())
+
+    def step(_):
+        held[0] = run(held[0], moves)  # cause
+        return held
+
+    return step
+
+
+def loop_in_unused_branch(is_fixed: bool) -> Step:
+    weights, xs = normal(128, 128), -jnp.abs(normal(64, 128)) - 1
+
+    def long_way(x):
+        turn = lambda c: (c[0] + 1, jnp.tanh(c[1] @ weights))  # noqa: E731  # cause
+        return lax.while_loop(lambda c: c[0] < -200 * x[0], turn, (0, x))[1]  # cause
+
+    def choose(x):
+        return lax.cond(x[0] >= 0, long_way, jnp.negative, x)  # cause
+
+    run = jax.jit(lambda xs: lax.map(choose, xs) if is_fixed else jax.vmap(choose)(xs))
+    return lambda step: run(xs)

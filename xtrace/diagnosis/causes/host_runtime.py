@@ -20,6 +20,7 @@ from xtrace.diagnosis.causes.op_profile import OpProfile
 from xtrace.hlo.scopes.model import BACKWARD
 
 _MANY_ARGUMENTS = 200
+_CONVERSIONS = {"jit_convert_element_type", "jit_stage"}
 
 
 def small_launches(profile: OpProfile, loop: Loop, loss: Loss) -> Words:
@@ -59,6 +60,10 @@ def launching(profile: OpProfile, loop: Loop, loss: Loss) -> Words:
             else "Put the whole step under one jax.jit, with jax.vmap or lax.scan for its Python loops.",
             "Make the step one graph: call torch_xla.sync() once, and read no value before it.",
         )
+        if remedy and 2 * loop.launches_of(_CONVERSIONS) > loop.launches:
+            remedy = (
+                f"Pass NumPy arrays straight to the jitted function, without jnp.asarray. {remedy}"
+            )
         message = f"{waiting(loss)} while the host launches {loop.launches:,.0f} programs{most}."
         return Words("launch-bound", message, remedy or "Compile the whole step as one program.")
     if loss.is_once and loss.has_steps:

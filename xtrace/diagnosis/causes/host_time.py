@@ -155,7 +155,7 @@ def _joined(loop: Loop, losses: list[Loss]) -> list[Loss]:
         kind, together = topics.UPLOADING, []
         if loop.uploads_per_step >= topics.MANY_UPLOADS:
             together = [topics.LAUNCHING]
-    elif silence and not silence.is_once and not loop.has_names and _may_be_nnx(loop, silence):
+    elif silence and not silence.is_once and _may_be_nnx(loop, silence, topics.NNX in by_kind):
         kind, together = topics.NNX, [*together, topics.SILENCE]
     elif (
         silence
@@ -184,8 +184,9 @@ def _with_merged(losses: list[Loss], parts: list[Loss], topic: Topic) -> list[Lo
     return sorted(losses, key=_time, reverse=True)
 
 
-def _may_be_nnx(loop: Loop, silence: Loss) -> bool:
-    return loop.caller.is_nnx and silence.time_us <= _NNX_US_PER_ARGUMENT * loop.argument_count
+def _may_be_nnx(loop: Loop, silence: Loss, is_seen: bool) -> bool:
+    is_likely = is_seen or (loop.caller.is_nnx and not loop.has_names)
+    return is_likely and silence.time_us <= _NNX_US_PER_ARGUMENT * loop.argument_count
 
 
 def _reads(loop: Loop, loss: Loss) -> float:

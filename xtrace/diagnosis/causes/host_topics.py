@@ -124,6 +124,10 @@ class Loop:
     def launches_by_doing(self) -> dict[Doing, float]:
         return self._by_doing(np.ones(len(self._time)) / self._steps)
 
+    def launches_of(self, names: Container[str]) -> float:
+        is_named = flags(key.name in names for key in self.core.summary.launches.programs)
+        return int(is_named[self._program].sum()) / self._steps
+
     def launches_in(self, doings: Container[Doing]) -> float:
         return sum(n for doing, n in self.launches_by_doing.items() if doing in doings)
 

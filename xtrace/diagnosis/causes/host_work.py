@@ -102,12 +102,22 @@ def _work_remedy(profile: OpProfile, loop: Loop, loss: Loss, place: str, library
             f"{hidden} Make that work quicker, do it once ahead of the loop, or spread it over "
             "several processes."
         )
+    if read := _steady_read(loop):
+        return f"The device could hide that, but each step first waits for {read}. Read it a step late."
     if loop.waits_per_step >= 0.5:
         return (
             "Do that work while the device runs: launch the next step before waiting for a result, "
             "or move the work to a thread."
         )
     return "The host is the bottleneck: make that work quicker, or move it to other processes."
+
+
+def _steady_read(loop: Loop) -> str:
+    reads = loop.reads_by_doing
+    if sum(reads.values()) < 0.5:
+        return ""
+    function = max(reads, key=lambda doing: (bool(doing.function), reads[doing])).function
+    return f"a value that {function} reads" if function else "a value that it reads"
 
 
 def _traced_calls(loop: Loop, loss: Loss) -> float:

@@ -6,16 +6,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-import numpy as np
-
 from xtrace.base.byte_sizes import size_text
 from xtrace.base.wording import file_and_line
 from xtrace.diagnosis.causes.advice import Advice
-from xtrace.diagnosis.causes.gaps import between_ops_us
+from xtrace.diagnosis.causes.gaps import with_gaps
 from xtrace.diagnosis.causes.op_profile import OpGroup, OpProfile
 from xtrace.diagnosis.causes.platform import worded
 from xtrace.diagnosis.causes.reading import may_hold, work_of
-from xtrace.diagnosis.causes.workload import FLOPS_PER_BYTE, Workload, workloads
+from xtrace.diagnosis.causes.workload import Workload, workloads
 from xtrace.hlo.cost import loops
 from xtrace.hlo.instruction import Instruction
 from xtrace.hlo.scopes.model import BACKWARD
@@ -53,7 +51,7 @@ def _is_plain_copy(op: Instruction) -> bool:
 
 
 def _copied(load: Workload, copies: list[Instruction]) -> Iterator[Advice]:
-    if not copies or not load.is_much(_with_gaps(load, load.group(copies))):
+    if not copies or not load.is_much(with_gaps(load.profile, load.group(copies))):
         return
     graph, donated = load.graph, {alias.input_number for alias in load.program.aliases}
     by_loop: dict[Instruction | None, list[Instruction]] = defaultdict(list)
@@ -67,7 +65,7 @@ def _copied(load: Workload, copies: list[Instruction]) -> Iterator[Advice]:
             by_loop[loop].append(copy)
     for loop, own in by_loop.items():
         group = load.group(own)
-        if load.is_much(saved := _with_gaps(load, group)):
+        if load.is_much(saved := with_gaps(load.profile, group)):
             yield _of_copies(load, loop, group, saved)
 
 
@@ -77,17 +75,6 @@ def _is_carried(copy: Instruction, loop: Instruction) -> bool:
     return any(
         new.shape == copy.shape and new is not before.get(at) for at, new in enumerate(after)
     )
-
-
-def _with_gaps(load: Workload, group: OpGroup) -> float:
-    """A CPU hands a large copy to other threads, and most of its time shows as a gap after it."""
-    profile = load.profile
-    if profile.device != "cpu" or not profile.has_times:
-        return group.weight
-    each = np.fmax(profile.ops.bytes, profile.ops.flops / FLOPS_PER_BYTE)
-    work = np.nan_to_num(each * profile.view.op_executions) * ~profile.ops.is_control_flow
-    share = work[group.rows].sum() / max(work.sum(), 1)
-    return group.weight + float(share) * between_ops_us(profile.view)
 
 
 def _update(graph: Unfused, write: Instruction) -> Instruction:
@@ -194,7 +181,7 @@ def _rebuilt(load: Workload, large: list[Instruction]) -> Iterator[Advice]:
     for source, path in by_line.items():
         rows = load.rows(path)
         group = load.profile.group(rows[~(ops.flops[rows] > ops.bytes[rows])], load.weight)
-        if not load.is_much(saved := _with_gaps(load, group)):
+        if not load.is_much(saved := with_gaps(load.profile, group)):
             continue
         join, write = path[0], next(node for node in path if _is_small_write(graph, node))
         written = file_and_line(load.named(write).source)

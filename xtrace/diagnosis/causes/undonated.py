@@ -8,6 +8,7 @@ from typing import NamedTuple
 from xtrace.base.byte_sizes import size_text
 from xtrace.base.wording import count, root_of, some
 from xtrace.diagnosis.causes.advice import Advice
+from xtrace.diagnosis.causes.gaps import with_gaps
 from xtrace.diagnosis.causes.op_profile import OpProfile, common_module
 from xtrace.diagnosis.causes.peak import least_bytes
 from xtrace.diagnosis.causes.platform import worded
@@ -128,6 +129,8 @@ def _advice(
     whole = {update.shape.size for update in updates}
     copies = [row for row, op in rows.items() if op.shape.size in whole and work_of(op) == {"copy"}]
     saving_us = time_saved(profile, profile.op_us * chosen(profile, copies))
+    if saving_us > 0:
+        saving_us = with_gaps(profile, profile.group(rows_of(copies), profile.op_us))
     updates = sorted(updates, key=lambda update: -update.shape.bytes)
     places = [ProgramNames.shared(program).of(update.writer) for update in updates]
     paths = (arguments_of(program).of(update.argument).path for update in updates)

@@ -27,6 +27,7 @@ from xtrace.recording.observing.switching import Switching
 
 _PAUSE_NS = 5_000_000  # on average, and at least
 _PAUSE_PER_READING = 100  # times the processor time of one, which grows with the stacks
+_PAUSE_PER_THREAD = 3  # more, since a long reading holds the GIL for most of its time
 _COSTS_KEPT = 5
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -91,7 +92,9 @@ class Sampler:
         last, since, used_ns = started, started, time.thread_time_ns()
         costs_ns = deque([0], _COSTS_KEPT)  # which outvotes the first reading, a slow one
         while True:
-            affordable = statistics.median_low(costs_ns) * _PAUSE_PER_READING
+            affordable = statistics.median_low(costs_ns) * (
+                _PAUSE_PER_READING + _PAUSE_PER_THREAD * len(self._open)
+            )
             pause = int(max(_PAUSE_NS, affordable) * (0.5 + jitter.random()))
             if self._ticks:
                 since = last + pause // 2
@@ -102,7 +105,7 @@ class Sampler:
             last = time.time_ns()
             self._read_stacks(since)
             self._ticks.append(last)
-            self._switching.adapt(stretch.thread.native_id for stretch in self._open.values())
+            self._switching.adapt([stretch.thread.native_id for stretch in self._open.values()])
             costs_ns.append(time.thread_time_ns() - used_ns)
             used_ns += costs_ns[-1]
         for ident in list(self._open):
@@ -111,11 +114,13 @@ class Sampler:
     def _read_stacks(self, since: int) -> None:
         tops = _current_frames()
         del tops[threading.get_ident()]
-        for ident in self._open.keys() - tops.keys():
+        # The oldest thread first, which runs the job. It soon takes the GIL back and moves on.
+        stacks = {ident: self._raw_stack(top) for ident, top in reversed(tops.items())}
+        del tops
+        for ident in self._open.keys() - stacks.keys():
             self._close(ident, since)
-        native_ids = _native_ids() if tops.keys() - self._open.keys() else {}
-        for ident, top in tops.items():
-            stack = self._raw_stack(top)
+        native_ids = _native_ids() if stacks.keys() - self._open.keys() else {}
+        for ident, stack in stacks.items():
             before = self._open.get(ident)
             if before is None:
                 self._open[ident] = _OpenSample(since, stack, Thread(ident, native_ids.get(ident)))

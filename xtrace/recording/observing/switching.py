@@ -11,9 +11,9 @@ import contextlib
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-_PROMPT_S = 0.00002
+_PROMPT_S = 0.00002  # for each thread, so that a reading of them all is seldom interrupted
 _CHECK_EVERY_NS = 50_000_000
 _BUSY_SHARE = 0.1  # of a processor, for all other threads together
 _CALM_NS = 1_000_000_000
@@ -27,9 +27,9 @@ class Switching:
         self._programs_s = self._set_s = sys.getswitchinterval()
         self._checked_ns = self._busy_until_ns = time.monotonic_ns()
         self._used_ns = self._used_by_others(thread.native_id for thread in threading.enumerate())
-        self._set(_PROMPT_S)
+        self._set(_PROMPT_S * threading.active_count())
 
-    def adapt(self, native_ids: Iterable[int | None]) -> None:
+    def adapt(self, native_ids: Sequence[int | None]) -> None:
         now = time.monotonic_ns()
         if now - self._checked_ns < _CHECK_EVERY_NS:
             return
@@ -38,7 +38,9 @@ class Switching:
         if meanwhile > _BUSY_SHARE * (now - self._checked_ns):
             self._busy_until_ns = now + _CALM_NS
         self._used_ns, self._checked_ns = used, now
-        self._set(self._programs_s if now < self._busy_until_ns else _PROMPT_S)
+        self._set(
+            self._programs_s if now < self._busy_until_ns else _PROMPT_S * max(len(native_ids), 1)
+        )
 
     def restore(self) -> None:
         self._set(self._programs_s)
