@@ -14,6 +14,7 @@ import re
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 os.environ.update(JAX_PLATFORMS="cpu", TPU_SKIP_MDS_QUERY="1", JAX_NUM_CPU_DEVICES="2")
 
@@ -47,11 +48,12 @@ def cause_lines(job: Job) -> set[str]:
     return {f"{file}:{n}" for n, line in enumerate(lines, first) if "# cause" in line}
 
 
-def scored(job: Job, folder: Path) -> tuple[bool, str]:
+def scored(job: Job, folder: Path) -> tuple[bool, str, float]:
+    """With the ratio of the predicted gain to the measured one."""
     gain = recorded(job, False, folder / "slow") - recorded(job, True, folder / "fixed")
     pieces = xtrace.load(folder / "slow").advice_report().record()["advice"]
     if not pieces:
-        return False, f"none | | {duration(gain)}"
+        return False, f"none | | {duration(gain)}", 0
     first = pieces[0]
     gain /= 1 if first["total_saving_us"] == first["saving_us"] else STEPS
     is_right = (
@@ -59,14 +61,15 @@ def scored(job: Job, folder: Path) -> tuple[bool, str]:
         and first["source"] in cause_lines(job)
         and re.search(job.remedy, first["remedy"]) is not None
     )
-    return is_right, f"`{first['code']}` | {duration(first['saving_us'] or 0)} | {duration(gain)}"
+    saving = first["saving_us"] or 0
+    return is_right, f"`{first['code']}` | {duration(saving)} | {duration(gain)}", saving / gain
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="names of jobs; all by default")
     parser.add_argument("--keep", type=Path, help="a folder for the captures")
-    options, passed = parser.parse_args(), []
+    options, passed, ratios = parser.parse_args(), [], []
     print(
         "| Job | After | First advice | Predicted | Measured | Verdict |\n|---|---|---|--:|--:|---|"
     )
@@ -74,11 +77,16 @@ def main() -> None:
         for job in JOBS:
             name = job.make.__name__
             if not options.only or name in options.only:
-                is_right, cells = scored(job, Path(options.keep or temporary, name))
+                is_right, cells, ratio = scored(job, Path(options.keep or temporary, name))
                 verdict = "pass" if is_right else "**fail**"
                 print(f"| `{name}` | {job.report} | {cells} | {verdict} |", flush=True)
                 passed.append(is_right)
-    print(f"\n{sum(passed)} of {len(passed)} pass.")
+                ratios.append(ratio)
+    near = sum(0.5 <= ratio <= 2 for ratio in ratios)
+    print(
+        f"\n{near} predictions are within a factor of two. The median ratio is {median(ratios):.2f}."
+    )
+    print(f"{sum(passed)} of {len(passed)} pass.")
 
 
 if __name__ == "__main__":

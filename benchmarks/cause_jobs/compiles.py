@@ -210,3 +210,66 @@ def sparse_indices_as_constant(is_fixed: bool) -> Step:
 
     with_argument, closed = jax.jit(product), jax.jit(lambda scale: product(scale, indices))
     return lambda step: with_argument(1.0, indices) if is_fixed else closed(1.0)  # cause
+
+
+def appended_losses(is_fixed: bool) -> Step:
+    weights, held = normal(64, 64), [jnp.zeros(13 if is_fixed else 0)]
+    train = jax.jit(lambda weights: jnp.tanh(weights @ weights).mean())
+
+    def step(number):
+        loss = train(weights)
+        held[0] = held[0].at[number].set(loss) if is_fixed else jnp.append(held[0], loss)  # cause
+        return held
+
+    return step
+
+
+def python_count_in_state(is_fixed: bool) -> Step:
+    held = [(jnp.int32(0) if is_fixed else 0, normal(32, 32))]
+
+    @jax.jit
+    def update(state):
+        count, weights = state
+        grads = jax.grad(lambda w: jnp.tanh(w @ w).sum())(weights)
+        return count + jnp.int32(1), weights - grads / (1 - 0.9 ** (count + 1))
+
+    def step(_):
+        held[0] = update(held[0])  # cause
+        return held
+
+    return step
+
+
+def accumulation_in_python(is_fixed: bool) -> Step:
+    params, batches = [normal(32, 32) for _ in range(3)], normal(32, 4, 32)
+
+    def loss(params, x):
+        for weights in params:
+            x = jax.nn.gelu(x @ weights)  # cause
+        return jnp.square(x).mean()  # cause
+
+    def add(total, batch):
+        return jax.tree.map(jnp.add, total, jax.grad(loss)(params, batch)), None  # cause
+
+    @jax.jit
+    def gradients(total, batches):
+        if is_fixed:
+            return lax.scan(add, total, batches)[0]
+        for batch in batches:  # cause
+            total, _ = add(total, batch)  # cause
+        return total
+
+    return lambda step: gradients(params, batches)
+
+
+def loop_with_new_body(is_fixed: bool) -> Step:
+    data = normal(200, 8)
+
+    def fit(weights):
+        def body(_, weights):  # cause
+            return weights - 0.1 * jax.grad(lambda w: jax.nn.softplus(data @ w).sum())(weights)
+
+        return lax.fori_loop(0, 100, body, weights)  # cause
+
+    run = jax.jit(fit) if is_fixed else fit
+    return lambda step: run(data[0])

@@ -219,3 +219,70 @@ def walk_of_the_graph(is_fixed: bool) -> Step:
     plain = jax.jit(lambda state, x: nnx.merge(graph, state)(x))
     lifted = nnx.jit(lambda model, x: model(x))
     return lambda step: plain(state, x) if is_fixed else lifted(model, x)  # cause
+
+
+def indices_on_the_device(is_fixed: bool) -> Step:
+    dataset, weights = [np.full(16, row, np.float32) for row in range(2000)], normal(16, 16)
+    order = (np if is_fixed else jnp).arange(13 * 128).reshape(13, 128)
+    train = jax.jit(lambda batch: jnp.tanh(batch @ weights).sum())
+
+    def select(indices):
+        return np.stack([dataset[int(index)] for index in indices])  # cause
+
+    return lambda step: train(select(order[step]))  # cause
+
+
+def average_outside_jit(is_fixed: bool) -> Step:
+    held, x = [[normal(64, 64) for _ in range(60)]] * 2, normal(16, 64)
+
+    @jax.jit
+    def train(params):
+        return [w - 0.01 * x.T @ jnp.tanh(x @ w) for w in params]
+
+    def average(old, new):
+        return jax.tree.map(lambda a, b: 0.999 * a + 0.001 * b, old, new)  # cause
+
+    blend = jax.jit(average) if is_fixed else average
+
+    def step(_):
+        held[0] = train(held[0])
+        held[1] = blend(held[1], held[0])  # cause
+        return held
+
+    return step
+
+
+def environment_without_jit(is_fixed: bool) -> Step:
+    held = [{"position": normal(9, 3), "velocity": normal(9, 3)}]
+
+    def advance(state):
+        position, velocity = state["position"], state["velocity"]
+        for _ in range(5):
+            force = jnp.cross(position, velocity) - position / jnp.linalg.norm(position)  # cause
+            velocity = jnp.clip(velocity + 0.01 * force, -1, 1)  # cause
+            position = position + 0.01 * velocity  # cause
+        return {"position": position, "velocity": velocity}
+
+    run = jax.jit(advance) if is_fixed else advance
+
+    def step(_):
+        held[0] = run(held[0])  # cause
+        return held
+
+    return step
+
+
+def token_read_in_each_turn(is_fixed: bool) -> Step:
+    table = normal(64, 64)
+    decode = jax.jit(lambda token: (jnp.tanh(table[token] @ table) @ table.T).argmax())
+    whole = jax.jit(lambda token: lax.fori_loop(0, 64, lambda _, token: decode(token), token))
+
+    def generate(_):
+        if is_fixed:
+            return whole(1)
+        token = 1
+        for _ in range(64):
+            token = int(decode(token))  # cause
+        return token
+
+    return generate

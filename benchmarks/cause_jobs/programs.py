@@ -188,3 +188,38 @@ def loop_in_unused_branch(is_fixed: bool) -> Step:
 
     run = jax.jit(lambda xs: lax.map(choose, xs) if is_fixed else jax.vmap(choose)(xs))
     return lambda step: run(xs)
+
+
+def cache_stacked_again(is_fixed: bool) -> Step:
+    held, weights = [jnp.zeros((1, 8, 2, 1024, 128))], normal(128, 128)
+
+    def decode(cache, x, place):
+        layers = []
+        for layer in range(8):
+            x = jnp.tanh(x @ weights)
+            if is_fixed:
+                cache = cache.at[:, layer, :, place].set(x)
+                keys, values = cache[:, layer, 0], cache[:, layer, 1]
+            else:
+                keys = cache[:, layer, 0].at[:, place].set(x)  # cause
+                values = cache[:, layer, 1].at[:, place].set(x)  # cause
+                layers.append(jnp.stack((keys, values), 1))  # cause
+            x = jax.nn.softmax(keys[0] @ x) @ values[0]
+        return cache if is_fixed else jnp.stack(layers, 1), x  # cause
+
+    run = jax.jit(decode, donate_argnums=0)
+
+    def step(number):
+        held[0], x = run(held[0], weights[0], number)
+        return x
+
+    return step
+
+
+def constant_written_into(is_fixed: bool) -> Step:
+    def marked(volume):
+        return volume.at[100, 100, 100].set(2)  # cause
+
+    run = jax.jit(marked if is_fixed else lambda _: marked(jnp.ones((300, 300, 300))))  # cause
+    volume = jnp.ones((300, 300, 300))
+    return lambda step: run(volume)  # cause

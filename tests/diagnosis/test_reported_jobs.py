@@ -18,7 +18,10 @@ JOBS = [
     "closed_over_array",
     "transform_in_loader",
     "eager_updates",
-    "posterior_on_host",
+    "traced_nested_loops",
+    "guarded_write_under_vmap",
+    "explicit_small_uploads",
+    "appended_losses",
 ]
 
 

@@ -28,3 +28,4 @@ MAX_PIPED_BYTES = 1 << 30
 MAX_TEXT_MODULES = 10_000  # in one file
 # In one source, only so many files that are not named like captures are looked into.
 MAX_SNIFFED_FILES = 2000
+MAX_CALL_LEVELS = 64  # of computations in a program

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
+from xtrace.base.limits import MAX_CALL_LEVELS
 from xtrace.hlo import assignment as buffers
 from xtrace.hlo import attributes, groups
 from xtrace.hlo.attributes import Alias, Sharding
@@ -28,7 +29,6 @@ from xtrace.inputs.readers.messages import BrokenBytes, decode, text
 
 __all__ = ["LOCAL_IDS", "Computation", "Program"]
 
-_MOST_LEVELS = 64
 # Some versions put the computation's id in the upper half of an instruction's.
 LOCAL_IDS = 2**32
 _PASSIVE = {opcode.encode() for opcode in PASSIVE_OPCODES}
@@ -282,7 +282,7 @@ class Program:
         pending: list[tuple[Computation, tuple[Computation, ...]]] = [(c, ()) for c in first]
         while pending:
             computation, callers = pending.pop()
-            if computation in callers or len(callers) > _MOST_LEVELS:
+            if computation in callers or len(callers) > MAX_CALL_LEVELS:
                 self.faults.add("has calls without end")
             elif computation not in found:
                 found[computation] = None

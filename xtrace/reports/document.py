@@ -112,7 +112,6 @@ class Remarks(NamedTuple):
 
 class Code(NamedTuple):
     lines: Sequence[str]
-    most_lines: int | None = None  # in a terminal, which also cuts very long ones
 
 
 class Notes(NamedTuple):

@@ -11,6 +11,7 @@ from xtrace.hlo.libraries import is_library
 from xtrace.hlo.program import Program
 
 _MOST_OPS, _MOST_STACKS = 4096, 64
+_MOST_BARE_OPS = 12  # instructions of an eager op that has no stack
 
 
 class Caller(NamedTuple):
@@ -35,7 +36,12 @@ def caller_of(program: Program) -> Caller:
 def is_eager_op(program: Program) -> bool:
     """One call of a library's made all of it. JAX leaves its own frames out of the stacks."""
     frames = {op.frame_id for op in islice(program.instructions(), _MOST_OPS) if op.frame_id}
-    return len(frames) <= 1 and not caller_of(program).source
+    is_one_call = len(frames) == 1 if frames else _size(program) <= _MOST_BARE_OPS
+    return is_one_call and not caller_of(program).source
+
+
+def _size(program: Program) -> int:
+    return sum(len(computation.instructions) for computation in program.running())
 
 
 def first_line(program: Program) -> str:

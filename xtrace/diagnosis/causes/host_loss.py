@@ -25,6 +25,7 @@ class Loss(NamedTuple):
     pauses: Mapping[int, float] = {}  # by step, if most of it is in a few
     capture: int | None = None  # that has most of it
     reads: float = 0  # per step, if those are the matter
+    is_launching: bool = False  # a function of the user's whose work is small launches
     is_once: bool = False
     has_steps: bool = True
 
@@ -70,6 +71,8 @@ def waiting(loss: Loss) -> str:
 
 def place_of(loss: Loss) -> str:
     """The user's span and function, as far as they are known."""
+    if loss.is_launching:  # with the launches that no sample names
+        loss = loss._replace(doings={d: time for d, time in loss.doings.items() if d.function})
     function = most_of(loss, lambda doing: doing.function)
     name = loss.topic.name if loss.topic.kind == topics.WORK else ""
     is_annotation = bool(name) and not function.startswith(name)

@@ -64,6 +64,10 @@ def launching(profile: OpProfile, loop: Loop, loss: Loss) -> Words:
             remedy = (
                 f"Pass NumPy arrays straight to the jitted function, without jnp.asarray. {remedy}"
             )
+        if remedy and sum(loop.reads_by_doing.values()) > 2 * loop.launches:
+            remedy = (
+                "The host takes an array's values one by one. Keep it in NumPy, or fetch it whole."
+            )
         message = f"{waiting(loss)} while the host launches {loop.launches:,.0f} programs{most}."
         return Words("launch-bound", message, remedy or "Compile the whole step as one program.")
     if loss.is_once and loss.has_steps:
@@ -105,6 +109,8 @@ def nnx(profile: OpProfile, loop: Loop, loss: Loss) -> Words:
 
 
 def reading(profile: OpProfile, loop: Loop, loss: Loss) -> Words:
+    if loop.is_eager and loss.topic.kind == topics.LAUNCHING:
+        return launching(profile, loop, loss)
     if loop.launches_in(loss.doings) >= topics.MANY_LAUNCHES / 2 and loss.topic.kind == topics.WORK:
         return small_launches(profile, loop, loss)
     annotation = most_of(loss, lambda doing: doing.annotation)

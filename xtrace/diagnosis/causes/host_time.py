@@ -32,7 +32,6 @@ _LEAST_PAUSE_SHARE = 0.25  # of the median step, beyond the topic's own median
 _MOST_PAUSED_SHARE = 1 / 3  # of the steps
 _LEAST_WORK_SHARE = 0.2  # of the step, for a span that reads to be more than its reads
 _MOST_PIECES = 6
-_EAGER_US = 100  # of Python, for each eager op
 _NNX_US_PER_ARGUMENT = 250  # the most that its walk was seen to take
 _time = attrgetter("time_us")
 _PLAIN = (topics.LAUNCHING, topics.SILENCE, topics.TRACING)
@@ -142,7 +141,7 @@ def _joined(loop: Loop, losses: list[Loss]) -> list[Loss]:
     by_kind = {loss.topic.kind: loss for loss in losses if not loss.pauses}
     if maker := _maker_of_most_launches(loop, losses):
         plain = [by_kind[kind] for kind in _OF_LAUNCHES if kind in by_kind]
-        return _with_merged(losses, [maker, *plain], maker.topic)
+        return _with_merged(losses, [maker._replace(is_launching=True), *plain], maker.topic)
     silence, together = by_kind.get(topics.SILENCE), [topics.LAUNCHING]
     kind = topics.NNX if topics.NNX in by_kind else topics.LAUNCHING
     launches = loop.launches_by_doing.items()
@@ -150,7 +149,7 @@ def _joined(loop: Loop, losses: list[Loss]) -> list[Loss]:
         sum(n for doing, n in launches if loop.topic(doing).kind != topics.WORK)
         >= topics.MANY_LAUNCHES
     ):
-        together = list(_OF_LAUNCHES)
+        together = [*_OF_LAUNCHES, *[topics.READING] * loop.is_eager]
     elif (upload := by_kind.get(topics.UPLOADING)) and upload == max(losses, key=_time):
         kind, together = topics.UPLOADING, []
         if loop.uploads_per_step >= topics.MANY_UPLOADS:
@@ -162,7 +161,7 @@ def _joined(loop: Loop, losses: list[Loss]) -> list[Loss]:
         and topics.LAUNCHING in by_kind
         and (
             silence.time_us < by_kind[topics.LAUNCHING].time_us
-            or silence.time_us < _EAGER_US * loop.eager_launches
+            or silence.time_us < topics.EAGER_US * loop.eager_launches
         )
     ):
         together.append(topics.SILENCE)
@@ -172,8 +171,11 @@ def _joined(loop: Loop, losses: list[Loss]) -> list[Loss]:
 
 def _maker_of_most_launches(loop: Loop, losses: list[Loss]) -> Loss | None:
     least = max(topics.MANY_LAUNCHES, loop.launches / 2)
-    own = (loss for loss in losses if loss.topic.kind == topics.WORK and not loss.pauses)
-    return next((loss for loss in own if loop.launches_in(loss.doings) >= least), None)
+    own = [loss for loss in losses if loss.topic.kind == topics.WORK and not loss.pauses]
+    makers = [loss for loss in own if loop.launches_in(loss.doings) >= least]
+    if not makers and loop.host.is_observed:
+        makers = [loss for loss in own if not loss.is_once and loop.makes_eager_ops(loss.doings)]
+    return max(makers, key=_time, default=None)
 
 
 def _with_merged(losses: list[Loss], parts: list[Loss], topic: Topic) -> list[Loss]:

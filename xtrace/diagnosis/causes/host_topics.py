@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from xtrace.store.reduce.origins import without_variant
 # WORK is a span or a function of the user's. SILENCE has no event, and GAP not even a host.
 WORK, LAUNCHING, NNX, READING, UPLOADING, COLLECTING, TRACING, SILENCE, GAP, OTHER = range(10)
 MANY_LAUNCHES, MANY_UPLOADS, SOME_EAGER = 10, 3, 2  # per step
+EAGER_US = 100  # of Python, for each eager op
 _MOST_SMALL_PROGRAMS, _LEAST_AGREEING = 32, 3
 _LEAST_LOOP_SHARE = 0.2  # of the device's time, that a function launches
 _LAUNCHING_FRAME = re.compile(
@@ -124,6 +125,13 @@ class Loop:
     def launches_by_doing(self) -> dict[Doing, float]:
         return self._by_doing(np.ones(len(self._time)) / self._steps)
 
+    def makes_eager_ops(self, doings: Mapping[Doing, float]) -> bool:
+        """For a function that was sampled too seldom to count its launches. Times are per step."""
+        calls_jax = any(d.cause == activity.DISPATCH or "(jax/" in d.library for d in doings)
+        calls_jax &= not any(_LAUNCHING_FRAME.search(doing.library) for doing in doings)
+        is_brief = sum(doings.values()) < 2 * EAGER_US * self.eager_launches
+        return calls_jax and is_brief and self.eager_launches >= SOME_EAGER
+
     def launches_of(self, names: Container[str]) -> float:
         is_named = flags(key.name in names for key in self.core.summary.launches.programs)
         return int(is_named[self._program].sum()) / self._steps
@@ -187,6 +195,8 @@ class Loop:
         is_launching = function in self._launching or _LAUNCHING_FRAME.search(doing.library)
         if self.is_eager and is_launching and doing.cause != activity.READ:
             return Topic(LAUNCHING)
+        if self.is_eager and doing.cause == activity.READ and not annotation:
+            return Topic(READING)
         if annotation or (function and function not in self._looping):
             return Topic(WORK, annotation or function)
         if doing.cause in _TOPICS:

@@ -67,7 +67,11 @@ def describe(profile: OpProfile, loop: Loop, loss: Loss) -> Advice:
 
 def _source(loss: Loss) -> str:
     """Samples miss short stretches of Python. But a line that was seen to launch does launch."""
-    seen = {d: time for d, time in loss.doings.items() if d.source and d.cause in _IN_RUNTIME}
+    seen = {
+        doing: time
+        for doing, time in loss.doings.items()
+        if doing.source and (doing.cause in _IN_RUNTIME or doing.library or loss.is_launching)
+    }
     return most_of(loss, _SOURCE) or most_of(loss._replace(doings=seen), _SOURCE)
 
 

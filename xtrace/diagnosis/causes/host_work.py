@@ -41,7 +41,7 @@ _CONVERTING = re.compile(r"\b(as)?array \((\S*/)?(array_constructors|lax_numpy)\
 
 
 def work(profile: OpProfile, loop: Loop, loss: Loss) -> Words:
-    if loop.launches_in(loss.doings) >= topics.MANY_LAUNCHES / 2:
+    if loss.is_launching or loop.launches_in(loss.doings) >= topics.MANY_LAUNCHES / 2:
         return small_launches(profile, loop, loss)
     if share_of(loss, lambda doing: doing.cause == activity.UPLOAD) > 0.5:
         return uploading(profile, loop, loss)

@@ -15,7 +15,7 @@ from xtrace.diagnosis.causes.op_profile import OpProfile
 
 _LEAST_INFEED_SHARE = 0.05
 _LARGE_SHARE = 0.2
-_OF_GAPS = ("launch-bound", "loop-copy")
+_OF_GAPS = ("launch-bound", "loop-copy", "undonated")
 
 
 def infeed(profile: OpProfile) -> Iterator[Advice]:

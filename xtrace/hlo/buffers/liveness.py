@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
+from xtrace.base.limits import MAX_CALL_LEVELS
 from xtrace.hlo.assignment import ALLOC, FREE, SHARE_WITH, BufferAssignment, HeapEvent
 from xtrace.hlo.instruction import CONTROL_FLOW_OPCODES, Instruction
 from xtrace.hlo.program import Computation, Program
@@ -21,7 +22,6 @@ _FORWARDING = frozenset({"bitcast", "opt-barrier", "add-dependency", "domain"})
 _KEPT = -1  # the index under which the start of an async pair keeps its operands live
 # Where a start holds its result, if not in element 1.
 _RESULT_OF_START = {"all-reduce-done": (), "copy-done": (0,), "recv-done": ()}
-_MOST_LEVELS = 64
 
 
 def heap_traces(program: Program, assignment: BufferAssignment) -> list[list[HeapEvent]]:
@@ -70,7 +70,7 @@ class LiveRanges:
 
     def walk(self, computation: Computation, arguments: list[Held], depth: int) -> Held:
         """Returns the buffers of the result."""
-        if computation in self._walked or depth > _MOST_LEVELS:
+        if computation in self._walked or depth > MAX_CALL_LEVELS:
             return {}
         self._walked.add(computation)
         held: dict[Instruction | None, Held] = {}

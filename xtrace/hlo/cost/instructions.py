@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 
+from xtrace.base.limits import MAX_CALL_LEVELS
 from xtrace.hlo.attributes import WindowDimension
 from xtrace.hlo.cost import kernels, loops, matmuls, memory
 from xtrace.hlo.cost.model import FREE, UNCOUNTED, Cost, total
@@ -22,7 +23,6 @@ from xtrace.hlo.program import LOCAL_IDS, Computation, Program
 from xtrace.hlo.shapes import UNKNOWN, Shape
 from xtrace.inputs.readers.messages import BrokenBytes, decode
 
-_MOST_LEVELS = 64
 _MOST_WORK = 1e30  # nested loops of a broken program could overflow a float
 _NO_ARITHMETIC = BOOKKEEPING | MOVING | TRANSCENDENTAL
 # In a fusion of only these, it does not matter which member feeds which.
@@ -87,7 +87,7 @@ class Costs:
         key = body, in_memory
         if key not in self._bodies:
             self._bodies[key] = None  # so that a body which calls itself ends as unknown
-            if self._level < _MOST_LEVELS and body.instructions:
+            if self._level < MAX_CALL_LEVELS and body.instructions:
                 self._level += 1
                 cost_of = self.of if in_memory else self._arithmetic
                 self._bodies[key] = total(map(cost_of, body.instructions))

@@ -11,6 +11,7 @@ from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from xtrace.base.limits import MAX_CALL_LEVELS
 from xtrace.hlo import collectives
 from xtrace.hlo.collectives import Collective
 from xtrace.hlo.cost import Costs
@@ -30,7 +31,6 @@ from xtrace.hlo.program import Computation, Program
 from xtrace.hlo.scopes.model import RECOMPUTE
 from xtrace.hlo.shapes import TOKEN, Shape
 
-_MOST_LEVELS = 64
 _MOST_RUNS = 2**53
 # These hand a value on. An async copy or slice is the TPU's prefetch into its fast memory.
 _HANDING_ON = {"bitcast", "broadcast", "opt-barrier", "add-dependency", "copy-start", "slice-start"}
@@ -103,7 +103,7 @@ class _Walk:
     ) -> ValueNumber:
         """`outer` is the op that the body is fused into."""
         # Entering a body only once keeps the work linear, whatever a broken program calls.
-        if body in self._entered or self._level > _MOST_LEVELS:
+        if body in self._entered or self._level > MAX_CALL_LEVELS:
             return self._fresh()
         self._entered.add(body)
         self._level += 1

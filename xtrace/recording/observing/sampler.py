@@ -30,6 +30,7 @@ _PAUSE_PER_READING = 100  # times the processor time of one, which grows with th
 _PAUSE_PER_THREAD = 3  # more, since a long reading holds the GIL for most of its time
 _COSTS_KEPT = 5
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_RECORDER = _OUR_FOLDER + "recorder.py"
 
 # The ids of code objects and their running instructions, in turns, innermost first. Frames
 # themselves are never kept, since they would keep the program's arrays alive.
@@ -144,7 +145,9 @@ class Sampler:
         self._samples.extend((stretch.start, end, stack, thread))
 
     def _calls(self, raw: _RawStack) -> list[tuple[int, int]]:
-        """Outermost first, without xtrace's own."""
+        """Outermost first, without xtrace's own. None while the recording starts or stops."""
+        if any(self._codes[code_id].co_filename == _RECORDER for code_id in raw[::2]):
+            return []
         calls = [
             (code_id, instruction)
             for code_id, instruction in zip(raw[-2::-2], raw[::-2], strict=True)

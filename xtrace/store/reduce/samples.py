@@ -91,7 +91,11 @@ def _names(observed: Observed, stack: Ints, is_launching: Flags) -> tuple[list[P
 
 def _place(frames: list[Frame]) -> tuple[Frame | None, Frame | None]:
     """The user's innermost function, and what it called in a library."""
-    own = [row for row, frame in enumerate(frames) if not _is_foreign(frame.file)]
+    own = [
+        row
+        for row, frame in enumerate(frames)
+        if not _is_foreign(frame.file) and not _is_generated(frame.file, frames[0].file)
+    ]
     if not own:
         return None, frames[-1] if frames else None
     named = list(own)
@@ -105,6 +109,11 @@ def _is_part_of(inner: Frame, outer: Frame) -> bool:
     """A lambda that was written elsewhere is a function of its own."""
     is_near = inner.file == outer.file and abs(inner.line - outer.line) <= _LONGEST_STATEMENT
     return inner.function.endswith(_ANONYMOUS) and is_near
+
+
+def _is_generated(file: str, script: str) -> bool:
+    """As a dataclass's methods are. Typed code, such as that of `python -c`, has no file either."""
+    return file.startswith("<") and file != script and "input" not in file and file != "<stdin>"
 
 
 def _is_foreign(file: str) -> bool:
