@@ -112,6 +112,7 @@ class Remarks(NamedTuple):
 
 class Code(NamedTuple):
     lines: Sequence[str]
+    most_lines: int | None = None  # in a terminal, which also cuts very long ones
 
 
 class Notes(NamedTuple):

@@ -18,7 +18,6 @@ from xtrace.hlo.instruction import Instruction
 from xtrace.hlo.unfused import carried, returned, unfused
 
 TINY_US = 5
-_CPU_TRACING_US = 1  # that the profiler adds to each op, and that no change would save
 _TINY_BYTES = 1 << 10  # a busy host can stretch such an op beyond `TINY_US`
 _MANY_OPS = 1000
 _LEAST_SHARE = 0.25
@@ -39,8 +38,6 @@ def tiny_ops(profile: OpProfile) -> Iterator[Advice]:
     group = profile.group(np.flatnonzero(is_tiny), profile.op_us)
     gaps_us = between_ops_us(view)
     saving_us = group.weight + gaps_us - float(np.nansum(profile.floor_us[group.rows]))
-    traced_us = _CPU_TRACING_US * executions * (profile.device == "cpu")
-    saving_us -= min(traced_us, saving_us / 2)
     stalled_us = profile.step.compute_us - float(profile.op_us[ops.is_compute].sum())
     if saving_us >= _LEAST_SHARE * (profile.step.length_us - max(stalled_us, 0)):
         yield Advice(
@@ -55,6 +52,8 @@ def tiny_ops(profile: OpProfile) -> Iterator[Advice]:
             is_upper_bound=True,
             evidence={"executions": executions, "op_us": group.weight, "idle_us": gaps_us},
             ops=group.ops,
+            # The profiler inflates tiny ops, so a fault of the program's that is as large goes first.
+            is_minor=bool(profile.op_us[view.op_mask & ~profile.unclaimed].sum() >= saving_us),
         )
 
 
