@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from xtrace.analysis.peaks import largest_peak
 from xtrace.analysis.recording import recording
 from xtrace.analysis.steps import step_time
 from xtrace.base.arrays import PS_PER_US
@@ -19,6 +20,8 @@ from xtrace.diagnosis.causes.op_profile import OpProfile
 
 _MOST_NAMED_OPS = 10
 _MINOR_WEIGHT = 0.1
+_LARGE_BYTES, _LARGE_SHARE = 1 << 30, 1 / 3  # of the peak
+_SLIGHT_SHARE = 0.1  # of the step
 _ALSO = " Other programs or layers do the same at this line."
 _MOST_SHARED = 0.5  # of a piece's op time, with a larger piece
 
@@ -49,8 +52,19 @@ def ranked(found: Sequence[tuple[OpProfile, list[Advice]]]) -> list[Advice]:
         known = by_key.setdefault(_key(piece), piece)
         if known is not piece:
             by_key[_key(piece)] = replace(known, total_us=known.total_us + piece.total_us)
-    in_order = sorted(by_key.values(), key=_rank, reverse=True)
+    in_order = _with_large_memory_early(
+        found[0][0], sorted(by_key.values(), key=_rank, reverse=True)
+    )
     return [replace(piece, commands=tuple(commands(piece))) for piece in in_order]
+
+
+def _with_large_memory_early(profile: OpProfile, in_order: list[Advice]) -> list[Advice]:
+    """Gigabytes that are much of the peak go before the savings of a little time."""
+    peak = largest_peak(profile.view)
+    least = max(_LARGE_BYTES, _LARGE_SHARE * peak.peak_bytes if peak else 0)
+    slight = (n for n, p in enumerate(in_order) if (p.saving_share or 0) < _SLIGHT_SHARE)
+    place = next(slight, len(in_order))
+    return in_order[:place] + sorted(in_order[place:], key=lambda p: (p.saving_bytes or 0) < least)
 
 
 def _key(piece: Advice) -> tuple[object, ...]:
