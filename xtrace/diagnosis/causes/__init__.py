@@ -51,7 +51,7 @@ TIERS: tuple[tuple[Pattern, ...], ...] = (
 
 @remembered
 def advise(view: View) -> list[Advice]:
-    """For the whole recording: the largest saving of time first, then the largest of memory."""
+    """For the whole recording, with what to fix first at the front."""
     main = OpProfile(view)
     others = [OpProfile(own) for own in _other_series(view)]
     found = [(profile, _of_steps(profile)) for profile in (main, *others)]

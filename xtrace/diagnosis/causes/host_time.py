@@ -149,7 +149,7 @@ def _joined(loop: Loop, losses: list[Loss]) -> list[Loss]:
         sum(n for doing, n in launches if loop.topic(doing).kind != topics.WORK)
         >= topics.MANY_LAUNCHES
     ):
-        together = [*_OF_LAUNCHES, *[topics.READING] * loop.is_eager]
+        together = [*_OF_LAUNCHES, topics.READING] if loop.is_eager else list(_OF_LAUNCHES)
     elif (upload := by_kind.get(topics.UPLOADING)) and upload == max(losses, key=_time):
         kind, together = topics.UPLOADING, []
         if loop.uploads_per_step >= topics.MANY_UPLOADS:

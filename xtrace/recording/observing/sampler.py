@@ -145,7 +145,7 @@ class Sampler:
         self._samples.extend((stretch.start, end, stack, thread))
 
     def _calls(self, raw: _RawStack) -> list[tuple[int, int]]:
-        """Outermost first, without xtrace's own. None while the recording starts or stops."""
+        """Outermost first, without xtrace's own. Empty while the recording starts or stops."""
         if any(self._codes[code_id].co_filename == _RECORDER for code_id in raw[::2]):
             return []
         calls = [
